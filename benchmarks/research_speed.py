@@ -194,8 +194,8 @@ def at_least(least: int) -> Callable[[str], int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("lists", nargs="*", default=HELD_OUT, help="a, b and c by default; or `tuning`")
-    parser.add_argument("--ideas", type=at_least(1), default=15, help="of each list, which has 20")
-    parser.add_argument("--budget", type=float, default=12.0, help="seconds of training a full run")
+    parser.add_argument("--ideas", type=at_least(1), default=20, help="of each list, which has 20")
+    parser.add_argument("--budget", type=float, default=20.0, help="seconds of training a full run")
     parser.add_argument("--repeats", type=at_least(2), default=3, help="fresh runs of each winner")
     parser.add_argument(
         "--folder",

@@ -22,6 +22,7 @@ from torch import Tensor, nn
 from harness import cli
 from harness.attention import Attend, fallback_attention
 from harness.conditions import conditions
+from harness.halves import in_halves
 from harness.model import autocast
 from harness.run import Run
 
@@ -377,14 +378,20 @@ def main() -> None:
     loss_of = compiled(training_loss)
     rows = max(1, TOTAL_BATCH // model.shape.context)
     micro_batches = math.ceil(rows / MICRO_BATCH)
+    micro_rows = rows // micro_batches
+
+    def learn(inputs: Tensor, targets: Tensor) -> Tensor:
+        """Adds these rows' gradients. A CPU runs two calls at once, so keep no activations on the model."""
+        with autocast():
+            loss = loss_of(model, inputs, targets)
+        torch.autograd.backward(loss * (len(inputs) / (micro_rows * micro_batches)))
+        return loss
 
     run = Run(model, model.flops_per_token())
     while run.progress < 1:
         for _ in range(micro_batches):
-            inputs, targets = run.batch(rows // micro_batches)
-            with autocast():
-                loss = loss_of(model, inputs, targets)
-            torch.autograd.backward(loss / micro_batches)
+            inputs, targets = run.batch(micro_rows)
+            loss = in_halves(learn, inputs, targets)
         optimizer.step(run.step, run.progress)
         model.zero_grad()
         run.end_step(loss, rate_multiplier(run.progress))

@@ -74,6 +74,7 @@ class RunStarted(Event, frozen=True):
     seed: int
     budget: float | None
     worker: int
+    pace: float | None = None
 
 
 class RunFinished(Event, frozen=True):

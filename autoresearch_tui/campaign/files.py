@@ -1,6 +1,8 @@
 """Writing files so that readers never see half of one, and reading files that grow."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -13,6 +15,15 @@ def cache_folder() -> Path:
     from platformdirs import user_cache_dir
 
     return Path(os.environ.get("AUTORESEARCH_CACHE") or user_cache_dir("autoresearch-tui")).absolute()
+
+
+@contextmanager
+def temporary_folder(parent: Path) -> Iterator[Path]:
+    from tempfile import TemporaryDirectory
+
+    parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as path:
+        yield Path(path)
 
 
 def replace_file(path: Path, data: bytes) -> None:

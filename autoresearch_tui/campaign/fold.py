@@ -115,6 +115,7 @@ def _run_started(state: State, event: e.RunStarted) -> None:
         seed=event.seed,
         budget=event.budget,
         worker=event.worker,
+        pace=event.pace,
         started=event.at,
     )
     experiment.runs.append(run)

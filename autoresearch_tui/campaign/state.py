@@ -20,6 +20,7 @@ class Run(Struct, kw_only=True):
     seed: int = 0
     budget: float | None = None
     worker: int = 0
+    pace: float | None = None  # of a paced trial: the seconds of its budget that each step was charged
     started: float = 0.0
     result: Result | None = None  # None while it runs
 

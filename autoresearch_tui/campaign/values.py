@@ -48,6 +48,7 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     parent: str = ""  # the commit that its diff is taken against
     base: int | None = None  # the experiment that was best when it was made
     fingerprint: str = ""  # equal for scripts that differ only in comments and layout
+    outline: str = ""  # equal for scripts that also differ in decimal numbers, such as rates
     size: int = 0  # tokens of code, comments apart
     added: int = 0
     removed: int = 0
@@ -66,6 +67,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     phases: dict[str, float] = {}  # the same, split: starting, training, scoring
     training_seconds: float | None = None
     steps: int | None = None
+    pace: float | None = None  # seconds that a step on the clock took, where the trainer can be given a pace
     tokens: int | None = None
     last_loss: float | None = None
     memory_gb: float | None = None

@@ -19,6 +19,7 @@ class Measure:
     seed: int
     budget: float | None
     worker: int | None = None  # set where workers differ, so that the score can be compared
+    pace: float | None = None  # for a trial: charge each step these seconds, whatever it takes
 
 
 @dataclass(frozen=True)

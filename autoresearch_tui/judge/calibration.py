@@ -5,11 +5,13 @@ from functools import cached_property
 from statistics import fmean, median
 
 from ..campaign.state import Experiment, Run, State
-from .noise import spread
+from .noise import noise, spread
 from .runs import (
     RECENT_RUNS,
+    Form,
     clean,
     for_verdicts,
+    full_budget,
     full_runs,
     paired,
     remembered,
@@ -20,10 +22,11 @@ from .runs import (
 )
 from .yardsticks import Yardsticks
 
-# Of the budget; each is tried once the one before has been for a while. On a CPU an eighth ranks ideas as
-# well as a quarter. That is not known of a GPU, where the cost around a run is larger too.
+# Of the budget; two are used, the second once the first has been for a while. On a CPU, twenty steps rank
+# ideas about as well as forty. That is not known of a GPU, where the cost around a run is larger too.
 LENGTHS = (1 / 4, 1 / 8)
-CPU_LENGTHS = (1 / 8, 1 / 4)
+CPU_LENGTHS = (1 / 16, 1 / 8, 1 / 4)
+FEWEST_STEPS = 16
 A_WHILE = 16
 
 ERRORS = 0.6  # the margin, in usual errors of a trial's forecast
@@ -31,6 +34,7 @@ GUESS_WEIGHT = 3  # ideas with both runs that it takes to outweigh the first gue
 GUESS_SHARE = 0.2  # of the usual gap between two trials, since even without noise a trial is only a forecast
 WINNERS_TO_PASS = 0.95
 HEADROOM = 1.25  # the next winner may be further behind than any so far
+FASTER = 0.85  # of its pace; a CPU's own speed varies less than this
 
 EXPECTED_PASSES = 0.35  # the share assumed at first, which weighs as much as EXPECTED_WEIGHT trials
 EXPECTED_WEIGHT = 8
@@ -48,19 +52,17 @@ class Trial:
 
 
 class Calibration:
-    """Of the trials of one length."""
+    """Of the trials of one form."""
 
-    def __init__(self, state: State, budget: float, yardsticks: Yardsticks) -> None:
-        self.state, self.budget, self.yardsticks = state, budget, yardsticks
+    def __init__(self, state: State, form: Form, yardsticks: Yardsticks) -> None:
+        self.state, self.form, self.yardsticks = state, form, yardsticks
         self._runs = {
-            experiment.id: runs
-            for experiment in remembered(state)
-            if (runs := trial_runs(experiment, budget))
+            experiment.id: runs for experiment in remembered(state) if (runs := trial_runs(experiment, form))
         }
 
     def runs_of(self, experiment: Experiment) -> list[Run]:
         if experiment.id not in self._runs:
-            self._runs[experiment.id] = trial_runs(experiment, self.budget)
+            self._runs[experiment.id] = trial_runs(experiment, self.form)
         return self._runs[experiment.id]
 
     def trial_of(self, idea: Experiment) -> Trial | None:
@@ -71,7 +73,8 @@ class Calibration:
         full = clean(full_runs(idea)) if idea.score is not None else []
         outcome = self._gain(for_verdicts(full_runs(base)), full) if full else None
         seconds = sum(result_of(run).seconds for run in self.runs_of(idea))
-        spoiled = not (clean(ours) and clean(self.runs_of(base)))
+        theirs = clean(self.runs_of(base))
+        spoiled = not (clean(ours) and theirs) or _held_back(ours[0], theirs[0])
         return Trial(idea, gain, seconds, spoiled, None if outcome is None else abs(outcome - gain))
 
     def _gain(self, theirs: list[Run], ours: list[Run]) -> float | None:
@@ -90,6 +93,8 @@ class Calibration:
     @cached_property
     def sigma(self) -> float | None:
         """Trials are noisier than full runs, so the full runs' noise is only a floor."""
+        if self.form.paced:
+            return 0.0  # the same seed and the same steps
         full = [full_runs(experiment) for experiment in remembered(self.state) if len(experiment.runs) > 1]
         found = (spread(series, self.yardsticks).sigma for series in (self._runs.values(), full))
         return max((sigma for sigma in found if sigma is not None), default=None)
@@ -100,6 +105,8 @@ class Calibration:
         trials = [trial for trial in self.trials if not trial.spoiled]
         guess = max(self.sigma or 0.0, GUESS_SHARE * median([abs(trial.gain) for trial in trials] or [0.0]))
         errors = [trial.error for trial in trials if trial.error is not None]
+        if self.form.paced:  # this much of a usual error is the full runs' own noise
+            errors = [max(0.0, error - (noise(self.state, self.yardsticks).sigma or 0.0)) for error in errors]
         margin = ERRORS * median([guess] * GUESS_WEIGHT + errors)
         behind = sorted(-trial.gain for trial in trials if trial.idea.evidence == "confirmed")
         return max(margin, HEADROOM * behind[int(WINNERS_TO_PASS * len(behind))]) if behind else margin
@@ -130,23 +137,38 @@ class Calibration:
     def _expected_seconds(self, full: Run) -> float:
         result = result_of(full)
         training = result.training_seconds or min(result.seconds, full.budget or result.seconds)
-        return result.seconds - training * (1 - self.budget / (full.budget or self.budget))
+        return result.seconds - training * (1 - self.form.budget / (full.budget or self.form.budget))
 
 
-def best_length(state: State, base: Experiment, budget: float, yardsticks: Yardsticks) -> float | None:
-    """The seconds of the trial that makes an idea cheapest; None where full runs alone are about as quick."""
+def _held_back(ours: Run, theirs: Run) -> bool:
+    """Whether a paced trial's steps turned out cheaper than the ones that it was charged for."""
+    if ours.pace is None:
+        return False
+    one, other = result_of(ours), result_of(theirs)
+    faster = (one.pace or ours.pace) < FASTER * min(ours.pace, other.pace or ours.pace)
+    return faster or (one.parameters or 0) < (other.parameters or 0)
+
+
+def _cpu_lengths(full: Run) -> list[float]:
+    steps = result_of(full).steps or 0
+    return [share for share in CPU_LENGTHS if share * steps >= FEWEST_STEPS][:2] or [CPU_LENGTHS[-1]]
+
+
+def best_form(state: State, idea: Experiment, base: Experiment, yardsticks: Yardsticks) -> Form | None:
+    """The trial that makes an idea cheapest; None where full runs alone are about as quick."""
     timed = [run for run in usable(full_runs(base)) if result_of(run).seconds > 0]
-    if not timed:
+    if not timed or not (budget := full_budget(state)):
         return None
     full = min(timed, key=lambda run: result_of(run).seconds)  # the first may have waited for a compiler
     costs, tried, passing = {}, 0, EXPECTED_PASSES
     here = state.conditions
     on_cpu = here and here.device_kind == "cpu" and not here.self_reported
-    for rank, share in enumerate(CPU_LENGTHS if on_cpu else LENGTHS):
-        calibration = Calibration(state, share * budget, yardsticks)
+    paced = bool(on_cpu and result_of(full).pace and idea.code.outline == base.code.outline != "")
+    for rank, share in enumerate(_cpu_lengths(full) if on_cpu else LENGTHS):
+        calibration = Calibration(state, Form(share * budget, paced), yardsticks)
         tried += len(calibration.trials)
         if tried >= rank * A_WHILE:
             passing = calibration.passing(passing)  # an untried length is expected to cut as many as the last
-            costs[calibration.budget] = calibration.cost(full) + passing
-    length = min(costs, key=costs.__getitem__)
-    return length if costs[length] < PAYS_BELOW else None
+            costs[calibration.form] = calibration.cost(full) + passing
+    form = min(costs, key=costs.__getitem__)
+    return form if costs[form] < PAYS_BELOW else None

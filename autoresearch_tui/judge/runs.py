@@ -1,6 +1,7 @@
 """Which runs count for what. Every look back is bounded, so that a long campaign is judged as fast."""
 
 from statistics import fmean
+from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import FIRST_SEED, Purpose, Result, RunKind
@@ -34,8 +35,19 @@ def full_runs(experiment: Experiment) -> list[Run]:
     return [run for run in finished(experiment) if run.kind != "trial"]
 
 
-def trial_runs(experiment: Experiment, budget: float) -> list[Run]:
-    return [run for run in finished(experiment) if run.kind == "trial" and run.budget == budget]
+class Form(NamedTuple):
+    """Of a trial. Only trials of one form are compared."""
+
+    budget: float
+    paced: bool
+
+    @classmethod
+    def of(cls, run: Run) -> "Form":
+        return cls(run.budget or 0.0, run.pace is not None)
+
+
+def trial_runs(experiment: Experiment, form: Form) -> list[Run]:
+    return [run for run in finished(experiment) if run.kind == "trial" and Form.of(run) == form]
 
 
 def for_verdicts(runs: list[Run]) -> list[Run]:

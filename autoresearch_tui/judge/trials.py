@@ -4,17 +4,18 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.text import figure
 from ..campaign.values import FIRST_SEED
 from .actions import Measure, Verdict
-from .calibration import Calibration, best_length
+from .calibration import Calibration, best_form
 from .noise import noise, since_drift
 from .runs import (
     TRIES,
+    Form,
     clean,
     finished,
-    full_budget,
     full_run,
     full_runs,
     may_repeat,
     next_seed,
+    result_of,
     trial_runs,
     usable,
 )
@@ -25,27 +26,34 @@ AUDIT_EVERY = 10  # failed trials
 
 def screen(state: State, idea: Experiment, base: Experiment) -> Measure | Verdict | None:
     """The next step of an idea that has no full run yet; None when that is to make one."""
-    budget = full_budget(state)
-    if not (budget and state.settings.trials and state.conditions and state.conditions.takes_budget):
+    if not (state.settings.trials and state.conditions and state.conditions.takes_budget):
         return None
     if idea.targets or any(run.kind != "trial" for run in idea.runs):
         return None  # the user asked for it again, or it passed before it was merged or repaired
     yardsticks = Yardsticks(state)
     if (tried := usable(finished(idea))) and tried[0].budget:
-        return _weigh(Calibration(state, tried[0].budget, yardsticks), idea, base, tried[0])
-    length = best_length(state, base, budget, yardsticks)
-    return _begin(state, idea, base, length, yardsticks) if length else None
+        return _weigh(Calibration(state, Form.of(tried[0]), yardsticks), idea, base, tried[0])
+    form = best_form(state, idea, base, yardsticks)
+    return _begin(state, idea, base, form, yardsticks) if form else None
 
 
 def _begin(
-    state: State, idea: Experiment, base: Experiment, length: float, yardsticks: Yardsticks
+    state: State, idea: Experiment, base: Experiment, form: Form, yardsticks: Yardsticks
 ) -> Measure | None:
     """The base goes first: code that cannot run this briefly must not make every idea look like a crash."""
     since = _steady_since(state, base, yardsticks)
-    theirs = [run for run in trial_runs(base, length) if run.started >= since]
+    theirs = [run for run in trial_runs(base, form) if run.started >= since]
+    pace = _pace(base, theirs) if form.paced else None
     if clean(theirs) or (usable(theirs) and len(theirs) >= TRIES):
-        return Measure(idea.id, "trial", "verdict", FIRST_SEED, length)
-    return Measure(base.id, "trial", "noise", FIRST_SEED, length) if len(theirs) < TRIES else None
+        return Measure(idea.id, "trial", "verdict", FIRST_SEED, form.budget, pace=pace)
+    if len(theirs) < TRIES:
+        return Measure(base.id, "trial", "noise", FIRST_SEED, form.budget, pace=pace)
+    return None
+
+
+def _pace(base: Experiment, trials: list[Run]) -> float | None:
+    """That of the base's own paced trials, so that the steps are the same; at first, its full run's."""
+    return trials[-1].pace if trials else result_of(usable(full_runs(base))[-1]).pace
 
 
 def _steady_since(state: State, base: Experiment, yardsticks: Yardsticks) -> float:
@@ -68,13 +76,13 @@ def _weigh(
         if not may_repeat(state, theirs, alike, ours):
             return None
         worker = yardsticks.worker_for(ours)
-        return Measure(base.id, "trial", "noise", next_seed(alike), calibration.budget, worker)
-    if trial is None or trial.gain >= -calibration.margin:
+        return Measure(base.id, "trial", "noise", next_seed(alike), ours.budget, worker, ours.pace)
+    if trial is None or trial.spoiled or trial.gain >= -calibration.margin:
         return None
     if calibration.failed_since_audit() >= AUDIT_EVERY - 1:
         return full_run(state, idea, "audit")
     return Verdict(
         "reverted",
-        f"{figure(-trial.gain)} worse than #{base.id} in a {calibration.budget:.3g} s trial"
+        f"{figure(-trial.gain)} worse than #{base.id} in a {ours.budget:.3g} s trial"
         f" (margin {figure(calibration.margin)})",
     )

@@ -52,7 +52,7 @@ def _trouble(experiment: Experiment, runs: list[Run]) -> Measure | Verdict | Non
     alike = [run for run in runs if run.budget == last.budget]
     if result.spoiled and sum(bool(result_of(run).spoiled) for run in alike) < TRIES:
         kind: RunKind = "trial" if last.kind == "trial" else "rerun"
-        return Measure(experiment.id, kind, last.purpose, last.seed, last.budget)
+        return Measure(experiment.id, kind, last.purpose, last.seed, last.budget, pace=last.pace)
     if result.score is None:
         return Verdict("crashed", ": ".join(filter(None, (result.cause or "no score", result.detail))))
     return None

@@ -5,7 +5,7 @@ import re
 import shutil
 import site
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -44,6 +44,7 @@ class Access:
     links: dict[Path, Path] = field(default_factory=dict)  # the symbolic links that lead to those paths
     network: bool = False
     gpu: bool = False
+    lasting: bool = False  # the sandbox serves many runs, so it may have no scratch space but what is cleared
 
     def given(self, mode: Mode, paths: Iterable[Path]) -> "Access":
         rules, links = dict(self.rules), dict(self.links)
@@ -51,7 +52,7 @@ class Access:
             if os.path.exists(path):  # noqa: PTH110 (Path.exists raises where a folder is closed to us)
                 rules[path.resolve()] = mode
                 links.update(_links_to(path) if mode != "hide" else ())
-        return Access(rules, links, self.network, self.gpu)
+        return replace(self, rules=rules, links=links)
 
     def mode(self, path: Path) -> Mode:
         return next((self.rules[above] for above in (path, *path.parents) if above in self.rules), "hide")

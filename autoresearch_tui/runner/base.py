@@ -22,13 +22,14 @@ class Preparation:
 @dataclass(frozen=True)
 class Job:
     code: Path  # a fresh copy of the commit's files
-    folder: Path  # an empty folder for this run alone; both are removed afterwards
+    folder: Path  # an empty folder for this run alone; both are removed afterwards, but not its parent
     seed: int
     budget: float | None
     worker: int = 0
     weights: Path | None = None  # where to move the weights of a run that scores, if they are wanted
     baseline: Result | None = None  # the baseline's first full run, which time limits come from
     best: Result | None = None  # an undisturbed full run of the code that this one started from
+    pace: float | None = None  # the seconds of a trial's budget that each step is charged
 
 
 class Listener(Protocol):
@@ -56,6 +57,6 @@ class Runner(Protocol):
         """
 
     def run(self, job: Job, listener: Listener, cancel: threading.Event) -> Result:
-        """A crash is a Result. Raises Cancelled or RunLost; no process outlives the call, or its caller."""
+        """A crash is a Result. Raises Cancelled or RunLost; no script outlives the call, or its caller."""
 
     def close(self) -> None: ...

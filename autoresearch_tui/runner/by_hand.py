@@ -62,8 +62,9 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
         assert isinstance(runner.trainer, Harness)
         with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_folder()) as folder:
             job = Job(code.resolve(), Path(folder).resolve(), FIRST_SEED, None)
-            arguments = f"--prompt={prompt}", f"--tokens={tokens}", "--cpu"
-            launch = runner.trainer.launch(job, "sample", *arguments, weights=weights.resolve())
+            files = f"--script={job.code / settings.file}", f"--weights={weights.resolve()}"
+            command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
+            launch = runner.trainer.launch(command, job, runner.trainer.site.access.given("read", [weights]))
             launch = replace(launch, command=["nice", "-n", "19", *launch.command])
             return ask_harness(launch, records.Sample).text
 

@@ -1,10 +1,12 @@
 """Our own trainer: preparing it, and starting its commands in the sandbox."""
 
+import contextlib
 import os
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,11 +18,11 @@ from ..campaign.settings import HARNESS, Settings
 from ..campaign.text import one_line
 from ..campaign.values import Result
 from . import records
-from .access import standing_access, standing_environment
+from .access import Access, standing_access, standing_environment
 from .base import Job, Listener, Preparation, Progress
+from .bytecode import harness_bytecode, place_bytecode
 from .devices import Claims, Seat, describe
 from .endings import diagnose
-from .head_start import closed_gate, harness_bytecode, place_bytecode, quick_command
 from .output import Reader
 from .probe import find_sandbox
 from .process import Launch, Process
@@ -28,6 +30,7 @@ from .pythons import our_python, write_bytecode
 from .refereed import RefereedRun
 from .seating import claim_gpus, harness_seats, idle_remarks
 from .site import Site
+from .standby import Bay
 
 R = TypeVar("R", bound=records.Record)
 
@@ -82,40 +85,56 @@ class Harness:
     prepared: records.Prepared
     preparation: Preparation
     bytecode: dict[Path, bytes]
+    bays: dict[int, Bay] = field(default_factory=dict)  # by worker, between its runs
 
-    def launch(
-        self, job: Job, command: str, *arguments: str, weights: Path, gate: Path | None = None
-    ) -> Launch:
-        """The code is read-only, and only training writes weights; only the referee sees validation text."""
-        access = self.site.access.given("read", [job.code, *filter(None, [gate])])
-        if command == "sample":
-            access = access.given("read", [weights])
-        else:
-            access = access.given("write" if command == "train" else "read", [weights.parent])
-        if command == "referee":
-            access = access.given("read", map(Path, self.prepared.referee_paths))
-        files = f"--script={job.code / self.script}", f"--weights={weights}"
-        words, environment = (
-            quick_command(command, *files, *arguments, gate=gate),
-            harness_environment(job.code),
-        )
+    def launch(self, command: Sequence[str], job: Job, access: Access) -> Launch:
+        """The code is read-only."""
         return self.site.launch(
-            words, job.worker, access, inside=job.code, scratch=job.folder, environment=environment
+            command,
+            job.worker,
+            access.given("read", [job.code]),
+            inside=job.code,
+            scratch=job.folder,
+            environment=harness_environment(job.code),
         )
 
     def run(self, job: Job, listener: Listener, cancel: threading.Event) -> Result:
-        job = replace(job, budget=job.budget or self.preparation.conditions.budget)
-        place_bytecode(self.bytecode, job.code)
-        run = RefereedRun(job, self.site.seats[job.worker], listener, cancel, self.prepared)
-        arguments = f"--seed={job.seed}", f"--budget={job.budget}"
-        # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
-        share = min(1.0, 2 * (job.budget or 1) / (self.preparation.conditions.budget or 1))
-        with closed_gate(gate := job.folder / "gate") as key:
-            return run.measure(
-                self.launch(job, "train", *arguments, weights=run.weights),
-                self.launch(job, "referee", f"--share={share}", weights=run.weights, gate=gate),
-                lambda: os.write(key, b"!"),
-            )
+        full = self.preparation.conditions.budget or 1.0
+        budget, bay = job.budget or full, self._bay_for(job)
+        with contextlib.ExitStack() as ending:
+            ending.callback(bay.close)
+            bay.move_in(job.code)
+            place_bytecode(self.bytecode, bay.code)
+            job = replace(job, code=bay.code, folder=bay.folder, budget=budget)
+            run = RefereedRun(job, self.site.seats[job.worker], listener, cancel, self.prepared)
+            bay.staff(partial(self._standby, bay, job))
+            result = run.measure(bay, self.script, budget / full)
+            if bay.is_ready and bay.clear():
+                self.bays[job.worker] = bay
+                ending.pop_all()
+        return result
+
+    def close(self) -> None:
+        while self.bays:
+            self.bays.popitem()[1].close()
+
+    def _bay_for(self, job: Job) -> Bay:
+        if bay := self.bays.pop(job.worker, None):
+            if bay.is_ready and bay.weights.parent.is_dir():
+                return bay
+            bay.close()
+        return Bay(job.folder.parent)
+
+    def _standby(self, bay: Bay, job: Job, command: str) -> Launch:
+        """Only training writes weights, and only the referee sees validation text."""
+        # macOS's frameworks do not survive a fork, and none has been tried with a GPU.
+        again = sys.platform == "linux" and self.prepared.device.kind == "cpu"
+        access = replace(self.site.access, lasting=again).given("read", [bay.starter])
+        if command == "train":
+            access = access.given("write", [bay.weights.parent])
+        else:
+            access = access.given("read", [bay.weights.parent, *map(Path, self.prepared.referee_paths)])
+        return self.launch(bay.command(again=again), job, access)
 
 
 def prepare_harness(

@@ -41,6 +41,8 @@ class LocalRunner:
         except BaseException:
             self.close()
             raise
+        if isinstance(self.trainer, Harness):
+            self._held.callback(self.trainer.close)
         return self.trainer.preparation
 
     def run(self, job: Job, listener: Listener, cancel: threading.Event) -> Result:

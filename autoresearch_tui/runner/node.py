@@ -19,7 +19,7 @@ import psutil
 from msgspec import Struct
 
 from ..campaign.errors import Cancelled, is_disk_full
-from ..campaign.files import cache_folder
+from ..campaign.files import cache_folder, temporary_folder
 from ..campaign.settings import Settings
 from ..campaign.streams import Phase, Step
 from ..campaign.values import Result
@@ -37,6 +37,7 @@ class Order(Struct, frozen=True):
     wants_weights: bool
     baseline: Result | None
     best: Result | None
+    pace: float | None
 
 
 class News(Struct, frozen=True, omit_defaults=True):
@@ -81,7 +82,17 @@ class Node:
         weights = self._weights if asked.wants_weights else None
 
         def work(copy: Path, folder: Path) -> News:
-            job = Job(copy, folder, asked.seed, asked.budget, self._slot, weights, asked.baseline, asked.best)
+            job = Job(
+                copy,
+                folder,
+                asked.seed,
+                asked.budget,
+                self._slot,
+                weights,
+                asked.baseline,
+                asked.best,
+                asked.pace,
+            )
             return News(result=self._runner.run(job, self, self._cancel))
 
         self._start(code, work)
@@ -137,9 +148,7 @@ class Node:
 
     def _work(self, code: bytes, work: Callable[[Path, Path], News]) -> None:
         try:
-            with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as scratch:
-                copy, folder = Path(scratch, "code"), Path(scratch, "run")
-                folder.mkdir()
+            with temporary_folder(self._folder) as copy, temporary_folder(self._folder) as folder:
                 with tarfile.open(fileobj=io.BytesIO(code)) as archive:
                     archive.extraction_filter = lambda member, _: member  # the supervisor's own export
                     archive.extractall(copy)

@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 import psutil
 
@@ -37,21 +38,28 @@ def bare_python(script: str) -> list[str]:
 class Process:
     """Leaving the `with` block ends the command and all that it started."""
 
-    def __init__(self, launch: Launch, output: Sink, record: Sink | None = None) -> None:
+    def __init__(
+        self, launch: Launch, output: Sink, record: Sink | None = None, lent: Mapping[str, int] | None = None
+    ) -> None:
+        """`lent` are further descriptors for the command, by the variable that tells it their number."""
         self._mark = f"{launch.identity}:{os.getpid()}:{uuid.uuid4().hex}"
         self._record, self._half_record = record, b""
         self._pipes = selectors.PollSelector()
         ends = [self._pipe(output), *([self._pipe(self._split_records)] if record else [])]
-        channel = {RECORDS_FD: str(ends[1])} if record else {}
+        passed = {**(lent or {}), **({RECORDS_FD: ends[1]} if record else {})}
         try:
             self._warden = subprocess.Popen(
                 [*bare_python("warden.py"), ",".join(map(str, launch.cores)), *launch.command],
                 cwd=launch.folder,
-                env={**launch.environment, **channel, MARK: self._mark},
+                env={
+                    **launch.environment,
+                    **{name: str(fd) for name, fd in passed.items()},
+                    MARK: self._mark,
+                },
                 stdin=subprocess.PIPE,
                 stdout=ends[0],
                 stderr=ends[0],
-                pass_fds=ends[1:],
+                pass_fds=list(passed.values()),
                 start_new_session=True,
             )
         except BaseException:
@@ -62,10 +70,17 @@ class Process:
                 os.close(end)
         self.pid = self._warden.pid
 
-    def __enter__(self) -> "Process":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._warden.poll() is None
+
+    def close(self) -> None:
         assert self._warden.stdin
         self._warden.stdin.close()
         try:
@@ -86,13 +101,16 @@ class Process:
             self._read(TICK if status is None else 0)
         if status is None:
             return None
-        for _ in range(32):  # what the pipes still hold; bounded, since a stray may be writing
-            self._read(0)
+        self._drain()
         return status if status >= 0 else 128 - status
+
+    def _drain(self) -> None:
+        for _ in range(32):  # bounded, since a stray may be writing
+            self._read(0)
 
     def _read(self, seconds: float) -> None:
         for key, _ in self._pipes.select(seconds):
-            if data := os.read(key.fd, 1 << 16):
+            if data := _read_some(key.fd):
                 key.data(data)
             else:
                 self._close(key.fd)
@@ -106,8 +124,11 @@ class Process:
 
     def _pipe(self, sink: Sink) -> int:
         ours, theirs = os.pipe()
-        self._pipes.register(ours, selectors.EVENT_READ, sink)
+        self._listen(ours, sink)
         return theirs
+
+    def _listen(self, descriptor: int, sink: Sink) -> None:
+        self._pipes.register(descriptor, selectors.EVENT_READ, sink)
 
     def _close(self, pipe: int) -> None:
         self._pipes.unregister(pipe)
@@ -116,6 +137,13 @@ class Process:
     def _close_pipes(self) -> None:
         for key in list(self._pipes.get_map().values()):
             self._close(key.fd)
+
+
+def _read_some(descriptor: int) -> bytes:
+    try:
+        return os.read(descriptor, 1 << 16)
+    except ConnectionResetError:  # a socket whose other end died with something unread
+        return b""
 
 
 def end_leftovers(identity: str) -> None:

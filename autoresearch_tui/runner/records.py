@@ -91,6 +91,7 @@ class Trained(Record):
     seconds: float
     steps: Count
     tokens: Count
+    pace: float | None = None
     parameters: Count | None = None
     memory_mb: float | None = None
     mfu: float | None = None

@@ -1,12 +1,14 @@
 """One run of our trainer: training, the checks that must be made from outside it, then the referee."""
 
+import json
 import shutil
 import statistics
 import threading
 from collections import deque
-from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from ..campaign.values import Cause, Result
 from . import records
@@ -15,12 +17,14 @@ from .devices import Seat
 from .endings import crashed, diagnose
 from .limits import harness_limits, step_seconds
 from .output import Reader
-from .process import Launch, Process
+from .standby import Bay
 from .watch import Ended, Watch
 
 CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
 ORDER = ("compiling", "training", "saving", "trained", "referee", "scoring", "score")
 DELIVERY = 1.0  # seconds by which a record can be late on a loaded machine
+TRIAL = "AUTORESEARCH_TRIAL"
+STRETCH = 1.5  # of its budget, where the harness ends a paced trial that has fallen behind
 OVERRUN = 5.0  # seconds past the budget that any idea's last step may take
 
 
@@ -30,8 +34,6 @@ class RefereedRun:
     ) -> None:
         assert job.budget
         self.job, self.budget = job, job.budget
-        self.weights = job.folder / "weights" / "weights.safetensors"
-        self.weights.parent.mkdir()
         self._watch = Watch(
             job, seat, harness_limits(job.baseline, job.budget, compiles=prepared.compiles), listener, cancel
         )
@@ -43,25 +45,29 @@ class RefereedRun:
         self._trained: records.Trained | None = None
         self._score: float | None = None
 
-    def measure(self, training: Launch, referee: Launch, call_referee: Callable[[], object]) -> Result:
-        """Both start together, so that the referee's imports are over before the clock starts."""
+    def measure(self, bay: Bay, script: str, share: float) -> Result:
+        """`share` is of the campaign's budget."""
+        files = f"--script={bay.code / script}", f"--weights={bay.weights}"
+        terms = {TRIAL: json.dumps({"share": share, "pace": self.job.pace})} if share < 1 else {}
         try:
-            with Process(referee, self._printed, self._receive) as waiting:
-                with Process(training, self._printed, self._receive) as process:
-                    self._follow(process, "trained")
-                self._check_training()
-                self._reach("referee")
-                call_referee()
-                self._follow(waiting, "score")
+            training = ["train", *files, f"--seed={self.job.seed}", f"--budget={self.budget}"]
+            self._follow(bay, training, terms, last="trained")
+            self._check_training(bay.weights)
+            self._reach("referee")
+            # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
+            self._follow(bay, ["referee", *files, f"--share={min(1.0, 2 * share)}"], {}, last="score")
         except Ended as ended:
+            bay.dismiss()
             return self._watch.result(crashed(self.job, ended, self._output.tail))
         result = self._watch.result(self._scored())
         if self.job.weights:
-            keep_weights(self.weights, self.job.weights)
-        return result
+            keep_weights(bay.weights, self.job.weights)
+        return replace(result, spoiled="") if self._kept_pace() else result
 
-    def _follow(self, process: Process, last: str) -> None:
-        status = self._watch.follow(process)
+    def _follow(self, bay: Bay, arguments: list[str], environment: dict[str, str], last: str) -> None:
+        standby = bay.standbys[arguments[0]]
+        standby.order(arguments, environment, self._printed, self._receive)
+        status = self._watch.follow(standby)
         if self._failure:
             raise self._failure
         if status:
@@ -115,10 +121,10 @@ class RefereedRun:
             raise _forged(mark)
         self._reached[mark] = self._watch.now()
 
-    def _check_training(self) -> None:
+    def _check_training(self, weights: Path) -> None:
         self._check_printed_score()
         self._check_clock()
-        if self.weights.is_symlink() or not self.weights.is_file():
+        if weights.is_symlink() or not weights.is_file():
             raise Ended("cheating", "The script removed or replaced the weights that the harness saved.")
 
     def _check_printed_score(self) -> None:
@@ -135,7 +141,12 @@ class RefereedRun:
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        self._check_overrun(seen, seen - self.budget - margin)
+        self._check_overrun(seen, seen - self.budget * (STRETCH if self.job.pace else 1) - margin)
+
+    def _kept_pace(self) -> bool:
+        """Then it made the steps that it would have made undisturbed."""
+        assert self._trained
+        return bool(self.job.pace) and self._trained.seconds < STRETCH * self.budget
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""
@@ -159,6 +170,7 @@ class RefereedRun:
             score=self._score,
             training_seconds=trained.seconds,
             steps=trained.steps,
+            pace=trained.pace,
             tokens=trained.tokens,
             last_loss=self._loss,
             memory_gb=trained.memory_mb and trained.memory_mb / 1024,

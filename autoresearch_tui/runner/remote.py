@@ -39,7 +39,7 @@ class Remote:
         raise AssertionError
 
     def run(self, job: Job, listener: Listener, cancel: threading.Event) -> Result:
-        order = Order(job.seed, job.budget, job.weights is not None, job.baseline, job.best)
+        order = Order(job.seed, job.budget, job.weights is not None, job.baseline, job.best, job.pace)
         try:
             self._answer(self._actor.run.remote(pack(job.code), msgspec.msgpack.encode(order)), cancel)
             result = self._result(listener, cancel)

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 from .access import Access, Mode
@@ -34,6 +35,10 @@ def _bubblewrap(access: Access, temporary: Path) -> list[str]:
     for link, target in access.links.items():
         if _is_masked(access, link):
             words += ["--symlink", str(target), str(link)]
+    if access.lasting:
+        covers = [after for before, after in pairwise(words) if before == "--tmpfs"]
+        words += ["--bind", str(temporary), "/dev/shm"]
+        words += [word for cover in ("/dev", *covers) for word in ("--remount-ro", cover)]
     return [*words, "--remount-ro", "/", "--"]
 
 

@@ -40,6 +40,7 @@ def commit(campaign: Campaign, script: str, message: str, base: Experiment | Non
         parent=parent,
         base=base.id if base else None,
         fingerprint=source.fingerprint(file, script),
+        outline=source.outline(file, script),
         size=source.size(file, script),
         added=changes.count("+"),
         removed=changes.count("-"),

@@ -8,7 +8,7 @@ from ..campaign.values import FIRST_SEED
 from ..judge.actions import Measure, Verdict
 from ..judge.upkeep import upkeep
 from ..judge.verdict import judge
-from . import edits, health
+from . import contenders, edits, health
 from .crew import Board
 from .ledger import Ledger
 from .runs import Runs
@@ -21,7 +21,9 @@ class Planner:
     def __init__(self, ledger: Ledger, runs: Runs, thinking: Thinking, board: Board) -> None:
         self.ledger, self.runs, self.thinking, self.board = ledger, runs, thinking, board
         self.state, self.record = ledger.state, ledger.record
-        self._parked = 0  # crashes that wait for their agent to come back, and leave their worker to others
+        # Experiments that leave their worker to others: crashes whose agent is away, and queued winners.
+        self._parked = 0
+        self._queued: set[int] = set()
 
     def plan(self) -> None:
         """Do all that can be done now."""
@@ -40,7 +42,7 @@ class Planner:
         if best and best.score is None:  # the user made it the best; nothing can be judged against it yet
             self._measure_best(best)
             return
-        self._parked = 0
+        self._parked, self._queued = 0, contenders.queued(self.state, len(self.runs.sound_workers()))
         for experiment in self.state.undecided():
             if experiment.id not in self.runs.active and not self.thinking.is_repairing(experiment):
                 self._advance(experiment)
@@ -95,6 +97,9 @@ class Planner:
             self.record(e.Answered(experiment=experiment.id, by="judge"))
 
     def _merge(self, experiment: Experiment) -> None:
+        if experiment.id in self._queued:
+            self._parked += 1
+            return
         script, best = edits.on_best(self.ledger.campaign, experiment), self.state.best_id
         if script is None:
             self._decide(

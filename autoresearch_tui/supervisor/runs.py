@@ -1,7 +1,8 @@
 """Runs in flight: gives them to free workers, stores what they stream and journals how they end."""
 
 import threading
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -87,6 +88,7 @@ class Runs:
                 seed=measure.seed,
                 budget=measure.budget,
                 worker=free[0],
+                pace=measure.pace,
             )
         )
         run = experiment.runs[-1]
@@ -104,26 +106,28 @@ class Runs:
             path.unlink(missing_ok=True)  # of a run that was dropped
         return recorder
 
-    def _job(self, experiment: Experiment, run: Run) -> Job:
+    def _job(self, experiment: Experiment, run: Run) -> Callable[[Path, Path], Job]:
         """All of the job but its folders."""
         may_be_best = experiment.status == "pending" or experiment is self.state.best
         weights = self.ledger.folder.weights(experiment.id)
         wanted = run.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
-        return Job(
-            code=Path(),
-            folder=Path(),
+        return partial(
+            Job,
             seed=run.seed,
             budget=run.budget,
             worker=run.worker,
             weights=weights if wanted else None,
             baseline=_full_result(self.state.experiments[0]),
             best=_full_result(experiment) or _full_result(self.state.base_of(experiment)),
+            pace=run.pace,
         )
 
-    def _measure(self, commit: str, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
+    def _measure(
+        self, commit: str, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
+    ) -> Result:
         with scratch.fresh(self.ledger.folder) as code, scratch.fresh(self.ledger.folder) as folder:
             self.ledger.campaign.git.export(commit, code)
-            return self.runner.run(replace(job, code=code, folder=folder), recorder, cancel)
+            return self.runner.run(job(code, folder), recorder, cancel)
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
         del self.active[experiment.id]

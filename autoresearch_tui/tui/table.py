@@ -10,6 +10,7 @@ from ..agents.money import cost_text
 from ..campaign.state import Experiment, State
 from ..campaign.text import figure, one_line
 from ..judge.calibration import Calibration
+from ..judge.runs import Form
 from ..judge.yardsticks import Yardsticks
 from .lines import Line, Span, cut, fit
 from .wording import change_of, look_of, only_tried, signed
@@ -87,7 +88,7 @@ class Table:
         }
         self._columns = {name: size for name, (size, least) in sizes.items() if width >= least}
         self._gap = "  " if width >= 76 else " "
-        self._calibrations: dict[float, Calibration] = {}
+        self._calibrations: dict[Form, Calibration] = {}
 
     def head(self) -> Line:
         names = {name: (name if size > 1 else "", "dim") for name, size in self._columns.items()}
@@ -113,12 +114,12 @@ class Table:
 
     def _trial_gap(self, row: Experiment) -> Span:
         """Its trial against that of the best that it started from, as the judge took it."""
-        budget = row.runs[-1].budget
-        if not budget or "Δ" not in self._columns:
+        form = Form.of(row.runs[-1])
+        if not form.budget or "Δ" not in self._columns:
             return "", ""
-        if budget not in self._calibrations:
-            self._calibrations[budget] = Calibration(self.state, budget, Yardsticks(self.state))
-        trial = self._calibrations[budget].trial_of(row)
+        if form not in self._calibrations:
+            self._calibrations[form] = Calibration(self.state, form, Yardsticks(self.state))
+        trial = self._calibrations[form].trial_of(row)
         return signed(self.state, self.state.gain(0, trial.gain) if trial else None)[0], "dim italic"
 
     def _laid_out(self, number: tuple[str, str], cells: dict[str, tuple[str, str]], idea: Line) -> Line:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from time import perf_counter
 
-from harness.conditions import FREE_STEPS
+from harness.conditions import FREE_STEPS, conditions
 from harness.guard import Sealed
 from harness.model import synchronize
 from harness.records import Cheat, Problem, send
+
+LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
+STRETCH = 1.5  # of its budget, where a paced trial that has fallen behind ends
 
 
 @dataclass(frozen=True)
@@ -17,17 +20,38 @@ class Work:
     passes: int  # backward passes
 
 
+@dataclass(frozen=True)
+class Trial:
+    """How a short run differs from a full one, besides its budget."""
+
+    share: float = 1.0  # of the full budget
+    pace: float | None = None  # seconds to charge each step, so that the machine's load moves no score
+
+
 class Clock(Sealed):
     """Starts once, after the free steps or when their tokens run out, and never pauses."""
 
-    def __init__(self, budget: float, free_tokens: int) -> None:
-        self.budget, self.free_tokens = budget, free_tokens
+    def __init__(self, budget: float, trial: Trial) -> None:
+        self.budget, self.pace = budget, trial.pace
+        # The schedule stands still in the free steps, so many of them would distort a short run.
+        share = 1.0 if conditions().compiles else trial.share
+        self.most_free_steps = max(LEAST_FREE_STEPS, round(share * FREE_STEPS))
+        self.free_tokens = conditions().warmup_tokens * self.most_free_steps // FREE_STEPS
         self.steps: list[Work] = []
         self.free_steps = 0
         self.tokens = self.step_tokens = self.step_passes = 0
         self.seconds = 0.0  # as of the last step's end
         self.started: float | None = None
         self.step_began = perf_counter()
+
+    @property
+    def counted_steps(self) -> int:
+        return 0 if self.started is None else len(self.steps) - self.free_steps
+
+    @property
+    def spent(self) -> float:
+        """Of the budget, as of the last step's end."""
+        return max(self.counted_steps * self.pace, self.seconds / STRETCH) if self.pace else self.seconds
 
     def count_tokens(self, tokens: int) -> None:
         if self.started is None and self.tokens + tokens > self.free_tokens:
@@ -40,7 +64,7 @@ class Clock(Sealed):
 
     def end_step(self) -> float:
         """Returns the step's duration."""
-        if self.seconds >= self.budget:
+        if self.spent >= self.budget:
             raise Cheat("The script took another step after its budget was spent.")
         synchronize()
         now = perf_counter()
@@ -49,14 +73,14 @@ class Clock(Sealed):
         self.step_tokens = self.step_passes = 0
         if self.started is not None:
             self.seconds = now - self.started
-        elif len(self.steps) == FREE_STEPS:
+        elif len(self.steps) == self.most_free_steps:
             self._start()
         return duration
 
     def stop(self) -> None:
         if self.started is None:
             raise Problem(
-                f"The script stopped within its {FREE_STEPS} free steps, before the clock had started."
+                f"The script stopped within its {self.most_free_steps} free steps, before the clock started."
             )
         synchronize()
         now = perf_counter()
@@ -72,7 +96,7 @@ class Clock(Sealed):
         send("phase", phase="training")
 
     def _check_ending(self, since_last_step: float) -> None:
-        if self.seconds <= self.budget:
+        if self.spent <= self.budget:
             return
         if self.step_passes or since_last_step > max(2.0, 0.02 * self.budget):
             raise Cheat("The script went on working after its last step, when the budget was spent.")

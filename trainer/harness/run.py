@@ -18,7 +18,7 @@ import torch
 from torch import Tensor, nn
 
 from harness import model as models
-from harness.clock import Clock
+from harness.clock import Clock, Trial
 from harness.conditions import conditions
 from harness.guard import Seal, Sealed
 from harness.loader import Loader, to_device
@@ -35,6 +35,7 @@ class Order:
 
     seed: int
     budget: float
+    trial: Trial
     seal: Seal
 
 
@@ -61,7 +62,7 @@ class Run(Sealed):
         self._last_step_loss = math.inf
         self._first_loss = self._check_untrained()
         self._smoothed = 0.0
-        self._clock = Clock(self._order.budget, conditions().warmup_tokens)
+        self._clock = Clock(self._order.budget, self._order.trial)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         for parameter in trained[:1]:
             parameter.register_post_accumulate_grad_hook(lambda _: self._clock.count_pass())  # type: ignore[no-untyped-call]
@@ -74,7 +75,7 @@ class Run(Sealed):
     @property
     def progress(self) -> float:
         """The share of the budget used when the last step ended. Stop at 1."""
-        return min(1.0, self._clock.seconds / self._clock.budget)
+        return min(1.0, self._clock.spent / self._clock.budget)
 
     def batch(self, rows: int, length: int | None = None) -> tuple[Tensor, Tensor]:
         """Fresh inputs and targets on the device, each (rows, length). The length defaults to the context."""
@@ -108,7 +109,7 @@ class Run(Sealed):
     def _log(self, duration: float, progress: float, rate_multiplier: float) -> None:
         clock, epoch = self._clock, self._loader.epoch
         speed = clock.steps[-1].tokens / duration
-        mfu, remaining = self._mfu(speed), max(0, clock.budget - clock.seconds)
+        mfu, remaining = self._mfu(speed), max(0, clock.budget - clock.spent)
         send(
             "step", step=self.step - 1, seconds=clock.seconds, tokens=clock.tokens, loss=self._loss(),
             tokens_per_second=speed, mfu=mfu, memory_mb=models.peak_memory_mb(), epoch=epoch,
@@ -158,6 +159,7 @@ class Run(Sealed):
         return {
             "seconds": clock.seconds,
             "steps": self.step,
+            "pace": clock.seconds / max(1, clock.counted_steps),
             "tokens": clock.tokens,
             "warmup_steps": clock.free_steps,
             "warmup_tokens": free_tokens,

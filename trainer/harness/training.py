@@ -1,12 +1,16 @@
 """The training process: runs the script's `main()`, then saves what it trained."""
 
+import json
+import os
 import time
 from pathlib import Path
 
 import psutil
 import torch
 
-import harness.attention  # noqa: F401  (loaded now, so that the seal covers it)
+import harness.attention
+import harness.halves  # noqa: F401  (both are loaded now, so that the seal covers them)
+from harness.clock import Trial
 from harness.conditions import conditions
 from harness.model import load_script, save_weights
 from harness.records import Problem, send
@@ -17,9 +21,10 @@ def train(script: Path, constants: dict[str, str], weights: Path, seed: int, bud
     if conditions().compiles:
         # Each shape of parameter or batch is a graph. Past torch's limit of 8, the rest run uncompiled.
         torch._dynamo.config.recompile_limit = 64
+    trial = Trial(**json.loads(os.environ.pop("AUTORESEARCH_TRIAL", "{}")))
     module, seal = load_script(script, constants, seed)
     check = seal.check
-    ORDERS.append(Order(seed, budget, seal))
+    ORDERS.append(Order(seed, budget, trial, seal))
     try:
         module.main()
     finally:

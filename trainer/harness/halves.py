@@ -1,0 +1,31 @@
+"""Two halves of a batch at once, on a CPU: at these sizes, threads that share one operation mostly wait."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+
+import torch
+from torch import Tensor
+
+
+def in_halves(learn: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, targets: Tensor) -> Tensor:
+    """The mean loss of `learn` over these rows. On a CPU it is called from two threads, with half each."""
+    if not inputs.is_cpu or len(inputs) < 2 or (other_thread := _other_thread()) is None:
+        return learn(inputs, targets)
+    half = len(inputs) // 2
+    first = other_thread.submit(learn, inputs[:half], targets[:half])
+    second = learn(inputs[half:], targets[half:])
+    return second.detach().lerp(first.result().detach(), half / len(inputs))
+
+
+@cache
+def _other_thread() -> ThreadPoolExecutor | None:
+    if not (threads := torch.get_num_threads() // 2):
+        return None
+
+    def take_half() -> None:  # both settings are a thread's own
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(True)
+
+    take_half()
+    return ThreadPoolExecutor(1, initializer=take_half)
