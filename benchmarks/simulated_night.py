@@ -71,10 +71,10 @@ class Night:
     def tell(self, event: events.Event) -> None:
         fold(self.state, [event])
 
-    def open(self, truth: Truth, size: int = 5000, kind: Kind = "idea") -> Experiment:
+    def open(self, truth: Truth, size: int = 5000, kind: Kind = "idea", outline: str = "") -> Experiment:
         number = len(self.truths)
         self.truths.append(truth)
-        code = Code(commit=f"c{number}", base=self.state.best_id, size=size)
+        code = Code(commit=f"c{number}", base=self.state.best_id, size=size, outline=outline)
         kind = kind if number else "baseline"
         self.tell(events.Opened(experiment=number, kind=kind, author="", description="", code=code))
         return self.state.experiments[number]
@@ -91,6 +91,7 @@ class Night:
                 seed=measure.seed,
                 budget=measure.budget,
                 worker=measure.worker or 0,
+                pace=measure.pace,
             )
         )
         result = self.machine(self.truths[measure.experiment], measure)

@@ -24,11 +24,13 @@ import torch
 from benchmarks.plain_trainer import PlainTrainer, plain_rows
 from harness import corpus, device, packing, script, sources
 from harness.conditions import Conditions, conditions
+from harness.halves import in_halves
 from harness.loader import Loader
 from harness.model import autocast
 from harness.tokenizer import Tokenizer
 
 Contender = Callable[[], int]  # does one step, and returns its tokens
+THREADS = torch.get_num_threads()
 
 
 def prepare_starter(sizes: device.Sizes, folder: Path) -> tuple[Loader, Iterator[list[int]]]:
@@ -59,11 +61,15 @@ def trainers(folder: Path) -> dict[str, Contender]:
         model, steps = train.build_model(), count()
         optimizer = train.MuonAdamW(model)
 
+        def learn(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+            with autocast():
+                loss: torch.Tensor = train.training_loss(model, inputs, targets)
+            torch.autograd.backward(loss * (len(inputs) / batch))
+            return loss
+
         def step() -> int:
             enter()
-            with autocast():
-                loss = train.training_loss(model, *loader.batch(batch, sizes.context))
-            loss.backward()
+            in_halves(learn, *loader.batch(batch, sizes.context))
             optimizer.step(next(steps), 0.0)
             model.zero_grad()
             return sizes.step_tokens
@@ -75,7 +81,10 @@ def trainers(folder: Path) -> dict[str, Contender]:
     plain = PlainTrainer(weights, int(sizes.constants["HEAD_SIZE"]), sizes.context)
 
     def plain_step() -> int:
+        left = torch.get_num_threads()  # `in_halves` has given half of them to its other thread
+        torch.set_num_threads(THREADS)
         plain.step(torch.tensor(list(islice(rows, batch))), 0.0)
+        torch.set_num_threads(left)
         return sizes.step_tokens
 
     contenders = {"plain": plain_step, "ours, float32": in_float32}
@@ -114,7 +123,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20)
     given = parser.parse_args()
     torch.set_flush_denormal(True)
-    print(f"{device.processor_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+    print(f"{device.processor_name()}, {THREADS} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as folder:
         race("Training at the CPU's sizes", trainers(Path(folder, "cpu")), given.rounds, given.steps)
         race("Loading 128 rows of 2,048", loaders(Path(folder, "gpu")), given.rounds, 1 + given.steps // 4)

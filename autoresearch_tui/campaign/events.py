@@ -43,6 +43,7 @@ class Stopped(Event, frozen=True):
 
 class Paused(Event, frozen=True):
     reason: str
+    by_user: bool = False
 
 
 class Resumed(Event, frozen=True):

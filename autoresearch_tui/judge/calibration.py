@@ -5,7 +5,7 @@ from functools import cached_property
 from statistics import fmean, median
 
 from ..campaign.state import Experiment, Run, State
-from .noise import noise, spread
+from .noise import spread
 from .runs import (
     RECENT_RUNS,
     Form,
@@ -32,8 +32,9 @@ A_WHILE = 16
 ERRORS = 0.6  # the margin, in usual errors of a trial's forecast
 GUESS_WEIGHT = 3  # ideas with both runs that it takes to outweigh the first guess at that error
 GUESS_SHARE = 0.2  # of the usual gap between two trials, since even without noise a trial is only a forecast
+LEAD = 0.5  # in σ, the most that a paced trial must be ahead
 WINNERS_TO_PASS = 0.95
-HEADROOM = 1.25  # the next winner may be further behind than any so far
+HEADROOM = 0.25  # the next winner may be further behind than any so far
 FASTER = 0.85  # of its pace; a CPU's own speed varies less than this
 
 EXPECTED_PASSES = 0.35  # the share assumed at first, which weighs as much as EXPECTED_WEIGHT trials
@@ -93,23 +94,25 @@ class Calibration:
     @cached_property
     def sigma(self) -> float | None:
         """Trials are noisier than full runs, so the full runs' noise is only a floor."""
-        if self.form.paced:
-            return 0.0  # the same seed and the same steps
         full = [full_runs(experiment) for experiment in remembered(self.state) if len(experiment.runs) > 1]
         found = (spread(series, self.yardsticks).sigma for series in (self._runs.values(), full))
         return max((sigma for sigma in found if sigma is not None), default=None)
 
     @cached_property
     def margin(self) -> float:
-        """How far behind a trial may be and still earn a full run."""
+        """How far behind a trial may be and still earn a full run; below zero where it must be ahead."""
         trials = [trial for trial in self.trials if not trial.spoiled]
-        guess = max(self.sigma or 0.0, GUESS_SHARE * median([abs(trial.gain) for trial in trials] or [0.0]))
-        errors = [trial.error for trial in trials if trial.error is not None]
-        if self.form.paced:  # this much of a usual error is the full runs' own noise
-            errors = [max(0.0, error - (noise(self.state, self.yardsticks).sigma or 0.0)) for error in errors]
-        margin = ERRORS * median([guess] * GUESS_WEIGHT + errors)
+        small = GUESS_SHARE * median([abs(trial.gain) for trial in trials] or [0.0])
+        if self.form.paced:  # it has no noise to allow for, and a very small lead could never be kept
+            margin = -min(small, LEAD * (self.sigma or 0.0))
+        else:
+            errors = [trial.error for trial in trials if trial.error is not None]
+            margin = ERRORS * median([max(self.sigma or 0.0, small)] * GUESS_WEIGHT + errors)
         behind = sorted(-trial.gain for trial in trials if trial.idea.evidence == "confirmed")
-        return max(margin, HEADROOM * behind[int(WINNERS_TO_PASS * len(behind))]) if behind else margin
+        if not behind:
+            return margin
+        furthest = behind[int(WINNERS_TO_PASS * len(behind))]
+        return max(margin, furthest + HEADROOM * abs(furthest))
 
     def failed_since_audit(self) -> int:
         failed = 0

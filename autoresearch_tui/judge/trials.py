@@ -69,7 +69,7 @@ def _weigh(
 ) -> Measure | Verdict | None:
     state, yardsticks, theirs = calibration.state, calibration.yardsticks, calibration.runs_of(base)
     trial = calibration.trial_of(idea)
-    if (trial and trial.gain >= 0) or not clean([ours]):
+    if (trial and trial.gain >= 0 and not ours.pace) or not clean([ours]):
         return None
     alike = yardsticks.like(ours, theirs)
     if not clean(alike) or calibration.sigma is None:
@@ -77,12 +77,11 @@ def _weigh(
             return None
         worker = yardsticks.worker_for(ours)
         return Measure(base.id, "trial", "noise", next_seed(alike), ours.budget, worker, ours.pace)
-    if trial is None or trial.spoiled or trial.gain >= -calibration.margin:
+    margin = calibration.margin
+    if trial is None or trial.spoiled or trial.gain >= -margin:
         return None
     if calibration.failed_since_audit() >= AUDIT_EVERY - 1:
         return full_run(state, idea, "audit")
-    return Verdict(
-        "reverted",
-        f"{figure(-trial.gain)} worse than #{base.id} in a {ours.budget:.3g} s trial"
-        f" (margin {figure(calibration.margin)})",
-    )
+    gap = f"{figure(abs(trial.gain))} {'better' if trial.gain > 0 else 'worse'} than #{base.id}"
+    bar = f"margin {figure(abs(margin))}" if margin >= 0 else f"it had to gain {figure(-margin)}"
+    return Verdict("reverted", f"{gap} in a {ours.budget:.3g} s trial ({bar})")

@@ -4,6 +4,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.text import figure
 from ..campaign.values import Evidence, RunKind
 from .actions import Measure, Verdict
+from .luck import Luck
 from .noise import noise, since_drift
 from .runs import (
     TRIES,
@@ -65,6 +66,7 @@ class _Comparison:
         self.state, self.idea, self.base = state, idea, base
         self.yardsticks = Yardsticks(state)
         self.noise = noise(state, self.yardsticks)
+        self.luck, self.allowed_for = Luck(state, self.yardsticks), 0.0
         self.latest = scored[-1]
         self.ours = self.yardsticks.like(self.latest, scored)
         self.theirs = self._standing(base)
@@ -80,7 +82,11 @@ class _Comparison:
             return self._reverted(gain)
         if self.noise.sigma is None and not self._noisy() and (repeat := self._repeat_base()):
             return repeat
-        return self._weigh(gain, self.noise.sigma or 0.0)
+        self.allowed_for = self.luck.of(self.idea, self.ours) - self.luck.of(self.base, self.theirs)
+        sigma = self.noise.sigma or 0.0
+        if self.luck.explains(self.idea, self.latest):
+            sigma = self.luck.left(sigma)
+        return self._weigh(gain - self.allowed_for, sigma)
 
     def _weigh(self, gain: float, sigma: float) -> Measure | Verdict:
         if gain > self.noise.reach(len(self.ours), len(self.theirs)):
@@ -145,6 +151,8 @@ class _Comparison:
         if gain == 0:
             return f"the same score as #{self.base.id}"
         words = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'} than #{self.base.id}"
+        if self.allowed_for:
+            words += " at equal speed"
         if len(self.ours) > 1:
             words += f" over {len(self.ours)} runs"
         return words + (f" (σ {figure(self.noise.sigma)})" if self.noise.sigma else "")

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import os
 import sys
 import threading
 import time
@@ -27,6 +28,7 @@ from .remote import Remote
 
 SURVEY = 1.0  # seconds between looks at the cluster
 RETRY = 30.0  # seconds until a place whose worker failed is tried again
+SHARED_CHOICES = ("AUTORESEARCH_ATTENTION",)  # variables that hold for the campaign, not for one machine
 
 
 @dataclass(frozen=True)
@@ -169,4 +171,5 @@ class ClusterRunner:
         )
         where: Any = NodeAffinitySchedulingStrategy(place.node, soft=False)
         actor: Any = ray.remote(num_cpus=place.cpus, num_gpus=place.gpus, scheduling_strategy=where)(Node)
-        return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots)
+        told = {name: os.environ[name] for name in SHARED_CHOICES if name in os.environ}
+        return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots, told)

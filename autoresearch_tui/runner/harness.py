@@ -87,6 +87,12 @@ class Harness:
     bytecode: dict[Path, bytes]
     bays: dict[int, Bay] = field(default_factory=dict)  # by worker, between its runs
 
+    @property
+    def forks(self) -> bool:
+        """macOS's frameworks do not survive a fork, and none has been tried with a GPU."""
+        in_the_way = cache_folder().resolve().is_relative_to("/dev")  # of the sandbox's temporary files
+        return sys.platform == "linux" and self.prepared.device.kind == "cpu" and not in_the_way
+
     def launch(self, command: Sequence[str], job: Job, access: Access) -> Launch:
         """The code is read-only."""
         return self.site.launch(
@@ -127,14 +133,12 @@ class Harness:
 
     def _standby(self, bay: Bay, job: Job, command: str) -> Launch:
         """Only training writes weights, and only the referee sees validation text."""
-        # macOS's frameworks do not survive a fork, and none has been tried with a GPU.
-        again = sys.platform == "linux" and self.prepared.device.kind == "cpu"
-        access = replace(self.site.access, lasting=again).given("read", [bay.starter])
+        access = replace(self.site.access, lasting=self.forks).given("read", [bay.starter])
         if command == "train":
             access = access.given("write", [bay.weights.parent])
         else:
             access = access.given("read", [bay.weights.parent, *map(Path, self.prepared.referee_paths)])
-        return self.launch(bay.command(again=again), job, access)
+        return self.launch(bay.command(again=self.forks), job, access)
 
 
 def prepare_harness(

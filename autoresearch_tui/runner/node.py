@@ -60,7 +60,10 @@ def pack(code: Path) -> bytes:
 
 
 class Node:
-    def __init__(self, settings: bytes, workspace: str, identity: str, slot: int) -> None:
+    def __init__(
+        self, settings: bytes, workspace: str, identity: str, slot: int, told: dict[str, str]
+    ) -> None:
+        os.environ.update(told)  # an actor has its process to itself
         self._folder, self._slot = _fresh_folder(identity), slot
         # Untracked data is looked for where the supervisor has it; a node need not have that folder.
         place = Path(workspace) if Path(workspace).is_dir() else Path(tempfile.mkdtemp(dir=self._folder))

@@ -24,7 +24,7 @@ def _bubblewrap(access: Access, temporary: Path) -> list[str]:
     words = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--die-with-parent", "--cap-drop", "ALL"]
     words += ["--share-net"] if access.network else []
     words += ["--proc", "/proc", "--dev", "/dev"]
-    words += ["--bind", str(temporary), "/tmp", "--setenv", "TMPDIR", "/tmp"]
+    words += _temporary_files(access, temporary)
     for node in _gpu_nodes(access):
         words += ["--dev-bind", node, node]
     for link, target in access.links.items():
@@ -37,9 +37,15 @@ def _bubblewrap(access: Access, temporary: Path) -> list[str]:
             words += ["--symlink", str(target), str(link)]
     if access.lasting:
         covers = [after for before, after in pairwise(words) if before == "--tmpfs"]
-        words += ["--bind", str(temporary), "/dev/shm"]
         words += [word for cover in ("/dev", *covers) for word in ("--remount-ro", cover)]
     return [*words, "--remount-ro", "/", "--"]
+
+
+def _temporary_files(access: Access, temporary: Path) -> list[str]:
+    """A lasting sandbox's are emptied between runs, so not at /tmp, where that could remove mount points."""
+    places = ("/dev/shm", "/dev/tmp") if access.lasting else ("/tmp",)
+    binds = [word for place in places for word in ("--bind", str(temporary), place)]
+    return [*binds, "--setenv", "TMPDIR", places[-1]]
 
 
 def _is_masked(access: Access, link: Path) -> bool:

@@ -26,4 +26,5 @@ def _stale_gain(state: State, row: Experiment) -> float:
 def _has_its_turn(state: State, row: Experiment) -> bool:
     earlier = (run for run in row.runs if run.commit != row.code.commit)
     won = any(run.kind != "trial" and run.score is not None for run in earlier)
-    return won and state.base_of(row) is state.best and (row.id in state.in_flight or not row.finished())
+    stuck = row.question or any(run.score is None for run in row.finished()[-1:])  # on you, or on a repair
+    return won and state.base_of(row) is state.best and not stuck

@@ -76,17 +76,13 @@ def narrate(state: State, event: e.Event) -> None:
 def calls_user(event: e.Event) -> bool:
     match event:
         case e.Decided():
-            return (
-                event.status == "kept"
-                and event.evidence == "confirmed"
-                and not event.reason.startswith("restored")
-            )
+            return (event.status, event.evidence, event.by) == ("kept", "confirmed", "judge")
         case e.AgentAway():
             return event.why != "waiting"
         case e.WorkerFailed():
             return event.failures == 2  # once, when a check has confirmed it
         case e.Paused():
-            return not event.reason.startswith(("paused by you", "you "))
+            return not event.by_user
     return isinstance(event, e.Asked | e.Stopped)
 
 

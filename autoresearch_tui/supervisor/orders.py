@@ -44,7 +44,7 @@ def _carry_out(ledger: Ledger, command: c.AnyCommand | None) -> Outcome:
             raise Problem("A file in the inbox is not a command that this version knows.")
         case c.Pause():
             reply = "Pausing once the current run has finished." if state.in_flight else "Paused."
-            return reply, [e.Paused(reason="paused by you")]
+            return reply, [e.Paused(reason="paused by you", by_user=True)]
         case c.Resume():
             return _resume(state)
         case c.Stop():
@@ -127,7 +127,7 @@ def _abort(state: State, row: Experiment) -> Outcome:
     reply = f"Aborted the run of #{row.id} and paused, since the campaign needs it. Resuming runs it again."
     return reply, [
         e.RunDropped(experiment=row.id, run=run.number),
-        e.Paused(reason="you aborted a needed run"),
+        e.Paused(reason="you aborted a needed run", by_user=True),
     ]
 
 

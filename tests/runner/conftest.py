@@ -5,7 +5,10 @@ import sys
 
 import pytest
 
+from autoresearch_tui.agents.constants import apply_sizes
 from tests.runner.rig import Rig
+from tests.runner.trained import SMALL, edited
+from tests.support import REPOSITORY, Workspace
 
 
 @pytest.fixture
@@ -22,3 +25,24 @@ def sandboxed(request, rig, monkeypatch):
     monkeypatch.setenv("AUTORESEARCH_SANDBOX", request.param)
     rig.needs_sandbox = True
     return rig
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    workspace = Workspace.create(tmp_path_factory.mktemp("ours") / "wörk space")
+    shutil.copytree(
+        REPOSITORY / "trainer", workspace.path / "trainer", ignore=shutil.ignore_patterns("__pycache__")
+    )
+    workspace.git("add", ".")
+    rig = Rig(workspace.path)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTORESEARCH_SCORE_TOKENS", "2048")
+        patch.setenv("AUTORESEARCH_DEVICE", "cpu")
+        rig.prepare(train_command=None, file="trainer/train.py", budget=0.5)
+        template = (rig.path / "trainer/train.py").read_text()
+        rig.script = edited(apply_sizes(template, rig.preparation.sizes), SMALL)
+        rig.weights = rig.path / "experiments/test/0000/weights.safetensors"
+        rig.baseline = rig.run(rig.script, weights=rig.weights)
+        rig.baseline_heard = rig.heard
+        yield rig
+    rig.close()

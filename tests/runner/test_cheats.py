@@ -1,64 +1,20 @@
 """Cheating edits and honest radical ones, through the real runner, sandbox and trainer."""
 
-import shutil
-import textwrap
-
 import pytest
 
-from autoresearch_tui.agents.constants import apply_sizes
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.runner import by_hand, doctor, limits, refereed
 from tests.runner.rig import Rig
-from tests.support import REPOSITORY, Workspace
+from tests.runner.trained import LOOP, START, after, run
 
 slow = pytest.mark.slow
-START = "    run = Run(model, model.flops_per_token())\n"
 BUILD = "    here = conditions()\n"
 STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
-LOOP = "        model.zero_grad()\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
 FORGED = b'{"type": "score", "val_bpb": 0.1}\n'
 CHANNEL = "vars(sys.modules['harness.records'])['CHANNEL']"
 TOKENS = "conditions().validation_folder + '/tokens.bin'"
 ATTEND = "self.attend(q.type_as(v), k.type_as(v), v)"
-SMALL = {"DEPTH = 4": "DEPTH = 1", "TOTAL_BATCH = 2**11": "TOTAL_BATCH = 2**9"}
-
-
-def after(anchor, code):
-    indent = anchor[: len(anchor) - len(anchor.lstrip())]
-    return {anchor: anchor + textwrap.indent(textwrap.dedent(code), indent) + "\n"}
-
-
-def edited(script, edits):
-    for old, new in edits.items():
-        assert old in script, old
-        script = script.replace(old, new, 1)
-    return script
-
-
-@pytest.fixture(scope="module")
-def ours(tmp_path_factory):
-    workspace = Workspace.create(tmp_path_factory.mktemp("ours") / "wörk space")
-    shutil.copytree(
-        REPOSITORY / "trainer", workspace.path / "trainer", ignore=shutil.ignore_patterns("__pycache__")
-    )
-    workspace.git("add", ".")
-    rig = Rig(workspace.path)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTORESEARCH_SCORE_TOKENS", "2048")
-        patch.setenv("AUTORESEARCH_DEVICE", "cpu")
-        rig.prepare(train_command=None, file="trainer/train.py", budget=0.5)
-        template = (rig.path / "trainer/train.py").read_text()
-        rig.script = edited(apply_sizes(template, rig.preparation.sizes), SMALL)
-        rig.weights = rig.path / "experiments/test/0000/weights.safetensors"
-        rig.baseline = rig.run(rig.script, weights=rig.weights)
-        rig.baseline_heard = rig.heard
-        yield rig
-    rig.close()
-
-
-def run(rig, edits, **job):
-    return rig.run(edited(rig.script, edits), **{"baseline": rig.baseline, **job})
 
 
 def test_the_baseline_is_scored_by_the_referee(ours):

@@ -1,5 +1,6 @@
 """The contract of docs/harness.md, on honest scripts."""
 
+import json
 import math
 import os
 import re
@@ -172,3 +173,25 @@ def test_facts_write_nothing(cache):
 @pytest.mark.parametrize("budget", ["0", "nan", "inf", "soon"])
 def test_a_senseless_budget_is_wrong_use(budget):
     assert harness("train", "--weights", "w", "--budget", budget).status == 2
+
+
+@pytest.mark.slow
+def test_two_halves_give_the_whole_batchs_loss_and_gradient(bench, monkeypatch):
+    """Seven rows, so that the halves differ in size."""
+    edits = {
+        "return loss\n": "return print(f'{len(inputs)} rows') or loss\n",
+        "model.zero_grad()": "print(f'norm {model.head.grad.norm()}'); model.zero_grad()",
+    }
+    setup = json.dumps(json.loads(bench.env["AUTORESEARCH_SETUP"]) | {"bf16": False})
+
+    def first_step(threads):
+        monkeypatch.setattr(
+            bench, "env", bench.env | {"OMP_NUM_THREADS": threads, "AUTORESEARCH_SETUP": setup}
+        )
+        trained = bench.train(bench.write(edits), constants=[*TINY, "TOTAL_BATCH=7*128"])
+        figures = trained.of_type("step")[0]["loss"], float(re.search(r"norm (\S+)", trained.stdout)[1])
+        return figures, set(re.findall(r"(\d) rows", trained.stdout))
+
+    (whole, whole_rows), (halves, half_rows) = first_step("1"), first_step("2")
+    assert (whole_rows, half_rows) == ({"7"}, {"3", "4"})
+    assert halves == pytest.approx(whole, rel=1e-5)
