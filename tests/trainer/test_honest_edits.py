@@ -32,7 +32,7 @@ def test_many_honest_edits_at_once(bench):
         + TABLES,
         EMBED: EMBED + " + self.embedding[(F.pad(tokens, (1, -1)) * self.salt ^ tokens) % 512]",
         "range(micro_batches)": "range(1 + int(3 * run.progress))",
-        "run.batch(rows // micro_batches)": "run.batch(2, 32 * (1 + int(3 * run.progress)))",
+        "run.batch(micro_rows)": "run.batch(2, 32 * (1 + int(3 * run.progress)))",
         **after(START, "import time; average = torch.optim.swa_utils.AveragedModel(model)"),
         **after(STEP_END, "average.update_parameters(model); print(time.time(), time.strftime('%X'))"),
         **after(LOOP_END, "model.load_state_dict(average.module.state_dict())"),
@@ -56,7 +56,7 @@ def test_the_harness_compiles_nothing_on_the_clock(bench):
 def test_rows_that_grow_from_the_first_step(bench):
     edits = {
         "range(micro_batches)": "range(4)",
-        "run.batch(rows // micro_batches)": "run.batch(1, 8 if run.step < 10 else 128)",
+        "run.batch(micro_rows)": "run.batch(1, 8 if run.step < 10 else 128)",
     }
     outcome = bench.train(bench.write(edits))
     assert outcome.last["type"] == "trained", outcome.stderr
