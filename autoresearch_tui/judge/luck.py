@@ -20,33 +20,40 @@ class Luck:
     def __init__(self, state: State, yardsticks: Yardsticks) -> None:
         self._state, self._yardsticks = state, yardsticks
 
-    def of(self, experiment: Experiment, runs: list[Run]) -> float:
-        """What these runs gained, on average, over runs of the same work at its usual speed."""
-        return fmean(self._worth * self._extra_speed(experiment, run) for run in runs) if self._worth else 0.0
+    def between(self, idea: Experiment, ours: list[Run], base: Experiment, theirs: list[Run]) -> float:
+        """What the machine's speed added to our runs' gain on theirs."""
+        if self.same_work(idea, ours, base, theirs):
+            return self._worth * _faster(theirs, ours)
+        # Each side against the usual speed of its own work, of which ours may be the only runs.
+        our_kind = [*self._families.get(self._work(idea, ours[0]), []), *ours]
+        their_kind = self._families.get(self._work(base, theirs[0]), theirs)
+        return self._worth * (_faster(our_kind, ours) - _faster(their_kind, theirs))
 
-    def explains(self, idea: Experiment, run: Run) -> bool:
-        """Whether the run's speed can be told apart from its code's."""
-        return bool(self._worth) and self._work(idea, run) in self._families
+    def same_work(self, idea: Experiment, ours: list[Run], base: Experiment, theirs: list[Run]) -> bool:
+        work = self._work(idea, ours[0])
+        return work in self._families and work == self._work(base, theirs[0])
 
     def left(self, sigma: float) -> float:
         """Of this noise, what the machine's speed does not account for."""
-        pairs = [pair for runs in self._families.values() for pair in pairwise(runs)]
-        raw = [abs(self._gain(*pair)) for pair in pairs]
-        steadied = [abs(self._gain(*pair) - self._worth * _faster(*pair)) for pair in pairs]
-        return sigma * min(1.0, sum(steadied) / sum(raw))
+        if not self._worth:
+            return sigma
+        unexplained = sum(abs(gain - self._worth * faster) for gain, faster in self._pairs)
+        return sigma * min(1.0, unexplained / sum(abs(gain) for gain, _ in self._pairs))
 
-    def _extra_speed(self, experiment: Experiment, run: Run) -> float:
-        family = self._families.get(self._work(experiment, run), [])
-        return fmean(_faster(other, run) for other in family) if family else 0.0
+    @cached_property
+    def _pairs(self) -> list[tuple[float, float]]:
+        """For each run, its gain on the last one of the same work, and how much faster it was."""
+        return [
+            (self._state.gain(score_of(before), score_of(after)), _faster([before], [after]))
+            for runs in self._families.values()
+            for before, after in pairwise(runs)
+        ]
 
     @cached_property
     def _worth(self) -> float:
         """The gain from e times the steps: the median of what pairs of runs show, weighed by their gap."""
-        shown = [(0.0, DOUBT)]
-        for runs in self._families.values():
-            gaps = [(self._gain(*pair), _faster(*pair)) for pair in pairwise(runs)]
-            shown += [(gain / faster, abs(faster)) for gain, faster in gaps if faster]
-        shown.sort()
+        slopes = [(gain / faster, abs(faster)) for gain, faster in self._pairs if faster]
+        shown = sorted([(0.0, DOUBT), *slopes])
         totals = list(accumulate(weight for _, weight in shown))
         middle = next(index for index, total in enumerate(totals) if total >= totals[-1] / 2)
         return max(0.0, shown[middle][0])
@@ -67,9 +74,8 @@ class Luck:
         step_tokens = round((result.tokens or 0) / (result.steps or 1))
         return experiment.code.outline, result.parameters, step_tokens, self._yardsticks.of(run)
 
-    def _gain(self, before: Run, after: Run) -> float:
-        return self._state.gain(score_of(before), score_of(after))
 
-
-def _faster(before: Run, after: Run) -> float:
-    return math.log((result_of(before).pace or 1.0) / (result_of(after).pace or 1.0))
+def _faster(before: list[Run], after: list[Run]) -> float:
+    """As a logarithm."""
+    slowness = [fmean(math.log(result_of(run).pace or 1.0) for run in runs) for runs in (before, after)]
+    return slowness[0] - slowness[1]

@@ -66,7 +66,7 @@ class _Comparison:
         self.state, self.idea, self.base = state, idea, base
         self.yardsticks = Yardsticks(state)
         self.noise = noise(state, self.yardsticks)
-        self.luck, self.allowed_for = Luck(state, self.yardsticks), 0.0
+        self.lucky = 0.0  # the part of the gain that was taken off as the machine's speed
         self.latest = scored[-1]
         self.ours = self.yardsticks.like(self.latest, scored)
         self.theirs = self._standing(base)
@@ -82,11 +82,9 @@ class _Comparison:
             return self._reverted(gain)
         if self.noise.sigma is None and not self._noisy() and (repeat := self._repeat_base()):
             return repeat
-        self.allowed_for = self.luck.of(self.idea, self.ours) - self.luck.of(self.base, self.theirs)
-        sigma = self.noise.sigma or 0.0
-        if self.luck.explains(self.idea, self.latest):
-            sigma = self.luck.left(sigma)
-        return self._weigh(gain - self.allowed_for, sigma)
+        luck, sides = Luck(self.state, self.yardsticks), (self.idea, self.ours, self.base, self.theirs)
+        self.lucky, sigma = luck.between(*sides), self.noise.sigma or 0.0
+        return self._weigh(gain - self.lucky, luck.left(sigma) if luck.same_work(*sides) else sigma)
 
     def _weigh(self, gain: float, sigma: float) -> Measure | Verdict:
         if gain > self.noise.reach(len(self.ours), len(self.theirs)):
@@ -151,7 +149,7 @@ class _Comparison:
         if gain == 0:
             return f"the same score as #{self.base.id}"
         words = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'} than #{self.base.id}"
-        if self.allowed_for:
+        if self.lucky:
             words += " at equal speed"
         if len(self.ours) > 1:
             words += f" over {len(self.ours)} runs"

@@ -43,5 +43,11 @@ def test_speed_that_an_edit_won_counts():
     assert (idea.status, idea.evidence) == ("kept", "confirmed")
 
 
+def test_an_edit_tried_before_on_a_slower_machine_is_not_charged_the_whole_gap():
+    night = begun()
+    night.idea(run(1.05, -0.1), outline="other")
+    assert night.idea(run(0.9), outline="other").reason.startswith("0.0850 better than #0 at equal speed")
+
+
 def test_a_keep_never_scores_worse_than_the_run_that_it_met():
     assert begun().idea(run(0.99, -0.1), outline="same").status == "reverted"
