@@ -118,7 +118,7 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=7.8, help="stop measuring after this long")
     given = parser.parse_args()
     deadline = perf_counter() + 60 * given.minutes
-    prepared = prepare(given.data, script.DEFAULT_SCRIPT)
+    prepared = prepare(given.data, script.DEFAULT_SCRIPT, by_hand=True)
     os.environ.update(prepared.env)
     sizes = {name: change["value"] for name, change in prepared.constants.items()}
     print(

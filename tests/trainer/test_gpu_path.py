@@ -2,15 +2,17 @@
 
 import json
 import textwrap
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from harness import attention, probe
+from harness import attention, prepare, probe
 from harness.conditions import VARIABLE, Conditions
 from harness.device import Device, sizes_for
+from harness.script import DEFAULT_SCRIPT
 
 # FlashAttention 3's documented meaning: query i sees keys i - left to i + right, inclusive.
 STAND_IN = """
@@ -161,3 +163,15 @@ def test_the_step_compiles_whole_and_other_rates_reuse_its_graphs(load_train, mo
         ROTARY_BASE=200_000,
     )
     assert changed == graphs_of()
+
+
+def test_what_runs_outside_the_sandbox_never_loads_what_runs_compiled(cache, monkeypatch):
+    probed = []
+    monkeypatch.setattr(prepare, "find_device", lambda: Device("cuda", "H100", 1, 80_000))
+    monkeypatch.setattr(probe, "find_backend", lambda *given: probed.append(given[2]) or probe.Backend())
+    manifest = SimpleNamespace(data_fingerprint="", tokenizer_fingerprint="", notes=[])
+    monkeypatch.setattr(prepare.corpus, "read_manifest", lambda _: manifest)
+    runs, by_hand = (prepare.prepare("starter", DEFAULT_SCRIPT, by_hand=flag) for flag in (False, True))
+    for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
+        assert Path(runs.env[name]).is_relative_to(runs.compile_cache)
+        assert not any(Path(env[name]).is_relative_to(runs.compile_cache) for env in (*probed, by_hand.env))

@@ -11,7 +11,7 @@ from harness.records import CHANNEL, CHANNEL_VARIABLE
 
 
 def run(script: Path, data: str | None, budget: float | None, seed: int, weights: Path | None) -> int:
-    prepared = prepare(data, script)
+    prepared = prepare(data, script, by_hand=True)
     sizes = [f"{name}={change['value']}" for name, change in prepared.constants.items()]
     budget = budget or prepared.budget
     for note in prepared.notes:

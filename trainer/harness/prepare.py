@@ -63,15 +63,16 @@ def alone(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def prepare(data: str | None, script_path: Path) -> Prepared:
+def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> Prepared:
     device = find_device()
     sizes = sizes_for(device)
     source, folder = locate(data, device, sizes)
-    compile_cache = cache_root() / "compile"
+    # A compile cache holds code. What runs outside the sandbox must not load what a campaign's runs wrote.
+    own_cache = cache_root() / "compile-by-hand"
+    compile_cache = own_cache if by_hand else cache_root() / "compile"
     compile_cache.mkdir(parents=True, exist_ok=True)
-    environment = run_environment(device, compile_cache)
     with alone(cache_root() / "probes"):
-        backend = probe.find_backend(device, cache_root(), environment)
+        backend = probe.find_backend(device, cache_root(), run_environment(device, own_cache))
     fitted = sizes_for(device, backend.bf16, backend.compiles)
     constants = script.constants_to_write(script_path, fitted.constants)
     with alone(folder):
@@ -105,7 +106,7 @@ def prepare(data: str | None, script_path: Path) -> Prepared:
         attention=backend.attention,
         compiles=backend.compiles,
         notes=manifest.notes + backend.notes,
-        env=environment | conditions.as_environment(),
+        env=run_environment(device, compile_cache) | conditions.as_environment(),
     )
 
 
