@@ -45,7 +45,9 @@ class Clone:
         self.state = state = State(tag=tag, stopped=Stopped("read from git alone"), version=1)
         on_branch, notes = self._kept_line(), self._notes()
         known = on_branch | self._referenced()
-        known |= {note.id: _noted(commit, note) for commit, note in notes.items()}
+        # A verdict that was overruled leaves its note on the commit that a merge replaced.
+        in_order = sorted(notes.items(), key=lambda noted: noted[1].decided or 0.0)
+        known |= {note.id: _noted(commit, note) for commit, note in in_order}
         state.experiments = [
             known.get(number) or _unknown(number) for number in range(max(known, default=-1) + 1)
         ]

@@ -1,15 +1,18 @@
 """Patches, and sharing a campaign with the commands that docs/report.md gives."""
 
+import itertools
 import re
 import shutil
 import subprocess
 
+import msgspec
 import pytest
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.errors import Problem
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.refs import note_for, notes_ref
 from autoresearch_tui.importers.clone import FETCH
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.export import best_script, patch_series
@@ -102,3 +105,18 @@ def test_the_documented_commands_share_a_whole_campaign(night, tmp_path):
     assert "+A = 0.5" in write_report(whole, tmp_path, None)[1].read_text(encoding="utf-8")
     with pytest.raises(Problem, match="Did you mean test"):
         open_path(theirs.path, None, None, "tset")
+
+
+def test_a_clone_shows_the_later_verdict_of_an_experiment_that_has_two(night, tmp_path):
+    mine = Workspace(shutil.copytree(night.path, tmp_path / "mine"))
+    state = mine.state
+    kept = state.experiments[1]
+    tree = f"{kept.code.commit}^{{tree}}"
+    commits = (mine.git("commit-tree", tree, "-m", f"Replaced {n}") for n in itertools.count())
+    replaced = next(commit for commit in commits if commit > kept.code.commit)  # git lists notes by hash
+    overruled = msgspec.structs.replace(note_for(state, kept), status="crashed", decided=kept.decided - 1)
+    text = msgspec.json.encode(overruled).decode()
+    mine.git("notes", "--ref", notes_ref(mine.tag), "add", "-m", text, replaced)
+    shutil.rmtree(mine.path / "experiments")
+    row = open_path(mine.path, None, None).state.experiments[1]
+    assert (row.status, row.code.commit) == (kept.status, kept.code.commit)
