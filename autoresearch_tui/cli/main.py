@@ -25,9 +25,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except (Problem, OSError) as error:
-        print(clean(str(error)), file=sys.stderr)
-        return error.exit_status if isinstance(error, Problem) else 1
+    except Problem as problem:
+        print(clean(str(problem)), file=sys.stderr)
+        return problem.exit_status
+    except OSError as error:
+        print(
+            clean(f"{error.filename}: {error.strerror}." if error.filename else str(error)), file=sys.stderr
+        )
+        return 1
     except KeyboardInterrupt:
         return 1
     return status or 0

@@ -138,7 +138,7 @@ def _add_control(grammar: _Grammar) -> None:
     def control(name: str, summary: str) -> _Parser:
         return grammar.command(name, "control.control", summary)
 
-    control("pause", "start no more runs; the current one finishes")
+    control("pause", "start no more runs; those in flight finish")
     control("resume", "carry on after a pause")
     control("stop", "stop the supervisor now")
     control("undo", "take back the last revert")

@@ -63,7 +63,8 @@ def _facts(state: State) -> list[tuple[str, str]]:
     if not state.created:
         return pairs
     measured = noise(state)
-    sigma = f"σ {figure(measured.sigma, 5)} a run, from {measured.repeats} repeats"
+    repeats = "1 repeat" if measured.repeats == 1 else f"{measured.repeats} repeats"
+    sigma = f"σ {figure(measured.sigma, 5)} a run, from {repeats}"
     return [
         *pairs,
         ("noise", "not measured yet" if measured.sigma is None else sigma),

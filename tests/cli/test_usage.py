@@ -39,6 +39,7 @@ def fails(workspace, monkeypatch, capsys):
         (["revert"], 2, "ID"),
         (["status"], 1, "no campaign"),
         (["history", "nowhere.tsv"], 1, "nowhere.tsv"),
+        (["init", "train.py/new"], 1, ": Not a directory."),
         (["-C", "nowhere", "status"], 2, "nowhere"),
         ([], 2, "needs a terminal"),
     ],
