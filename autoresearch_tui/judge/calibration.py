@@ -5,6 +5,7 @@ from functools import cached_property
 from statistics import fmean, median
 
 from ..campaign.state import Experiment, Run, State
+from .luck import FASTER
 from .noise import spread
 from .runs import (
     RECENT_RUNS,
@@ -35,7 +36,6 @@ GUESS_SHARE = 0.2  # of the usual gap between two trials, since even without noi
 LEAD = 0.5  # in σ, the most that a paced trial must be ahead
 WINNERS_TO_PASS = 0.95
 HEADROOM = 0.25  # the next winner may be further behind than any so far
-FASTER = 0.85  # of its pace; a CPU's own speed varies less than this
 
 EXPECTED_PASSES = 0.35  # the share assumed at first, which weighs as much as EXPECTED_WEIGHT trials
 EXPECTED_WEIGHT = 8
@@ -69,21 +69,25 @@ class Calibration:
     def trial_of(self, idea: Experiment) -> Trial | None:
         """None unless both it and its base have a score at this length, on one yardstick."""
         base, ours = self.state.base_of(idea), usable(self.runs_of(idea))
-        if not base or (gain := self._gain(self.runs_of(base), ours)) is None:
+        if not base or not (theirs := self._met(self.runs_of(base), ours)):
             return None
+        gain, error = self._gain(theirs, ours[0]), None
         full = clean(full_runs(idea)) if idea.score is not None else []
-        outcome = self._gain(for_verdicts(full_runs(base)), full) if full else None
+        if their_full := self._met(for_verdicts(full_runs(base)), full):
+            error = abs(self._gain(their_full, full[0]) - gain)
         seconds = sum(result_of(run).seconds for run in self.runs_of(idea))
-        theirs = clean(self.runs_of(base))
-        spoiled = not (clean(ours) and theirs) or _held_back(ours[0], theirs[0])
-        return Trial(idea, gain, seconds, spoiled, None if outcome is None else abs(outcome - gain))
+        spoiled = not (clean(ours) and clean(self.runs_of(base))) or _held_back(ours[0], theirs)
+        return Trial(idea, gain, seconds, spoiled, error)
 
-    def _gain(self, theirs: list[Run], ours: list[Run]) -> float | None:
-        """Of our first run, on theirs with that seed; the latest before it, if they have several."""
+    def _met(self, theirs: list[Run], ours: list[Run]) -> Run | None:
+        """Their run with the seed of our first; the latest before it, if they have several."""
         if not ours or not (theirs := paired(usable(self.yardsticks.like(ours[0], theirs)), ours[:1])):
             return None
         before = [run for run in theirs if run.started < ours[0].started]
-        return self.state.gain(score_of(before[-1] if before else theirs[0]), score_of(ours[0]))
+        return before[-1] if before else theirs[0]
+
+    def _gain(self, theirs: Run, ours: Run) -> float:
+        return self.state.gain(score_of(theirs), score_of(ours))
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -144,12 +148,12 @@ class Calibration:
 
 
 def _held_back(ours: Run, theirs: Run) -> bool:
-    """Whether a paced trial's steps turned out cheaper than the ones that it was charged for."""
+    """Whether a paced trial's steps turned out cheaper than theirs, or the clock cut it short."""
     if ours.pace is None:
         return False
     one, other = result_of(ours), result_of(theirs)
     faster = (one.pace or ours.pace) < FASTER * min(ours.pace, other.pace or ours.pace)
-    return faster or (one.parameters or 0) < (other.parameters or 0)
+    return faster or (one.steps or 0) < (other.steps or 0) or (one.parameters or 0) < (other.parameters or 0)
 
 
 def _cpu_lengths(full: Run) -> list[float]:

@@ -22,6 +22,7 @@ from .runs import (
 from .yardsticks import Yardsticks
 
 AUDIT_EVERY = 10  # failed trials
+OFF_PACE = 1.3
 
 
 def screen(state: State, idea: Experiment, base: Experiment) -> Measure | Verdict | None:
@@ -42,13 +43,18 @@ def _begin(
 ) -> Measure | None:
     """The base goes first: code that cannot run this briefly must not make every idea look like a crash."""
     since = _steady_since(state, base, yardsticks)
-    theirs = [run for run in trial_runs(base, form) if run.started >= since]
+    theirs = [run for run in trial_runs(base, form) if run.started >= since and _suits(run, base)]
     pace = _pace(base, theirs) if form.paced else None
     if clean(theirs) or (usable(theirs) and len(theirs) >= TRIES):
         return Measure(idea.id, "trial", "verdict", FIRST_SEED, form.budget, pace=pace)
     if len(theirs) < TRIES:
         return Measure(base.id, "trial", "noise", FIRST_SEED, form.budget, pace=pace)
     return None
+
+
+def _suits(trial: Run, base: Experiment) -> bool:
+    """A pace that was handed on from a time of heavy load, or of none, would make too few or many steps."""
+    return not trial.pace or 1 / OFF_PACE < trial.pace / (_pace(base, []) or trial.pace) < OFF_PACE
 
 
 def _pace(base: Experiment, trials: list[Run]) -> float | None:

@@ -83,7 +83,8 @@ class _Comparison:
         if self.noise.sigma is None and not self._noisy() and (repeat := self._repeat_base()):
             return repeat
         luck, sides = Luck(self.state, self.yardsticks), (self.idea, self.ours, self.base, self.theirs)
-        self.lucky, sigma = luck.between(*sides), self.noise.sigma or 0.0
+        self.lucky = round(luck.between(*sides), 9) if gain > 0 else 0.0
+        sigma = self.noise.sigma or 0.0
         return self._weigh(gain - self.lucky, luck.left(sigma) if luck.same_work(*sides) else sigma)
 
     def _weigh(self, gain: float, sigma: float) -> Measure | Verdict:

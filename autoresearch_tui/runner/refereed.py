@@ -24,7 +24,7 @@ CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
 ORDER = ("compiling", "training", "saving", "trained", "referee", "scoring", "score")
 DELIVERY = 1.0  # seconds by which a record can be late on a loaded machine
 TRIAL = "AUTORESEARCH_TRIAL"
-STRETCH = 1.5  # of its budget, where the harness ends a paced trial that has fallen behind
+LONGEST_PACED = 1.5  # of its budget, where the harness ends a paced trial that has fallen behind
 OVERRUN = 5.0  # seconds past the budget that any idea's last step may take
 
 
@@ -141,12 +141,12 @@ class RefereedRun:
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        self._check_overrun(seen, seen - self.budget * (STRETCH if self.job.pace else 1) - margin)
+        self._check_overrun(seen, seen - self.budget * (LONGEST_PACED if self.job.pace else 1) - margin)
 
     def _kept_pace(self) -> bool:
         """Then it made the steps that it would have made undisturbed."""
         assert self._trained
-        return bool(self.job.pace) and self._trained.seconds < STRETCH * self.budget
+        return bool(self.job.pace) and self._trained.seconds < LONGEST_PACED * self.budget
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""

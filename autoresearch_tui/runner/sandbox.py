@@ -42,8 +42,9 @@ def _bubblewrap(access: Access, temporary: Path) -> list[str]:
 
 
 def _temporary_files(access: Access, temporary: Path) -> list[str]:
-    """A lasting sandbox's are emptied between runs, so not at /tmp, where that could remove mount points."""
-    places = ("/dev/shm", "/dev/tmp") if access.lasting else ("/tmp",)
+    """A lasting sandbox's are emptied between runs, which would remove any mount points among them."""
+    crowded = any(path.is_relative_to("/tmp") for path in (*access.rules, *access.links))
+    places = ("/dev/shm", "/dev/tmp" if crowded else "/tmp") if access.lasting else ("/tmp",)
     binds = [word for place in places for word in ("--bind", str(temporary), place)]
     return [*binds, "--setenv", "TMPDIR", places[-1]]
 

@@ -17,7 +17,7 @@ def queued(state: State, room: int) -> set[int]:
 
 def _stale_gain(state: State, row: Experiment) -> float:
     base = state.base_of(row)
-    if base is None or base is state.best or row.question or row.id in state.in_flight:
+    if base is None or base is state.best or _is_stuck(row) or row.id in state.in_flight:
         return 0.0
     before, after = base.score, row.full_score()
     return 0.0 if before is None or after is None else state.gain(before, after)
@@ -26,5 +26,9 @@ def _stale_gain(state: State, row: Experiment) -> float:
 def _has_its_turn(state: State, row: Experiment) -> bool:
     earlier = (run for run in row.runs if run.commit != row.code.commit)
     won = any(run.kind != "trial" and run.score is not None for run in earlier)
-    stuck = row.question or any(run.score is None for run in row.finished()[-1:])  # on you, or on a repair
-    return won and state.base_of(row) is state.best and not stuck
+    return won and state.base_of(row) is state.best and not _is_stuck(row)
+
+
+def _is_stuck(row: Experiment) -> bool:
+    """On the user's answer, or on the repair of a crash."""
+    return bool(row.question) or any(run.score is None for run in row.finished()[-1:])

@@ -24,7 +24,7 @@ def begun(device="cpu", lucky=0.0):
 
 @pytest.mark.parametrize(("device", "status"), [("cpu", "reverted"), ("cuda", "kept")])
 def test_a_worse_rate_that_met_a_fast_machine_is_not_kept(device, status):
-    assert begun(device).idea(run(1.005, 0.2), outline="same").status == status
+    assert begun(device).idea(run(1.005, 0.15), outline="same").status == status
 
 
 def test_a_small_true_gain_is_kept_though_the_noise_is_larger():
@@ -43,10 +43,24 @@ def test_speed_that_an_edit_won_counts():
     assert (idea.status, idea.evidence) == ("kept", "confirmed")
 
 
-def test_an_edit_tried_before_on_a_slower_machine_is_not_charged_the_whole_gap():
+def test_a_number_that_buys_much_speed_is_not_taken_for_luck():
+    assert begun().idea(run(1.0, 0.35), outline="same").evidence == "confirmed"
+
+
+@pytest.mark.parametrize(("shift", "gain", "status"), [(0.2, 0.001, "reverted"), (-0.2, 0.04, "kept")])
+def test_a_lasting_change_of_speed_is_luck_for_neither_side(shift, gain, status):
     night = begun()
-    night.idea(run(1.05, -0.1), outline="other")
-    assert night.idea(run(0.9), outline="other").reason.startswith("0.0850 better than #0 at equal speed")
+    best = night.idea(run(0.8, shift), outline="same")
+    assert night.state.best is best
+    assert night.idea(run(0.8 - gain, shift), outline="other").status == status
+
+
+def test_one_bad_idea_on_a_slow_machine_teaches_nothing_about_speed():
+    night = Scripted()
+    night.tell(Prepared(conditions=Conditions(budget=BUDGET, device_kind="cpu")))
+    night.idea(run(1.0), outline="same")
+    night.idea(run(1.1, -0.04), outline="same")
+    assert night.idea(run(0.97, 0.02), run(1.001), outline="same").status == "kept"
 
 
 def test_a_keep_never_scores_worse_than_the_run_that_it_met():

@@ -87,3 +87,10 @@ def test_no_pace_on_a_gpu_or_for_a_harness_that_reports_none(night):
 def test_a_slow_machine_gets_longer_trials(steps, share):
     idea = begun(baseline=full(1.0, steps=steps)).idea(trial(2.0), trial(2.1), trial(2.0), outline="same")
     assert idea.runs[0].budget == share * BUDGET
+
+
+def test_a_pace_from_a_time_of_heavy_load_is_not_handed_on():
+    night = settled()
+    night.idea(trial(1.9), full(0.9, pace=PACE / 2), full(1.001), outline="same")
+    night.idea(trial(1.7), trial(1.8), outline="same")
+    assert [measure.pace for measure in night.asked] == [PACE / 2] * 2

@@ -195,3 +195,14 @@ def test_two_halves_give_the_whole_batchs_loss_and_gradient(bench, monkeypatch):
     (whole, whole_rows), (halves, half_rows) = first_step("1"), first_step("2")
     assert (whole_rows, half_rows) == ({"7"}, {"3", "4"})
     assert halves == pytest.approx(whole, rel=1e-5)
+
+
+@pytest.mark.slow
+def test_a_loss_that_both_halves_share_is_explained(bench, monkeypatch):
+    edits = {
+        "            loss = in_halves(": "            model.extra = model.head.square().sum()\n"
+        "            loss = in_halves(",
+        "loss_of(model, inputs, targets)": "loss_of(model, inputs, targets) + model.extra",
+    }
+    monkeypatch.setattr(bench, "env", bench.env | {"OMP_NUM_THREADS": "2"})
+    assert "without `in_halves`" in bench.train(bench.write(edits)).last["message"]

@@ -9,7 +9,7 @@ from harness.model import synchronize
 from harness.records import Cheat, Problem, send
 
 LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
-STRETCH = 1.5  # of its budget, where a paced trial that has fallen behind ends
+LONGEST_PACED = 1.5  # of its budget, where a paced trial that has fallen behind ends
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,9 @@ class Clock(Sealed):
     @property
     def spent(self) -> float:
         """Of the budget, as of the last step's end."""
-        return max(self.counted_steps * self.pace, self.seconds / STRETCH) if self.pace else self.seconds
+        return (
+            max(self.counted_steps * self.pace, self.seconds / LONGEST_PACED) if self.pace else self.seconds
+        )
 
     def count_tokens(self, tokens: int) -> None:
         if self.started is None and self.tokens + tokens > self.free_tokens:

@@ -7,6 +7,11 @@ from functools import cache
 import torch
 from torch import Tensor
 
+SHARED_GRAPH = (
+    "Two threads went back through one graph, as when `forward` keeps a loss on the model. "
+    "Return that loss instead, or call `learn` without `in_halves`."
+)
+
 
 def in_halves(learn: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, targets: Tensor) -> Tensor:
     """The mean loss of `learn` over these rows. On a CPU it is called from two threads, with half each."""
@@ -14,8 +19,13 @@ def in_halves(learn: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, targets
         return learn(inputs, targets)
     half = len(inputs) // 2
     first = other_thread.submit(learn, inputs[:half], targets[:half])
-    second = learn(inputs[half:], targets[half:])
-    return second.detach().lerp(first.result().detach(), half / len(inputs))
+    try:
+        second = learn(inputs[half:], targets[half:])
+        return second.detach().lerp(first.result().detach(), half / len(inputs))
+    except RuntimeError as error:
+        if "through the graph a second time" in str(error):
+            raise RuntimeError(SHARED_GRAPH) from error
+        raise
 
 
 @cache
