@@ -80,10 +80,12 @@ def flag(name: str) -> str:
 
 
 def nearest(word: str, valid: Iterable[str]) -> str:
-    """A hint that names the valid word closest to a mistyped one."""
+    """A hint that names the valid word closest to a mistyped one, or a short list if none is close."""
     from difflib import get_close_matches
 
-    return f"Did you mean {get_close_matches(word, list(valid), n=1, cutoff=0)[0]}?"
+    choices = list(valid)
+    close = get_close_matches(word, choices, n=1, cutoff=0.6 if len(choices) <= 30 else 0)
+    return f"Did you mean {close[0]}?" if close else f"Choose from {', '.join(choices)}."
 
 
 def changed(settings: Settings, options: Mapping[str, object]) -> Settings:

@@ -89,5 +89,5 @@ def _weigh(
     if calibration.failed_since_audit() >= AUDIT_EVERY - 1:
         return full_run(state, idea, "audit")
     gap = f"{figure(abs(trial.gain))} {'better' if trial.gain > 0 else 'worse'} than #{base.id}"
-    bar = f"margin {figure(abs(margin))}" if margin >= 0 else f"it had to gain {figure(-margin)}"
-    return Verdict("reverted", f"{gap} in a {ours.budget:.3g} s trial ({bar})")
+    bar = f" (margin {figure(margin)})" if margin > 0 else f" (it had to gain {figure(-margin)})"
+    return Verdict("reverted", f"{gap} in a {ours.budget:.3g} s trial{bar if margin else ''}")

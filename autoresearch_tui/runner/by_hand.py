@@ -11,7 +11,6 @@ from pathlib import Path
 
 import msgspec
 
-from ..campaign.errors import Problem
 from ..campaign.files import cache_folder
 from ..campaign.settings import Settings
 from ..campaign.values import FIRST_SEED, Conditions
@@ -49,14 +48,10 @@ def prepare_only(settings: Settings, workspace: Path, progress: Progress) -> Con
 
 
 def sample(settings: Settings, workspace: Path, code: Path, weights: Path, prompt: str, tokens: int) -> str:
-    """The prompt and its continuation.
+    """The prompt and its continuation, by our trainer.
 
     An agent wrote the model, so it runs in the sandbox; a run may be under way, so it gets only spare cores.
     """
-    if settings.own_script:
-        raise Problem("Sampling needs our trainer: a script of your own keeps its weights to itself.")
-    if not weights.is_file():
-        raise Problem(f"There are no weights at {weights}; they are kept from the best code's next full run.")
     with _runner(settings, workspace) as runner:
         runner.prepare(code, lambda *_: None, threading.Event())
         assert isinstance(runner.trainer, Harness)

@@ -73,10 +73,10 @@ def narrate(state: State, event: e.Event) -> None:
         log.info("%s", line)
 
 
-def calls_user(event: e.Event) -> bool:
+def calls_user(state: State, event: e.Event) -> bool:
     match event:
         case e.Decided():
-            return (event.status, event.evidence, event.by) == ("kept", "confirmed", "judge")
+            return event.evidence == "confirmed" and event.experiment == state.best_id
         case e.AgentAway():
             return event.why != "waiting"
         case e.WorkerFailed():
@@ -126,7 +126,7 @@ class Notifier:
         self.outbox = Outbox(self._send)
 
     def __call__(self, state: State, event: e.Event) -> None:
-        if self.urls and calls_user(event):
+        if self.urls and calls_user(state, event):
             self.outbox.put(one_line(f"{state.tag}: {describe(state, event)}", 1000))
 
     def _send(self, line: str) -> None:

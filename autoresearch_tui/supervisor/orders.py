@@ -43,7 +43,7 @@ def _carry_out(ledger: Ledger, command: c.AnyCommand | None) -> Outcome:
         case None:
             raise Problem("A file in the inbox is not a command that this version knows.")
         case c.Pause():
-            reply = "Pausing once the current run has finished." if state.in_flight else "Paused."
+            reply = "Pausing once what is running has finished." if state.in_flight else "Paused."
             return reply, [e.Paused(reason="paused by you", by_user=True)]
         case c.Resume():
             return _resume(state)
@@ -198,10 +198,12 @@ def _set(state: State, options: dict[str, str]) -> Outcome:
     settings = reconfigured(state.settings, options)
     if fixed := [name for name in options if name not in SETTABLE]:
         raise Problem(f"{flag(fixed[0])} cannot be set in a running campaign.")
+    reply = ", ".join(f"{flag(name)} is now {options[name]}" for name in options) + "."
     if {*AGENT_OPTIONS} & {*options}:
         make_agent(settings)
         require_consent(settings, state.conditions)
-    reply = ", ".join(f"{flag(name)} is now {options[name]}" for name in options) + "."
+        if is_language_model(settings):
+            reply += " It is checked before its first idea, and `status` shows any fault."
     return reply, [e.Configured(settings=settings, names=tuple(options))]
 
 

@@ -173,7 +173,7 @@ class Planner:
         if state.pending or not state.best or state.best.score is None:
             return None
         if not self._out_of_time() and self._ideas_wanted() <= 0:
-            return e.Stopped(reason=f"all {state.ideas} ideas of --experiments are decided")
+            return e.Stopped(reason=f"every idea of --experiments {state.ideas} is decided")
         reason = None if self.thinking.thoughts else self.thinking.roster.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 

@@ -42,7 +42,8 @@ def _take_out(campaign: Campaign, script: str, description: str, rows: list[Expe
     new = edits.opened(campaign, script, description, author="user", kind="revert", targets=targets)
     reason = f"taken out by you in #{new.experiment}"
     gone = _overturned(campaign.state, targets, "reverted", reason)
-    reply = f"Reverted #{targets[0]}. #{new.experiment} is the best now, and is measured next."
+    names = ", ".join(f"#{number}" for number in targets)
+    reply = f"Reverted {names}. #{new.experiment} is the best now, and is measured next."
     return reply, [new, *gone, *_made_best(new.experiment, "your revert")]
 
 

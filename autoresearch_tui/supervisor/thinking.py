@@ -55,7 +55,8 @@ class Thinking:
         self._usage: dict[int, Usage] = {}  # by slot, so what came to nothing is charged to the next idea
 
     def ideas(self) -> list[Thought]:
-        return [thought for thought in self.thoughts.values() if not thought.repair]
+        """Without those called off, which an agent that hangs can take minutes to notice."""
+        return [each for each in self.thoughts.values() if not (each.repair or each.cancel.is_set())]
 
     def is_repairing(self, experiment: Experiment) -> bool:
         return any(thought.repair is experiment for thought in self.thoughts.values())

@@ -3,6 +3,7 @@
 import pytest
 
 from autoresearch_tui.campaign import commands as c
+from autoresearch_tui.campaign.reader import Campaign
 from autoresearch_tui.supervisor.controls import CampaignControls
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import wait_for
@@ -154,3 +155,14 @@ def test_a_stray_file_in_the_inbox_is_answered_and_removed(workspace):
     wait_for(lambda: not any(workspace.folder.inbox.iterdir()))
     assert workspace.state.replies["1"][0] is False
     assert workspace.json("status")["pid"]
+
+
+def test_an_agent_that_hangs_at_its_start_holds_nothing_once_it_is_replaced(workspace):
+    workspace.start(*workspace.options(), "--allow-unsandboxed")
+    workspace.wait(lambda state: state.ideas)
+    workspace.cli("set", "agent", "acp", "agent-command", "sleep 1000")
+    wait_for(lambda: "acp" in [each.detail for each in Campaign(workspace.folder).activities])
+    ideas = workspace.state.ideas
+    workspace.cli("set", "agent", "tuner", "agent-command", "none")
+    workspace.wait(lambda state: state.ideas > ideas)
+    assert not [row for row in workspace.state.experiments if row.author == "acp"]
