@@ -196,7 +196,7 @@ def main() -> None:
     parser.add_argument("lists", nargs="*", default=HELD_OUT, help="a, b and c by default; or `tuning`")
     parser.add_argument("--ideas", type=at_least(1), default=20, help="of each list, which has 20")
     parser.add_argument("--budget", type=float, default=20.0, help="seconds of training a full run")
-    parser.add_argument("--repeats", type=at_least(2), default=3, help="fresh runs of each winner")
+    parser.add_argument("--repeats", type=at_least(2), default=6, help="fresh runs of each winner")
     parser.add_argument(
         "--folder",
         type=lambda text: Path(text).resolve(),

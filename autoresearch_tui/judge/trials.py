@@ -22,7 +22,7 @@ from .runs import (
 from .yardsticks import Yardsticks
 
 AUDIT_EVERY = 10  # failed trials
-OFF_PACE = 1.3
+OFF_PACE = 1.3  # the factor by which a pace may differ from that of the best's latest full run
 
 
 def screen(state: State, idea: Experiment, base: Experiment) -> Measure | Verdict | None:
