@@ -43,8 +43,9 @@ def _begin(
 ) -> Measure | None:
     """The base goes first: code that cannot run this briefly must not make every idea look like a crash."""
     since = _steady_since(state, base, yardsticks)
-    theirs = [run for run in trial_runs(base, form) if run.started >= since and _suits(run, base)]
-    pace = _pace(base, theirs) if form.paced else None
+    full_pace = result_of(usable(full_runs(base))[-1]).pace if form.paced else None
+    theirs = [run for run in trial_runs(base, form) if run.started >= since and _suits(run, full_pace)]
+    pace = theirs[-1].pace if theirs else full_pace  # that of its own trials, so that the steps are the same
     if clean(theirs) or (usable(theirs) and len(theirs) >= TRIES):
         return Measure(idea.id, "trial", "verdict", FIRST_SEED, form.budget, pace=pace)
     if len(theirs) < TRIES:
@@ -52,14 +53,9 @@ def _begin(
     return None
 
 
-def _suits(trial: Run, base: Experiment) -> bool:
+def _suits(trial: Run, full_pace: float | None) -> bool:
     """A pace that was handed on from a time of heavy load, or of none, would make too few or many steps."""
-    return not trial.pace or 1 / OFF_PACE < trial.pace / (_pace(base, []) or trial.pace) < OFF_PACE
-
-
-def _pace(base: Experiment, trials: list[Run]) -> float | None:
-    """That of the base's own paced trials, so that the steps are the same; at first, its full run's."""
-    return trials[-1].pace if trials else result_of(usable(full_runs(base))[-1]).pace
+    return not (trial.pace and full_pace) or 1 / OFF_PACE < trial.pace / full_pace < OFF_PACE
 
 
 def _steady_since(state: State, base: Experiment, yardsticks: Yardsticks) -> float:

@@ -23,7 +23,6 @@ class Planner:
         self.state, self.record = ledger.state, ledger.record
         # Experiments that leave their worker to others: crashes whose agent is away, and queued winners.
         self._parked = 0
-        self._queued: set[int] = set()
 
     def plan(self) -> None:
         """Do all that can be done now."""
@@ -42,7 +41,7 @@ class Planner:
         if best and best.score is None:  # the user made it the best; nothing can be judged against it yet
             self._measure_best(best)
             return
-        self._parked, self._queued = 0, contenders.queued(self.state, len(self.runs.sound_workers()))
+        self._parked = 0
         for experiment in self.state.undecided():
             if experiment.id not in self.runs.active and not self.thinking.is_repairing(experiment):
                 self._advance(experiment)
@@ -97,7 +96,7 @@ class Planner:
             self.record(e.Answered(experiment=experiment.id, by="judge"))
 
     def _merge(self, experiment: Experiment) -> None:
-        if experiment.id in self._queued:
+        if experiment.id in contenders.queued(self.state, len(self.runs.sound_workers())):
             self._parked += 1
             return
         script, best = edits.on_best(self.ledger.campaign, experiment), self.state.best_id

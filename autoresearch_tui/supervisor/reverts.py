@@ -42,8 +42,7 @@ def _take_out(campaign: Campaign, script: str, description: str, rows: list[Expe
     new = edits.opened(campaign, script, description, author="user", kind="revert", targets=targets)
     reason = f"taken out by you in #{new.experiment}"
     gone = _overturned(campaign.state, targets, "reverted", reason)
-    names = ", ".join(f"#{number}" for number in targets)
-    reply = f"Reverted {names}. #{new.experiment} is the best now, and is measured next."
+    reply = f"Reverted {_names(targets)}. #{new.experiment} is the best now, and is measured next."
     return reply, [new, *gone, *_made_best(new.experiment, "your revert")]
 
 
@@ -53,7 +52,7 @@ def undo(campaign: Campaign, row: Experiment) -> Outcome:
     script = _without(campaign, row)
     if script is None:
         raise Problem(f"A later keep changed the same code as #{row.id}, so it cannot be undone.")
-    names = ", ".join(f"#{number}" for number in row.targets)
+    names = _names(row.targets)
     new = edits.opened(campaign, script, f"Restore {names}", author="user", kind="undo", targets=row.targets)
     reason = f"restored by you in #{new.experiment}"
     back = _overturned(campaign.state, row.targets, "kept", reason)
@@ -108,6 +107,10 @@ def _overturned(state: State, numbers: tuple[int, ...], status: Status, reason: 
         e.Decided(experiment=row.id, status=status, by="user", reason=reason, evidence=row.evidence)
         for row in rows
     ]
+
+
+def _names(numbers: tuple[int, ...]) -> str:
+    return ", ".join(f"#{number}" for number in numbers)
 
 
 def _made_best(number: int, reason: str) -> list[e.Event]:
