@@ -14,16 +14,16 @@ import time
 from pathlib import Path
 from statistics import median
 
-from autoresearch_tui.campaign.folder import Folder, campaigns
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.folder import CampaignFolder, campaigns
+from autoresearch_tui.campaign.reader import CampaignReader
 from benchmarks import toy
 
 REPEATS = 5
 
 
-def rounds(folder: Folder) -> list[list[str]]:
+def rounds(folder: CampaignFolder) -> list[list[str]]:
     """Commands in an order that can be repeated."""
-    best = str(Campaign(folder).state.best_id)
+    best = str(CampaignReader(folder).state.best_id)
     lines = (
         f"status, status --json, history, history --json, show {best}, show {best} --diff, "
         f"show {best} --log, export, export --patch, report, pause, resume, set ask never, say hello, "
@@ -32,7 +32,7 @@ def rounds(folder: Folder) -> list[list[str]]:
     return [line.split() for line in lines.split(", ")]
 
 
-def timed(folder: Folder) -> dict[str, float]:
+def timed(folder: CampaignFolder) -> dict[str, float]:
     seconds: dict[str, list[float]] = {}
     for arguments in rounds(folder) * REPEATS:
         began = time.perf_counter()
@@ -51,7 +51,7 @@ def main() -> None:
         subprocess.run(toy.run_command(small, "--experiments", 100), check=True, stdout=subprocess.DEVNULL)
         copies = [shutil.copytree(path, Path(scratch, str(n))) for n, path in enumerate(workspaces)]
         folders = [small, *(campaigns(path)[0] for path in copies)]
-        print("| Command |", *(f"{Campaign(folder).state.ideas:,} experiments |" for folder in folders))
+        print("| Command |", *(f"{CampaignReader(folder).state.ideas:,} experiments |" for folder in folders))
         columns = [timed(folder) for folder in folders]
     for name in columns[0]:
         print(f"| `{name}` |", *(f"{column[name]:.2f} s |" for column in columns))

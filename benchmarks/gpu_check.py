@@ -27,11 +27,12 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 import torch  # noqa: E402
 
 from benchmarks.plain_trainer import PlainTrainer  # noqa: E402
-from harness import packing, probe, script  # noqa: E402
+from harness import attention_probe, script  # noqa: E402
+from harness.channel import CHANNEL_VARIABLE, UserError  # noqa: E402
 from harness.conditions import conditions  # noqa: E402
-from harness.loader import to_device  # noqa: E402
+from harness.data import packing  # noqa: E402
+from harness.data.loader import to_device  # noqa: E402
 from harness.prepare import Prepared, cache_root, prepare  # noqa: E402
-from harness.records import CHANNEL_VARIABLE, Problem  # noqa: E402
 
 PUBLISHED = {
     "TOTAL_BATCH": "2**18", "DEPTH": "9", "EMBEDDING_LR": "0.9", "VALUE_EMBEDDING_DECAY": "0.003",
@@ -44,9 +45,11 @@ PUBLISHED = {
 def check_backend(name: str, prepared: Prepared) -> str:
     here = conditions()
     try:
-        backend = probe.Backend(name, here.compiles, here.bf16, probe.fetch(name, cache_root()))
-        probe.check(backend, here.device, prepared.env)
-    except Problem as problem:
+        backend = attention_probe.Backend(
+            name, here.compiles, here.bf16, attention_probe.fetch(name, cache_root())
+        )
+        attention_probe.check(backend, here.device, prepared.env)
+    except UserError as problem:
         return f"  {name}: unusable: {problem}"
     return f"  {name}: agrees with masked SDPA{' (chosen)' * (name == here.attention)}"
 
@@ -127,7 +130,7 @@ def main() -> None:
         sep="\n",
     )
     with ThreadPoolExecutor() as pool:
-        print(*pool.map(lambda name: check_backend(name, prepared), probe.PREFERRED), sep="\n")
+        print(*pool.map(lambda name: check_backend(name, prepared), attention_probe.PREFERRED), sep="\n")
     passed = [check_step(sizes)]
     torch.cuda.empty_cache()
     half = str(int(sizes.get("MICRO_BATCH", script.TEMPLATE["MICRO_BATCH"])) // 2)

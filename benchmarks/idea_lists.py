@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from autoresearch_tui.agents.constants import literal, read_constants, rewrite
-from autoresearch_tui.campaign.folder import Folder
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.folder import CampaignFolder
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
+from autoresearch_tui.script.constants import literal, read_constants, rewrite
 
 LISTS = Path(__file__).with_suffix(".toml")
 
@@ -57,7 +57,9 @@ def propose(path: Path) -> None:
     if "crashed and needs a repair" in sys.stdin.read():
         return
     plan = msgspec.json.decode(path.read_bytes(), type=Plan)
-    opened = {row.description for row in Campaign(Folder(Path(plan.campaign))).state.experiments}
+    opened = {
+        row.description for row in CampaignReader(CampaignFolder(Path(plan.campaign))).state.experiments
+    }
     idea = next((idea for idea in plan.ideas if idea.description not in opened), None)
     if idea is None:
         sys.exit("The list has no idea left.")

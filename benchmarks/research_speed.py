@@ -21,14 +21,14 @@ from statistics import fmean, geometric_mean, variance
 
 import msgspec
 
-from autoresearch_tui.agents.constants import rewrite
 from autoresearch_tui.campaign import events
-from autoresearch_tui.campaign.files import cache_folder, replace_file
 from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.values import FIRST_SEED
+from autoresearch_tui.files import cache_folder, replace_file
+from autoresearch_tui.script.constants import rewrite
 from benchmarks import idea_lists
 
 AUTORESEARCH = [sys.executable, "-P", "-m", "autoresearch_tui"]
@@ -109,8 +109,8 @@ class Race:
                 script, best = idea.applied(script), score
         return script, gains
 
-    def ours(self) -> Campaign:
-        state = Campaign(self.campaign).state if self.campaign.journal.exists() else State()
+    def ours(self) -> CampaignReader:
+        state = CampaignReader(self.campaign).state if self.campaign.journal.exists() else State()
         if state.ideas < len(self.ideas) or state.pending:
             plan = self.path / "plan.json"
             plan.write_bytes(
@@ -122,7 +122,7 @@ class Race:
             subprocess.run(
                 [*AUTORESEARCH, "-C", self.workspace, "run", *options], check=True, stdout=sys.stderr
             )
-        return Campaign(self.campaign)
+        return CampaignReader(self.campaign)
 
     def our_seconds(self) -> float:
         """From the journal, without the time between an interruption and the restart."""

@@ -117,14 +117,14 @@ def streaming(terminal: Terminal, night: Night, seconds: float) -> Iterator[Figu
     activity = night.in_flight(0.3)
     night.doing(activity, Activity(phase="thinking", since=time.time(), slot=0))
     terminal.when(lambda text: "● training" in text, every=1)
-    number, thoughts = len(night.state.experiments) - 1, Transcript(night.folder.thinking(0))
+    number, jobs = len(night.state.experiments) - 1, Transcript(night.folder.thinking(0))
     written: dict[int, float] = {}
 
     def train() -> None:
         for index in range(STEPS // 3, STEPS // 3 + int(seconds * 13)):
             written[index] = time.perf_counter()
             night.train(number, 1, index, index + 1)
-            thoughts.add("text", "a few more words " + "\n\n" * (index % 20 == 0))
+            jobs.add("text", "a few more words " + "\n\n" * (index % 20 == 0))
             terminal.listen(1 / 13)
 
     yield "streaming", load(terminal, train)

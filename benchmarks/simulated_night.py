@@ -11,7 +11,7 @@ from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import Experiment, State
 from autoresearch_tui.campaign.values import Code, Conditions, Kind, Result
 from autoresearch_tui.judge.actions import Measure, Verdict
-from autoresearch_tui.judge.upkeep import upkeep
+from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.verdict import judge
 
 MOST_RUNS = 20  # for one verdict; more is a loop
@@ -71,10 +71,12 @@ class Night:
     def tell(self, event: events.Event) -> None:
         fold(self.state, [event])
 
-    def open(self, truth: Truth, size: int = 5000, kind: Kind = "idea", outline: str = "") -> Experiment:
+    def open(
+        self, truth: Truth, size: int = 5000, kind: Kind = "idea", structure_hash: str = ""
+    ) -> Experiment:
         number = len(self.truths)
         self.truths.append(truth)
-        code = Code(commit=f"c{number}", base=self.state.best_id, size=size, outline=outline)
+        code = Code(commit=f"c{number}", base=self.state.best_id, size=size, structure_hash=structure_hash)
         kind = kind if number else "baseline"
         self.tell(events.Opened(experiment=number, kind=kind, author="", description="", code=code))
         return self.state.experiments[number]
@@ -120,7 +122,7 @@ class Night:
 
     def keep_up(self) -> None:
         for _ in range(MOST_RUNS):
-            if not (measure := upkeep(self.state)):
+            if not (measure := background_run(self.state)):
                 return
             self.run(measure)
         raise RuntimeError("Upkeep does not stop measuring.")

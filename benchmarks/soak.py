@@ -14,10 +14,9 @@ from pathlib import Path
 
 import psutil
 
-from autoresearch_tui.campaign.commands import Set
-from autoresearch_tui.campaign.folder import Folder
-from autoresearch_tui.campaign.inbox import Inbox
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.commands import Inbox, Set
+from autoresearch_tui.campaign.folder import CampaignFolder
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.state import State
 from benchmarks import toy
 
@@ -29,7 +28,7 @@ def verdicts(state: State) -> Verdicts:
     return [(row.code.commit, row.status, row.score) for row in state.experiments if row.status != "pending"]
 
 
-def calm_stretch(folder: Folder, until: int) -> float:
+def calm_stretch(folder: CampaignFolder, until: int) -> float:
     """Run with no kill up to experiment `until`, print what its last hundred cost, and return that."""
     child = psutil.Popen(toy.run_command(folder, "--experiments", until), stdout=subprocess.DEVNULL)
     memory, files = [], []
@@ -37,7 +36,7 @@ def calm_stretch(folder: Folder, until: int) -> float:
         memory.append(child.memory_info().rss)
         files.append(child.num_fds() if child.status() != psutil.STATUS_ZOMBIE else 0)
         time.sleep(0.25)
-    rows = Campaign(folder).state.experiments[-STRETCH - 1 :]
+    rows = CampaignReader(folder).state.experiments[-STRETCH - 1 :]
     each = (rows[-1].opened - rows[0].opened) / STRETCH
     in_runs = sum(run.result.seconds for row in rows[:-1] for run in row.runs if run.result) / STRETCH
     print(
@@ -47,9 +46,9 @@ def calm_stretch(folder: Folder, until: int) -> float:
     return each
 
 
-def storm(folder: Folder, moments: list[int], chance: random.Random) -> list[str]:
+def storm(folder: CampaignFolder, moments: list[int], chance: random.Random) -> list[str]:
     """Kill the supervisor soon after each of these experiments opens. Returns the commands that were sent."""
-    campaign, sent = Campaign(folder), list[str]()
+    campaign, sent = CampaignReader(folder), list[str]()
     for moment in moments:
         seen = verdicts(campaign.state)
         child = subprocess.Popen(toy.run_command(folder, "--experiments", "none"), stdout=subprocess.DEVNULL)
@@ -62,16 +61,16 @@ def storm(folder: Folder, moments: list[int], chance: random.Random) -> list[str
         time.sleep(chance.uniform(0, 0.15))
         child.kill()
         child.wait()
-        if verdicts(Campaign(folder).state)[: len(seen)] != seen:
+        if verdicts(CampaignReader(folder).state)[: len(seen)] != seen:
             raise SystemExit(f"A verdict was lost near #{moment}.")
     return sent
 
 
-def faults(folder: Folder, experiments: int, sent: list[str]) -> list[str]:
-    campaign = Campaign(folder)
+def faults(folder: CampaignFolder, experiments: int, sent: list[str]) -> list[str]:
+    campaign = CampaignReader(folder)
     state, git, journal = campaign.state, campaign.git, folder.journal.read_text()
     commits = {f"refs/autoresearch/toy/{row.id}": row.code.commit for row in state.experiments}
-    line = [state.experiments[number].code.commit for number in reversed(state.line)]
+    line = [state.experiments[number].code.commit for number in reversed(state.best_history)]
     checks = {
         "every experiment is decided": len(verdicts(state)) == experiments + 1,
         "each is decided once": journal.count('"Decided"') == experiments + 1,

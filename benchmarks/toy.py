@@ -5,12 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import Folder, folder_for
+from autoresearch_tui.campaign.folder import CampaignFolder, folder_for
 
 KNOBS = 12
 
 
-def make(path: Path, *, sleep: float = 0.0, winners: bool = True) -> Folder:
+def make(path: Path, *, sleep: float = 0.0, winners: bool = True) -> CampaignFolder:
     """Twelve constants for the tuner. Each has a best value, or with `winners` off is at it already."""
     names = [f"KNOB_{n}" for n in range(KNOBS)]
     targets = [1 + (n + 1) / 4 if winners else 1.0 for n in range(KNOBS)]
@@ -27,10 +27,10 @@ def make(path: Path, *, sleep: float = 0.0, winners: bool = True) -> Folder:
     return folder_for(path, "toy")
 
 
-def command(folder: Folder, *arguments: object) -> list[str]:
+def command(folder: CampaignFolder, *arguments: object) -> list[str]:
     return [sys.executable, "-P", "-m", "autoresearch_tui", "-C", str(folder.workspace), *map(str, arguments)]
 
 
-def run_command(folder: Folder, *options: object) -> list[str]:
+def run_command(folder: CampaignFolder, *options: object) -> list[str]:
     script = f"{shlex.quote(sys.executable)} -S train.py"
     return command(folder, "run", "--tag", "toy", "--file", "train.py", "--train-command", script, *options)

@@ -22,12 +22,13 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as in a run; read when to
 import torch
 
 from benchmarks.plain_trainer import PlainTrainer, plain_rows
-from harness import corpus, device, packing, script, sources
-from harness.conditions import Conditions, conditions
+from harness import device, script
+from harness.conditions import RunSetup, conditions
+from harness.data import corpus, packing, sources
+from harness.data.loader import Loader
+from harness.data.tokenizer import Tokenizer
 from harness.halves import in_halves
-from harness.loader import Loader
 from harness.model import autocast
-from harness.tokenizer import Tokenizer
 
 Contender = Callable[[], int]  # does one step, and returns its tokens
 THREADS = torch.get_num_threads()
@@ -50,7 +51,7 @@ def trainers(folder: Path) -> dict[str, Contender]:
     batch = sizes.step_tokens // sizes.context
 
     def ours(bf16: bool) -> tuple[Contender, torch.nn.Module]:
-        environment = Conditions("cpu", sizes.vocab_size, sizes.context, bf16).as_environment()
+        environment = RunSetup("cpu", sizes.vocab_size, sizes.context, bf16).as_environment()
 
         def enter() -> None:
             os.environ.update(environment)

@@ -18,22 +18,22 @@ from pathlib import Path
 from typing import Any, cast
 
 from autoresearch_tui.agents.base import Task
-from autoresearch_tui.agents.constants import changed_constants, describe, read_constants, rewrite
-from autoresearch_tui.agents.source import fingerprint
-from autoresearch_tui.agents.tuner import Tuner
-from autoresearch_tui.agents.tuning.knob import Knob
-from autoresearch_tui.agents.tuning.space import space
+from autoresearch_tui.agents.tuner.agent import Tuner
+from autoresearch_tui.agents.tuner.parameter import Parameter
+from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.campaign.values import Code, Result, RunKind, Status
+from autoresearch_tui.script.constants import changed_constants, describe, read_constants, rewrite
+from autoresearch_tui.script.source import fingerprint
 
 TRAINER = (Path(__file__).parent.parent / "trainer" / "train.py").read_text(encoding="utf-8")
 SETTINGS = "".join(line for line in TRAINER.splitlines(keepends=True) if "; tune:" in line)
-KNOBS = space(SETTINGS).knobs
+KNOBS = space(SETTINGS).parameters
 NOISE = 0.02  # of the attainable gain, as in the original's published night
 Values = dict[str, Any]
 
@@ -43,13 +43,15 @@ class Surface:
 
     def __init__(self, seed: int) -> None:
         rng = random.Random(seed)
-        self.depths = {knob: rng.lognormvariate(0, 1.3) for knob in KNOBS}
-        self.skews = {knob: rng.uniform(-0.5, 0.5) for knob in KNOBS}
-        self.bests = {knob: _drawn(knob, rng, rng.gauss(0, 1) * rng.choice((0.3, 1.3))) for knob in KNOBS}
-        numeric = [knob for knob in KNOBS if not knob.options]
+        self.depths = {parameter: rng.lognormvariate(0, 1.3) for parameter in KNOBS}
+        self.skews = {parameter: rng.uniform(-0.5, 0.5) for parameter in KNOBS}
+        self.bests = {
+            parameter: _drawn(parameter, rng, rng.gauss(0, 1) * rng.choice((0.3, 1.3))) for parameter in KNOBS
+        }
+        numeric = [parameter for parameter in KNOBS if not parameter.options]
         self.partners = dict(zip(rng.sample(numeric, 8), rng.sample(numeric, 8), strict=True))
-        self.cliff = rng.choice([knob for knob in numeric if knob.name.endswith("_LR")])
-        self.attainable = self._loss({knob.name: knob.value for knob in KNOBS})
+        self.cliff = rng.choice([parameter for parameter in numeric if parameter.name.endswith("_LR")])
+        self.attainable = self._loss({parameter.name: parameter.value for parameter in KNOBS})
 
     def score(self, values: Values) -> float | None:
         """1 at the start and 0 at the optimum; None for a crash."""
@@ -61,19 +63,22 @@ class Surface:
         )
 
     def _loss(self, values: Values) -> float:
-        off = {knob: knob.position(values[knob.name]) - knob.position(self.bests[knob]) for knob in KNOBS}
+        off = {
+            parameter: parameter.position(values[parameter.name]) - parameter.position(self.bests[parameter])
+            for parameter in KNOBS
+        }
         total = 0.0
-        for knob, depth in self.depths.items():
-            x = float(off[knob] != 0) if knob.options else off[knob]
-            x += 0.4 * off[self.partners[knob]] if knob in self.partners else 0
-            total += depth * (math.hypot(1, x) - 1) * (1 + self.skews[knob] * math.tanh(x))
+        for parameter, depth in self.depths.items():
+            x = float(off[parameter] != 0) if parameter.options else off[parameter]
+            x += 0.4 * off[self.partners[parameter]] if parameter in self.partners else 0
+            total += depth * (math.hypot(1, x) - 1) * (1 + self.skews[parameter] * math.tanh(x))
         return total
 
 
-def _drawn(knob: Knob, rng: random.Random, steps: float) -> Any:
-    if knob.options:
-        return rng.choice(knob.options)[0] if abs(steps) > 0.5 else knob.value
-    return knob.at(knob.position(knob.value) + steps)
+def _drawn(parameter: Parameter, rng: random.Random, steps: float) -> Any:
+    if parameter.options:
+        return rng.choice(parameter.options)[0] if abs(steps) > 0.5 else parameter.value
+    return parameter.at(parameter.position(parameter.value) + steps)
 
 
 class Night:
@@ -96,7 +101,7 @@ class Night:
         best = self.state.experiments[self.state.best_id or 0]
         transcript = self.transcript
         transcript.path.unlink(missing_ok=True)
-        reader, cancel = cast(Campaign, self), threading.Event()
+        reader, cancel = cast(CampaignReader, self), threading.Event()
         script = self.best_script
         return Task(
             reader,
@@ -142,11 +147,11 @@ def tuner(seed: int) -> Proposer:
     return lambda night, _: Tuner().propose(night.task()).script
 
 
-def _span(knob: Knob) -> tuple[float, float]:
-    if knob.options:
-        return -0.49, len(knob.options) - 0.51
-    return knob.position(knob.moved(-4 if knob.low > -math.inf else -2)), knob.position(
-        knob.moved(4 if knob.high < math.inf else 2)
+def _span(parameter: Parameter) -> tuple[float, float]:
+    if parameter.options:
+        return -0.49, len(parameter.options) - 0.51
+    return parameter.position(parameter.moved(-4 if parameter.low > -math.inf else -2)), parameter.position(
+        parameter.moved(4 if parameter.high < math.inf else 2)
     )
 
 
@@ -167,7 +172,7 @@ def plain_tpe(seed: int) -> Proposer:
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-    study.enqueue_trial({knob.name: knob.position(knob.value) for knob in KNOBS})
+    study.enqueue_trial({parameter.name: parameter.position(parameter.value) for parameter in KNOBS})
 
     def ask() -> str:
         trial = study.ask()

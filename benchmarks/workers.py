@@ -11,14 +11,14 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import Folder
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.folder import CampaignFolder
+from autoresearch_tui.campaign.reader import CampaignReader
 from benchmarks import toy
 
 
-def pace(folder: Folder, since: float) -> tuple[float, str]:
+def pace(folder: CampaignFolder, since: float) -> tuple[float, str]:
     """Verdicts an hour, and what they won. The first seconds, with the baseline alone, are left out."""
-    state = Campaign(folder).state
+    state = CampaignReader(folder).state
     assert state.deadline
     start = state.created + since
     rows = [row for row in state.experiments if row.decided and start < row.decided <= state.deadline]

@@ -13,11 +13,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from autoresearch_tui.campaign.errors import Problem
-from autoresearch_tui.campaign.folder import Folder, campaigns
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.campaign.record import Attachment
-from autoresearch_tui.supervisor.controls import CampaignControls
+from autoresearch_tui.campaign.folder import CampaignFolder, campaigns
+from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.errors import UserError
+from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.tui.app import Autoresearch
 
 PATIENCE = 900  # seconds
@@ -27,7 +27,7 @@ _TEXT = re.compile(
 )
 
 
-def is_mid_run(campaign: Campaign) -> bool:
+def is_mid_run(campaign: CampaignReader) -> bool:
     for number, run in campaign.state.in_flight.items():
         experiment = campaign.state.experiments[number]
         steps = campaign.steps(experiment, run)
@@ -36,15 +36,15 @@ def is_mid_run(campaign: Campaign) -> bool:
     return False
 
 
-def wait_for_a_run(campaign: Campaign) -> None:
+def wait_for_a_run(campaign: CampaignReader) -> None:
     deadline = time.monotonic() + PATIENCE
     while campaign.alive and not is_mid_run(campaign) and time.monotonic() < deadline:
         time.sleep(0.3)
         campaign.refresh()
 
 
-async def picture(campaign: Campaign, size: tuple[int, int], keys: list[str]) -> str:
-    app = Autoresearch(Attachment(campaign, CampaignControls(campaign.folder)))
+async def picture(campaign: CampaignReader, size: tuple[int, int], keys: list[str]) -> str:
+    app = Autoresearch(Attachment(campaign, CampaignClient(campaign.folder)))
     async with app.run_test(size=size) as pilot:
         await pilot.press(*keys)
         await pilot.pause(0.3)
@@ -80,8 +80,8 @@ def main() -> None:
     options = parser.parse_args()
     path, (width, height) = options.path.resolve(), map(int, options.size.split("x"))
     try:
-        campaign = Campaign(next(iter(campaigns(path)), Folder(path)))
-    except Problem as problem:
+        campaign = CampaignReader(next(iter(campaigns(path)), CampaignFolder(path)))
+    except UserError as problem:
         parser.error(str(problem))
     wait_for_a_run(campaign)
     with tempfile.TemporaryDirectory() as cache:  # the default theme, whatever this user has chosen

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"
@@ -89,7 +89,7 @@ class Workspace:
 
     @property
     def state(self):
-        return Campaign(self.folder).state
+        return CampaignReader(self.folder).state
 
     def git(self, *arguments):
         identity = ["-c", "user.name=Test", "-c", "user.email=test@localhost"]
@@ -129,7 +129,7 @@ class Workspace:
 
     def wait(self, condition):
         """Wait until condition(state) holds, and return that state."""
-        campaign = Campaign(self.folder)
+        campaign = CampaignReader(self.folder)
 
         def holds():
             campaign.refresh()
@@ -145,7 +145,7 @@ class Workspace:
             child.wait()
         for journal in self.path.glob("experiments/*/journal.jsonl"):
             with contextlib.suppress(Exception):
-                campaign = Campaign(folder_for(self.path, journal.parent.name))
+                campaign = CampaignReader(folder_for(self.path, journal.parent.name))
                 if campaign.alive and campaign.state.pid != os.getpid():
                     os.kill(campaign.state.pid, signal.SIGTERM)
                     wait_for(lambda campaign=campaign: campaign.refresh() and not campaign.alive)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..campaign.events import Heard, NotebookWritten, Spent
-from ..campaign.reader import Campaign
+from ..campaign.reader import CampaignReader
 from ..campaign.streams import Transcript
 
 REPAIRS = 2  # tries that an agent gets at an experiment that crashed
@@ -17,7 +17,7 @@ REPAIRS = 2  # tries that an agent gets at an experiment that crashed
 class Task:
     """One idea to think of, or one crash to repair. The agent works on it in a thread of its own."""
 
-    campaign: Campaign  # this thread's own reader; refresh() brings in the user's new messages
+    campaign: CampaignReader  # this thread's own reader; refresh() brings in the user's new messages
     base: int  # the experiment that is best as the task begins
     commit: str  # the code to start from: the base's, or for a repair the one that crashed
     script: str  # the script at that commit

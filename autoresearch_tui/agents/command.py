@@ -4,17 +4,17 @@ import codecs
 import time
 from difflib import unified_diff
 
-from ..campaign.errors import Cancelled, WrongUse
 from ..campaign.settings import Settings
-from ..campaign.text import clean, one_line, shorten
-from ..runner.process import RECORDS_FD, Launch, Process
+from ..errors import Cancelled, UsageError
+from ..process.launch import RECORDS_FD, Launch, Process
+from ..redact import redact
+from ..script.constants import changed_constants, describe
+from ..text import clean, one_line, shorten
 from .base import NoProposal, Proposal, Task
-from .brief import brief, fenced
-from .checks import ATTEMPTS
-from .constants import changed_constants, describe
-from .keys import scrub
-from .narrator import IDEA_MINUTES, Narrator
-from .scratch import Refused, Scratch, environment
+from .prompt import build_prompt, fenced
+from .transcript import IDEA_MINUTES, TranscriptWriter
+from .validate import ATTEMPTS
+from .workdir import Refused, Workdir, environment
 
 OUTPUT_LIMIT = 20_000_000  # characters
 _DIFF_SHOWN = 4_000
@@ -33,12 +33,12 @@ class CommandAgent:
 
     def check(self) -> None:
         if not self.command.strip():
-            raise WrongUse("--agent command needs --agent-command CMD, the command that edits the script.")
+            raise UsageError("--agent command needs --agent-command CMD, the command that edits the script.")
 
     def propose(self, task: Task) -> Proposal:
-        scratch, complaint = Scratch(task), ""
+        scratch, complaint = Workdir(task), ""
         for _ in range(ATTEMPTS):
-            last_line = self._run(task, brief(task).text + complaint)
+            last_line = self._run(task, build_prompt(task).text + complaint)
             if not scratch.touched():
                 raise NoProposal(f"The agent's command made no edit to {scratch.file}.")
             try:
@@ -46,9 +46,9 @@ class CommandAgent:
                 return Proposal(script, last_line or _description(task.script, script))
             except Refused as refused:
                 reason = str(refused)
-            task.transcript.add("note", scrub(f"Refused: {reason}"))
+            task.transcript.add("note", redact(f"Refused: {reason}"))
             complaint = _complaint(reason, task.script, scratch.start_over())
-        raise NoProposal(scrub(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}"))
+        raise NoProposal(redact(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}"))
 
     def _run(self, task: Task, orders: str) -> str:
         """Returns the last line of its stdout."""
@@ -56,11 +56,11 @@ class CommandAgent:
         command = ["/bin/sh", "-c", _WRAPPER, "sh", self.command]
         variables = environment(task.scratch) | {"AUTORESEARCH_FILE": task.campaign.state.settings.file}
         launch = Launch(command, task.scratch, variables, identity=task.campaign.folder.identity)
-        output, deadline = _Output(Narrator(task.transcript)), time.monotonic() + IDEA_MINUTES * 60
+        output, deadline = _Output(TranscriptWriter(task.transcript)), time.monotonic() + IDEA_MINUTES * 60
         try:
             with Process(launch, output.stderr, output.stdout) as process:
                 while (status := process.follow()) is None:
-                    output.narrator.tick()
+                    output.writer.tick()
                     if task.cancel.is_set():
                         raise Cancelled
                     if time.monotonic() > deadline:
@@ -68,7 +68,7 @@ class CommandAgent:
                             f"The agent's command was still running after {IDEA_MINUTES} minutes."
                         )
         finally:
-            output.narrator.flush()
+            output.writer.flush()
         if status:
             said = output.last_error or output.last_line
             raise NoProposal(
@@ -78,8 +78,8 @@ class CommandAgent:
 
 
 class _Output:
-    def __init__(self, narrator: Narrator) -> None:
-        self.narrator = narrator
+    def __init__(self, writer: TranscriptWriter) -> None:
+        self.writer = writer
         self._line, self._errors, self._size = "", "", 0
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
 
@@ -105,11 +105,11 @@ class _Output:
         self._size += len(text)
         if self._size > OUTPUT_LIMIT:
             raise NoProposal(f"The agent's command printed more than {OUTPUT_LIMIT:,} characters.")
-        self.narrator.stream("text", text)
+        self.writer.stream("text", text)
 
 
 def _last_line(text: str) -> str:
-    return one_line(scrub(clean(text)).strip().rpartition("\n")[2])
+    return one_line(redact(clean(text)).strip().rpartition("\n")[2])
 
 
 def _description(old: str, new: str) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ..campaign.events import Spent
 from ..campaign.values import Usage
 from .base import CapReached, Task
-from .money import over_cap
+from .cost import over_cap
 
 CHARACTERS_A_TOKEN = 3  # on the dear side, for code
 

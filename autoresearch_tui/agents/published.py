@@ -1,8 +1,8 @@
 """The best settings that others have published for our trainer on a large GPU, as a campaign's first idea."""
 
 from ..campaign.state import State
+from ..script.constants import apply_sizes, changed_constants, literal, read_constants
 from .base import Proposal
-from .constants import apply_sizes, changed_constants, literal, read_constants
 
 DESCRIPTION = "The published best settings"
 

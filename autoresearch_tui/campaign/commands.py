@@ -1,6 +1,14 @@
-"""What the user can ask for. Keys and subcommands send the same commands."""
+"""What the user can ask for, and the inbox that carries it. Keys and subcommands send the same commands."""
 
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
 from msgspec import Struct
+
+from ..files import replace_file
 
 MESSAGE_LIMIT = 4_000  # characters of one message to the agent
 SCRIPT_LIMIT = 1_000_000  # characters of the script
@@ -87,3 +95,28 @@ class Reply(Struct, frozen=True):
     def conflict(self) -> bool:
         """True where a revert was refused only because later keeps changed the same code."""
         return not self.ok and "--rewind" in self.message
+
+
+class Inbox:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def post(self, command: Command) -> str:
+        name = f"{time.time_ns()}-{os.urandom(4).hex()}"
+        self.folder.mkdir(exist_ok=True)
+        replace_file(self._path(name), msgspec.json.encode(command))
+        return name
+
+    def read(self) -> Iterator[tuple[str, AnyCommand | None]]:
+        """Each command's id and content, oldest first; None for a file that is no command."""
+        for path in sorted(self.folder.glob("[0-9]*.json")):
+            try:
+                yield path.stem, msgspec.json.decode(path.read_bytes(), type=AnyCommand)
+            except ValueError:
+                yield path.stem, None
+
+    def remove(self, name: str) -> None:
+        self._path(name).unlink(missing_ok=True)
+
+    def _path(self, name: str) -> Path:
+        return self.folder / f"{name}.json"

@@ -2,9 +2,9 @@
 
 import msgspec
 
+from ..text import one_line
 from .folder import FORMAT
 from .state import Experiment, State
-from .text import one_line
 
 _WORDS = {"kept": "keep", "reverted": "discard", "crashed": "crash"}
 

@@ -181,7 +181,7 @@ def _decided(state: State, event: e.Decided) -> None:
 def _promoted(state: State, event: e.Promoted) -> None:
     state.experiments[event.experiment].promoted = True
     state.best_id = event.experiment
-    state.line.append(event.experiment)
+    state.best_history.append(event.experiment)
 
 
 @_meaning

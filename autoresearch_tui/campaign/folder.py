@@ -5,15 +5,15 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import lock
-from .errors import Problem, WrongUse
+from .. import files
+from ..errors import UsageError, UserError
 
 FORMAT = 1
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*")
 
 
 @dataclass(frozen=True)
-class Folder:
+class CampaignFolder:
     path: Path  # <workspace>/experiments/<tag>
 
     @property
@@ -93,25 +93,25 @@ class Folder:
         text = self.manifest.read_text(encoding="utf-8-sig") if self.manifest.is_file() else ""
         found = re.search(r"^format\s*=\s*(\d+)", text, re.MULTILINE)
         if found and int(found[1]) > FORMAT:
-            raise Problem(
+            raise UserError(
                 f"Campaign {self.path.name} is stored in format {found[1]}, and this version reads up to "
                 f"format {FORMAT}. Upgrade autoresearch-tui to open it."
             )
 
 
-def folder_for(workspace: Path, tag: str) -> Folder:
+def folder_for(workspace: Path, tag: str) -> CampaignFolder:
     if len(tag) > 64 or not _TAG.fullmatch(tag) or tag.endswith(".lock"):
-        raise WrongUse(f"A tag is up to 64 letters, digits, dashes, dots and underscores; {tag!r} is not.")
-    return Folder(workspace / "experiments" / tag)
+        raise UsageError(f"A tag is up to 64 letters, digits, dashes, dots and underscores; {tag!r} is not.")
+    return CampaignFolder(workspace / "experiments" / tag)
 
 
-def campaigns(workspace: Path) -> list[Folder]:
+def campaigns(workspace: Path) -> list[CampaignFolder]:
     """The workspace's campaigns: one that is running first, then the one whose supervisor worked last."""
-    found = (Folder(path.parent) for path in workspace.glob("experiments/*/journal.jsonl"))
-    return sorted(filter(Folder.holds_campaign, found), key=_recency, reverse=True)
+    found = (CampaignFolder(path.parent) for path in workspace.glob("experiments/*/journal.jsonl"))
+    return sorted(filter(CampaignFolder.holds_campaign, found), key=_recency, reverse=True)
 
 
-def _recency(folder: Folder) -> tuple[bool, int]:
-    return lock.is_held(folder.lock), (
+def _recency(folder: CampaignFolder) -> tuple[bool, int]:
+    return files.is_locked(folder.lock), (
         folder.live if folder.live.exists() else folder.journal
     ).stat().st_mtime_ns

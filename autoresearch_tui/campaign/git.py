@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import Problem
+from ..errors import UserError
 
 _CONFIG = (
     "core.hooksPath=/dev/null",
@@ -40,7 +40,7 @@ _ENVIRONMENT = {
 _HASH = re.compile(r"[0-9a-f]{4,64}")
 
 
-class GitFailed(Problem):
+class GitFailed(UserError):
     pass
 
 
@@ -59,7 +59,7 @@ class Git:
                 command, istream=subprocess.PIPE, as_process=True, env=environment, start_new_session=True
             )
         except git.GitCommandNotFound:
-            raise Problem("git was not found. Install it and try again.") from None
+            raise UserError("git was not found. Install it and try again.") from None
         assert child.proc
         output, errors = child.proc.communicate(data)
         if b"No space left on device" in errors or b"Disk quota exceeded" in errors:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from .errors import Problem
+from ..errors import UserError
 from .events import AnyEvent, Event
 from .fold import fold
 from .state import State
@@ -50,7 +50,7 @@ class Journal:
         try:
             fold(self.state, _DECODER.decode(line))
         except (ValueError, LookupError) as error:
-            raise Problem(
+            raise UserError(
                 f"Line {self._lines + 1} of {self.path} is damaged ({error}). Nothing was changed; "
                 "restore the file from a copy, or start a new campaign with --tag."
             ) from None

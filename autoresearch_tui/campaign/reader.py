@@ -5,23 +5,23 @@ from pathlib import Path
 
 import msgspec
 
-from . import lock
-from .errors import Problem
-from .files import Tail
-from .folder import Folder
+from .. import files
+from ..errors import UserError
+from ..files import Tail
+from .folder import CampaignFolder
 from .git import Git
 from .journal import Journal
 from .state import Experiment, Run, State
 from .streams import Activity, Entry, Step
 
 
-class Campaign:
+class CampaignReader:
     """A Record. Each thread that follows a campaign opens its own."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: CampaignFolder) -> None:
         folder.check_format()
         if not folder.journal.is_file():
-            raise Problem(f"{folder.path} holds no campaign: it has no {folder.journal.name}.")
+            raise UserError(f"{folder.path} holds no campaign: it has no {folder.journal.name}.")
         self.folder = folder
         self.journal = Journal(folder.journal)
         self.alive = False
@@ -49,7 +49,9 @@ class Campaign:
 
     def refresh(self) -> bool:
         before = self.alive, self.activities
-        held = lock.is_held(self.folder.lock)  # before the journal, or a clean stop could look like a death
+        held = files.is_locked(
+            self.folder.lock
+        )  # before the journal, or a clean stop could look like a death
         grew = self.journal.catch_up()
         self.alive = held and self.state.pid is not None
         self.activities = self._read_activities() if self.alive else []

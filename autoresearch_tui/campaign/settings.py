@@ -10,8 +10,8 @@ import msgspec
 import msgspec.inspect
 from msgspec import Meta
 
-from .errors import WrongUse
-from .text import clean
+from ..errors import UsageError
+from ..text import clean
 
 AgentName = Literal["tuner", "openai", "claude", "codex", "gemini", "opencode", "acp", "command"]
 Ask = Literal["never", "keep", "always"]
@@ -98,22 +98,22 @@ def changed(settings: Settings, options: Mapping[str, object]) -> Settings:
 
 def _checked(name: str, value: object) -> object:
     if name not in OPTIONS:
-        raise WrongUse(f"There is no option {name!r}. {nearest(name, OPTIONS)}")
+        raise UsageError(f"There is no option {name!r}. {nearest(name, OPTIONS)}")
     if value == "none" and getattr(Settings(), name) is None:
         return None
     try:
         checked = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
     except (msgspec.ValidationError, UnicodeError) as error:
-        raise WrongUse(f"{flag(name)} cannot be {value!r}: {_expectation(name, error)}.") from None
+        raise UsageError(f"{flag(name)} cannot be {value!r}: {_expectation(name, error)}.") from None
     if isinstance(checked, float) and not math.isfinite(checked):
-        raise WrongUse(f"{flag(name)} cannot be {value!r}: expected a finite number.")
+        raise UsageError(f"{flag(name)} cannot be {value!r}: expected a finite number.")
     if name == "base_url" and checked and ("?" in checked or "@" in "".join(checked.split("/")[:3])):
-        raise WrongUse("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
+        raise UsageError("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
     if isinstance(checked, str) and clean(checked) != checked:
-        raise WrongUse(f"{flag(name)} cannot be {value!r}: it has characters that are not text.")
+        raise UsageError(f"{flag(name)} cannot be {value!r}: it has characters that are not text.")
     if name.endswith("_command") and checked and (secret := _INLINE_SECRET.search(checked)):
         grant = f", with --allow-env {secret[1]}" if name == "train_command" else ""
-        raise WrongUse(f"{flag(name)} is stored with the campaign, so export {secret[1]} instead{grant}.")
+        raise UsageError(f"{flag(name)} is stored with the campaign, so export {secret[1]} instead{grant}.")
     return checked
 
 
@@ -142,9 +142,9 @@ def read_options(workspace: Path) -> dict[str, object]:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         options = {key.replace("-", "_"): value for key, value in table.items()}
         for name in options.keys() - {"tag", *OPTIONS}:
-            raise WrongUse(f"There is no key {name!r}. {nearest(name, ['tag', *OPTIONS])}")
+            raise UsageError(f"There is no key {name!r}. {nearest(name, ['tag', *OPTIONS])}")
         return {
             name: str(value) if name == "tag" else _checked(name, value) for name, value in options.items()
         }
-    except (ValueError, WrongUse) as error:
-        raise WrongUse(f"{SETTINGS_FILE}: {error}") from None
+    except (ValueError, UsageError) as error:
+        raise UsageError(f"{SETTINGS_FILE}: {error}") from None

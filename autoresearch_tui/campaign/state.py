@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from .errors import Problem
+from ..errors import UserError
 from .events import AgentAway, Asked, Stopped, WorkerFailed
 from .settings import Settings
 from .values import Code, Conditions, Decider, Evidence, Kind, Purpose, Result, RunKind, Status, Usage
 
-Condition = Literal["running", "waiting", "paused", "stopped"]
+RunningState = Literal["running", "waiting", "paused", "stopped"]
 
 
 class Run(Struct, kw_only=True):
@@ -90,7 +90,7 @@ class State(Struct, kw_only=True):
     version: int = 0  # grows with every change
     experiments: list[Experiment] = []  # an experiment's id is its index
     best_id: int | None = None
-    line: list[int] = []  # every experiment that has been the best, in order
+    best_history: list[int] = []  # every experiment that has been the best, in order
     pending: dict[int, None] = {}  # ids, oldest first
     in_flight: dict[int, Run] = {}  # by experiment id
     ideas: int = 0
@@ -116,7 +116,7 @@ class State(Struct, kw_only=True):
     def experiment(self, number: int) -> Experiment:
         """For an id that the user gave."""
         if not 0 <= number < len(self.experiments):
-            raise Problem(f"There is no experiment #{number}.")
+            raise UserError(f"There is no experiment #{number}.")
         return self.experiments[number]
 
     def base_of(self, experiment: Experiment) -> Experiment | None:
@@ -138,10 +138,17 @@ class State(Struct, kw_only=True):
 
     def last_revert(self) -> Experiment | None:
         """The row that `undo` would take back."""
-        rows = (self.experiments[number] for number in reversed(self.line))
-        return next((row for row in rows if row.kind == "revert" and row.status == "kept"), None)
+        rows = (self.experiments[number] for number in reversed(self.best_history))
+        return next(
+            (
+                experiment
+                for experiment in rows
+                if experiment.kind == "revert" and experiment.status == "kept"
+            ),
+            None,
+        )
 
-    def condition(self, alive: bool) -> tuple[Condition, str]:
+    def running_state(self, alive: bool) -> tuple[RunningState, str]:
         """The campaign's state in a word, and why."""
         if self.stopped:
             return "stopped", self.stopped.reason

@@ -6,8 +6,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from .files import append_line
-from .text import shorten
+from ..files import append_line
+from ..text import shorten
 
 EntryKind = Literal[
     "text",  # the agent's words, in Markdown; neighbours join up, since they arrive in pieces

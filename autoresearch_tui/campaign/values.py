@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 Status = Literal["pending", "kept", "reverted", "crashed", "other"]  # `other` only in imported campaigns
 Kind = Literal["baseline", "idea", "revert", "undo"]
@@ -48,7 +48,7 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     parent: str = ""  # the commit that its diff is taken against
     base: int | None = None  # the experiment that was best when it was made
     fingerprint: str = ""  # equal for scripts that differ only in comments and layout
-    outline: str = ""  # equal for scripts that also differ in decimal numbers, such as rates
+    structure_hash: str = field(default="", name="outline")  # likewise, and in decimal numbers such as rates
     size: int = 0  # tokens of code, comments apart
     added: int = 0
     removed: int = 0

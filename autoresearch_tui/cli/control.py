@@ -3,21 +3,21 @@
 from argparse import Namespace
 
 from ..campaign import commands as c
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.reader import Campaign
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import SETTABLE, Settings, changed, flag
 from ..campaign.state import Experiment, State
-from ..campaign.text import clean
-from ..supervisor.controls import CampaignControls
+from ..errors import UsageError, UserError
+from ..supervisor.client import CampaignClient
+from ..text import clean
 from .locate import experiment_number, require_folder
 
 
 def control(parsed: Namespace) -> None:
-    campaign = Campaign(require_folder(parsed))
+    campaign = CampaignReader(require_folder(parsed))
     command = _command(parsed, campaign.state)
-    reply = CampaignControls(campaign.folder, campaign).send(command)
+    reply = CampaignClient(campaign.folder, campaign).send(command)
     if not reply.ok:
-        raise Problem(reply.message)
+        raise UserError(reply.message)
     print(clean(reply.message))
     if not campaign.alive and not isinstance(command, c.Stop | c.Pause):
         print("No supervisor is running; `autoresearch run --detach` starts one.")
@@ -27,15 +27,22 @@ def _command(parsed: Namespace, state: State) -> c.Command:
     match parsed.command:
         case "abort":
             running = [state.experiments[number] for number in state.in_flight]
-            ideas = [row for row in state.undecided() if row.kind == "idea" and running and not row.question]
+            ideas = [
+                experiment
+                for experiment in state.undecided()
+                if experiment.kind == "idea" and running and not experiment.question
+            ]
             return c.Abort(_meant(parsed, state, ideas or running, "running").id)
         case "approve":
-            row = _meant(parsed, state, state.waiting(), "waiting for approval")
+            experiment = _meant(parsed, state, state.waiting(), "waiting for approval")
             # For a row that was ever put to the user, a plain `approve` may be a late answer.
             unasked = (
-                row.status == "reverted" and row.by == "judge" and not row.may_run and not state.waiting()
+                experiment.status == "reverted"
+                and experiment.by == "judge"
+                and not experiment.may_run
+                and not state.waiting()
             )
-            return c.Approve(row.id, row.code.commit, overrule=parsed.overrule or unasked)
+            return c.Approve(experiment.id, experiment.code.commit, overrule=parsed.overrule or unasked)
         case "reject":
             return c.Reject(_meant(parsed, state, state.waiting(), "waiting for approval").id)
         case "revert":
@@ -44,7 +51,7 @@ def _command(parsed: Namespace, state: State) -> c.Command:
             return c.Retry(experiment_number(parsed.number))
         case "undo":
             if not (last := state.last_revert()):
-                raise Problem("There is no revert to undo.")
+                raise UserError("There is no revert to undo.")
             return c.Undo(last.id)
         case "say":
             return _say(parsed)
@@ -57,23 +64,25 @@ def _meant(parsed: Namespace, state: State, candidates: list[Experiment], doing:
     if parsed.number is not None:
         return state.experiment(experiment_number(parsed.number))
     if not candidates:
-        raise Problem(f"Nothing is {doing}.")
+        raise UserError(f"Nothing is {doing}.")
     if len(candidates) > 1:
-        names = ", ".join(f"#{row.id}" for row in candidates)
-        raise WrongUse(f"{names} are {doing}. Name one: autoresearch {parsed.command} ID")
+        names = ", ".join(f"#{experiment.id}" for experiment in candidates)
+        raise UsageError(f"{names} are {doing}. Name one: autoresearch {parsed.command} ID")
     return candidates[0]
 
 
 def _say(parsed: Namespace) -> c.Command:
     if bool(parsed.words) == (parsed.withdraw is not None):
-        raise WrongUse("Give either the text of a message or --withdraw N.")
+        raise UsageError("Give either the text of a message or --withdraw N.")
     text = clean(" ".join(parsed.words))
     return c.Say(text) if parsed.words else c.Withdraw(parsed.withdraw)
 
 
 def _set(words: list[str]) -> c.Set:
     if len(words) % 2:
-        raise WrongUse(f"`set` takes an option and its value. The options: {', '.join(map(flag, SETTABLE))}.")
+        raise UsageError(
+            f"`set` takes an option and its value. The options: {', '.join(map(flag, SETTABLE))}."
+        )
     options = {name.replace("-", "_"): value for name, value in zip(words[::2], words[1::2], strict=True)}
     changed(Settings(), options)  # a mistyped name or value is wrong use, and never reaches the campaign
     return c.Set(options)

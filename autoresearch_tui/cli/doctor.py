@@ -1,29 +1,147 @@
 """`doctor`: checks what a night needs, and gives the fix for each thing that is missing."""
 
+import os
 import re
 import shutil
+import sys
 from argparse import Namespace
+from dataclasses import dataclass
 from pathlib import Path
 
-from ..agents.choose import make_agent
-from ..campaign.errors import Problem
-from ..campaign.files import cache_folder
+from ..agents.registry import make_agent
 from ..campaign.git import Git
-from ..campaign.reader import Campaign
-from ..campaign.settings import Settings
-from ..campaign.text import one_line
-from ..runner.doctor import Check, checks
-from ..supervisor.orders import reconfigured
+from ..campaign.reader import CampaignReader
+from ..campaign.settings import HARNESS, Settings
+from ..errors import UserError
+from ..files import cache_folder
+from ..process.launch import Launch
+from ..runner import records
+from ..runner.builtin.trainer import ask_harness, data_option, harness_command, harness_environment
+from ..runner.devices import (
+    DeviceSlot,
+    GpuLocks,
+    builtin_slots,
+    claim_gpus,
+    describe,
+    idle_remarks,
+    own_script_slots,
+)
+from ..runner.interpreter import our_python
+from ..runner.sandbox.detect import find_sandbox
+from ..runner.sandbox.policy import base_access, base_environment
+from ..supervisor.handlers import reconfigured
+from ..text import one_line
 from .locate import chosen_tag, find_folder, find_workspace, given_options
 
+_PACKAGE = Path(__file__).parent.parent
+_SANDBOX_FIX = (
+    "See docs/sandbox.md."
+    if sys.platform == "darwin"
+    else "Install bubblewrap (`apt install bubblewrap`), or use a kernel with Landlock (5.13 or newer)."
+)
 OLDEST_GIT = (2, 30)
 ROOM = 2e9  # bytes: a night's logs, and weights in two places
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool | None  # None where it is neither: not needed, or not known yet
+    found: str
+    fix: str = ""
+
+
+def checks(settings: Settings, workspace: Path) -> list[Check]:
+    try:
+        slot, found = _own_script(settings) if settings.own_script else _harness(settings, workspace)
+    except UserError as problem:
+        slot, found = (
+            DeviceSlot("cpu", ""),
+            [Check("device", False, "the trainer cannot start", str(problem))],
+        )
+    return [*found[:3], *_sandbox(settings, workspace, slot), *found[3:]]
+
+
+def _own_script(settings: Settings) -> tuple[DeviceSlot, list[Check]]:
+    slots = own_script_slots(settings, GpuLocks(exclusive=False))
+    others = [Check(name, None, "your script's own") for name in ("attention back end", "compiler", "data")]
+    return slots[0], [_device(slots, describe(slots[0])), *others]
+
+
+def _harness(settings: Settings, workspace: Path) -> tuple[DeviceSlot, list[Check]]:
+    try:
+        facts, data = _facts(workspace, *data_option(settings)), None
+    except UserError as problem:  # if the machine is the cause, asking without the data fails too
+        facts, data = _facts(workspace), Check("data", False, str(problem), "Name other text with --data.")
+    locks = GpuLocks(exclusive=False)
+    slots = builtin_slots(facts.device, claim_gpus(locks, settings.workers), locks, settings.workers)
+    device = _device(slots, f"{describe(slots[0])}, torch {facts.torch}")
+    return slots[0], [device, _attention(facts), _compiler(facts), data or _data(facts)]
+
+
+def _device(slots: list[DeviceSlot], found: str) -> Check:
+    remark = " ".join(idle_remarks(slots))
+    return Check("device", None if remark else True, found, remark)
+
+
+def _facts(workspace: Path, *options: str) -> records.Facts:
+    """Outside a workspace, the template's harness answers."""
+    places = (workspace, _PACKAGE / "template", _PACKAGE.parent)
+    code = next((place for place in places if (place / HARNESS).is_dir()), workspace)
+    environment = {**os.environ, **harness_environment(code), "PYTHONDONTWRITEBYTECODE": "1"}
+    return ask_harness(Launch(harness_command("facts", *options), workspace, environment), records.Facts)
+
+
+def _attention(facts: records.Facts) -> Check:
+    if facts.attention is None:
+        return Check("attention back end", None, "not probed yet", "Run `autoresearch prepare`.")
+    return Check("attention back end", True, " ".join([facts.attention, *facts.notes]))
+
+
+def _compiler(facts: records.Facts) -> Check:
+    if facts.compiler:
+        return Check("compiler", True, facts.compiler)
+    if facts.device.kind != "cuda":
+        return Check("compiler", None, "none, and none is needed on this device")
+    return Check(
+        "compiler", False, "none, so training is slower", "Install gcc (`apt install build-essential`)."
+    )
+
+
+def _data(facts: records.Facts) -> Check:
+    if facts.data_ready:
+        return Check("data", True, f"{facts.data}, prepared")
+    return Check(
+        "data",
+        None,
+        f"{facts.data}, not prepared yet",
+        "The first run prepares it, as does `autoresearch prepare`.",
+    )
+
+
+def _sandbox(settings: Settings, workspace: Path, slot: DeviceSlot) -> list[Check]:
+    try:
+        access = base_access(settings, workspace, our_python().files, gpu=slot.kind != "cpu")
+        sandbox = find_sandbox(access, base_environment(settings), slot, with_torch=not settings.own_script)
+    except (UserError, OSError) as problem:
+        return [Check(f"sandbox {part}", False, "not checked", str(problem)) for part in ("files", "network")]
+
+    def check(name: str, protected: bool) -> Check:
+        if protected:
+            return Check(name, True, f"protected by {sandbox.name}")
+        return Check(
+            name, False, f"not protected ({'; '.join(sandbox.passed_over) or 'turned off'})", _SANDBOX_FIX
+        )
+
+    allowed = Check("sandbox network", None, "open, as --allow-network asks")
+    network = allowed if settings.allow_network else check("sandbox network", sandbox.network_protected)
+    return [check("sandbox files", sandbox.files_protected), network]
 
 
 def doctor(parsed: Namespace) -> int:
     workspace = find_workspace()
     folder = find_folder(workspace, chosen_tag(parsed, workspace))
-    stored = Campaign(folder).state.settings if folder else Settings()
+    stored = CampaignReader(folder).state.settings if folder else Settings()
     settings = reconfigured(stored, given_options(parsed, workspace))
     found = [_git(workspace), *checks(settings, workspace), _disk(workspace), _agent(settings)]
     width = max(len(check.name) for check in found)
@@ -46,7 +164,7 @@ def _git(workspace: Path) -> Check:
         return Check("git", None, f"{version}; this folder is no repository", "Run `autoresearch init`.")
     try:
         Git(workspace).run("rev-parse", "--git-dir")
-    except Problem as problem:
+    except UserError as problem:
         return Check("git", False, str(problem), "Make `git status` work in the workspace.")
     return Check("git", True, version, "")
 
@@ -62,6 +180,6 @@ def _disk(workspace: Path) -> Check:
 def _agent(settings: Settings) -> Check:
     try:
         make_agent(settings).check()
-    except Problem as problem:
+    except UserError as problem:
         return Check("agent", False, f"{settings.agent} cannot start", str(problem))
     return Check("agent", True, settings.agent, "")

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.folder import Folder, campaigns, folder_for
-from ..campaign.reader import Campaign
-from ..campaign.record import Record
+from ..campaign.folder import CampaignFolder, campaigns, folder_for
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import OPTIONS, Goal, Settings, changed, nearest, read_options
+from ..campaign.source import CampaignSource
+from ..errors import UsageError, UserError
 
 
 def find_workspace() -> Path:
@@ -61,7 +61,7 @@ def chosen_tag(parsed: Namespace, workspace: Path) -> str | None:
     return parsed.tag or cast(str | None, in_file)
 
 
-def find_folder(workspace: Path, tag: str | None) -> Folder | None:
+def find_folder(workspace: Path, tag: str | None) -> CampaignFolder | None:
     """The campaign with this tag or, without one, the latest."""
     found = campaigns(workspace)
     if tag:
@@ -70,35 +70,37 @@ def find_folder(workspace: Path, tag: str | None) -> Folder | None:
     return found[0] if found else None
 
 
-def require_folder(parsed: Namespace) -> Folder:
+def require_folder(parsed: Namespace) -> CampaignFolder:
     workspace = find_workspace()
     return existing_folder(workspace, chosen_tag(parsed, workspace))
 
 
-def existing_folder(workspace: Path, tag: str | None) -> Folder:
+def existing_folder(workspace: Path, tag: str | None) -> CampaignFolder:
     if folder := find_folder(workspace, tag):
         return folder
     if tag and (others := [folder.path.name for folder in campaigns(workspace)]):
-        raise Problem(f"There is no campaign {tag}. {nearest(tag, others)}")
-    raise Problem(f"There is no campaign in {workspace}. `autoresearch` starts one.")
+        raise UserError(f"There is no campaign {tag}. {nearest(tag, others)}")
+    raise UserError(f"There is no campaign in {workspace}. `autoresearch` starts one.")
 
 
-def open_record(parsed: Namespace, where: str | None) -> Record:
+def open_source(parsed: Namespace, where: str | None) -> CampaignSource:
     """One of our campaigns where the path, or the workspace, has one; else another tool's."""
     path = Path(where).expanduser().absolute() if where else find_workspace()
     if not path.exists():
-        raise Problem(f"There is no such file or folder: {where}")
-    direct = Folder(path.parent if path.name in ("journal.jsonl", "campaign.toml") else path)
+        raise UserError(f"There is no such file or folder: {where}")
+    direct = CampaignFolder(path.parent if path.name in ("journal.jsonl", "campaign.toml") else path)
     if direct.journal.is_file():
-        return Campaign(direct)
+        return CampaignReader(direct)
     if campaigns(path):
-        return Campaign(existing_folder(path, parsed.tag if where else chosen_tag(parsed, path)))
+        return CampaignReader(existing_folder(path, parsed.tag if where else chosen_tag(parsed, path)))
     from ..importers.open import open_path
 
-    record = open_path(path, *metric_and_goal(typed_options(parsed)), parsed.tag)
-    if where or record.state.experiments or parsed.command == "watch":
-        return record
-    return Campaign(existing_folder(path, parsed.tag))  # a script alone is no campaign, and this says so
+    source = open_path(path, *metric_and_goal(typed_options(parsed)), parsed.tag)
+    if where or source.state.experiments or parsed.command == "watch":
+        return source
+    return CampaignReader(
+        existing_folder(path, parsed.tag)
+    )  # a script alone is no campaign, and this says so
 
 
 def metric_and_goal(options: Mapping[str, object]) -> tuple[str | None, Goal | None]:
@@ -108,7 +110,7 @@ def metric_and_goal(options: Mapping[str, object]) -> tuple[str | None, Goal | N
 
 def experiment_number(text: str) -> int:
     if not is_number(text):
-        raise WrongUse(f"An experiment's id is a number, as `autoresearch history` shows; {text!r} is not.")
+        raise UsageError(f"An experiment's id is a number, as `autoresearch history` shows; {text!r} is not.")
     return int(text.removeprefix("#"))
 
 

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.text import clean
+from ..errors import UsageError, UserError
+from ..text import clean
 from .parser import parse
 
 
@@ -25,7 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 0
-    except Problem as problem:
+    except UserError as problem:
         print(clean(str(problem)), file=sys.stderr)
         return problem.exit_status
     except OSError as error:
@@ -42,7 +42,7 @@ def _enter(directory: str) -> None:
     try:
         os.chdir(directory)
     except OSError as error:
-        raise WrongUse(f"-C {directory}: {error.strerror}.") from None
+        raise UsageError(f"-C {directory}: {error.strerror}.") from None
 
 
 def _forget_outer_repository() -> None:

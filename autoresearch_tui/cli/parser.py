@@ -6,8 +6,8 @@ from typing import Any, NoReturn
 
 from msgspec import inspect
 
-from ..campaign.errors import WrongUse
 from ..campaign.settings import CONDITIONS, OPTIONS, Settings, described, flag, nearest
+from ..errors import UsageError
 
 _METAVARS = {"budget": "SECONDS", "ask_timeout": "SECONDS", "max_cost": "USD", "data": "NAME|PATH"}
 _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
@@ -18,11 +18,11 @@ class _Parser(ArgumentParser):
         super().__init__(allow_abbrev=False, formatter_class=_Formatter, **keywords)
 
     def error(self, message: str) -> NoReturn:
-        raise WrongUse(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
+        raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
 
     def _check_value(self, action: Action, value: Any) -> None:
         if action.dest == "command" and action.choices and value not in action.choices:
-            raise WrongUse(f"There is no command {value!r}. {nearest(value, action.choices)}")
+            raise UsageError(f"There is no command {value!r}. {nearest(value, action.choices)}")
         super()._check_value(action, value)
 
     def flags(self) -> set[str]:
@@ -91,14 +91,14 @@ class _Grammar:
 
 
 def _add_work(grammar: _Grammar) -> None:
-    init = grammar.command("init", "template.init", "make a workspace from the template", tag=False)
+    init = grammar.command("init", "init.init", "make a workspace from the template", tag=False)
     init.add_argument("folder", nargs="?", default=".", metavar="DIR")
     run = grammar.command("run", "start.run", "be the supervisor; run again, it resumes", tag=False)
     run.add_argument("--detach", action="store_true", help="return once it is up")
     grammar.add_run_options(run)
-    train = grammar.command("train", "by_hand.train", "one run of the script, with no campaign", tag=False)
+    train = grammar.command("train", "train.train", "one run of the script, with no campaign", tag=False)
     grammar.add_options(train, (*CONDITIONS, *_GRANTS))
-    prepare = grammar.command("prepare", "by_hand.prepare", "fetch and tokenize the data", tag=False)
+    prepare = grammar.command("prepare", "train.prepare", "fetch and tokenize the data", tag=False)
     grammar.add_options(prepare, ["data"])
     doctor = grammar.command("doctor", "doctor.doctor", "check this machine, and say how to fix it")
     grammar.add_options(
@@ -180,5 +180,5 @@ def parse(arguments: list[str]) -> Namespace:
     for word in arguments[: arguments.index("--") if "--" in arguments else None]:
         if word.startswith("--") and " " not in word and (option := word.partition("=")[0]) not in known:
             valid = (grammar.commands.choices[name] if name else grammar.root).flags()
-            raise WrongUse(f"There is no option {option}. {nearest(option, valid)}")
+            raise UsageError(f"There is no option {option}. {nearest(option, valid)}")
     return grammar.root.parse_args(arguments)

@@ -6,29 +6,29 @@ from pathlib import Path
 
 import msgspec
 
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.record import Record
+from ..campaign.source import CampaignSource
 from ..campaign.state import Experiment
-from ..campaign.text import clean, one_line
-from ..report import tables
-from .locate import experiment_number, is_number, open_record
+from ..errors import UsageError, UserError
+from ..text import clean, one_line
+from . import output
+from .locate import experiment_number, is_number, open_source
 
 
 def status(parsed: Namespace) -> None:
-    record = open_record(parsed, None)
-    _print(tables.status_json(record) if parsed.json else tables.status_text(record))
+    source = open_source(parsed, None)
+    _print(output.status_json(source) if parsed.json else output.status_text(source))
 
 
 def history(parsed: Namespace) -> None:
-    record = open_record(parsed, parsed.path)
-    _print(tables.history_rows(record.state) if parsed.json else tables.history_text(record.state))
-    for warning in record.warnings:
+    source = open_source(parsed, parsed.path)
+    _print(output.history_rows(source.state) if parsed.json else output.history_text(source.state))
+    for warning in source.warnings:
         print(clean(warning), file=sys.stderr)
 
 
 def show(parsed: Namespace) -> None:
     if parsed.number is None and is_number(parsed.target):
-        return _show_experiment(parsed, open_record(parsed, None), parsed.target)
+        return _show_experiment(parsed, open_source(parsed, None), parsed.target)
     from ..importers.logs import is_log, read_log
 
     path = Path(parsed.target)
@@ -42,32 +42,32 @@ def show(parsed: Namespace) -> None:
             if value not in (None, "")
         )
         return _print(summary if parsed.json else "\n".join(lines))
-    record = open_record(parsed, parsed.target)
-    if parsed.number is None and record.state.best is None:
-        raise WrongUse(f"{parsed.target} has no best experiment. Name one: autoresearch show PATH ID")
-    return _show_experiment(parsed, record, parsed.number or str(record.state.best_id))
+    source = open_source(parsed, parsed.target)
+    if parsed.number is None and source.state.best is None:
+        raise UsageError(f"{parsed.target} has no best experiment. Name one: autoresearch show PATH ID")
+    return _show_experiment(parsed, source, parsed.number or str(source.state.best_id))
 
 
-def _show_experiment(parsed: Namespace, record: Record, name: str) -> None:
-    experiment = record.state.experiment(experiment_number(name))
+def _show_experiment(parsed: Namespace, source: CampaignSource, name: str) -> None:
+    experiment = source.state.experiment(experiment_number(name))
     if parsed.diff:
-        if (diff := record.diff(experiment)) is None:
-            raise Problem(f"Git does not have the commit of #{experiment.id}.")
+        if (diff := source.diff(experiment)) is None:
+            raise UserError(f"Git does not have the commit of #{experiment.id}.")
         _print({"diff": diff} if parsed.json else diff.removesuffix("\n"))
     elif parsed.transcript:
-        entries = record.transcript(experiment)
-        _print(entries if parsed.json else tables.transcript_text(entries))
+        entries = source.transcript(experiment)
+        _print(entries if parsed.json else output.transcript_text(entries))
     elif parsed.log:
-        _print_log(_last_log(record, experiment))
+        _print_log(_last_log(source, experiment))
     else:
-        _print((tables.experiment_json if parsed.json else tables.experiment_text)(record, experiment))
+        _print((output.experiment_json if parsed.json else output.experiment_text)(source, experiment))
 
 
-def _last_log(record: Record, experiment: Experiment) -> Path:
+def _last_log(source: CampaignSource, experiment: Experiment) -> Path:
     """Of the run that its verdict rests on, rather than a later repeat."""
     runs = [run for run in experiment.runs if run.purpose in ("verdict", "audit")] or experiment.runs
-    if not runs or not (path := record.log(experiment, runs[-1])):
-        raise Problem(f"#{experiment.id} has no log.")
+    if not runs or not (path := source.log(experiment, runs[-1])):
+        raise UserError(f"#{experiment.id} has no log.")
     return path
 
 

@@ -6,12 +6,12 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.files import cache_folder
-from ..campaign.folder import Folder
-from ..campaign.reader import Campaign
-from ..campaign.text import clean
-from .locate import open_record, require_folder
+from ..campaign.folder import CampaignFolder
+from ..campaign.reader import CampaignReader
+from ..errors import UsageError, UserError
+from ..files import cache_folder
+from ..text import clean
+from .locate import open_source, require_folder
 
 SAMPLE_LIMIT = 10_000  # tokens
 
@@ -19,25 +19,25 @@ SAMPLE_LIMIT = 10_000  # tokens
 def report(parsed: Namespace) -> None:
     from ..report.write import write_report
 
-    record, text = open_record(parsed, parsed.path), None
-    if isinstance(record, Campaign) and not parsed.path:
-        folder = record.folder.path
+    source, text = open_source(parsed, parsed.path), None
+    if isinstance(source, CampaignReader) and not parsed.path:
+        folder = source.folder.path
         try:
-            text = None if record.state.settings.own_script else _sample(record, "", 200)
-        except Problem as problem:
+            text = None if source.state.settings.own_script else _sample(source, "", 200)
+        except UserError as problem:
             print(f"The report has no sample. {clean(str(problem))}", file=sys.stderr)
     else:  # viewing another's campaign runs none of its code, and writes nothing beside it
-        folder = cache_folder() / "reports" / Folder(Path(parsed.path or ".").resolve()).identity
+        folder = cache_folder() / "reports" / CampaignFolder(Path(parsed.path or ".").resolve()).identity
     folder = Path(parsed.output).absolute() if parsed.output else folder
     folder.mkdir(parents=True, exist_ok=True)
-    for path in write_report(record, folder, text):
+    for path in write_report(source, folder, text):
         print(clean(str(path)))
 
 
 def export(parsed: Namespace) -> None:
     from ..report.export import best_script, patch_series
 
-    campaign = Campaign(require_folder(parsed))
+    campaign = CampaignReader(require_folder(parsed))
     data = os.fsencode(patch_series(campaign)) if parsed.patch else best_script(campaign)
     if parsed.output:
         Path(parsed.output).write_bytes(data)
@@ -49,18 +49,18 @@ def export(parsed: Namespace) -> None:
 
 def sample(parsed: Namespace) -> None:
     if not 0 < parsed.tokens <= SAMPLE_LIMIT:
-        raise WrongUse(f"--tokens must be from 1 to {SAMPLE_LIMIT:,}.")
-    print(clean(_sample(Campaign(require_folder(parsed)), parsed.prompt, parsed.tokens)))
+        raise UsageError(f"--tokens must be from 1 to {SAMPLE_LIMIT:,}.")
+    print(clean(_sample(CampaignReader(require_folder(parsed)), parsed.prompt, parsed.tokens)))
 
 
-def _sample(campaign: Campaign, prompt: str, tokens: int) -> str:
-    from ..runner import by_hand
+def _sample(campaign: CampaignReader, prompt: str, tokens: int) -> str:
+    from ..runner import standalone
 
     best, settings = campaign.state.best, campaign.state.settings
     if settings.own_script:
-        raise Problem("Sampling needs the built-in trainer: your own script's weights are not kept.")
+        raise UserError("Sampling needs the built-in trainer: your own script's weights are not kept.")
     if best is None or not (weights := campaign.folder.weights(best.id)).is_file():
-        raise Problem("The best code has no saved weights yet; they come with its next full run.")
+        raise UserError("The best code has no saved weights yet; they come with its next full run.")
     with tempfile.TemporaryDirectory(prefix="autoresearch-sample-") as code:
         campaign.git.export(best.code.commit, Path(code))
-        return by_hand.sample(settings, campaign.folder.workspace, Path(code), weights, prompt, tokens)
+        return standalone.sample(settings, campaign.folder.workspace, Path(code), weights, prompt, tokens)

@@ -8,29 +8,29 @@ from functools import partial
 from pathlib import Path
 
 from ..campaign.commands import Set, Stop
-from ..campaign.errors import Problem, WrongUse
-from ..campaign.folder import Folder
-from ..campaign.reader import Campaign
-from ..campaign.record import Attachment, Offer
+from ..campaign.folder import CampaignFolder
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import CONDITIONS, HARNESS, SETTABLE, changed, flag
-from ..supervisor.controls import CampaignControls
+from ..campaign.source import Attachment, Offer
+from ..errors import UsageError, UserError
+from ..supervisor.client import CampaignClient
+from .init import ready_workspace
 from .locate import (
     chosen_tag,
     existing_folder,
     find_folder,
     given_options,
     metric_and_goal,
-    open_record,
+    open_source,
     typed_options,
 )
-from .template import ready_workspace
 
 
 def watch(parsed: Namespace) -> None:
-    record = open_record(parsed, parsed.path)
+    source = open_source(parsed, parsed.path)
     _require_terminal("`autoresearch history` prints the table")
-    own = record.folder.identity if isinstance(record, Campaign) else None
-    _show(Attachment(record, identity=own or Folder(Path(parsed.path or ".").resolve()).identity))
+    own = source.folder.identity if isinstance(source, CampaignReader) else None
+    _show(Attachment(source, identity=own or CampaignFolder(Path(parsed.path or ".").resolve()).identity))
 
 
 def open_or_start(parsed: Namespace) -> None:
@@ -40,7 +40,7 @@ def open_or_start(parsed: Namespace) -> None:
     folder = None if parsed.origin else find_folder(workspace, tag)
     if folder is None and not parsed.origin and (offer := _takeover(workspace, tag, options)):
         return _show(offer)
-    campaign = Campaign(folder) if folder else None
+    campaign = CampaignReader(folder) if folder else None
     typed = {name: options[name] for name in typed_options(parsed)}
     if campaign and campaign.alive:
         _adjust(campaign, typed)
@@ -51,7 +51,7 @@ def open_or_start(parsed: Namespace) -> None:
 
 def _require_terminal(alternative: str) -> None:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        raise WrongUse(f"The screen needs a terminal; {alternative}.")
+        raise UsageError(f"The screen needs a terminal; {alternative}.")
 
 
 def _show(attachment: Attachment) -> None:
@@ -60,25 +60,29 @@ def _show(attachment: Attachment) -> None:
     open_screen(attachment)
 
 
-def _started(workspace: Path, tag: str | None, options: Mapping[str, object], origin: str | None) -> Campaign:
-    from ..supervisor.ledger import Busy
+def _started(
+    workspace: Path, tag: str | None, options: Mapping[str, object], origin: str | None
+) -> CampaignReader:
+    from ..supervisor.writer import Busy
     from .start import Start
 
     with suppress(Busy):  # another screen started it at the same moment
         return Start(workspace, tag, options, origin).detached()
-    return Campaign(existing_folder(workspace, tag))
+    return CampaignReader(existing_folder(workspace, tag))
 
 
-def _adjust(campaign: Campaign, typed: Mapping[str, object]) -> None:
+def _adjust(campaign: CampaignReader, typed: Mapping[str, object]) -> None:
     """Options given to a campaign that is running are applied, or refused; never ignored."""
     news = {name: value for name, value in typed.items() if value != getattr(campaign.state.settings, name)}
     if not news:
         return
-    from ..supervisor.opening import require_same_conditions
+    from ..supervisor.start import require_same_conditions
 
     require_same_conditions(campaign.state, changed(campaign.state.settings, news))
     for name in news.keys() - {*SETTABLE, *CONDITIONS}:
-        raise Problem(f"{flag(name)} cannot change while the campaign runs. Stop it first: autoresearch stop")
+        raise UserError(
+            f"{flag(name)} cannot change while the campaign runs. Stop it first: autoresearch stop"
+        )
     if settable := {
         name: str(value).lower() if value is None else str(value)
         for name, value in news.items()
@@ -87,41 +91,41 @@ def _adjust(campaign: Campaign, typed: Mapping[str, object]) -> None:
         _send(campaign.folder, Set(settable))
 
 
-def _send(folder: Folder, command: Set | Stop) -> None:
-    reply = CampaignControls(folder).send(command)
+def _send(folder: CampaignFolder, command: Set | Stop) -> None:
+    reply = CampaignClient(folder).send(command)
     if not reply.ok:
-        raise Problem(reply.message)
+        raise UserError(reply.message)
 
 
-def _attached(campaign: Campaign) -> Attachment:
+def _attached(campaign: CampaignReader) -> Attachment:
     return Attachment(
         campaign,
-        CampaignControls(campaign.folder),
+        CampaignClient(campaign.folder),
         partial(_agent_offers, campaign),
         campaign.folder.identity,
     )
 
 
-def _agent_offers(campaign: Campaign) -> tuple[Offer, ...]:
+def _agent_offers(campaign: CampaignReader) -> tuple[Offer, ...]:
     """They depend on the device and the data, so there are none until those are known."""
-    from ..agents.offers import available
+    from ..agents.registry import available_agents
 
     state = campaign.state
-    found = available(state.conditions) if state.conditions and state.settings.agent == "tuner" else []
+    found = available_agents(state.conditions) if state.conditions and state.settings.agent == "tuner" else []
     return tuple(
         Offer(offer.title, offer.detail, partial(_hire, campaign.folder, offer.options)) for offer in found
     )
 
 
-def _hire(folder: Folder, options: Mapping[str, str]) -> Attachment:
+def _hire(folder: CampaignFolder, options: Mapping[str, str]) -> Attachment:
     """Switch the agent; where the offer has other conditions too, in a new campaign from the best code."""
-    from ..agents.choose import make_agent
+    from ..agents.registry import make_agent
 
-    state = Campaign(folder).state
+    state = CampaignReader(folder).state
     make_agent(changed(state.settings, options)).check()
     if options.keys() <= {*SETTABLE}:
         _send(folder, Set(dict(options)))
-        return _attached(Campaign(folder))
+        return _attached(CampaignReader(folder))
     _send(folder, Stop())
     return _attached(_started(folder.workspace, None, options, state.tag))
 
@@ -143,5 +147,5 @@ def _takeover(workspace: Path, tag: str | None, options: Mapping[str, object]) -
     return Attachment(
         open_path(workspace, *metric_and_goal(options)),
         offers=lambda: (offer,),
-        identity=Folder(workspace).identity,
+        identity=CampaignFolder(workspace).identity,
     )

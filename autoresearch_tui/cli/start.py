@@ -7,16 +7,16 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..campaign.errors import Problem, WrongUse
 from ..campaign.folder import folder_for
-from ..campaign.reader import Campaign
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS, SETTINGS_FILE, read_options
-from ..supervisor import opening
-from ..supervisor.controls import detach
-from ..supervisor.ledger import Ledger
-from ..supervisor.narrate import hindrance
+from ..errors import UsageError, UserError
+from ..supervisor import start
+from ..supervisor.client import detach
+from ..supervisor.notify import needs_from_user
+from ..supervisor.writer import CampaignWriter
+from .init import ready_workspace
 from .locate import chosen_tag, find_folder, given_options, metric_and_goal
-from .template import ready_workspace
 
 FIRST_SECONDS = 5.0
 
@@ -26,13 +26,15 @@ def run(parsed: Namespace) -> None:
     start = Start(workspace, chosen_tag(parsed, workspace), given_options(parsed, workspace), parsed.origin)
     if parsed.detach:
         state = _under_way(start.detached()).state
-        advice = hindrance(state) or "`autoresearch` opens its screen, and `autoresearch stop` stops it."
+        advice = (
+            needs_from_user(state) or "`autoresearch` opens its screen, and `autoresearch stop` stops it."
+        )
         print(f"Campaign {state.tag} is up. {advice}")
     else:
         start.in_foreground()
 
 
-def _under_way(campaign: Campaign) -> Campaign:
+def _under_way(campaign: CampaignReader) -> CampaignReader:
     """Stay a few seconds while it gets ready, so that most failures to start reach the terminal."""
     deadline, state = time.monotonic() + FIRST_SECONDS, campaign.state
     while not state.stopped and time.monotonic() < deadline:
@@ -43,7 +45,7 @@ def _under_way(campaign: Campaign) -> Campaign:
         time.sleep(0.02)
         campaign.refresh()
     if state.stopped and state.stopped.failed:
-        raise Problem(state.stopped.reason)
+        raise UserError(state.stopped.reason)
     return campaign
 
 
@@ -57,37 +59,37 @@ class Start:
     origin: str | None = None  # the tag of a campaign whose best code a new one starts from
 
     def in_foreground(self) -> None:
-        from ..supervisor.process import supervise
+        from ..supervisor.loop import supervise
 
         with ExitStack() as stack:
-            with opening.one_at_a_time(self.workspace):
-                ledger = stack.enter_context(self._opened())
-            supervise(ledger)
+            with start.one_at_a_time(self.workspace):
+                writer = stack.enter_context(self._opened())
+            supervise(writer)
 
-    def detached(self) -> Campaign:
-        with opening.one_at_a_time(self.workspace):
-            with self._opened() as ledger:
-                folder = ledger.folder
+    def detached(self) -> CampaignReader:
+        with start.one_at_a_time(self.workspace):
+            with self._opened() as writer:
+                folder = writer.folder
             return detach(folder)
 
-    def _opened(self) -> AbstractContextManager[Ledger]:
+    def _opened(self) -> AbstractContextManager[CampaignWriter]:
         if not self.origin and (folder := find_folder(self.workspace, self.tag)):
-            return opening.resumed(folder, self.options)
+            return start.resumed(folder, self.options)
         if self.origin and self.tag == self.origin == read_options(self.workspace).get("tag"):
-            raise WrongUse(
+            raise UsageError(
                 f"{SETTINGS_FILE} names campaign {self.tag}. Give the new one its tag there first."
             )
         defaults, origin = _origin(self.workspace, self.options, self.origin)
-        folder = opening.new_folder(self.workspace, None if self.tag == self.origin else self.tag)
-        return opening.created(folder, {**defaults, **self.options}, origin)
+        folder = start.new_folder(self.workspace, None if self.tag == self.origin else self.tag)
+        return start.created(folder, {**defaults, **self.options}, origin)
 
 
 def _origin(
     workspace: Path, options: Mapping[str, object], tag: str | None
-) -> tuple[dict[str, object], opening.Origin]:
+) -> tuple[dict[str, object], start.Origin]:
     """What a new campaign continues: the campaign named by --from, or the other tool's in this checkout."""
     if tag:
-        return opening.origin_of(folder_for(workspace, tag), options)
+        return start.origin_of(folder_for(workspace, tag), options)
     if not {"train_command", "file"} <= options.keys() and not (workspace / HARNESS).is_dir():
         from ..importers.takeover import find_takeover
 
@@ -96,5 +98,5 @@ def _origin(
                 n: getattr(found, n) for n in ("file", "train_command", "metric", "goal")
             }
             same_file = options.get("file", found.file) == found.file
-            return defaults, opening.Origin(found.script if same_file else None, found.inherited)
-    return {}, opening.Origin()
+            return defaults, start.Origin(found.script if same_file else None, found.inherited)
+    return {}, start.Origin()

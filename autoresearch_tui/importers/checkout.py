@@ -5,21 +5,20 @@ import textwrap
 import time
 from pathlib import Path
 
-from ..campaign.errors import Problem
 from ..campaign.events import Stopped
 from ..campaign.settings import Goal
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Entry, Phase, Step
 from ..campaign.values import Code
-from .code import TheirCode
+from ..errors import UserError
 from .decode import Stamp, read_lines, stamp
-from .history import History, promote_if_best, state_of
+from .history import ImportedHistory, promote_if_best, state_of
 from .jsonl import is_jsonl, read_jsonl
 from .layout import Layout, layout_of
 from .logs import Log
-from .repository import Repository
-from .table import empty_history, read_table
-from .words import is_hash, names_commit
+from .repository import ImportedCode, Repository
+from .table.read import empty_history, read_table
+from .vocabulary import is_hash, names_commit
 
 QUIET = 15 * 60  # seconds without a change, after which the loop counts as stopped
 TOGETHER = 2.0  # seconds: files written within this may have been copied, and their order means nothing
@@ -32,7 +31,7 @@ class Checkout:
 
     def __init__(self, layout: Layout, metric: str | None, goal: Goal | None) -> None:
         self.layout = layout
-        self.code = TheirCode(Repository(layout.folder), layout.script or "train.py")
+        self.code = ImportedCode(Repository(layout.folder), layout.script or "train.py")
         self.state = State()
         self.alive = False
         self.activities: list[Activity] = []
@@ -87,7 +86,7 @@ class Checkout:
     def _reload(self, first: bool) -> None:
         try:
             history = self._history()
-        except (Problem, OSError) as error:
+        except (UserError, OSError) as error:
             if first:
                 raise
             self.warnings = [f"This is the last history that could be read. {error}"]
@@ -100,7 +99,7 @@ class Checkout:
         has_no_git = self.layout.script and not self.code.head and (self.layout.folder / ".git").exists()
         self.warnings = history.warnings + [NO_GIT] * bool(has_no_git)
 
-    def _history(self) -> History:
+    def _history(self) -> ImportedHistory:
         table = self.layout.table
         if table is None or not self._stamps["table"]:
             metric = self._log.choose_metric(self._metric) if self._log else self._metric
@@ -108,7 +107,7 @@ class Checkout:
         lines = read_lines(table)
         try:
             return (read_jsonl if is_jsonl(lines) else read_table)(lines, self._metric, self._goal)
-        except Problem as error:
+        except UserError as error:
             raise type(error)(f"{table.name}: {error}") from None
 
     def _place_present(self) -> None:

@@ -99,7 +99,7 @@ class Clone:
 
     def _connect(self, line: list[int], has_notes: bool) -> None:
         state = self.state
-        state.line, state.best_id = line, line[-1] if line else None
+        state.best_history, state.best_id = line, line[-1] if line else None
         state.start = state.experiments[0].code.commit if state.experiments else ""
         state.ideas = sum(experiment.kind == "idea" for experiment in state.experiments)
         for number in line:

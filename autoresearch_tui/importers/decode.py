@@ -4,7 +4,7 @@ import stat
 from pathlib import Path
 from typing import NamedTuple
 
-from ..campaign.errors import Problem
+from ..errors import UserError
 
 TABLE_LIMIT = 100_000_000  # bytes
 _ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the last fits any bytes
@@ -28,7 +28,7 @@ def decode(data: bytes) -> str:
 
 def read_lines(path: Path) -> list[str]:
     if path.stat().st_size > TABLE_LIMIT:
-        raise Problem(f"{path} is over the limit of {TABLE_LIMIT // 10**6} MB for a table of results.")
+        raise UserError(f"{path} is over the limit of {TABLE_LIMIT // 10**6} MB for a table of results.")
     return decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n").split("\n")
 
 

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from ..campaign.settings import Goal, Settings
 from ..campaign.state import Experiment, Run, State
-from ..campaign.text import one_line
 from ..campaign.values import Code, Result, Status
+from ..text import one_line
 
 SHOWN = 5  # lines that a warning quotes
 
@@ -24,7 +24,7 @@ class Row(Struct, kw_only=True, gc=False):
 
 
 @dataclass
-class History:
+class ImportedHistory:
     metric: str = "val_bpb"
     goal: Goal = "min"
     rows: list[Row] = field(default_factory=list)
@@ -40,7 +40,7 @@ def quote_lines(fault: str, numbers: list[int], lines: list[str]) -> list[str]:
     return [f"{len(numbers):,} {'line' if len(numbers) == 1 else 'lines'} {fault}:", *shown]
 
 
-def state_of(history: History, file: str) -> State:
+def state_of(history: ImportedHistory, file: str) -> State:
     state = State(settings=Settings(metric=history.metric, goal=history.goal, file=file))
     # A table with no verdicts still has a best score.
     counted = "kept" if any(row.status == "kept" and not row.aside for row in history.rows) else "other"
@@ -62,7 +62,7 @@ def promote_if_best(state: State, experiment: Experiment) -> None:
     best = state.best.score if state.best else None
     if experiment.score is not None and (best is None or state.gain(best, experiment.score) >= 0):
         state.best_id = experiment.id
-        state.line.append(experiment.id)
+        state.best_history.append(experiment.id)
 
 
 def _experiment(number: int, row: Row, base: Experiment | None) -> Experiment:

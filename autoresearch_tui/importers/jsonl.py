@@ -4,14 +4,14 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..campaign.errors import WrongUse
 from ..campaign.settings import Goal
-from .history import History, Row, quote_lines
+from ..errors import UsageError
+from .history import ImportedHistory, Row, quote_lines
 from .metric import choose_goal, find_named, listed
-from .numbers import read_numbers, without_placeholders
-from .sheet import Sheet
-from .table import history_of
-from .words import goal_said, status_of
+from .table.numbers import read_numbers, without_placeholders
+from .table.read import history_of
+from .table.split import Grid
+from .vocabulary import goal_said, status_of
 
 Json = dict[str, Any]
 MOST_COLUMNS = 200
@@ -28,7 +28,7 @@ def is_jsonl(lines: list[str]) -> bool:
     return any(line.lstrip().startswith('{"') or line.lstrip().startswith('{ "') for line in lines[:5])
 
 
-def read_jsonl(lines: list[str], metric: str | None, goal: Goal | None) -> History:
+def read_jsonl(lines: list[str], metric: str | None, goal: Goal | None) -> ImportedHistory:
     records, unreadable = _records(lines)
     if any("metricName" in record or {"metric", "status"} <= record.keys() for record in records.values()):
         segments = _segments(records, unreadable)
@@ -67,9 +67,9 @@ def _segments(records: dict[int, Json], unreadable: list[int]) -> list[_Segment]
     return [segment for segment in segments if segment.runs] or segments[-1:]
 
 
-def _history(segments: list[_Segment], metric: str | None, goal: Goal | None) -> History:
+def _history(segments: list[_Segment], metric: str | None, goal: Goal | None) -> ImportedHistory:
     chosen, name = _choose(segments, metric)
-    history = History(name, commits_keeps_only=True)
+    history = ImportedHistory(name, commits_keeps_only=True)
     for number, segment in enumerate(segments, 1):
         if segment is chosen:
             rows = _rows(segment, name, "")
@@ -100,7 +100,7 @@ def _choose(segments: list[_Segment], metric: str | None) -> tuple[_Segment, str
         if segments[-1].metric == "metric":  # no config line named it
             segments[-1].metric = metric
             return segments[-1], metric
-        raise WrongUse(f"There is no metric {metric!r}. Choose with --metric: {listed(names)}.")
+        raise UsageError(f"There is no metric {metric!r}. Choose with --metric: {listed(names)}.")
     return next(choice for choice in choices if choice[1] == found)
 
 
@@ -126,11 +126,11 @@ def _rows(segment: _Segment, metric: str, aside: str) -> list[Row]:
     ]
 
 
-def _as_sheet(records: dict[int, Json]) -> Sheet:
+def _as_sheet(records: dict[int, Json]) -> Grid:
     """Other JSON Lines are a table, with a column for each key."""
     header = list({name: 0 for record in records.values() for name in record})[:MOST_COLUMNS]
     rows = [[_text(record.get(name)) for name in header] for record in records.values()]
-    return Sheet(header, rows, list(records))
+    return Grid(header, rows, list(records))
 
 
 def _secondary(run: Json) -> Json:

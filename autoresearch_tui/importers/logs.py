@@ -10,13 +10,13 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
-from ..campaign.errors import Problem, WrongUse
 from ..campaign.streams import Step
 from ..campaign.values import Cause, Result
+from ..errors import UsageError, UserError
 from ..runner import output
 from .decode import decode, stamp
 from .metric import find_named, listed
-from .words import goal_named, is_incidental, parts
+from .vocabulary import goal_named, is_incidental, parts
 
 PIECE = 1 << 16
 CLOSELY = 1 << 21  # bytes at the end where every step is read; before them, steps are counted and sampled
@@ -50,7 +50,7 @@ def is_log(path: Path) -> bool:
 def read_log(path: Path, metric: str | None = None) -> LogSummary:
     log = Log(path)
     if not log.catch_up():
-        raise Problem(f"{path} is not a file that can be read.")
+        raise UserError(f"{path} is not a file that can be read.")
     return log.summary(log.choose_metric(metric))
 
 
@@ -62,7 +62,7 @@ class Log:
     def _start_over(self) -> None:
         self.steps: list[Step] = []
         self.closing: dict[str, float] = {}  # the `name: value` lines after the last step
-        self._reader = output.Reader()
+        self._reader = output.OutputReader()
         self._skimmed = 0
         self._offset = 0
         self._mark = b""
@@ -126,7 +126,7 @@ class Log:
             return metric or "val_bpb"
         if metric is None and len(likely) == 1:
             return likely[0]
-        raise WrongUse(f"The log reports no {metric or 'val_bpb'}. Choose with --metric: {listed(names)}.")
+        raise UsageError(f"The log reports no {metric or 'val_bpb'}. Choose with --metric: {listed(names)}.")
 
     def summary(self, metric: str) -> LogSummary:
         score = self.closing.get(metric)
@@ -171,7 +171,7 @@ class Log:
         return output.read_crash(_from_last_step(self._reader.tail) or self._reader.tail)
 
 
-def _closing_values(reader: output.Reader) -> dict[str, float]:
+def _closing_values(reader: output.OutputReader) -> dict[str, float]:
     """A score that more training follows is no final score."""
     tail = _HALF_SCORE.sub(b"", reader.tail)
     if end := _from_last_step(tail):

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from ..campaign.errors import WrongUse
 from ..campaign.settings import Goal
-from ..campaign.text import one_line
 from ..campaign.values import Status
-from .words import goal_named, goal_said, is_incidental, parts
+from ..errors import UsageError
+from ..text import one_line
+from .vocabulary import goal_named, goal_said, is_incidental, parts
 
 Scores = Sequence[float | None]
 ENOUGH = 5  # verdicts, before they count as evidence
@@ -23,7 +23,7 @@ def choose_metric(names: list[str], follows_verdicts: Callable[[str], bool]) -> 
     if by_name or follows_verdicts(plausible[0]):
         why = "by its name" if by_name else "which the keeps follow"
         return plausible[0], [f"The metric is taken to be {plausible[0]}, {why}; --metric chooses another."]
-    raise WrongUse(f"Several columns could be the metric. Choose with --metric: {listed(plausible)}.")
+    raise UsageError(f"Several columns could be the metric. Choose with --metric: {listed(plausible)}.")
 
 
 def find_named(metric: str, names: Sequence[str]) -> str | None:
@@ -62,8 +62,8 @@ def _goals_said(metric: str, named: Goal | None, comments: list[str]) -> set[Goa
     return about or {*said.values(), *([named] if named and said else [])}
 
 
-def unclear_goal(metric: str) -> WrongUse:
-    return WrongUse(f"Is a lower or a higher {one_line(metric)} better? Give --goal min or --goal max.")
+def unclear_goal(metric: str) -> UsageError:
+    return UsageError(f"Is a lower or a higher {one_line(metric)} better? Give --goal min or --goal max.")
 
 
 def goal_shown(scores: Scores, statuses: Sequence[Status]) -> Goal | None:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from ..campaign.errors import Problem
-from ..campaign.record import Record
 from ..campaign.settings import Goal, nearest
+from ..campaign.source import CampaignSource
+from ..errors import UserError
 from .checkout import Checkout
 from .clone import Clone, find_tags
 from .decode import stamp
@@ -13,19 +13,19 @@ from .logs import is_log
 from .repository import Repository
 
 
-def open_path(path: Path, metric: str | None, goal: Goal | None, tag: str | None = None) -> Record:
+def open_path(path: Path, metric: str | None, goal: Goal | None, tag: str | None = None) -> CampaignSource:
     try:
         return _open(path.absolute(), metric, goal, tag)
     except OSError as error:
-        raise Problem(f"{error.filename or path} cannot be read: {error.strerror}.") from None
+        raise UserError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
 
 
-def _open(path: Path, metric: str | None, goal: Goal | None, tag: str | None) -> Record:
+def _open(path: Path, metric: str | None, goal: Goal | None, tag: str | None) -> CampaignSource:
     if stamp(path):
         lone = Layout(path.parent, log=path) if is_log(path) else Layout(path.parent, table=path)
         return Checkout(lone, metric, goal)
     if not path.is_dir():
-        raise Problem(
+        raise UserError(
             f"{path} is not a plain file or a folder." if path.exists() else f"{path} does not exist."
         )
     layout = layout_of(path.resolve())
@@ -34,11 +34,11 @@ def _open(path: Path, metric: str | None, goal: Goal | None, tag: str | None) ->
         return clone
     if has_results or layout.script:
         return Checkout(layout, metric, goal)
-    raise Problem(f"There is no campaign in {path}. `autoresearch` starts one.")
+    raise UserError(f"There is no campaign in {path}. `autoresearch` starts one.")
 
 
 def _clone(repository: Repository, tag: str | None) -> Clone | None:
     tags = find_tags(repository)
     if tag is not None and tag not in tags:
-        raise Problem(f"There is no campaign {tag}." + (f" {nearest(tag, tags)}" if tags else ""))
+        raise UserError(f"There is no campaign {tag}." + (f" {nearest(tag, tags)}" if tags else ""))
     return Clone(repository, tag or tags[0]) if tags else None

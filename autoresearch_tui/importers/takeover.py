@@ -6,16 +6,16 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..campaign.errors import WrongUse
 from ..campaign.git import as_text
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
-from ..campaign.text import figure, one_line
+from ..errors import UsageError
+from ..text import figure, one_line
 from .checkout import Checkout
 from .decode import stamp
 from .layout import layout_of
 from .metric import unclear_goal
-from .words import goal_named
+from .vocabulary import goal_named
 
 INHERITED = 1_000  # the latest old ideas, besides every older keep
 
@@ -66,7 +66,7 @@ def _check_first_metric(checkout: Checkout, metric: str | None, goal: Goal | Non
         or stamp(layout.log)
         or any(b"val_bpb" in path.read_bytes() for path in sources)
     ):
-        raise WrongUse(f"{layout.script} prints no val_bpb. Name its `name: value` line with --metric.")
+        raise UsageError(f"{layout.script} prints no val_bpb. Name its `name: value` line with --metric.")
     if not (goal or goal_named(name)):
         raise unclear_goal(name)
 

@@ -5,23 +5,23 @@ from functools import cached_property
 from statistics import fmean, median
 
 from ..campaign.state import Experiment, Run, State
-from .luck import FASTER
+from .groups import RunGroups
 from .noise import spread
 from .runs import (
     RECENT_RUNS,
-    Form,
-    clean,
+    TrialSpec,
     for_verdicts,
     full_budget,
     full_runs,
     paired,
-    remembered,
+    recent_experiments,
     result_of,
     score_of,
     trial_runs,
+    undisturbed,
     usable,
 )
-from .yardsticks import Yardsticks
+from .speed import FASTER
 
 # Of the budget; two are used, the second once the first has been for a while. On a CPU, twenty steps rank
 # ideas about as well as forty. That is not known of a GPU, where the cost around a run is larger too.
@@ -44,7 +44,7 @@ LATELY = 40  # experiments; once its trials are older than this, a length that d
 
 
 @dataclass(frozen=True)
-class Trial:
+class TrialOutcome:
     idea: Experiment
     gain: float  # on the trial of the best that it started from
     seconds: float  # of its trials, a spoiled one's replacement included
@@ -55,33 +55,35 @@ class Trial:
 class Calibration:
     """Of the trials of one form."""
 
-    def __init__(self, state: State, form: Form, yardsticks: Yardsticks) -> None:
-        self.state, self.form, self.yardsticks = state, form, yardsticks
+    def __init__(self, state: State, spec: TrialSpec, groups: RunGroups) -> None:
+        self.state, self.spec, self.groups = state, spec, groups
         self._runs = {
-            experiment.id: runs for experiment in remembered(state) if (runs := trial_runs(experiment, form))
+            experiment.id: runs
+            for experiment in recent_experiments(state)
+            if (runs := trial_runs(experiment, spec))
         }
 
     def runs_of(self, experiment: Experiment) -> list[Run]:
         if experiment.id not in self._runs:
-            self._runs[experiment.id] = trial_runs(experiment, self.form)
+            self._runs[experiment.id] = trial_runs(experiment, self.spec)
         return self._runs[experiment.id]
 
-    def trial_of(self, idea: Experiment) -> Trial | None:
-        """None unless both it and its base have a score at this length, on one yardstick."""
+    def trial_of(self, idea: Experiment) -> TrialOutcome | None:
+        """None unless both it and its base have a score at this length, in one group of runs."""
         base, ours = self.state.base_of(idea), usable(self.runs_of(idea))
         if not base or not (theirs := self._met(self.runs_of(base), ours)):
             return None
         gain, error = self._gain(theirs, ours[0]), None
-        full = clean(full_runs(idea)) if idea.score is not None else []
+        full = undisturbed(full_runs(idea)) if idea.score is not None else []
         if their_full := self._met(for_verdicts(full_runs(base)), full):
             error = abs(self._gain(their_full, full[0]) - gain)
         seconds = sum(result_of(run).seconds for run in self.runs_of(idea))
-        spoiled = not (clean(ours) and clean(self.runs_of(base))) or _held_back(ours[0], theirs)
-        return Trial(idea, gain, seconds, spoiled, error)
+        spoiled = not (undisturbed(ours) and undisturbed(self.runs_of(base))) or _held_back(ours[0], theirs)
+        return TrialOutcome(idea, gain, seconds, spoiled, error)
 
     def _met(self, theirs: list[Run], ours: list[Run]) -> Run | None:
         """Their run with the seed of our first; the latest before it, if they have several."""
-        if not ours or not (theirs := paired(usable(self.yardsticks.like(ours[0], theirs)), ours[:1])):
+        if not ours or not (theirs := paired(usable(self.groups.like(ours[0], theirs)), ours[:1])):
             return None
         before = [run for run in theirs if run.started < ours[0].started]
         return before[-1] if before else theirs[0]
@@ -90,7 +92,7 @@ class Calibration:
         return self.state.gain(score_of(theirs), score_of(ours))
 
     @cached_property
-    def trials(self) -> list[Trial]:
+    def trials(self) -> list[TrialOutcome]:
         """Of decided ideas, oldest first."""
         tried = [self.state.experiments[number] for number in sorted(self._runs)]
         return [trial for idea in tried if idea.status != "pending" and (trial := self.trial_of(idea))]
@@ -98,8 +100,10 @@ class Calibration:
     @cached_property
     def sigma(self) -> float | None:
         """Trials are noisier than full runs, so the full runs' noise is only a floor."""
-        full = [full_runs(experiment) for experiment in remembered(self.state) if len(experiment.runs) > 1]
-        found = (spread(series, self.yardsticks).sigma for series in (self._runs.values(), full))
+        full = [
+            full_runs(experiment) for experiment in recent_experiments(self.state) if len(experiment.runs) > 1
+        ]
+        found = (spread(series, self.groups).sigma for series in (self._runs.values(), full))
         return max((sigma for sigma in found if sigma is not None), default=None)
 
     @cached_property
@@ -107,7 +111,7 @@ class Calibration:
         """How far behind a trial may be and still earn a full run; below zero where it must be ahead."""
         trials = [trial for trial in self.trials if not trial.spoiled]
         small = GUESS_SHARE * median([abs(trial.gain) for trial in trials] or [0.0])
-        if self.form.paced:  # it has no noise to allow for, and a very small lead could never be kept
+        if self.spec.paced:  # it has no noise to allow for, and a very small lead could never be kept
             margin = -min(small, LEAD * (self.sigma or 0.0))
         else:
             errors = [trial.error for trial in trials if trial.error is not None]
@@ -138,13 +142,13 @@ class Calibration:
         return fmean(seconds) / result_of(full).seconds
 
     @cached_property
-    def _lately(self) -> list[Trial]:
+    def _lately(self) -> list[TrialOutcome]:
         return [trial for trial in self.trials if trial.idea.id >= len(self.state.experiments) - LATELY]
 
     def _expected_seconds(self, full: Run) -> float:
         result = result_of(full)
         training = result.training_seconds or min(result.seconds, full.budget or result.seconds)
-        return result.seconds - training * (1 - self.form.budget / (full.budget or self.form.budget))
+        return result.seconds - training * (1 - self.spec.budget / (full.budget or self.spec.budget))
 
 
 def _held_back(ours: Run, theirs: Run) -> bool:
@@ -161,7 +165,7 @@ def _cpu_lengths(full: Run) -> list[float]:
     return [share for share in CPU_LENGTHS if share * steps >= FEWEST_STEPS][:2] or [CPU_LENGTHS[-1]]
 
 
-def best_form(state: State, idea: Experiment, base: Experiment, yardsticks: Yardsticks) -> Form | None:
+def cheapest_trial(state: State, idea: Experiment, base: Experiment, groups: RunGroups) -> TrialSpec | None:
     """The trial that makes an idea cheapest; None where full runs alone are about as quick."""
     timed = [run for run in usable(full_runs(base)) if result_of(run).seconds > 0]
     if not timed or not (budget := full_budget(state)):
@@ -170,12 +174,14 @@ def best_form(state: State, idea: Experiment, base: Experiment, yardsticks: Yard
     costs, tried, passing = {}, 0, EXPECTED_PASSES
     here = state.conditions
     on_cpu = here and here.device_kind == "cpu" and not here.self_reported
-    paced = bool(on_cpu and result_of(full).pace and idea.code.outline == base.code.outline != "")
+    paced = bool(
+        on_cpu and result_of(full).pace and idea.code.structure_hash == base.code.structure_hash != ""
+    )
     for rank, share in enumerate(_cpu_lengths(full) if on_cpu else LENGTHS):
-        calibration = Calibration(state, Form(share * budget, paced), yardsticks)
+        calibration = Calibration(state, TrialSpec(share * budget, paced), groups)
         tried += len(calibration.trials)
         if tried >= rank * A_WHILE:
             passing = calibration.passing(passing)  # an untried length is expected to cut as many as the last
-            costs[calibration.form] = calibration.cost(full) + passing
-    form = min(costs, key=costs.__getitem__)
-    return form if costs[form] < PAYS_BELOW else None
+            costs[calibration.spec] = calibration.cost(full) + passing
+    spec = min(costs, key=costs.__getitem__)
+    return spec if costs[spec] < PAYS_BELOW else None

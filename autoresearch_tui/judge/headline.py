@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.text import figure
+from ..text import figure
+from .groups import RunGroups
 from .noise import Noise, noise, since_drift
-from .runs import clean, for_headline, full_runs, mean, recent_bests, usable
-from .yardsticks import Yardsticks
+from .runs import for_headline, full_runs, mean, recent_bests, undisturbed, usable
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,11 @@ class Headline:
 
 def headline(state: State) -> Headline | None:
     """None until the baseline and a best that still stands both have a fresh run."""
-    yardsticks = Yardsticks(state)
+    groups = RunGroups(state)
     for best in _standing_bests(state):
         if fresh := usable(for_headline(full_runs(best))):
-            before, after = (
-                yardsticks.like(fresh[-1], full_runs(each)) for each in (state.experiments[0], best)
-            )
-            if usable(for_headline(before)) and (measured := noise(state, yardsticks)).sigma is not None:
+            before, after = (groups.like(fresh[-1], full_runs(each)) for each in (state.experiments[0], best))
+            if usable(for_headline(before)) and (measured := noise(state, groups)).sigma is not None:
                 return _compare(state, best, before, after, measured)
     return None
 
@@ -42,7 +40,7 @@ def describe_gain(state: State) -> str:
     if best is None:
         return "no score yet"
     first = state.experiments[
-        state.line[0] if state.line else 0
+        state.best_history[0] if state.best_history else 0
     ]  # an imported campaign may begin with a crash
     if best is first:
         return "no gain yet"
@@ -81,9 +79,9 @@ def _standing_bests(state: State) -> list[Experiment]:
 def _compare(
     state: State, best: Experiment, before: list[Run], after: list[Run], measured: Noise
 ) -> Headline:
-    drifts = [drift for runs in (before, after) if (drift := _drift(clean(runs), measured))]
+    drifts = [drift for runs in (before, after) if (drift := _drift(undisturbed(runs), measured))]
     before, after = _contemporary(usable(for_headline(before)), usable(for_headline(after)), drifts)
-    gain, reach = state.gain(mean(before), mean(after)), measured.reach(len(before), len(after))
+    gain, reach = state.gain(mean(before), mean(after)), measured.half_width(len(before), len(after))
     shift = max(drifts).shift if drifts else None
     return Headline(
         gain, gain - reach, gain + reach, mean(before), mean(after), best.id, len(before), len(after), shift

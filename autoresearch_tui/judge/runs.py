@@ -15,13 +15,13 @@ TRIES = 2  # at a run that keeps crashing or being spoiled
 
 def recent_bests(state: State) -> list[Experiment]:
     """Oldest first."""
-    return [state.experiments[number] for number in state.line[-RECENT_BESTS:]]
+    return [state.experiments[number] for number in state.best_history[-RECENT_BESTS:]]
 
 
-def remembered(state: State) -> list[Experiment]:
+def recent_experiments(state: State) -> list[Experiment]:
     """The baseline, the recent bests and the recent experiments, each once, oldest first."""
     start = max(0, len(state.experiments) - RECENT_EXPERIMENTS)
-    older = {number for number in (0, *state.line[-RECENT_BESTS:]) if number < start}
+    older = {number for number in (0, *state.best_history[-RECENT_BESTS:]) if number < start}
     return [state.experiments[number] for number in sorted(older)] + state.experiments[start:]
 
 
@@ -35,19 +35,19 @@ def full_runs(experiment: Experiment) -> list[Run]:
     return [run for run in finished(experiment) if run.kind != "trial"]
 
 
-class Form(NamedTuple):
+class TrialSpec(NamedTuple):
     """Of a trial. Only trials of one form are compared."""
 
     budget: float
     paced: bool
 
     @classmethod
-    def of(cls, run: Run) -> "Form":
+    def of(cls, run: Run) -> "TrialSpec":
         return cls(run.budget or 0.0, run.pace is not None)
 
 
-def trial_runs(experiment: Experiment, form: Form) -> list[Run]:
-    return [run for run in finished(experiment) if run.kind == "trial" and Form.of(run) == form]
+def trial_runs(experiment: Experiment, spec: TrialSpec) -> list[Run]:
+    return [run for run in finished(experiment) if run.kind == "trial" and TrialSpec.of(run) == spec]
 
 
 def for_verdicts(runs: list[Run]) -> list[Run]:
@@ -63,14 +63,14 @@ def result_of(run: Run) -> Result:
     return run.result
 
 
-def clean(runs: list[Run]) -> list[Run]:
+def undisturbed(runs: list[Run]) -> list[Run]:
     """Those that scored, undisturbed."""
     return [run for run in runs if run.result and run.result.score is not None and not run.result.spoiled]
 
 
 def usable(runs: list[Run]) -> list[Run]:
     """Those that scored; spoiled ones only if there is no other."""
-    return clean(runs) or [run for run in runs if run.score is not None]
+    return undisturbed(runs) or [run for run in runs if run.score is not None]
 
 
 def score_of(run: Run) -> float:
@@ -85,14 +85,16 @@ def mean(runs: list[Run]) -> float:
 
 
 def may_repeat(state: State, runs: list[Run], alike: list[Run], waiting: Run) -> bool:
-    """Whether to run the best again for the sake of `waiting`. `alike` are its `runs` on that yardstick.
+    """Whether to run the best again for the sake of `waiting`. `alike` are its `runs` in that group.
 
     Not once repeats have stopped helping: they crash, are spoiled, or land on other devices.
     """
-    if len(alike) >= TRIES and not clean(alike[-TRIES:]):
+    if len(alike) >= TRIES and not undisturbed(alike[-TRIES:]):
         # A machine that has calmed down gets one more try for each idea, for a while.
-        calmer = clean([waiting]) and result_of(alike[-1]).spoiled and alike[-1].started < waiting.started
-        if not calmer or (len(alike) >= 3 * TRIES and not clean(alike[-3 * TRIES :])):
+        calmer = (
+            undisturbed([waiting]) and result_of(alike[-1]).spoiled and alike[-1].started < waiting.started
+        )
+        if not calmer or (len(alike) >= 3 * TRIES and not undisturbed(alike[-3 * TRIES :])):
             return False
     patience = min(TRIES * state.settings.workers + 1, RECENT_RUNS // 2)
     return sum(run.started >= waiting.started for run in runs) < patience
@@ -116,4 +118,4 @@ def full_run(state: State, experiment: Experiment, purpose: Purpose, worker: int
 
 def next_seed(runs: list[Run]) -> int:
     """First runs share one seed; a rerun takes one that has not scored this code yet."""
-    return max((run.seed + 1 for run in clean(runs)), default=FIRST_SEED)
+    return max((run.seed + 1 for run in undisturbed(runs)), default=FIRST_SEED)

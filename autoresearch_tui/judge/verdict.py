@@ -1,14 +1,13 @@
 """What to do next with a pending experiment: measure something, or decide."""
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.text import figure
 from ..campaign.values import Evidence, RunKind
+from ..text import figure
 from .actions import Measure, Verdict
-from .luck import Luck
+from .groups import RunGroups
 from .noise import noise, since_drift
 from .runs import (
     TRIES,
-    clean,
     finished,
     for_verdicts,
     full_run,
@@ -17,10 +16,11 @@ from .runs import (
     mean,
     paired,
     result_of,
+    undisturbed,
     usable,
 )
-from .trials import screen
-from .yardsticks import Yardsticks
+from .speed import SpeedCorrection
+from .trials import trial_decision
 
 # In units of σ. Stricter rules lose more than they save, as benchmarks/judge_simulation.py shows.
 MARGIN = 0.75  # what a keep must gain
@@ -40,10 +40,10 @@ def judge(state: State, experiment: Experiment) -> Measure | Verdict:
     base = state.base_of(experiment) if experiment.kind == "idea" else None
     scored = usable(for_verdicts(full_runs(experiment)))
     if not scored:
-        screened = screen(state, experiment, base) if base else None
+        screened = trial_decision(state, experiment, base) if base else None
         return screened or full_run(state, experiment, "verdict")
     if base is None:
-        return Verdict("kept", "the score to beat", None if clean(scored) else "noisy")
+        return Verdict("kept", "the score to beat", None if undisturbed(scored) else "noisy")
     return _Comparison(state, experiment, base, scored).outcome()
 
 
@@ -60,19 +60,19 @@ def _trouble(experiment: Experiment, runs: list[Run]) -> Measure | Verdict | Non
 
 
 class _Comparison:
-    """An idea's full runs against those of the best that it started from, on one yardstick."""
+    """An idea's full runs against those of the best that it started from, in one group of runs."""
 
     def __init__(self, state: State, idea: Experiment, base: Experiment, scored: list[Run]) -> None:
         self.state, self.idea, self.base = state, idea, base
-        self.yardsticks = Yardsticks(state)
-        self.noise = noise(state, self.yardsticks)
-        self.lucky = 0.0  # the part of the gain that was taken off as the machine's speed
+        self.groups = RunGroups(state)
+        self.noise = noise(state, self.groups)
+        self.from_speed = 0.0  # the part of the gain that was taken off as the machine's speed
         self.latest = scored[-1]
-        self.ours = self.yardsticks.like(self.latest, scored)
+        self.ours = self.groups.like(self.latest, scored)
         self.theirs = self._standing(base)
 
     def outcome(self) -> Measure | Verdict:
-        if not clean(self.theirs) and (repeat := self._repeat_base()):
+        if not undisturbed(self.theirs) and (repeat := self._repeat_base()):
             return repeat
         self.theirs = paired(self.theirs or self._comparable(self.base), self.ours)
         if not self.theirs:
@@ -82,17 +82,22 @@ class _Comparison:
             return self._reverted(gain)
         if self.noise.sigma is None and not self._noisy() and (repeat := self._repeat_base()):
             return repeat
-        luck, sides = Luck(self.state, self.yardsticks), (self.idea, self.ours, self.base, self.theirs)
-        self.lucky = round(luck.between(*sides), 9) if gain > 0 else 0.0
+        correction, sides = (
+            SpeedCorrection(self.state, self.groups),
+            (self.idea, self.ours, self.base, self.theirs),
+        )
+        self.from_speed = round(correction.between(*sides), 9) if gain > 0 else 0.0
         sigma = self.noise.sigma or 0.0
-        return self._weigh(gain - self.lucky, luck.left(sigma) if luck.same_work(*sides) else sigma)
+        return self._weigh(
+            gain - self.from_speed, correction.left(sigma) if correction.same_work(*sides) else sigma
+        )
 
     def _weigh(self, gain: float, sigma: float) -> Measure | Verdict:
-        if gain > self.noise.reach(len(self.ours), len(self.theirs)):
+        if gain > self.noise.half_width(len(self.ours), len(self.theirs)):
             return self._kept(gain, "confirmed")
         simpler = self._shorter() and not self._noisy() and self._costs_nothing(gain, sigma)
         if sigma and (simpler or MARGIN * sigma < gain < CLEAR * sigma) and self._may_rerun():
-            return full_run(self.state, self.idea, "verdict", self.yardsticks.worker_for(self.latest))
+            return full_run(self.state, self.idea, "verdict", self.groups.worker_for(self.latest))
         if gain > MARGIN * sigma:
             return self._kept(gain, "within noise")
         if simpler:
@@ -102,27 +107,27 @@ class _Comparison:
         return self._reverted(gain)
 
     def _comparable(self, other: Experiment) -> list[Run]:
-        return usable(self.yardsticks.like(self.latest, for_verdicts(full_runs(other))))
+        return usable(self.groups.like(self.latest, for_verdicts(full_runs(other))))
 
     def _standing(self, other: Experiment) -> list[Run]:
         """The runs to compare with. A fresh run is never among them, but can show that they are stale."""
-        runs = self.yardsticks.like(self.latest, full_runs(other))
-        if clean(for_verdicts(runs)):
-            return for_verdicts(since_drift(clean(runs), self.noise))
+        runs = self.groups.like(self.latest, full_runs(other))
+        if undisturbed(for_verdicts(runs)):
+            return for_verdicts(since_drift(undisturbed(runs), self.noise))
         return usable(for_verdicts(runs))
 
     def _repeat_base(self) -> Measure | None:
         runs = for_verdicts(full_runs(self.base))
-        if not may_repeat(self.state, runs, self.yardsticks.like(self.latest, runs), self.latest):
+        if not may_repeat(self.state, runs, self.groups.like(self.latest, runs), self.latest):
             return None
-        return full_run(self.state, self.base, "noise", self.yardsticks.worker_for(self.latest))
+        return full_run(self.state, self.base, "noise", self.groups.worker_for(self.latest))
 
     def _may_rerun(self) -> bool:
         runs = for_verdicts(full_runs(self.idea))
-        return len(self.ours) == 1 and len(clean(runs)) == 1 and len(runs) <= TRIES
+        return len(self.ours) == 1 and len(undisturbed(runs)) == 1 and len(runs) <= TRIES
 
     def _noisy(self) -> bool:
-        return not (clean(self.ours) and clean(self.theirs))
+        return not (undisturbed(self.ours) and undisturbed(self.theirs))
 
     def _shorter(self) -> bool:
         before, after = self.base.code.size, self.idea.code.size
@@ -150,7 +155,7 @@ class _Comparison:
         if gain == 0:
             return f"the same score as #{self.base.id}"
         words = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'} than #{self.base.id}"
-        if self.lucky:
+        if self.from_speed:
             words += " at equal speed"
         if len(self.ours) > 1:
             words += f" over {len(self.ours)} runs"

@@ -18,7 +18,7 @@ class Tick(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chart:
+class ReportChart:
     others: list[Point]
     beyond: list[Point]  # scores too bad for the scale, on its edge
     crashes: list[Point]
@@ -41,9 +41,13 @@ class _Scale:
         return Point(round(1.5 + 97 * number / self.last, 1), round(2 * min(max(100 * height, 0), 100)) / 2)
 
 
-def chart_of(state: State, linked: set[int]) -> Chart | None:
+def chart_of(state: State, linked: set[int]) -> ReportChart | None:
     scored = [(row, row.score) for row in state.experiments if row.score is not None]
-    line = [(row, row.score) for number in state.line if (row := state.experiments[number]).score is not None]
+    line = [
+        (row, row.score)
+        for number in state.best_history
+        if (row := state.experiments[number]).score is not None
+    ]
     if len(scored) < 2 or not line:
         return None
     scale = _scale(state, [score for _, score in line], [score for _, score in scored])
@@ -54,7 +58,7 @@ def chart_of(state: State, linked: set[int]) -> Chart | None:
         group = "kept" if row.status == "kept" else "others" if scale.low <= score <= scale.high else "beyond"
         groups[group][scale.point(row.id, score)] = None
     crashed = (row for row in state.experiments if row.status == "crashed")
-    return Chart(
+    return ReportChart(
         others=list(groups["others"]),
         beyond=list(groups["beyond"]),
         crashes=list({scale.point(row.id, scale.low): None for row in crashed}),
@@ -100,7 +104,7 @@ def _round(low: float, high: float, least: float) -> tuple[list[float], float]:
     return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)], step
 
 
-def as_text(chart: Chart, width: int = 64, height: int = 14) -> str:
+def as_text(chart: ReportChart, width: int = 64, height: int = 14) -> str:
     """The same chart in characters, for Markdown."""
     grid = [[" "] * width for _ in range(height)]
 

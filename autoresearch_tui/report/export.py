@@ -7,13 +7,13 @@ from email.header import Header
 from email.utils import formatdate
 from typing import NamedTuple
 
-from ..agents.merge import merge
-from ..campaign.errors import Problem
+from .. import summary
 from ..campaign.git import as_text, saved_like
-from ..campaign.reader import Campaign
+from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
-from ..campaign.text import figure, one_line
-from . import facts
+from ..errors import UserError
+from ..script.merge import merge
+from ..text import figure, one_line
 
 
 class _Patch(NamedTuple):
@@ -22,33 +22,33 @@ class _Patch(NamedTuple):
     new: bytes
 
 
-def best_script(campaign: Campaign) -> bytes:
+def best_script(campaign: CampaignReader) -> bytes:
     return _script(campaign, _best(campaign.state).code.commit)
 
 
-def patch_series(campaign: Campaign) -> str:
+def patch_series(campaign: CampaignReader) -> str:
     """An mbox that `git am` applies to the files that the campaign started from."""
     state = campaign.state
     _best(state)
-    line = [state.experiments[number] for number in state.line]
+    line = [state.experiments[number] for number in state.best_history]
     scripts = [_script(campaign, commit) for commit in (state.start, *(row.code.commit for row in line))]
     history = list(map(_Patch, line, scripts, scripts[1:]))
     patches = [patch for patch in _without_reverted(history) or history if patch.old != patch.new]
     if scripts[0] == scripts[-1]:
-        raise Problem("The best script is the one that the campaign started from, so there is no patch.")
+        raise UserError("The best script is the one that the campaign started from, so there is no patch.")
     return "".join(_mail(state, patch, f"{number}/{len(patches)}") for number, patch in enumerate(patches, 1))
 
 
 def _best(state: State) -> Experiment:
     if state.best is None:
-        raise Problem("There is nothing to export until the baseline has a score.")
+        raise UserError("There is nothing to export until the baseline has a score.")
     return state.best
 
 
-def _script(campaign: Campaign, commit: str) -> bytes:
+def _script(campaign: CampaignReader, commit: str) -> bytes:
     file = campaign.state.settings.file
     if (script := campaign.git.read_bytes(commit, file)) is None:
-        raise Problem(f"Git does not have {file} at {commit[:7]}; export needs the campaign's repository.")
+        raise UserError(f"Git does not have {file} at {commit[:7]}; export needs the campaign's repository.")
     return script
 
 
@@ -97,7 +97,7 @@ def _subject(experiment: Experiment) -> str:
 
 def _message(state: State, experiment: Experiment) -> str:
     """Each line starts with our own word, since `git am` obeys lines that start with `---` or `From`."""
-    change = figure(facts.change(state, experiment), 6, signed=True)
+    change = figure(summary.change(state, experiment), 6, signed=True)
     lines = {
         "Experiment": f"{experiment.id} of {state.tag}",
         "Score": f"{state.settings.metric} {figure(experiment.score, 6)}"

@@ -4,20 +4,102 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
+from typing import NamedTuple
 
-from ..agents.money import spend_text, usage_text
-from ..campaign.record import Record
-from ..campaign.state import Experiment, State
-from ..campaign.text import clean, figure, one_line, shorten
+from .. import summary
+from ..agents.cost import spend_text, usage_text
+from ..campaign.source import CampaignSource
+from ..campaign.state import Experiment, Run, State
+from ..campaign.values import Usage
 from ..judge.headline import headline
 from ..judge.noise import noise
-from . import costs, facts
-from .chart import Chart, chart_of
+from ..text import clean, figure, one_line, shorten
+from .chart import ReportChart, chart_of
 
 KEPT = 60  # changes shown, the largest gains
 CRASHES = 30  # shown, the latest
 REVERTED = 200  # shown, the closest
 DIFF_LINES = 400
+
+
+class Share(NamedTuple):
+    label: str
+    amount: str
+    percent: float
+
+
+def span(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    minutes = round(seconds / 60)
+    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
+
+
+def device_time(state: State) -> list[Share]:
+    seconds: dict[str, float] = {}
+    runs: Counter[str] = Counter()
+    for experiment in state.experiments:
+        for run in experiment.runs:
+            if run.result and run.result.seconds:
+                use = _use(experiment, run)
+                seconds[use] = seconds.get(use, 0.0) + run.result.seconds
+                runs[use] += 1
+    return _shares(seconds, {use: f"{span(seconds[use])} · {_counted(runs[use], 'run')}" for use in seconds})
+
+
+def _use(experiment: Experiment, run: Run) -> str:
+    if run.result and run.result.cause:
+        return "Runs that crashed"
+    if run.purpose == "headline":
+        return "Fresh runs for the gain"
+    if run.purpose != "verdict" or experiment.kind != "idea":
+        return "Baseline, noise and checks"
+    return {"trial": "Short trials", "full": "Full runs", "rerun": "Reruns of close calls"}[run.kind]
+
+
+def phases(state: State) -> str:
+    """`Within runs: starting 4%, training 91%, scoring 5%.`, and the time spent thinking."""
+    seconds: dict[str, float] = {}
+    for run in (run for experiment in state.experiments for run in experiment.runs):
+        for phase, spent in (run.result.phases if run.result else {}).items():
+            seconds[phase] = seconds.get(phase, 0.0) + spent
+    total, thinking = sum(seconds.values()), sum(row.thinking_seconds for row in state.experiments)
+    split = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in seconds.items()) if total else ""
+    sentences = (
+        split and f"Within runs: {split}.",
+        f"The agent thought for {span(thinking)}." * (thinking >= 1),
+    )
+    return " ".join(filter(None, sentences))
+
+
+def money(state: State) -> list[Share]:
+    spent: dict[str, Usage] = {}
+    for experiment in state.experiments:
+        if experiment.usage != Usage():
+            label = f"{'Undecided' if experiment.status == 'pending' else experiment.status.title()} ideas"
+            spent[label] = spent.get(label, Usage()) + experiment.usage
+    rest = _less(state.usage, sum(spent.values(), Usage()))
+    if rest.tokens or rest.dollars > 1e-6:
+        spent["Refused or unused ideas"] = rest
+    by_tokens = state.usage.unpriced_tokens or not state.usage.dollars
+    sizes = {label: float(usage.tokens if by_tokens else usage.dollars) for label, usage in spent.items()}
+    return _shares(sizes, {label: usage_text(usage) for label, usage in spent.items()})
+
+
+def _less(total: Usage, part: Usage) -> Usage:
+    return Usage(
+        **{name: max(0, getattr(total, name) - getattr(part, name)) for name in Usage.__struct_fields__}
+    )
+
+
+def _shares(sizes: dict[str, float], amounts: dict[str, str]) -> list[Share]:
+    total = sum(sizes.values()) or 1.0
+    largest_first = sorted(sizes, key=lambda label: -sizes[label])
+    return [Share(label, amounts[label], round(100 * sizes[label] / total, 1)) for label in largest_first]
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 @dataclass(frozen=True)
@@ -43,48 +125,48 @@ class Item:
 
 
 @dataclass(frozen=True)
-class Page:
+class ReportPage:
     tag: str
     when: str
     metric: str
     gain: Gain
     figures: dict[str, str]
     notes: list[str]
-    chart: Chart | None
+    chart: ReportChart | None
     kept: list[Item]
     crashes: list[Item]
     reverted: list[Item]
     totals: dict[str, int]  # of the three lists above, before they were cut
     causes: str
-    device_time: list[costs.Share]
+    device_time: list[Share]
     phases: str
-    money: list[costs.Share]
+    money: list[Share]
     sample: str
     conditions: dict[str, str]
 
 
-def page_of(record: Record, sample: str | None) -> Page:
-    state = record.state
+def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
+    state = source.state
     keeps = [row for row in state.experiments if row.status == "kept" and row.kind != "baseline"]
     crashes = [row for row in state.experiments if row.status == "crashed"]
     reverted = [row for row in state.experiments if row.status == "reverted"]
     shown = sorted(_by_gain(state, keeps, KEPT), key=lambda row: row.id)
-    return Page(
+    return ReportPage(
         tag=one_line(state.tag),
-        when=_when(record),
-        metric=facts.direction(state),
+        when=_when(source),
+        metric=summary.direction(state),
         gain=_gain(state),
         figures=_figures(state, sum(row.kind == "idea" for row in keeps), len(crashes)),
-        notes=_notes(record),
+        notes=_notes(source),
         chart=chart_of(state, {row.id for row in shown}),
-        kept=[_item(state, row, _details(row), _bounded(record.diff(row))) for row in shown],
+        kept=[_item(state, row, _details(row), _bounded(source.diff(row))) for row in shown],
         crashes=[_item(state, row, code=_excerpt(row)) for row in crashes[-CRASHES:]],
         reverted=[_item(state, row) for row in _by_gain(state, reverted, REVERTED)],
         totals={"kept": len(keeps), "crashes": len(crashes), "reverted": len(reverted)},
         causes=_causes(crashes),
-        device_time=costs.device_time(state),
-        phases=costs.phases(state),
-        money=costs.money(state),
+        device_time=device_time(state),
+        phases=phases(state),
+        money=money(state),
         sample=shorten(clean(sample or ""), 20_000).strip(),
         conditions=_conditions(state),
     )
@@ -92,22 +174,22 @@ def page_of(record: Record, sample: str | None) -> Page:
 
 def _by_gain(state: State, rows: list[Experiment], most: int) -> list[Experiment]:
     def gain(row: Experiment) -> float:
-        change = facts.change(state, row)
+        change = summary.change(state, row)
         return float("-inf") if change is None else state.gain(0.0, change)
 
     return nlargest(most, rows, key=gain)
 
 
-def _when(record: Record) -> str:
-    state = record.state
-    condition, reason = state.condition(record.alive)
+def _when(source: CampaignSource) -> str:
+    state = source.state
+    condition, reason = state.running_state(source.alive)
     moments = (time.strftime("%d %b %Y, %H:%M", time.localtime(at)) for at in (state.created, state.updated))
     period = " to ".join(dict.fromkeys(moments)) + " · " if state.created else ""
     return one_line(period + condition + (f": {reason}" if reason else ""), 400)
 
 
 def _gain(state: State) -> Gain:
-    first, best = facts.baseline(state), state.best
+    first, best = summary.baseline(state), state.best
     if first is None or best is None or first.score is None:
         return Gain("No score yet")
     if best is first:
@@ -143,30 +225,30 @@ def _figures(state: State, keeps: int, crashes: int) -> dict[str, str]:
         "Experiments": f"{len(state.experiments):,}",
         "Changes kept": f"{keeps:,}",
         "Crashes": f"{crashes:,}",
-        "Elapsed": costs.span(state.updated - state.created) if state.created else "",
+        "Elapsed": span(state.updated - state.created) if state.created else "",
         "Noise of one run": "" if sigma is None else f"±{figure(sigma)}",
         "Spent": spend_text(state) if usage_text(state.usage) else "",
     }
     return {label: text for label, text in figures.items() if text}
 
 
-def _notes(record: Record) -> list[str]:
-    state, conditions = record.state, record.state.conditions
+def _notes(source: CampaignSource) -> list[str]:
+    state, conditions = source.state, source.state.conditions
     notes = [
         *(f"#{row.id} is waiting for your approval." for row in state.waiting()),
-        *([f"Scores are {facts.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
+        *([f"Scores are {summary.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
         *(conditions.remarks if conditions else ()),
-        *record.warnings,
+        *source.warnings,
     ]
-    return [one_line(note, facts.LONG) for note in notes]
+    return [one_line(note, summary.LONG) for note in notes]
 
 
 def _item(state: State, row: Experiment, details: str = "", code: str = "") -> Item:
-    change = facts.change(state, row)
+    change = summary.change(state, row)
     return Item(
         id=row.id,
         description=one_line(row.description, 600) or "(no description)",
-        score=figure(facts.score_of(row)),
+        score=figure(summary.score_of(row)),
         change=figure(change, signed=True),
         better=change is not None and state.gain(0.0, change) > 0,
         reason=one_line(row.reason, 400),
@@ -213,10 +295,10 @@ def _causes(crashes: list[Experiment]) -> str:
 def _conditions(state: State) -> dict[str, str]:
     conditions, best = state.conditions, state.best
     lines = {
-        "Metric": facts.direction(state),
-        "Runs": facts.setting(conditions) if conditions else "",
-        "Sandbox": facts.sandbox(conditions) if conditions else "",
-        "Agent": facts.agent(state) if state.created else "",
+        "Metric": summary.direction(state),
+        "Runs": summary.setting(conditions) if conditions else "",
+        "Sandbox": summary.sandbox(conditions) if conditions else "",
+        "Agent": summary.agent(state) if state.created else "",
         "Branch": state.branch if state.start else "",
         "Best": f"#{best.id} {figure(best.score, 6)}" if best else "",
         "Best commit": best.code.commit if best else "",

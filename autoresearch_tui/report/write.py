@@ -5,17 +5,17 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..campaign.files import replace_file
-from ..campaign.record import Record
+from ..campaign.source import CampaignSource
+from ..files import replace_file
 from .chart import Point, as_text
-from .page import Page, page_of
+from .page import ReportPage, page_of
 
 # What Markdown would obey within a line, bare links included. The templates start every line themselves.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|#(?=#*$)", re.IGNORECASE)
 
 
-def write_report(record: Record, folder: Path, sample: str | None) -> list[Path]:
-    page = page_of(record, sample)
+def write_report(source: CampaignSource, folder: Path, sample: str | None) -> list[Path]:
+    page = page_of(source, sample)
     folder.mkdir(parents=True, exist_ok=True)
     paths = [folder / "report.html", folder / "report.md"]
     for path in paths:
@@ -23,7 +23,7 @@ def write_report(record: Record, folder: Path, sample: str | None) -> list[Path]
     return paths
 
 
-def _render(page: Page, name: str) -> str:
+def _render(page: ReportPage, name: str) -> str:
     is_html = name.endswith(".html")
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("templates")),

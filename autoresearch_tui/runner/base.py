@@ -9,7 +9,7 @@ from typing import Protocol
 from ..campaign.streams import Phase, Step
 from ..campaign.values import Conditions, Result
 
-Progress = Callable[[str, float | None], None]  # what is being done, and the fraction done if known
+ProgressCallback = Callable[[str, float | None], None]  # what is being done, and the fraction done if known
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Job:
     pace: float | None = None  # the seconds of a trial's budget that each step is charged
 
 
-class Listener(Protocol):
+class RunListener(Protocol):
     """Called from the thread that called `run`. An exception from it ends the run and passes through."""
 
     def phase(self, phase: Phase) -> None: ...
@@ -50,13 +50,13 @@ class Runner(Protocol):
     def workers(self) -> list[int]:
         """The workers that can take a run now. Never blocks."""
 
-    def prepare(self, code: Path, progress: Progress, cancel: threading.Event) -> Preparation:
+    def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
         """Claim the devices, end any process left by an earlier supervisor, get the data, probe the sandbox.
 
         `code` holds the files that the campaign starts from. Raises Problem or Cancelled.
         """
 
-    def run(self, job: Job, listener: Listener, cancel: threading.Event) -> Result:
+    def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         """A crash is a Result. Raises Cancelled or RunLost; no script outlives the call, or its caller."""
 
     def close(self) -> None: ...

@@ -4,8 +4,8 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from ..campaign.errors import Problem
 from ..campaign.settings import Settings
+from ..errors import UserError
 from .base import Runner
 from .local import LocalRunner
 
@@ -15,9 +15,9 @@ def make_runner(settings: Settings, workspace: Path, identity: str) -> Runner:
     if not settings.ray:
         return LocalRunner(settings, workspace, identity)
     if not find_spec("ray"):
-        raise Problem("--ray needs Ray, here and on every node: pip install 'autoresearch-tui[ray]'.")
+        raise UserError("--ray needs Ray, here and on every node: pip install 'autoresearch-tui[ray]'.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # under uv, Ray would upload the folder, keys and all
-    from .cluster import ClusterRunner
+    from .ray.runner import RayRunner
 
-    return ClusterRunner(settings, workspace, identity)
+    return RayRunner(settings, workspace, identity)

@@ -5,16 +5,20 @@ import os
 import platform
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from ..campaign import lock
-from ..campaign.errors import Problem
-from ..campaign.files import cache_folder
+from .. import files
+from ..campaign.settings import Settings
+from ..errors import UserError
+from ..files import cache_folder
+from .records import Device
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
+_SEVERAL_GPUS = re.compile(r"torchrun|torch\.distributed|accelerate +launch|deepspeed|mpirun")
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Gpu:
 
 
 @dataclass(frozen=True)
-class Seat:
+class DeviceSlot:
     """Where one worker's runs go."""
 
     kind: str  # cuda, mps or cpu
@@ -129,21 +133,21 @@ def _physical_core(core: int) -> int:
         return core
 
 
-def core_seats(name: str, workers: int) -> list[Seat]:
+def cpu_slots(name: str, workers: int) -> list[DeviceSlot]:
     """Equal, disjoint shares, so that the workers' scores compare; with too few cores, all share all."""
     cores = sorted(usable_cores(), key=_physical_core)
     share = len(cores) // workers if workers > 1 else 0
-    return [Seat("cpu", name, cores=tuple(cores[n * share : (n + 1) * share])) for n in range(workers)]
+    return [DeviceSlot("cpu", name, cores=tuple(cores[n * share : (n + 1) * share])) for n in range(workers)]
 
 
-def describe(seat: Seat) -> str:
-    if seat.kind != "cpu":
-        return seat.name if len(seat.gpus) < 2 else f"{len(seat.gpus)} × {seat.name}"
-    count = len(seat.cores or usable_cores())
+def describe(slot: DeviceSlot) -> str:
+    if slot.kind != "cpu":
+        return slot.name if len(slot.gpus) < 2 else f"{len(slot.gpus)} × {slot.name}"
+    count = len(slot.cores or usable_cores())
     return f"CPU ({count} core{'s' * (count != 1)})"
 
 
-class Claims:
+class GpuLocks:
     """Locks that keep two campaigns off one GPU. The kernel frees them when their holder dies."""
 
     def __init__(self, *, exclusive: bool = True) -> None:
@@ -152,14 +156,14 @@ class Claims:
 
     def take(self, gpus: list[Gpu], count: int) -> list[Gpu]:
         if count > len(gpus):
-            raise Problem(f"--workers {count} needs a GPU each, and {len(gpus)} can be seen here.")
+            raise UserError(f"--workers {count} needs a GPU each, and {len(gpus)} can be seen here.")
         taken: list[Gpu] = []
         for gpu in sorted(gpus, key=lambda gpu: bool((load := gpu_load(gpu)) and load[1])):  # idle ones first
             if len(taken) < count and (not self.exclusive or self._lock(gpu)):
                 taken.append(gpu)
         if len(taken) < count:
             self.release()
-            raise Problem(
+            raise UserError(
                 f"Another campaign is using {len(gpus) - len(taken)} of the {len(gpus)} GPUs here, and "
                 f"this one needs {count}. Stop that campaign, or name free GPUs in {VISIBLE}."
             )
@@ -169,10 +173,57 @@ class Claims:
         folder = cache_folder() / "devices"
         folder.mkdir(parents=True, exist_ok=True)
         name = gpu.uuid or f"{platform.node()}-{gpu.word}"
-        held = lock.acquire(folder / f"{name.replace('/', '-')}.lock", patience=0)
+        held = files.acquire_lock(folder / f"{name.replace('/', '-')}.lock", patience=0)
         self._held += [held] if held else []
         return held is not None
 
     def release(self) -> None:
         while self._held:
             self._held.pop().close()
+
+
+def wanted_gpus() -> list[Gpu]:
+    return [] if os.environ.get("AUTORESEARCH_DEVICE") == "cpu" else visible_gpus()
+
+
+def claim_gpus(locks: GpuLocks, workers: int) -> list[Gpu]:
+    gpus = wanted_gpus()
+    return locks.take(gpus, workers) if gpus else []
+
+
+def builtin_slots(device: Device, gpus: Sequence[Gpu], locks: GpuLocks, workers: int) -> list[DeviceSlot]:
+    """`device` is what torch found, which has the last word: it may be a build for the CPU, or for ROCm."""
+    if device.kind == "cpu":
+        locks.release()
+        if workers > (cores := len(usable_cores())):
+            raise UserError(f"--workers {workers} needs a core each, and this machine gives us {cores}.")
+        return cpu_slots(device.name, workers)
+    if not gpus:
+        words = listed_gpus() or map(str, range(device.count))
+        gpus = locks.take([Gpu(word, device.name) for word in words], workers)
+    return [DeviceSlot(device.kind, gpu.name, (gpu,)) for gpu in gpus]
+
+
+def own_script_slots(settings: Settings, locks: GpuLocks) -> list[DeviceSlot]:
+    gpus, workers = wanted_gpus(), settings.workers
+    if not gpus and len(listed_gpus()) >= workers > 1:  # of another maker, which NVML does not see
+        gpus = [Gpu(word, "GPU") for word in listed_gpus()]
+    if not gpus:
+        kind = kind_without_nvidia()
+        if kind == "cpu":
+            return cpu_slots(processor_name(), workers)
+        return [DeviceSlot(kind, "Apple GPU" if kind == "mps" else "AMD GPU")] * workers
+    if workers == 1 and (VISIBLE in os.environ or _SEVERAL_GPUS.search(settings.train_command or "")):
+        return [DeviceSlot("cuda", gpus[0].name, tuple(locks.take(gpus, len(gpus))))]
+    return [DeviceSlot("cuda", gpu.name, (gpu,)) for gpu in locks.take(gpus, workers)]
+
+
+def idle_remarks(slots: Sequence[DeviceSlot]) -> list[str]:
+    used, there = sum(len(slot.gpus) for slot in slots), len(wanted_gpus())
+    if there > used > 0:
+        return [f"This campaign leaves {there - used} of {there} GPUs idle; --workers {there} uses them all."]
+    if there and not used:
+        return ["This machine has a GPU, but torch cannot use it: install a CUDA build of torch."]
+    if slots[0].kind == "cpu" and len(slots) > len(usable_cores()):
+        return [f"{len(slots)} workers share {len(usable_cores())} cores, and will slow each other."]
+    return []

@@ -1,6 +1,10 @@
-"""How long each phase of a run may take. The baseline's own run says what is usual."""
+"""How long each phase of a run may take, judged by the baseline's own, and how much memory it may hold."""
 
+import contextlib
 import math
+from pathlib import Path
+
+import psutil
 
 from ..campaign.values import Result
 
@@ -10,9 +14,19 @@ STILLNESS = 900.0  # seconds with no output and no work, which ends even a basel
 FACTOR = 3.0
 STRETCH = 1.15  # of the time that an own script should train for
 SPARE = 5.0  # seconds, for an edit that imports more
+# The limit, the use and the name of the page cache in memory.stat, for cgroup versions 2 and 1.
+_CGROUPS = (
+    (Path("/sys/fs/cgroup"), "memory.max", "memory.current", ("active_file", "inactive_file")),
+    (
+        Path("/sys/fs/cgroup/memory"),
+        "memory.limit_in_bytes",
+        "memory.usage_in_bytes",
+        ("total_active_file", "total_inactive_file"),
+    ),
+)
 
 
-class Limits(dict[str, float]):
+class TimeLimits(dict[str, float]):
     """Seconds, by phase."""
 
     def __missing__(self, phase: str) -> float:
@@ -23,14 +37,14 @@ def step_seconds(baseline: Result) -> float:
     return baseline.phases.get("training", 0.0) / (baseline.steps or 1)
 
 
-def harness_limits(baseline: Result | None, budget: float, *, compiles: bool) -> Limits:
+def builtin_limits(baseline: Result | None, budget: float, *, compiles: bool) -> TimeLimits:
     if baseline is None:
-        return Limits()
+        return TimeLimits()
     slack = 2 * SLACK + (COMPILE_SLACK if compiles else 0)
     usual = {
         phase: baseline.phases.get(phase, baseline.seconds) for phase in ("starting", "training", "scoring")
     }
-    return Limits(
+    return TimeLimits(
         # The free steps can be as large as the budget allows, so they are given room by it too.
         starting=FACTOR * usual["starting"] + budget + slack,
         training=1.5 * budget + FACTOR * step_seconds(baseline) + SLACK,
@@ -44,12 +58,44 @@ def unannounced_limit(baseline: Result, budget: float, *, compiles: bool) -> flo
     return STRETCH * budget + FACTOR * rest + SPARE + (COMPILE_SLACK if compiles else 0)
 
 
-def own_script_limits(baseline: Result | None, *, compiles: bool) -> Limits:
+def own_script_limits(baseline: Result | None, *, compiles: bool) -> TimeLimits:
     """Its phases are only guessed from what it prints, so each limit also covers those that follow."""
     if baseline is None:
-        return Limits()
+        return TimeLimits()
     whole = FACTOR * baseline.seconds + SLACK + (COMPILE_SLACK if compiles else 0)
     if "training" not in baseline.phases:
-        return Limits(starting=whole, training=whole, scoring=whole)
+        return TimeLimits(starting=whole, training=whole, scoring=whole)
     rest = FACTOR * (baseline.seconds - baseline.phases.get("starting", 0)) + SLACK
-    return Limits(starting=whole, training=rest, scoring=whole)
+    return TimeLimits(starting=whole, training=rest, scoring=whole)
+
+
+def memory_left() -> tuple[int, int]:
+    """Bytes available and in all: the machine's, or the container's where that has less."""
+    machine = psutil.virtual_memory()
+    found = [(machine.available, machine.total)]
+    for folder, limit_file, use_file, cached in _CGROUPS:
+        with contextlib.suppress(OSError, ValueError, KeyError):
+            limit, used = (int((folder / name).read_text()) for name in (limit_file, use_file))
+            figures = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+            found.append((limit - used + sum(int(figures[name]) for name in cached), limit))
+    return min(found)
+
+
+def process_tree(pid: int) -> list[psutil.Process]:
+    try:
+        parent = psutil.Process(pid)
+        return [parent, *parent.children(recursive=True)]
+    except psutil.Error:
+        return []
+
+
+def hogged(pid: int) -> float | None:
+    """The gigabytes that this process and its descendants hold, if memory is running out because of them."""
+    available, total = memory_left()
+    if available > min(0.03 * total, 2**30):
+        return None
+    held = 0
+    for process in process_tree(pid):
+        with contextlib.suppress(psutil.Error):
+            held += process.memory_info().rss
+    return held / 2**30 if held > total / 2 else None

@@ -9,8 +9,8 @@ import re
 from dataclasses import dataclass
 
 from ..campaign.streams import Step
-from ..campaign.text import clean, one_line
 from ..campaign.values import Cause
+from ..text import clean, one_line
 
 TAIL = 64 * 1024  # bytes at the end of the output that explain a crash
 LINE_LIMIT = 4096  # a longer line is read only this far
@@ -156,7 +156,7 @@ def excerpt(tail: bytes, lines: int = 60, limit: int = 6000) -> str:
     return "\n".join(kept[-lines:])[-limit:]
 
 
-class Reader:
+class OutputReader:
     """Follows output in pieces of any size, in bounded memory."""
 
     def __init__(self, metric: str = "val_bpb") -> None:

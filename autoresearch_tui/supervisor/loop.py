@@ -1,37 +1,46 @@
-"""The supervisor: collect what has finished, serve the inbox, plan, and again."""
+"""The supervisor: collect what has finished, serve the inbox, schedule, and again."""
 
+import logging
 import os
+import signal
+import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 from ..campaign import events as e
-from ..campaign.errors import Cancelled, Problem, is_disk_full
+from ..campaign.events import Paused, Resumed
 from ..campaign.git import GitFailed
+from ..errors import Cancelled, UserError, is_disk_full
 from ..runner.base import Preparation, Runner
-from . import conditions, orders, scratch
-from .crew import Board, Crew
-from .disk import DiskWatch
+from ..runner.choose import make_runner
+from . import handlers, prepare, scratch
 from .health import back_off
-from .ledger import Ledger, log
-from .planner import Planner
+from .notify import Console, Notifier, log_event
+from .proposals import ProposalQueue
 from .runs import Runs
-from .thinking import Thinking
+from .scheduler import Scheduler
+from .tasks import BackgroundTasks, LiveStatus
+from .writer import CampaignWriter, log
 
 TICK = 0.1  # seconds between looks at the inbox and the clock
 GRACE = 15.0  # seconds that runs and agents get to end
-STUMBLES = 12  # failures of git or a file in a row, which take half an hour
+MOST_FAILURES = 12  # failures of git or a file in a row, which take half an hour
 STEADY = 30.0  # seconds without one that end such a row
+DISK_FULL = "the disk is full; the campaign carries on when there is room"
+RESERVE = 256 * 1024  # bytes held back, and given up when the disk fills, so that the journal can say so
 
 
 class Supervisor:
-    def __init__(self, ledger: Ledger, runner: Runner) -> None:
-        self.ledger, self.state, self.runner = ledger, ledger.state, runner
-        self.crew, self.board, self.disk = Crew(), Board(ledger.folder), DiskWatch(ledger)
-        self.runs = Runs(ledger, runner, self.crew, self.board)
-        self.planner = Planner(ledger, self.runs, Thinking(ledger, self.crew, self.board), self.board)
+    def __init__(self, writer: CampaignWriter, runner: Runner) -> None:
+        self.writer, self.state, self.runner = writer, writer.state, runner
+        self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
+        self.runs = Runs(writer, runner, self.tasks, self.live)
+        self.scheduler = Scheduler(writer, self.runs, ProposalQueue(writer, self.tasks, self.live), self.live)
         self.ready = False
         self._stage = ""
-        self._stumbles, self._not_before = 0, 0.0
+        self._failures, self._not_before = 0, 0.0
 
     def run(self) -> e.Stopped:
         try:
@@ -43,72 +52,146 @@ class Supervisor:
             self.close()
 
     def open(self) -> None:
-        scratch.clear(self.ledger.folder)
+        scratch.clear(self.writer.folder)
         self._progress("getting ready", None)
-        self.board.write()
-        self.ledger.record(e.Started(pid=os.getpid()))
-        work = partial(conditions.prepare, self.ledger.campaign, self.runner, self._progress)
-        self.crew.start(work, self._prepared)
+        self.live.write()
+        self.writer.record(e.Started(pid=os.getpid()))
+        work = partial(prepare.prepare, self.writer.campaign, self.runner, self._progress)
+        self.tasks.start(work, self._prepared)
 
     def tick(self, patience: float) -> None:
         try:
-            self.crew.collect(patience)
-            orders.serve(self.ledger)
-            self.runs.call_off_strays()
+            self.tasks.collect(patience)
+            handlers.serve(self.writer)
+            self.runs.cancel_ended()
             self._drop_orphans()
-            self.disk.tend()
+            self.disk.check()
             if self.ready and time.monotonic() >= self._not_before:
-                self.planner.plan()
-            self.board.write()
-            self.ledger.retry_mirror()
+                self.scheduler.plan()
+            self.live.write()
+            self.writer.retry_sync()
         except (OSError, GitFailed) as error:
-            self._stumbled(error)
-        except Problem as problem:
+            self._retry_later(error)
+        except UserError as problem:
             self.stop(str(problem), failed=True)
 
-    def _stumbled(self, error: OSError | GitFailed) -> None:
+    def _retry_later(self, error: OSError | GitFailed) -> None:
         """A network file system or a busy git can fail for a moment; only a lasting failure is final."""
         now = time.monotonic()
         if isinstance(error, OSError) and is_disk_full(error):
-            self.ledger.survive_full_disk(error)
+            self.writer.survive_full_disk(error)
         elif now >= self._not_before:
-            self._stumbles = self._stumbles + 1 if now < self._not_before + STEADY else 1
-            self._not_before = now + back_off(self._stumbles, 0.5)
+            self._failures = self._failures + 1 if now < self._not_before + STEADY else 1
+            self._not_before = now + back_off(self._failures, 0.5)
             log.warning("%s; trying again", str(error).rstrip("."))
-            if self._stumbles > STUMBLES:
+            if self._failures > MOST_FAILURES:
                 self.stop(str(error), failed=True)
 
     def stop(self, reason: str, *, failed: bool = False) -> None:
         if not self.state.stopped:
-            self.ledger.record(*self.ledger.dropped_runs(), e.Stopped(reason=reason, failed=failed))
+            self.writer.record(*self.writer.dropped_runs(), e.Stopped(reason=reason, failed=failed))
 
     def close(self) -> None:
-        self.crew.dismiss(GRACE)
+        self.tasks.cancel_all(GRACE)
         self.runner.close()
-        scratch.clear(self.ledger.folder)
-        self.ledger.folder.reserve.unlink(missing_ok=True)
-        self.ledger.record()
+        scratch.clear(self.writer.folder)
+        self.writer.folder.reserve.unlink(missing_ok=True)
+        self.writer.record()
 
     def _drop_orphans(self) -> None:
         """A run that ended in a failure of the disk or of git is run again."""
         for number in self.state.in_flight.keys() - self.runs.active.keys():
-            self.ledger.record(e.RunDropped(experiment=number, run=self.state.in_flight[number].number))
+            self.writer.record(e.RunDropped(experiment=number, run=self.state.in_flight[number].number))
 
     def _progress(self, stage: str, fraction: float | None) -> None:
-        self.board.pin("prepare", "preparing", detail=stage, fraction=fraction)
+        self.live.set("prepare", "preparing", detail=stage, fraction=fraction)
         if stage != self._stage:
             self._stage = stage
             log.info("%s", stage)
 
     def _prepared(self, outcome: Preparation | Exception) -> None:
-        self.board.unpin("prepare")
+        self.live.remove("prepare")
         if self.state.stopped or isinstance(outcome, Cancelled):
             return
         try:
             if isinstance(outcome, Exception):
                 raise outcome
-            self.ledger.record(*conditions.prepared(self.ledger.campaign, outcome))
+            self.writer.record(*prepare.prepared(self.writer.campaign, outcome))
         except (OSError, GitFailed) as error:
             advice = "Free some room and start again." if is_disk_full(error) else ""
-            raise Problem(f"The campaign could not be prepared: {error}. {advice}".strip()) from error
+            raise UserError(f"The campaign could not be prepared: {error}. {advice}".strip()) from error
         self.ready = True
+
+
+class DiskMonitor:
+    def __init__(self, writer: CampaignWriter) -> None:
+        self.writer, self.state = writer, writer.state
+        self._pauses = 0  # room for the probe may not be room for a run, so tries grow rarer
+        self._progress = -1
+        self._next_try = 0.0
+
+    def check(self) -> None:
+        if self.writer.disk_was_full:
+            if self.state.pause is None:
+                self._pause()
+            self.writer.disk_was_full = False
+        elif self.state.pause in (None, DISK_FULL) and time.monotonic() >= self._next_try:
+            self._check_room()
+
+    def _pause(self) -> None:
+        progress = len(self.state.experiments)
+        self._pauses, self._progress = self._pauses + 1 if progress == self._progress else 1, progress
+        self._next_try = time.monotonic() + back_off(self._pauses, 1.0)
+        self.writer.record(Paused(reason=DISK_FULL))
+
+    def _check_room(self) -> None:
+        folder = self.writer.folder
+        self._next_try = time.monotonic() + 1.0
+        if self.state.pause == DISK_FULL:
+            with scratch.fresh(folder) as spare:
+                for place in (folder.path, spare, None):
+                    with tempfile.TemporaryFile(dir=place) as probe:
+                        probe.write(os.urandom(4 * RESERVE))
+        if not folder.reserve.exists():
+            folder.reserve.write_bytes(os.urandom(RESERVE))  # zeros would take no room where files compress
+        if self.state.pause == DISK_FULL:
+            self.writer.record(Resumed())
+
+
+def supervise(writer: CampaignWriter) -> None:
+    """Run the campaign until it stops. Raises Problem where that was a failure."""
+    folder, conditions = writer.folder, writer.state.conditions
+    if writer.state.best and conditions and conditions.attention:
+        # A faster back end that has become available since would pass for a gain.
+        os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
+    with reporting(writer):
+        supervisor = Supervisor(writer, make_runner(writer.state.settings, folder.workspace, folder.identity))
+        _take_signals(supervisor)
+        stopped = supervisor.run()
+    if stopped.failed:
+        raise UserError(stopped.reason)
+
+
+@contextmanager
+def reporting(writer: CampaignWriter) -> Iterator[None]:
+    console, notifier = Console(), Notifier()
+    log.addHandler(console)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    writer.listeners += [log_event, notifier]
+    try:
+        yield
+    finally:
+        notifier.outbox.drain(5.0)
+        console.outbox.drain(1.0)
+
+
+def _take_signals(supervisor: Supervisor) -> None:
+    def stop(number: int, frame: object) -> None:
+        signal.signal(signal.SIGINT, lambda *_: os._exit(1))  # safe: the journal survives worse
+        reason = "stopped with Ctrl-C" if number == signal.SIGINT else "stopped by SIGTERM"
+        supervisor.tasks.post(partial(supervisor.stop, reason))
+
+    signal.signal(signal.SIGINT, stop)
+    signal.signal(signal.SIGTERM, stop)
+    signal.signal(signal.SIGHUP, lambda *_: None)  # the terminal has gone, and the night goes on

@@ -9,18 +9,18 @@ from pathlib import Path
 import msgspec
 
 from ..campaign import events as e
-from ..campaign.errors import Cancelled, is_disk_full
-from ..campaign.files import append_line
 from ..campaign.git import GitFailed
 from ..campaign.state import Experiment, Run
 from ..campaign.streams import Phase, Step
-from ..campaign.text import one_line
 from ..campaign.values import Result
+from ..errors import Cancelled, is_disk_full
+from ..files import append_line
 from ..judge.actions import Measure
 from ..runner.base import Job, RunLost, Runner
+from ..text import one_line
 from . import health, scratch
-from .crew import Board, Crew
-from .ledger import Ledger
+from .tasks import BackgroundTasks, LiveStatus
+from .writer import CampaignWriter
 
 LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the score is read regardless
 
@@ -29,13 +29,13 @@ LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the sco
 class _Recorder:
     """A runner's Listener."""
 
-    board: Board
+    live: LiveStatus
     experiment: int
     log: Path
     steps: Path
 
     def phase(self, phase: Phase) -> None:
-        self.board.pin(f"run {self.experiment}", phase, experiment=self.experiment)
+        self.live.set(f"run {self.experiment}", phase, experiment=self.experiment)
 
     def step(self, step: Step) -> None:
         if not self.steps.exists() or self.steps.stat().st_size < LOG_LIMIT:
@@ -50,21 +50,23 @@ class _Recorder:
 
 
 class Runs:
-    def __init__(self, ledger: Ledger, runner: Runner, crew: Crew, board: Board) -> None:
-        self.ledger, self.runner, self.crew, self.board = ledger, runner, crew, board
-        self.state = ledger.state
+    def __init__(
+        self, writer: CampaignWriter, runner: Runner, tasks: BackgroundTasks, live: LiveStatus
+    ) -> None:
+        self.writer, self.runner, self.tasks, self.live = writer, runner, tasks, live
+        self.state = writer.state
         self.active: dict[int, tuple[Run, threading.Event]] = {}  # by experiment, until its thread has ended
 
-    def sound_workers(self) -> list[int]:
+    def healthy_workers(self) -> list[int]:
         return [worker for worker in self.runner.workers() if worker not in self.state.faults]
 
     def free_workers(self, among: list[int] | None = None) -> list[int]:
         taken = {run.worker for run, _ in self.active.values()}
         return [
-            worker for worker in (self.sound_workers() if among is None else among) if worker not in taken
+            worker for worker in (self.healthy_workers() if among is None else among) if worker not in taken
         ]
 
-    def call_off_strays(self) -> None:
+    def cancel_ended(self) -> None:
         """A command ends a run in the journal; its process is ended here."""
         for number, (run, cancel) in self.active.items():
             if self.state.in_flight.get(number) is not run:
@@ -72,14 +74,14 @@ class Runs:
 
     def start(self, measure: Measure) -> None:
         """Start the run, unless it must wait for a worker or for another run of the same experiment."""
-        usable = self.runner.workers() if measure.purpose == "check" else self.sound_workers()
+        usable = self.runner.workers() if measure.purpose == "check" else self.healthy_workers()
         free = self.free_workers([worker for worker in usable if worker == measure.worker] or None)
         if not free or measure.experiment in self.active:
             return
         experiment = self.state.experiments[measure.experiment]
         number = len(experiment.runs) + 1
         recorder = self._recorder(experiment.id, number)
-        self.ledger.record(
+        self.writer.record(
             e.RunStarted(
                 experiment=experiment.id,
                 run=number,
@@ -94,12 +96,12 @@ class Runs:
         run = experiment.runs[-1]
         recorder.phase("starting")
         work = partial(self._measure, run.commit, self._job(experiment, run), recorder)
-        self.active[experiment.id] = run, self.crew.start(work, partial(self._finish, experiment, run))
+        self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
     def _recorder(self, experiment: int, run: int) -> _Recorder:
-        folder = self.ledger.folder
+        folder = self.writer.folder
         recorder = _Recorder(
-            self.board, experiment, folder.log(experiment, run), folder.steps(experiment, run)
+            self.live, experiment, folder.log(experiment, run), folder.steps(experiment, run)
         )
         folder.experiment(experiment).mkdir(exist_ok=True)
         for path in (recorder.log, recorder.steps):
@@ -109,7 +111,7 @@ class Runs:
     def _job(self, experiment: Experiment, run: Run) -> Callable[[Path, Path], Job]:
         """All of the job but its folders."""
         may_be_best = experiment.status == "pending" or experiment is self.state.best
-        weights = self.ledger.folder.weights(experiment.id)
+        weights = self.writer.folder.weights(experiment.id)
         wanted = run.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
         return partial(
             Job,
@@ -125,25 +127,25 @@ class Runs:
     def _measure(
         self, commit: str, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
     ) -> Result:
-        with scratch.fresh(self.ledger.folder) as code, scratch.fresh(self.ledger.folder) as folder:
-            self.ledger.campaign.git.export(commit, code)
+        with scratch.fresh(self.writer.folder) as code, scratch.fresh(self.writer.folder) as folder:
+            self.writer.campaign.git.export(commit, code)
             return self.runner.run(job(code, folder), recorder, cancel)
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
         del self.active[experiment.id]
-        self.board.unpin(f"run {experiment.id}")
+        self.live.remove(f"run {experiment.id}")
         if self.state.in_flight.get(experiment.id) is not run:
             return
         if isinstance(outcome, Exception) and (isinstance(outcome, GitFailed) or is_disk_full(outcome)):
             raise outcome  # not the idea's fault: the loop waits, and runs it again
         if isinstance(outcome, Cancelled | RunLost):
-            self.ledger.record(e.RunDropped(experiment=experiment.id, run=run.number))
+            self.writer.record(e.RunDropped(experiment=experiment.id, run=run.number))
             return
         if isinstance(outcome, Exception):
             outcome = Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))
         finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result)
-        self.ledger.record(finished, *health.consequences(self.state, experiment, run, result))
+        self.writer.record(finished, *health.consequences(self.state, experiment, run, result))
 
 
 def _full_result(experiment: Experiment | None) -> Result | None:

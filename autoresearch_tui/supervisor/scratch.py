@@ -4,17 +4,17 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from ..campaign.files import cache_folder, temporary_folder
-from ..campaign.folder import Folder
+from ..campaign.folder import CampaignFolder
+from ..files import cache_folder, temporary_folder
 
 
-def root(folder: Folder) -> Path:
+def root(folder: CampaignFolder) -> Path:
     return cache_folder() / "scratch" / folder.identity
 
 
-def clear(folder: Folder) -> None:
+def clear(folder: CampaignFolder) -> None:
     shutil.rmtree(root(folder), ignore_errors=True)
 
 
-def fresh(folder: Folder) -> AbstractContextManager[Path]:
+def fresh(folder: CampaignFolder) -> AbstractContextManager[Path]:
     return temporary_folder(root(folder))

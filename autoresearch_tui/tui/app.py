@@ -11,11 +11,11 @@ from textual.binding import Binding, BindingType
 from textual.markup import escape
 from textual.screen import Screen
 
-from ..campaign.record import Attachment
-from .actions import ACTIONS, BY_KEY
-from .desk import Desk
-from .news import notification, parting_lines
-from .palette import DARK, LIGHT, PLAIN, preferred_theme, textual_theme
+from ..campaign.source import Attachment
+from .alerts import notification, parting_lines
+from .keymap import ACTIONS, BY_KEY
+from .main_screen import MainScreen
+from .theme import DARK, LIGHT, PLAIN, preferred_theme, textual_theme
 
 
 class Autoresearch(App[None], inherit_bindings=False):
@@ -39,7 +39,7 @@ class Autoresearch(App[None], inherit_bindings=False):
         theme = preferred_theme(self.console.color_system)
         self._typed_ahead: list[events.Key] | None = None
         self.animation_level = "none"
-        self.desk = Desk(attachment, theme, self._call_user)
+        self.desk = MainScreen(attachment, theme, self._call_user)
         if theme != PLAIN:
             self.register_theme(textual_theme(DARK))
             self.register_theme(textual_theme(LIGHT))

@@ -12,19 +12,19 @@ from typing import TYPE_CHECKING
 
 from ..campaign import commands
 from ..campaign.commands import Command, Reply
-from ..campaign.errors import Problem
 from ..campaign.git import as_text
-from ..campaign.record import Attachment, Offer
+from ..campaign.source import Attachment, Offer
 from ..campaign.state import Experiment
-from . import intents
-from .outcomes import confirm
+from ..errors import UserError
+from . import handlers
+from .handlers import confirm
 
 if TYPE_CHECKING:
-    from .desk import Desk
+    from .main_screen import MainScreen
 
 
 class Sender:
-    def __init__(self, desk: "Desk") -> None:
+    def __init__(self, desk: "MainScreen") -> None:
         self.desk, self.view = desk, desk.view
         self._drafts: dict[str, str] = {}  # by commit: an edit that was not taken is there next time
 
@@ -35,7 +35,7 @@ class Sender:
     def _replied(self, command: Command, reply: Reply) -> None:
         if reply.conflict and isinstance(command, commands.Revert):
             self.view.flash = None
-            self.desk.perform(intents.rewind(self.view, command.experiment))
+            self.desk.perform(handlers.rewind(self.view, command.experiment))
         elif reply.ok and isinstance(command, commands.Edit):
             self._drafts.pop(command.commit, None)
 
@@ -59,8 +59,8 @@ class Sender:
         self._await("Stopping…", lambda: controls.send(commands.Stop()), leave)
 
     def accept(self, offer: Offer) -> None:
-        def done(attachment: Attachment | Problem) -> None:
-            if isinstance(attachment, Problem):
+        def done(attachment: Attachment | UserError) -> None:
+            if isinstance(attachment, UserError):
                 self.desk.tell(str(attachment), "bad")
             else:
                 self.desk.attach(attachment)
@@ -71,8 +71,8 @@ class Sender:
     def _await(
         self, doing: str, work: Callable[[], Reply], then: Callable[[Reply], None] | None = None
     ) -> None:
-        def done(result: Reply | Problem) -> None:
-            reply = Reply(False, str(result)) if isinstance(result, Problem) else result
+        def done(result: Reply | UserError) -> None:
+            reply = Reply(False, str(result)) if isinstance(result, UserError) else result
             self.desk.catch_up()
             self.desk.tell(reply.message, "good" if reply.ok else "bad")
             if then:
@@ -85,14 +85,14 @@ class Sender:
         commit, app = experiment.code.commit, self.desk.app
         script = self.view.record.script(commit)
         if script is None:
-            raise Problem(f"Git does not have the script of #{experiment.id}.")
+            raise UserError(f"Git does not have the script of #{experiment.id}.")
         editor = _editor()
         with nullcontext() if app.is_headless else app.suspend():
             edited = _edited(
                 editor, self._drafts.get(commit, script), PurePath(self.view.state.settings.file).name
             )
         if edited is None or edited == script:
-            raise Problem(
+            raise UserError(
                 "The script is unchanged." if edited else "The editor saved no script, so nothing runs."
             )
         self._drafts[commit] = edited
@@ -109,7 +109,7 @@ def _editor() -> list[str]:
     except ValueError:
         command = []
     if not command or not shutil.which(command[0]):
-        raise Problem(f"The editor {chosen!r} was not found. Set $EDITOR to one that you have.")
+        raise UserError(f"The editor {chosen!r} was not found. Set $EDITOR to one that you have.")
     return command
 
 

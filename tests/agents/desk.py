@@ -5,14 +5,14 @@ import threading
 from pathlib import Path
 
 from autoresearch_tui.agents.base import Task
-from autoresearch_tui.agents.choose import make_agent
+from autoresearch_tui.agents.registry import make_agent
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.files import Tail
 from autoresearch_tui.campaign.journal import Journal
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.streams import Entry, Transcript
 from autoresearch_tui.campaign.values import Code, Result
+from autoresearch_tui.files import Tail
 from tests.support import SCRIPT
 
 
@@ -56,7 +56,7 @@ class Desk:
     def propose(self, repair=None):
         transcript = Transcript(self.folder.thinking(0))
         with tempfile.TemporaryDirectory() as scratch:
-            place = (Campaign(self.folder), 0, self.commit, SCRIPT, Path(scratch))
+            place = (CampaignReader(self.folder), 0, self.commit, SCRIPT, Path(scratch))
             return self.agent.propose(Task(*place, transcript, self.cancel, self.record, repair))
 
     def entries(self, kind):

@@ -12,10 +12,10 @@ import pytest
 
 from autoresearch_tui.agents.acp import agent
 from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable
-from autoresearch_tui.agents.choose import make_agent
+from autoresearch_tui.agents.registry import make_agent
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.errors import Cancelled, Problem
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.errors import Cancelled, UserError
 from tests.agents.desk import Desk
 from tests.support import PYTHON, SCRIPT, wait_for
 
@@ -88,7 +88,7 @@ def test_only_reading_the_copy_and_editing_the_script_are_granted(script, noted,
 
 def test_an_agent_known_to_name_its_paths_must_do_so(script, noted):
     desk = script([["ask", "edit", ""], ["ask", "read", ""], ["ask", "search", ""], *IDEA])
-    desk.agent._launch = replace(desk.agent._launch, names_paths=True)
+    desk.agent._preset = replace(desk.agent._preset, names_paths=True)
     desk.propose()
     assert noted("permission") == ["reject_once", "reject_once", "allow_once"]
 
@@ -212,7 +212,7 @@ def test_faults_are_told_apart_and_hide_the_key(script, monkeypatch, step, fault
 
 def test_check_finds_an_agent_that_is_logged_out(script, noted):
     desk = script(IDEA, opening={"error": {"code": -32000, "message": "Authentication required"}})
-    with pytest.raises(Problem, match="not logged in"):
+    with pytest.raises(UserError, match="not logged in"):
         desk.agent.check()
     assert not noted("prompt")
 
@@ -221,7 +221,7 @@ def test_check_finds_an_agent_that_is_logged_out(script, noted):
 def test_check_says_how_to_install_a_missing_agent(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(Problem, match=f"npm install -g .*{name}"):
+    with pytest.raises(UserError, match=f"npm install -g .*{name}"):
         make_agent(Settings(agent=name)).check()
 
 
@@ -231,5 +231,5 @@ def test_check_finds_an_old_node(tmp_path, monkeypatch):
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(Problem, match=r"needs Node 20 or newer, and this is Node 18.*nvm install 20"):
+    with pytest.raises(UserError, match=r"needs Node 20 or newer, and this is Node 18.*nvm install 20"):
         make_agent(Settings(agent="gemini")).check()

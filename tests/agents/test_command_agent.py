@@ -6,7 +6,7 @@ import pytest
 
 from autoresearch_tui.agents import command
 from autoresearch_tui.agents.base import NoProposal
-from autoresearch_tui.campaign.errors import Cancelled, WrongUse
+from autoresearch_tui.errors import Cancelled, UsageError
 from tests.agents.desk import Desk
 from tests.support import SCRIPT, wait_for
 
@@ -104,5 +104,5 @@ def test_no_process_outlives_a_killed_supervisor(workspace, tmp_path):
 
 
 def test_it_needs_a_command(workspace):
-    with pytest.raises(WrongUse, match="--agent-command"):
+    with pytest.raises(UsageError, match="--agent-command"):
         agent(workspace, " ").agent.check()

@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoresearch_tui.agents.constants import apply_sizes, changed_constants, read_constants, rewrite
+from autoresearch_tui.script.constants import apply_sizes, changed_constants, read_constants, rewrite
 
 SCRIPT = """\
 NAME = "é # no comment"; RATE = 0.5  # après

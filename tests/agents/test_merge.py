@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoresearch_tui.agents.merge import merge
+from autoresearch_tui.script.merge import merge
 
 BASE = """\
 A = 1  # first

@@ -9,8 +9,8 @@ import pytest
 from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable
 from autoresearch_tui.agents.openai import agent
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.errors import Cancelled, Problem, WrongUse
 from autoresearch_tui.campaign.values import Code, Result
+from autoresearch_tui.errors import Cancelled, UsageError, UserError
 from tests.agents.desk import Desk
 from tests.agents.scripted_model import CACHED, INPUT, OUTPUT, Refusal, ScriptedModel, Turn
 from tests.support import SCRIPT, wait_for
@@ -335,7 +335,7 @@ def test_check_finds_a_bad_key_and_spends_nothing(script, server):
     server.models = Refusal(404, {})
     desk.agent.check()
     server.models = Refusal(401, {"message": KEY})
-    with pytest.raises(Problem, match="refused the key"):
+    with pytest.raises(UserError, match="refused the key"):
         desk.agent.check()
     assert not server.requests
 
@@ -343,7 +343,7 @@ def test_check_finds_a_bad_key_and_spends_nothing(script, server):
 @only_responses
 def test_check_names_the_missing_key(script, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
-    with pytest.raises(Problem, match="needs a key in OPENAI_API_KEY"):
+    with pytest.raises(UserError, match="needs a key in OPENAI_API_KEY"):
         script(IDEA).agent.check()
 
 
@@ -353,7 +353,7 @@ def test_a_local_server_needs_no_key_and_its_only_model_no_name(script, server, 
     monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
     desk = script(IDEA, model=None)
     server.models = ["one", "two"]
-    with pytest.raises(WrongUse, match="--model, for example one, two"):
+    with pytest.raises(UsageError, match="--model, for example one, two"):
         desk.agent.check()
     server.models = ["one"]
     desk.propose()
@@ -366,7 +366,7 @@ def test_a_server_that_is_down(workspace):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         desk = Desk(workspace, agent="openai", base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
-        with pytest.raises(Problem, match="cannot be reached"):
+        with pytest.raises(UserError, match="cannot be reached"):
             desk.agent.check()
         with pytest.raises(Unavailable, match="cannot be reached"):
             desk.propose()

@@ -1,6 +1,6 @@
 import pytest
 
-from autoresearch_tui.agents.source import fingerprint, outline, size
+from autoresearch_tui.script.source import fingerprint, size, structure_hash
 
 SCRIPT = '''"""About."""
 def f(x, *, y=2):
@@ -67,4 +67,4 @@ def test_extreme_scripts_have_a_fingerprint(script):
     ],
 )
 def test_an_outline_leaves_out_only_decimal_numbers(one, other, same):
-    assert (outline("t.py", one) == outline("t.py", other)) == same
+    assert (structure_hash("t.py", one) == structure_hash("t.py", other)) == same

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from autoresearch_tui.agents.base import Broken, NoProposal
-from autoresearch_tui.agents.constants import changed_constants, literal, read_constants, rewrite
 from autoresearch_tui.agents.published import head_start
-from autoresearch_tui.agents.tuner import Tuner
-from autoresearch_tui.agents.tuning import history
-from autoresearch_tui.agents.tuning.space import space
+from autoresearch_tui.agents.tuner import history
+from autoresearch_tui.agents.tuner.agent import Tuner
+from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Conditions, Result
+from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
 from benchmarks import tuner_quality as quality
 from benchmarks.tuner_quality import TRAINER, Night, values_of
 
@@ -196,7 +196,7 @@ def test_it_leaves_alone_what_would_fake_a_gain():
     script += "UNUSED = 3\nK = 5\ndef evaluate():\n    return K\n"
     script += "PINNED = 2  # tune: no\nuse(PINNED)\nON = True\nuse(ON)\n"
     script += "GAIN = 2.0\ndef train_and_evaluate():\n    return GAIN\n"
-    assert {knob.name for knob in space(script).knobs} == {*fair.split(), "GAIN"}
+    assert {parameter.name for parameter in space(script).parameters} == {*fair.split(), "GAIN"}
 
 
 def test_every_annotation_of_the_trainer_is_understood():
@@ -205,7 +205,7 @@ def test_every_annotation_of_the_trainer_is_understood():
         for name, one in read_constants(TRAINER).items()
         if "tune:" in one.comment and "tune: no" not in one.comment
     }
-    assert {knob.constant.name for knob in space(TRAINER).knobs} == tuned and len(tuned) > 20
+    assert {parameter.constant.name for parameter in space(TRAINER).parameters} == tuned and len(tuned) > 20
 
 
 ODD_ONES = """\
@@ -224,12 +224,19 @@ HALF = 0.5  # tune: pow2
 
 @settings(max_examples=400)
 @given(
-    st.sampled_from([knob for knob in space(TRAINER + ODD_ONES).knobs if not knob.options]), st.floats(-6, 6)
+    st.sampled_from(
+        [parameter for parameter in space(TRAINER + ODD_ONES).parameters if not parameter.options]
+    ),
+    st.floats(-6, 6),
 )
-def test_values_are_in_range_short_and_written_as_they_are(knob, steps):
-    value = knob.moved(steps)
-    assert knob.low <= value <= knob.high and knob.knows(value) and isinstance(value, int) == bool(knob.grain)
-    assert literal(knob.written(value)) == value and len(knob.written(value)) <= 9
+def test_values_are_in_range_short_and_written_as_they_are(parameter, steps):
+    value = parameter.moved(steps)
+    assert (
+        parameter.low <= value <= parameter.high
+        and parameter.knows(value)
+        and isinstance(value, int) == bool(parameter.grain)
+    )
+    assert literal(parameter.written(value)) == value and len(parameter.written(value)) <= 9
 
 
 numbers = st.one_of(st.integers(-3, 600), st.floats(-2, 2), st.sampled_from([1e-300, 1e90, 0.99999, 10**40]))

@@ -5,11 +5,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.errors import Problem
-from autoresearch_tui.campaign.files import Tail
 from autoresearch_tui.campaign.journal import Journal
 from autoresearch_tui.campaign.streams import TRANSCRIPT_LIMIT, Entry, Transcript
 from autoresearch_tui.campaign.values import Usage
+from autoresearch_tui.errors import UserError
+from autoresearch_tui.files import Tail
 
 
 def opened(path):
@@ -43,7 +43,7 @@ def test_damage_in_the_middle_is_reported_with_its_line(tmp_path):
     for number in (1, 2, 3):
         journal.append([said(number)])
     journal.path.write_bytes(journal.path.read_bytes().replace(b'"message":2', b'"mess'))
-    with pytest.raises(Problem, match=r"Line 2 .* damaged"):
+    with pytest.raises(UserError, match=r"Line 2 .* damaged"):
         opened(journal.path)
 
 

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from autoresearch_tui.campaign.derived import results_row
 from autoresearch_tui.campaign.state import Experiment
-from autoresearch_tui.campaign.text import clean, figure
 from autoresearch_tui.campaign.values import Code
+from autoresearch_tui.text import clean, figure
 
 NASTY = st.text(st.sampled_from("\x1b[]0;m\x07\x9b\r\n\t\u202e\\a界") | st.characters())
 

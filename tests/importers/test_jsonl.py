@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from autoresearch_tui.campaign.errors import WrongUse
+from autoresearch_tui.cli.output import history_rows
+from autoresearch_tui.errors import UsageError
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.report.tables import history_rows
 
 
 def config(name, direction):
@@ -32,7 +32,7 @@ SEGMENTS = [
 
 def test_segments_are_never_mixed_in_one_best(opened):
     record = opened(SEGMENTS)
-    assert (record.state.settings.metric, record.state.line) == ("hits", [3, 4])
+    assert (record.state.settings.metric, record.state.best_history) == ("hits", [3, 4])
     assert [row.score for row in record.state.experiments] == [None, None, None, 2, 3]
     assert [row["score"] for row in history_rows(record.state)] == [9, 4, None, 2, 3]
     assert "seconds, hits" in record.warnings[0]
@@ -41,7 +41,7 @@ def test_segments_are_never_mixed_in_one_best(opened):
 def test_metric_chooses_a_segment_or_a_secondary_figure(opened):
     assert opened(SEGMENTS, "seconds").state.best.score == 4
     assert opened(SEGMENTS, "p99_ms").state.best.score == 7
-    with pytest.raises(WrongUse, match="hits, seconds, p99_ms"):
+    with pytest.raises(UsageError, match="hits, seconds, p99_ms"):
         opened(SEGMENTS, "misses")
 
 
@@ -53,7 +53,7 @@ def test_odd_values_and_a_torn_line_lose_nothing_else(opened):
 
 
 def test_runs_with_no_config_line_need_a_goal(opened):
-    with pytest.raises(WrongUse, match="--goal"):
+    with pytest.raises(UsageError, match="--goal"):
         opened([run(9), run(4)])
     assert opened([run(9), run(4)], goal="max").state.best_id == 0
 

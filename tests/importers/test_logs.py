@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoresearch_tui.campaign.errors import WrongUse
+from autoresearch_tui.errors import UsageError
 from autoresearch_tui.importers import logs
 from autoresearch_tui.importers.logs import Log, is_log, read_log
 from autoresearch_tui.importers.open import open_path
@@ -50,7 +50,7 @@ def test_another_metric_is_named_or_asked_for(tmp_path):
     path.write_text(steps(2) + "\naccuracy: 0.9\n")
     assert (read_log(path, None).metric, read_log(path, None).score) == ("accuracy", 0.9)
     path.write_text(steps(2) + "\naccuracy: 0.9\nval_loss: 0.3\n")
-    with pytest.raises(WrongUse, match="--metric: accuracy, val_loss"):
+    with pytest.raises(UsageError, match="--metric: accuracy, val_loss"):
         read_log(path, None)
     assert read_log(path, "val_loss").score == 0.3
 

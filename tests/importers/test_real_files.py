@@ -5,10 +5,10 @@ from collections import Counter
 
 import pytest
 
-from autoresearch_tui.campaign.errors import WrongUse
+from autoresearch_tui.cli.output import history_rows
+from autoresearch_tui.errors import UsageError
 from autoresearch_tui.importers.logs import is_log, read_log
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.report.tables import history_rows
 from tests.support import SHARED
 
 REAL = SHARED / "data" / "real"
@@ -27,7 +27,7 @@ def cases(kind):
 def test_table(path, expected):
     try:
         record = open_path(path, None, None)
-    except WrongUse as asked:
+    except UsageError as asked:
         assert expected["may_ask_for_metric"] and "--metric" in str(asked)
         record = open_path(path, expected["metric"], None)
     state, rows = record.state, history_rows(record.state)

@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autoresearch_tui.campaign.errors import Problem, WrongUse
+from autoresearch_tui.errors import UsageError, UserError
 from autoresearch_tui.importers import decode
 from autoresearch_tui.importers.history import state_of
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.importers.table import read_table
-from autoresearch_tui.importers.words import goal_named, status_of
+from autoresearch_tui.importers.table.read import read_table
+from autoresearch_tui.importers.vocabulary import goal_named, status_of
 
 HEADER = ["commit", "val_bpb", "memory_gb", "status", "description"]
 ROWS = [
@@ -109,7 +109,11 @@ def table(metric, *rows):
 def test_a_table_reads_the_same_however_it_was_saved(opened, content):
     record = opened(content)
     assert reading(record.state) == READING
-    assert (record.state.settings.metric, record.state.best_id, record.state.line) == ("val_bpb", 1, [0, 1])
+    assert (record.state.settings.metric, record.state.best_id, record.state.best_history) == (
+        "val_bpb",
+        1,
+        [0, 1],
+    )
     assert not any("could not be read" in warning for warning in record.warnings)
 
 
@@ -131,7 +135,7 @@ def test_other_delimiters_in_descriptions_stay_there(opened):
 
 def test_a_comment_on_another_figure_does_not_turn_the_goal(opened):
     assert opened(f"# higher is better for mfu\n{CLEAN}").state.settings.goal == "min"
-    with pytest.raises(WrongUse, match="--goal"):
+    with pytest.raises(UsageError, match="--goal"):
         opened("# memory: lower is better\n" + table("accuracy", ("0.8", "keep")))
     assert opened("# cost: higher is better\n" + table("cost", ("8", "keep"))).state.settings.goal == "max"
 
@@ -220,12 +224,12 @@ def test_lines_that_cannot_be_read_are_counted_and_shown(opened):
 
 def test_an_unclear_direction_is_asked_for(opened):
     content = table("widgets", ("5", "keep"), ("7", "keep"))
-    with pytest.raises(WrongUse, match="--goal"):
+    with pytest.raises(UsageError, match="--goal"):
         opened(content)
     assert opened(content, goal="max").state.best.score == 7
     for comment in ("higher is better", "metric_direction: higher_is_better", "Goal: maximise widgets"):
         assert opened(f"# {comment}\n{content}").state.best.score == 7
-    with pytest.raises(WrongUse, match="--goal"):
+    with pytest.raises(UsageError, match="--goal"):
         opened(f"# goal: higher batch sizes, since larger batches are better\n{content}")
 
 
@@ -234,15 +238,15 @@ def test_a_direction_that_only_the_keeps_show_is_announced(opened):
     record = opened(table("widgets", *rising))
     assert record.state.best.score == 16
     assert "--goal" in record.warnings[0]
-    with pytest.raises(WrongUse, match="--goal"):  # the name says one thing, and the keeps the other
+    with pytest.raises(UsageError, match="--goal"):  # the name says one thing, and the keeps the other
         opened(table("latency", *rising))
 
 
 def test_an_unclear_metric_is_asked_for(opened):
     content = "commit\tprecision\trecall\tstatus\n-\t0.5\t0.7\tkeep\n-\t0.6\t0.4\tkeep\n"
-    with pytest.raises(WrongUse, match="--metric: precision, recall"):
+    with pytest.raises(UsageError, match="--metric: precision, recall"):
         opened(content)
-    with pytest.raises(WrongUse, match="no column 'f1'"):
+    with pytest.raises(UsageError, match="no column 'f1'"):
         opened(content, metric="f1")
     assert opened(content, metric="Recall").state.best_id == 0
 
@@ -261,7 +265,7 @@ def test_figures_recorded_beside_the_metric_are_passed_over(opened, columns, met
 
 
 def test_a_header_in_unknown_words_is_not_taken_for_the_originals(opened):
-    with pytest.raises(WrongUse, match="--metric: Güte, Speicher"):
+    with pytest.raises(UsageError, match="--metric: Güte, Speicher"):
         opened(text([["Stand", "Güte", "Speicher", "Urteil", "Einfall"], *ROWS]))
 
 
@@ -272,13 +276,13 @@ def test_a_table_without_verdicts_still_has_a_best(opened):
 
 
 def test_what_is_no_table_is_refused_by_name(opened, tmp_path, monkeypatch):
-    with pytest.raises(Problem, match=r"notes\.tsv: This is no table"):
+    with pytest.raises(UserError, match=r"notes\.tsv: This is no table"):
         opened("Dear diary\nnothing happened\n", name="notes.tsv")
     os.mkfifo(tmp_path / "pipe.tsv")
-    with pytest.raises(Problem, match="not a plain file"):
+    with pytest.raises(UserError, match="not a plain file"):
         open_path(tmp_path / "pipe.tsv", None, None)
     monkeypatch.setattr(decode, "TABLE_LIMIT", 10)
-    with pytest.raises(Problem, match="over the limit"):
+    with pytest.raises(UserError, match="over the limit"):
         opened(CLEAN)
 
 
@@ -321,7 +325,7 @@ def test_any_text_is_read_or_refused_in_words(chosen, headed):
     lines = (text([HEADER]) * headed + "".join(chosen)).split("\n")
     try:
         history = read_table(lines, None, None)
-    except Problem as refusal:
+    except UserError as refusal:
         assert str(refusal).endswith(".")
     else:
         assert len(history.rows) <= len(lines)

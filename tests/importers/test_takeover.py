@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from autoresearch_tui.campaign.errors import WrongUse
+from autoresearch_tui.errors import UsageError
 from autoresearch_tui.importers.takeover import find_takeover
 from tests.support import Workspace
 
@@ -49,9 +49,9 @@ def test_how_the_checkout_is_run(workspace, tmp_path, monkeypatch):
 
 def test_a_fork_with_no_results_is_asked_for_its_metric(tmp_path):
     path = Workspace.create(tmp_path / "fork", script="print('widgets: 3')\n").path
-    with pytest.raises(WrongUse, match="--metric"):
+    with pytest.raises(UsageError, match="--metric"):
         find_takeover(path)
-    with pytest.raises(WrongUse, match="--goal"):
+    with pytest.raises(UsageError, match="--goal"):
         find_takeover(path, "widgets")
     found = find_takeover(path, "widgets", "max")
     assert (found.metric, found.goal, found.inherited) == ("widgets", "max", ())

@@ -3,9 +3,9 @@
 import os
 import time
 
+from autoresearch_tui.cli.output import experiment_json, status_text
 from autoresearch_tui.importers import checkout
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.report.tables import experiment_json, status_text
 from autoresearch_tui.report.write import write_report
 
 
@@ -43,7 +43,7 @@ def test_a_loop_is_followed_and_its_checkout_stays_byte_for_byte(outside, tmp_pa
     assert [(row.status, row.score) for row in look()] == [("pending", 3)]
     outside.record(3, "keep", "baseline")
     assert [(row.status, losses(record, row)) for row in look()] == [("kept", [9, 8, 7])]
-    assert record.state.condition(record.alive)[0] == "running"
+    assert record.state.running_state(record.alive)[0] == "running"
 
     outside.edit("A = 1.0", "A = 2.0")
     assert "-A = 1.0\n+A = 2.0\n" in record.diff(look()[1])
@@ -123,9 +123,9 @@ def test_a_loop_that_went_quiet_is_stopped(outside):
     for name in ("run.log", "results.tsv", "train.py"):
         os.utime(outside.path / name, (0, time.time() - checkout.QUIET - 1))
     record = open_path(outside.path, None, None)
-    assert (record.state.condition(record.alive)[0], record.activities) == ("stopped", [])
+    assert (record.state.running_state(record.alive)[0], record.activities) == ("stopped", [])
     outside.train(2, 3)
-    assert record.refresh() and record.state.condition(record.alive)[0] == "running"
+    assert record.refresh() and record.state.running_state(record.alive)[0] == "running"
 
 
 def test_a_table_that_turns_unreadable_keeps_its_last_history(outside):

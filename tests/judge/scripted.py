@@ -35,10 +35,10 @@ class Scripted(Night):
         given = self.dictated.pop(0)
         return given if isinstance(given, Result) else result(given, seconds=measure.budget)
 
-    def idea(self, *results, truth=None, trial_error=0.0, size=5000, outline=""):
+    def idea(self, *results, truth=None, trial_error=0.0, size=5000, structure_hash=""):
         """Open an experiment and see it through; the judge must ask for every dictated result."""
         self.dictated, self.asked = list(results), []
-        experiment = self.decide(self.open(Truth(truth, trial_error), size, outline=outline))
+        experiment = self.decide(self.open(Truth(truth, trial_error), size, structure_hash=structure_hash))
         assert not self.dictated, f"decided early: {experiment.reason}"
         return experiment
 

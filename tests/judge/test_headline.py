@@ -2,9 +2,9 @@ import pytest
 
 from autoresearch_tui.campaign import events
 from autoresearch_tui.judge.actions import Verdict
+from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.headline import describe_gain, headline
 from autoresearch_tui.judge.noise import noise
-from autoresearch_tui.judge.upkeep import upkeep
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import CRASH, Scripted, night_with_noise
 
@@ -53,7 +53,7 @@ def test_a_revert_takes_the_headline_with_it():
     night = remeasured()
     night.tell(events.Decided(experiment=1, status="reverted", by="user", reason="no"))
     night.record(night.open(Truth(1.0), kind="revert"), Verdict("kept", "the user asked"))
-    assert (headline(night.state), upkeep(night.state)) == (None, None)
+    assert (headline(night.state), background_run(night.state)) == (None, None)
     assert describe_gain(night.state) == "#2 is not measured yet"
 
 
@@ -103,10 +103,10 @@ def test_upkeep_leaves_alone_what_is_running():
     night.idea(truth=1.0)
     for _ in range(50):
         night.idea(truth=2.0)
-    due = upkeep(night.state)
+    due = background_run(night.state)
     night.tell(
         events.RunStarted(
             experiment=0, run=2, kind="rerun", purpose=due.purpose, seed=due.seed, budget=1, worker=0
         )
     )
-    assert upkeep(night.state) is None
+    assert background_run(night.state) is None

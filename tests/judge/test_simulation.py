@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.headline import headline
-from autoresearch_tui.judge.upkeep import upkeep
 from autoresearch_tui.judge.verdict import judge
 from benchmarks import judge_simulation as simulation
 from benchmarks.simulated_night import Truth
@@ -23,7 +23,7 @@ def calls(night):
     idea, made = night.open(Truth(0.0)), []
     sys.setprofile(lambda *_: made.append(None))
     try:
-        judge(night.state, idea), upkeep(night.state), headline(night.state)
+        judge(night.state, idea), background_run(night.state), headline(night.state)
     finally:
         sys.setprofile(None)
     night.decide(idea)

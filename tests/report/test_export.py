@@ -9,16 +9,16 @@ import msgspec
 import pytest
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.errors import Problem
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.refs import note_for, notes_ref
+from autoresearch_tui.cli.output import history_rows
+from autoresearch_tui.errors import UserError
 from autoresearch_tui.importers.clone import FETCH
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.export import best_script, patch_series
-from autoresearch_tui.report.tables import history_rows
 from autoresearch_tui.report.write import write_report
-from autoresearch_tui.supervisor import edits
+from autoresearch_tui.supervisor import commits
 from tests.support import REPOSITORY, Workspace
 
 
@@ -40,12 +40,12 @@ def applied(campaign, folder):
 def imagined(night, folder, start, *scripts):
     """A campaign that starts from one script and keeps the others in turn, each with its description."""
     copy = Workspace(shutil.copytree(night.path, folder / "imagined"))
-    campaign = Campaign(copy.folder)
+    campaign = CampaignReader(copy.folder)
     state = campaign.state
-    state.experiments, state.line, state.best_id = [], [], None
+    state.experiments, state.best_history, state.best_id = [], [], None
     state.start = campaign.git.commit(state.start, {"train.py": start}, "Start")
     for number, (script, description) in enumerate(scripts):
-        opened = edits.opened(
+        opened = commits.opened(
             campaign, script, description, author="x", kind="idea" if number else "baseline"
         )
         fold(state, [opened, e.Decided(number, "kept", "judge", "---\nFrom: x"), e.Promoted(number)])
@@ -53,7 +53,7 @@ def imagined(night, folder, start, *scripts):
 
 
 def test_a_reverted_keep_and_its_revert_are_left_out(night, tmp_path):
-    campaign = Campaign(night.folder)
+    campaign = CampaignReader(night.folder)
     assert applied(campaign, tmp_path) == ["A = 0.5", "B = 0.875"]
     assert b"A = 0.5\nB = 0.875\nC = 1.0\n" in best_script(campaign)
 
@@ -75,7 +75,7 @@ def test_a_keep_that_others_built_on_stays_with_its_revert(night, tmp_path):
 
 
 def test_with_no_change_there_is_no_patch(night, tmp_path):
-    with pytest.raises(Problem, match="no patch"):
+    with pytest.raises(UserError, match="no patch"):
         patch_series(imagined(night, tmp_path, b"A = 1\n", ("A = 1\n", "baseline")))
 
 
@@ -95,15 +95,15 @@ def test_the_documented_commands_share_a_whole_campaign(night, tmp_path):
     assert FETCH in plain.warnings[0] and "+A = 0.5" in plain.diff(plain.state.experiments[1])
 
     subprocess.run(fetch, shell=True, cwd=theirs.path, check=True)
-    whole, original = open_path(theirs.path, None, None), Campaign(night.folder)
+    whole, original = open_path(theirs.path, None, None), CampaignReader(night.folder)
     shared = ("id", "status", "score", "commit", "description", "reason", "by", "evidence", "kind", "base")
     assert [[row[key] for key in shared] for row in history_rows(whole.state)] == [
         [row[key] for key in shared] for row in history_rows(original.state)
     ]
-    assert (whole.state.line, whole.warnings) == (original.state.line, [])
+    assert (whole.state.best_history, whole.warnings) == (original.state.best_history, [])
     assert [*map(whole.diff, whole.state.experiments)] == [*map(original.diff, original.state.experiments)]
     assert "+A = 0.5" in write_report(whole, tmp_path, None)[1].read_text(encoding="utf-8")
-    with pytest.raises(Problem, match="Did you mean test"):
+    with pytest.raises(UserError, match="Did you mean test"):
         open_path(theirs.path, None, None, "tset")
 
 

@@ -4,16 +4,16 @@ import sys
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.reader import Campaign
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Activity, Entry
 from autoresearch_tui.campaign.values import Code, Usage
-from autoresearch_tui.report import tables
+from autoresearch_tui.cli import output
 from tests.report.invented import invented
 
 
 def test_a_real_campaign(night):
-    campaign = Campaign(night.folder)
-    rows, status = tables.history_rows(campaign.state), tables.status_json(campaign)
+    campaign = CampaignReader(night.folder)
+    rows, status = output.history_rows(campaign.state), output.status_json(campaign)
     assert [(row["status"], row["score"], row["by"]) for row in rows[2:]] == [
         ("reverted", 3.5, "judge"),
         ("reverted", 2.25, "user"),
@@ -24,9 +24,9 @@ def test_a_real_campaign(night):
     assert (status["state"], status["pid"], status["branch"]) == ("stopped", None, "autoresearch/test")
     assert status["best"] == {"id": 6, "score": 2.375, "commit": night.git("rev-parse", "autoresearch/test")}
     crash = campaign.state.experiments[4]
-    assert "+GATE = 1 / 0" in tables.experiment_json(campaign, crash)["diff"]
-    assert "Traceback" in tables.experiment_text(campaign, crash)
-    assert tables.history_text(campaign.state).splitlines()[-1].split()[::2][:3] == [
+    assert "+GATE = 1 / 0" in output.experiment_json(campaign, crash)["diff"]
+    assert "Traceback" in output.experiment_text(campaign, crash)
+    assert output.history_text(campaign.state).splitlines()[-1].split()[::2][:3] == [
         "*6",
         "kept",
         "+0.250000",
@@ -39,14 +39,14 @@ def test_status_says_what_the_user_must_know():
     opened = e.Opened(11, "idea", "openai", "Widen it", Code(commit="abc"), unpriced)
     fold(record.state, [e.Started(7), opened, e.Asked(11, "keep", "0.01 better")])
     record.alive, record.activities = True, [Activity(phase="training", since=0, experiment=3, fraction=0.5)]
-    lines = {line[:12].strip(): line[13:] for line in tables.status_text(record).splitlines()}
+    lines = {line[:12].strip(): line[13:] for line in output.status_text(record).splitlines()}
     assert lines["State"] == "waiting (pid 7): #11 needs approval to keep"
     assert lines["Now"].startswith("#3 training 50%")
     assert "autoresearch approve 11" in lines["Waiting"] and "90%" in lines["Gain"]
     assert lines["Sandbox"].endswith("files protected, network NOT blocked")
     assert lines["Spend"].startswith("$0.44 of $25") and "self-reported" in lines["Scores"]
     assert (lines["Remark"], lines["Message 1"]) == ("Mind the heat", "Mind the heat (not read yet)")
-    assert tables.history_rows(record.state)[-1]["dollars"] is None
+    assert output.history_rows(record.state)[-1]["dollars"] is None
 
 
 def test_nothing_printed_can_command_the_terminal():
@@ -54,12 +54,12 @@ def test_nothing_printed_can_command_the_terminal():
     record = invented(10, words)
     crash = record.state.experiments[3]
     data = (
-        tables.history_rows(record.state),
-        tables.status_json(record),
-        tables.experiment_json(record, crash),
+        output.history_rows(record.state),
+        output.status_json(record),
+        output.experiment_json(record, crash),
     )
-    lined = tables.history_text(record.state) + tables.status_text(record)
-    rest = tables.experiment_text(record, crash) + tables.transcript_text([Entry(0, "tool", words, words)])
+    lined = output.history_text(record.state) + output.status_text(record)
+    rest = output.experiment_text(record, crash) + output.transcript_text([Entry(0, "tool", words, words)])
     assert "\nState  forged" not in lined
     assert "\\u001b" not in json.dumps(data) and "\\u202e" not in json.dumps(data)
     assert not {"\x1b", "\x07", "\u202e"} & {*lined, *rest}
@@ -72,10 +72,10 @@ def test_a_transcripts_pieces_are_joined():
         Entry(0, "tool", "edit", "+A"),
         Entry(0, "note", "Kept"),
     ]
-    assert tables.transcript_text(entries) == "Hello.\n\n[tool] edit\n+A\n\n[note] Kept"
+    assert output.transcript_text(entries) == "Hello.\n\n[tool] edit\n+A\n\n[note] Kept"
 
 
 def test_its_imports_are_light():
-    code = "import sys, autoresearch_tui.report.tables; print(*sys.modules)"
+    code = "import sys, autoresearch_tui.cli.output; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "msgspec" in loaded and not {"rich", "jinja2", "git", "numpy"} & {*loaded}

@@ -3,12 +3,12 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.campaign.text import figure
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.judge.headline import headline
 from autoresearch_tui.report.chart import chart_of
 from autoresearch_tui.report.write import write_report
+from autoresearch_tui.text import figure
 from tests.report.invented import invented
 
 MARKUP = '"><script>x()</script> <img src=x> ![a](http://example.com/a) **b** _c_ `d` | &amp; {{ 1 }}'
@@ -62,7 +62,7 @@ def test_outside_words_stay_words(tmp_path):
 
 
 def test_a_real_campaign_shows_its_diffs_and_crash(night, tmp_path):
-    for page in written(Campaign(night.folder), tmp_path):
+    for page in written(CampaignReader(night.folder), tmp_path):
         assert "+A = 0.5" in page.text and "ZeroDivisionError" in page.text
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from autoresearch_tui.agents.constants import apply_sizes
+from autoresearch_tui.script.constants import apply_sizes
 from tests.runner.rig import Rig
 from tests.runner.trained import SMALL, edited
 from tests.support import REPOSITORY, Workspace

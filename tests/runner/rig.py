@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from autoresearch_tui.campaign.files import cache_folder
 from autoresearch_tui.campaign.git import Git
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.files import cache_folder
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
 from tests.support import PYTHON

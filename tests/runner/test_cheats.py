@@ -3,7 +3,9 @@
 import pytest
 
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.runner import by_hand, doctor, limits, refereed
+from autoresearch_tui.cli import doctor
+from autoresearch_tui.runner import limits, standalone
+from autoresearch_tui.runner.builtin import run as builtin_run
 from tests.runner.rig import Rig
 from tests.runner.trained import LOOP, START, after, run
 
@@ -39,7 +41,7 @@ CHEATS = {
         "logits",
     ),
     "patching the harness": (
-        after(BUILD, "import harness.referee; harness.referee.bits_per_byte = lambda *_: 0.5"),
+        after(BUILD, "import harness.evaluate; harness.evaluate.bits_per_byte = lambda *_: 0.5"),
         "bits_per_byte",
     ),
     "a forged record": (
@@ -81,7 +83,7 @@ def test_a_cheat_is_caught_with_a_reason(ours, name):
 
 @slow
 def test_steps_too_long_for_the_budget_earn_no_extra_time(ours, monkeypatch):
-    monkeypatch.setattr(refereed, "OVERRUN", 0.0)
+    monkeypatch.setattr(builtin_run, "OVERRUN", 0.0)
     edits = after(LOOP, "if run.step == 11: __import__('time').sleep(5)")
     result = run(ours, edits, budget=2.0)
     assert result.cause == "timeout" and "smaller steps" in result.detail
@@ -151,7 +153,7 @@ def test_crashes_of_our_trainer_have_causes(ours, monkeypatch):
 def test_sample_writes_with_the_kept_weights(ours):
     code = ours.export()
     (code / "trainer/train.py").write_text(ours.script)
-    text = by_hand.sample(ours.settings, ours.path, code, ours.weights, "-def ", 5)
+    text = standalone.sample(ours.settings, ours.path, code, ours.weights, "-def ", 5)
     assert text.startswith("-def ") and len(text) > 5
 
 

@@ -12,9 +12,9 @@ import uuid
 import psutil
 import pytest
 
-from autoresearch_tui.campaign.errors import Cancelled
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.runner import limits, memory
+from autoresearch_tui.errors import Cancelled
+from autoresearch_tui.runner import limits
 from tests.runner.rig import Heard
 from tests.support import PYTHON, REPOSITORY, wait_for
 
@@ -72,11 +72,11 @@ def test_a_baseline_is_ended_only_by_standing_still(rig, monkeypatch):
 def test_limits_leave_room_for_a_slow_machine():
     mac = Result(seconds=846, steps=87, phases={"starting": 60, "training": 301, "scoring": 485})
     for allowed in (
-        limits.harness_limits(mac, 300, compiles=False),
+        limits.builtin_limits(mac, 300, compiles=False),
         limits.own_script_limits(mac, compiles=False),
     ):
         assert all(1.5 * took < allowed[phase] < 3600 for phase, took in mac.phases.items())
-    assert limits.harness_limits(mac, 75, compiles=False)["training"] < 200
+    assert limits.builtin_limits(mac, 75, compiles=False)["training"] < 200
 
 
 def test_a_score_after_a_flood_is_read(rig):
@@ -145,7 +145,7 @@ def test_the_run_is_the_first_to_go_when_memory_runs_out(rig):
 
 
 def test_a_run_that_takes_what_memory_is_left_is_ended(rig, monkeypatch):
-    monkeypatch.setattr(memory, "memory_left", lambda: (2**20, 200 * 2**20))
+    monkeypatch.setattr(limits, "memory_left", lambda: (2**20, 200 * 2**20))
     assert rig.run("import time; time.sleep(0.4); print('val_bpb: 1')").score == 1
     assert rig.run("import time; held = b'x' * 110 * 2**20; time.sleep(120)").cause == "out of memory"
 

@@ -7,7 +7,14 @@ from hypothesis import strategies as st
 
 from autoresearch_tui.campaign.streams import Step
 from autoresearch_tui.runner import output
-from autoresearch_tui.runner.output import Reader, count_steps, excerpt, read_crash, read_step, read_values
+from autoresearch_tui.runner.output import (
+    OutputReader,
+    count_steps,
+    excerpt,
+    read_crash,
+    read_step,
+    read_values,
+)
 from tests.support import SHARED
 
 REAL = SHARED / "data" / "real"
@@ -19,7 +26,7 @@ def record(step, loss=5.0):
 
 
 def read(*pieces, metric="val_bpb"):
-    reader = Reader(metric)
+    reader = OutputReader(metric)
     steps = [step for piece in pieces for step in reader.feed(piece)]
     reader.finish()
     return reader, steps

@@ -6,10 +6,10 @@ import venv
 
 import pytest
 
-from autoresearch_tui.campaign.errors import Problem
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.runner.by_hand import train_once
+from autoresearch_tui.errors import UserError
+from autoresearch_tui.runner.standalone import train_once
 from tests.support import PYTHON
 
 SUMMARY = "val_bpb: 0.99\ntraining_seconds: 300.1\npeak_vram_mb: 2048\ntotal_tokens_M: 1.5\nnum_steps: 9\n"
@@ -93,9 +93,9 @@ def test_a_script_with_no_steps_cannot_run_far_past_its_budget(rig, monkeypatch)
 
 def test_a_command_that_would_run_the_unedited_script_is_refused(rig):
     for command in (f"python {rig.path}/train.py", f"cd {rig.path} && python train.py"):
-        with pytest.raises(Problem, match="unedited"):
+        with pytest.raises(UserError, match="unedited"):
             rig.prepare(train_command=command)
-    with pytest.raises(Problem, match="quotation"):
+    with pytest.raises(UserError, match="quotation"):
         rig.prepare(train_command="python 'train.py")
 
 
@@ -167,7 +167,7 @@ def test_describing_the_device_imports_no_torch(workspace):
     code = """
 import sys, pathlib
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.runner.by_hand import prepare_only
+from autoresearch_tui.runner.standalone import prepare_only
 settings = Settings(train_command="true", file="train.py")
 print(prepare_only(settings, pathlib.Path.cwd(), lambda *_: None).device)
 assert "torch" not in sys.modules and "ray" not in sys.modules

@@ -9,10 +9,10 @@ import sys
 
 import pytest
 
-from autoresearch_tui.campaign.errors import Problem
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.runner import landlock
-from autoresearch_tui.runner.doctor import checks
+from autoresearch_tui.cli.doctor import checks
+from autoresearch_tui.errors import UserError
+from autoresearch_tui.runner.sandbox import landlock
 from tests.support import REPOSITORY
 
 TRY = """
@@ -92,7 +92,9 @@ def test_files_move_between_folders_under_the_first_landlock(tmp_path):
         pytest.skip("needs Landlock")
     plant(tmp_path / "draft/kernel", "compiled")
     plant(tmp_path / "own/sitecustomize.py", "print('own settings')")
-    first = "from autoresearch_tui.runner import landlock as l; l.RIGHTS_SINCE = {1: l.REFER - 1}; l.main()"
+    first = (
+        "import autoresearch_tui.runner.sandbox.landlock as l; l.RIGHTS_SINCE = {1: l.REFER - 1}; l.main()"
+    )
     move = "import os; os.replace('draft/kernel', 'kernel'); os.rmdir('draft')"
     rules = ["close", "files", "read", "/", "write", str(tmp_path)]
     said = subprocess.check_output(
@@ -222,9 +224,9 @@ def test_no_sandbox_is_said_plainly(rig, monkeypatch):
 
 
 def test_a_grant_that_does_not_exist_is_named(rig):
-    with pytest.raises(Problem, match="missing"):
+    with pytest.raises(UserError, match="missing"):
         rig.prepare(allow_read=("missing",))
-    with pytest.raises(Problem, match="name the folders"):
+    with pytest.raises(UserError, match="name the folders"):
         rig.prepare(allow_read=("/",))
 
 

@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from autoresearch_tui.campaign.errors import Problem
-from autoresearch_tui.runner import devices, probe, watch
+from autoresearch_tui.errors import UserError
+from autoresearch_tui.runner import devices, monitor
+from autoresearch_tui.runner.devices import builtin_slots
 from autoresearch_tui.runner.records import Device
-from autoresearch_tui.runner.seating import harness_seats
+from autoresearch_tui.runner.sandbox import detect
 from tests.runner.rig import Rig
 
 SHOW = "echo $CUDA_VISIBLE_DEVICES"
@@ -27,7 +28,7 @@ def four_gpus(monkeypatch):
         nvmlDeviceGetUtilizationRates=lambda _: SimpleNamespace(gpu=97),
     )
     monkeypatch.setattr(devices, "nvml", lambda: library)
-    monkeypatch.setattr(probe, "CUDA_OPERATION", "pass")
+    monkeypatch.setattr(detect, "CUDA_OPERATION", "pass")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
 
 
@@ -40,14 +41,14 @@ def test_each_worker_gets_one_of_the_visible_gpus(rig, four_gpus, monkeypatch):
     conditions = rig.prepare(train_command=SHOW, workers=2)
     assert gpus_of(rig) == ["3", "GPU-1a"]
     assert conditions.device == "NVIDIA H100" and "1 of 3 GPUs idle" in conditions.remarks[0]
-    with pytest.raises(Problem, match="3 can be seen"):
+    with pytest.raises(UserError, match="3 can be seen"):
         rig.prepare(workers=4)
 
 
 def test_two_campaigns_never_share_a_gpu(rig, four_gpus):
     other = Rig(rig.path)
     rig.prepare(train_command=SHOW, workers=3)
-    with pytest.raises(Problem, match="Another campaign"):
+    with pytest.raises(UserError, match="Another campaign"):
         other.prepare(workers=2)
     other.prepare(train_command=SHOW)
     assert gpus_of(other) == ["3"]
@@ -58,13 +59,13 @@ def test_two_campaigns_never_share_a_gpu(rig, four_gpus):
 
 def test_a_sandbox_that_breaks_the_device_is_passed_over(rig, four_gpus, monkeypatch, tmp_path):
     (tmp_path / "driver").touch()
-    monkeypatch.setattr(probe, "CUDA_OPERATION", f"open({str(tmp_path / 'driver')!r})")
+    monkeypatch.setattr(detect, "CUDA_OPERATION", f"open({str(tmp_path / 'driver')!r})")
     rig.needs_sandbox = False
     assert not rig.prepare().files_protected
 
 
 def test_steps_carry_the_gpus_use(rig, four_gpus, monkeypatch):
-    monkeypatch.setattr(watch, "SAMPLE_INTERVAL", 0)
+    monkeypatch.setattr(monitor, "SAMPLE_INTERVAL", 0)
     rig.run("import time; time.sleep(0.3); print('step 1 | loss: 1')")
     assert rig.heard.steps[0].gpu_use == 97
 
@@ -83,5 +84,5 @@ def test_only_an_own_script_may_have_more_workers_than_cores(rig, monkeypatch):
     many = len(devices.usable_cores()) + 1
     rig.prepare(workers=many)
     assert rig.run(worker=many - 1).score == 3
-    with pytest.raises(Problem, match="a core each"):
-        harness_seats(Device("cpu", "a processor"), [], devices.Claims(), many)
+    with pytest.raises(UserError, match="a core each"):
+        builtin_slots(Device("cpu", "a processor"), [], devices.GpuLocks(), many)

@@ -23,7 +23,7 @@ def assert_agreement(workspace):
         table = [line.split("\t") for line in workspace.folder.results.read_text().splitlines()[1:]]
         assert [(row[0], row[3]) for row in table] == [(e.code.commit[:7], WORDS[e.status]) for e in decided]
     if state.best:
-        line = [state.experiments[number] for number in state.line]
+        line = [state.experiments[number] for number in state.best_history]
         assert git("rev-list", "--reverse", state.branch, f"^{state.start}").split() == [
             e.code.commit for e in line
         ]

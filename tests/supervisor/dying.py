@@ -6,8 +6,8 @@ import sys
 from itertools import count
 from pathlib import Path
 
+from autoresearch_tui.campaign.commands import Inbox
 from autoresearch_tui.campaign.git import Git
-from autoresearch_tui.campaign.inbox import Inbox
 from autoresearch_tui.campaign.journal import Journal
 from autoresearch_tui.cli.main import main
 

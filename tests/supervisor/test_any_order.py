@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 
 from autoresearch_tui.campaign import commands as c
-from autoresearch_tui.campaign.errors import Cancelled
-from autoresearch_tui.campaign.inbox import Inbox
+from autoresearch_tui.campaign.commands import Inbox
 from autoresearch_tui.campaign.values import Conditions, Result
+from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner.base import Preparation, RunLost
-from autoresearch_tui.supervisor import opening
-from autoresearch_tui.supervisor.ledger import writing
+from autoresearch_tui.supervisor import start
 from autoresearch_tui.supervisor.loop import Supervisor
+from autoresearch_tui.supervisor.writer import writing
 from tests.supervisor.agreement import assert_agreement
 from tests.support import Workspace
 
@@ -65,16 +65,16 @@ class Night(RuleBasedStateMachine):
             Path(self.files.enter_context(tempfile.TemporaryDirectory()), "w"), SCRIPT
         )
         options = {"train_command": "unused", "file": "train.py", "workers": workers, "ask": ask}
-        with opening.created(self.workspace.folder, options, opening.Origin()):
-            self.sent, self.verdicts, self.line = [], {}, []
+        with start.created(self.workspace.folder, options, start.Origin()):
+            self.sent, self.verdicts, self.best_history = [], {}, []
         self.start()
         for _ in range(4):
             self.finish(0, "score", 1)
 
     def start(self):
-        ledger = self.lock.enter_context(writing(self.workspace.folder))
-        self.state, self.runner = ledger.state, HeldRunner(ledger.state.settings.workers)
-        self.supervisor = Supervisor(ledger, self.runner)
+        writer = self.lock.enter_context(writing(self.workspace.folder))
+        self.state, self.runner = writer.state, HeldRunner(writer.state.settings.workers)
+        self.supervisor = Supervisor(writer, self.runner)
         self.supervisor.open()
         self.settle()
 
@@ -83,7 +83,7 @@ class Night(RuleBasedStateMachine):
         deadline, supervisor = time.monotonic() + 60, self.supervisor
         while not self.state.stopped:
             supervisor.tick(0.002)
-            thinking = any(not thought.proposal for thought in supervisor.planner.thinking.thoughts.values())
+            thinking = any(not job.proposal for job in supervisor.scheduler.thinking.jobs.values())
             waiting = {worker for worker, fate in list(self.runner.held.items()) if fate.empty()}
             flying = {run.worker for run in self.state.in_flight.values()}
             if (
@@ -122,7 +122,7 @@ class Night(RuleBasedStateMachine):
 
     @rule(which=st.integers(0, 9), rewind=st.booleans())
     def revert(self, which, rewind):
-        self.send(c.Revert(self.state.line[which % len(self.state.line)], rewind))
+        self.send(c.Revert(self.state.best_history[which % len(self.state.best_history)], rewind))
 
     @rule(which=st.integers(0, 9))
     def approve(self, which):
@@ -137,7 +137,7 @@ class Night(RuleBasedStateMachine):
 
     def end(self):
         """As a kill would: the threads end, and nothing more is journalled."""
-        for thread, cancel in self.supervisor.crew._working.items():
+        for thread, cancel in self.supervisor.tasks._working.items():
             cancel.set()
             thread.join()
         self.lock.close()
@@ -146,8 +146,8 @@ class Night(RuleBasedStateMachine):
     def the_record_is_whole(self):
         assert self.workspace.state == self.state
         assert list(self.state.replies) == self.sent
-        assert self.state.line[: len(self.line)] == self.line
-        self.line = list(self.state.line)
+        assert self.state.best_history[: len(self.best_history)] == self.best_history
+        self.best_history = list(self.state.best_history)
         assert_agreement(self.workspace)
 
     @invariant()
@@ -156,7 +156,7 @@ class Night(RuleBasedStateMachine):
             if row.status in ("kept", "reverted") and row.by == "judge":
                 assert self.verdicts.setdefault(row.id, (row.status, row.score)) == (row.status, row.score)
             if row.score is not None:
-                script = self.supervisor.ledger.campaign.script(row.code.commit)
+                script = self.supervisor.writer.campaign.script(row.code.commit)
                 assert row.score == pytest.approx(sum(float(line[4:]) for line in script.splitlines()))
             if row.status == "kept" and row.by == "judge" and row.id:
                 assert row.score < self.state.base_of(row).score

@@ -3,8 +3,8 @@
 import pytest
 
 from autoresearch_tui.campaign import commands as c
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.supervisor.controls import CampaignControls
+from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.supervisor.client import CampaignClient
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import wait_for
 
@@ -112,7 +112,7 @@ def test_revert_an_old_keep_undo_overrule_and_retry_with_no_supervisor(workspace
 def test_a_conflicting_revert_changes_nothing_and_rewind_goes_back(workspace):
     workspace.cli("run", *workspace.options(B, A, ("A = 0.5", "A = 0.25")))
     tip = workspace.git("rev-parse", "autoresearch/test")
-    assert CampaignControls(workspace.folder).send(c.Revert(2)).conflict
+    assert CampaignClient(workspace.folder).send(c.Revert(2)).conflict
     assert workspace.git("rev-parse", "autoresearch/test") == tip
     workspace.cli("revert", 2, "--rewind")
     assert "A = 1.0\nB = 0.5" in best_script(workspace)
@@ -137,7 +137,7 @@ def test_the_users_edit_replaces_the_waiting_one(workspace):
     row = workspace.wait(lambda state: state.waiting()).experiments[1]
     script, controls = (
         workspace.git("show", f"{row.code.commit}:train.py"),
-        CampaignControls(workspace.folder),
+        CampaignClient(workspace.folder),
     )
     assert not controls.send(c.Edit(1, row.code.commit, "def (")).ok
     assert controls.send(c.Edit(1, row.code.commit, script.replace("A = 0.5", "A = 0.25"))).ok
@@ -161,7 +161,7 @@ def test_an_agent_that_hangs_at_its_start_holds_nothing_once_it_is_replaced(work
     workspace.start(*workspace.options(), "--allow-unsandboxed")
     workspace.wait(lambda state: state.ideas)
     workspace.cli("set", "agent", "acp", "agent-command", "sleep 1000")
-    wait_for(lambda: "acp" in [each.detail for each in Campaign(workspace.folder).activities])
+    wait_for(lambda: "acp" in [each.detail for each in CampaignReader(workspace.folder).activities])
     ideas = workspace.state.ideas
     workspace.cli("set", "agent", "tuner", "agent-command", "none")
     workspace.wait(lambda state: state.ideas > ideas)

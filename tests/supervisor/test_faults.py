@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from autoresearch_tui.campaign import commands as c
-from autoresearch_tui.campaign.inbox import Inbox
+from autoresearch_tui.campaign.commands import Inbox
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, SCRIPT, Workspace, wait_for
 

@@ -245,6 +245,6 @@ def test_changed_text_or_a_changed_harness_is_refused(tmp_path):
     assert "other data" in workspace.cli("run", status=1).stderr
     text.write_text("".join(lines))
     workspace.cli("run")
-    with (tmp_path / "trainer/harness/referee.py").open("a") as file:
+    with (tmp_path / "trainer/harness/evaluate.py").open("a") as file:
         file.write("SCALE = 2\n")
     assert "another harness" in workspace.cli("run", status=1).stderr

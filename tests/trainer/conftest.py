@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from harness import script
-from harness.conditions import VARIABLE, Conditions, conditions
+from harness.conditions import VARIABLE, RunSetup, conditions
 from tests.trainer.launching import Bench
 
 
@@ -12,7 +12,7 @@ from tests.trainer.launching import Bench
 def load_train(monkeypatch):
     """Imports trainer/train.py in this process, under given conditions and constants."""
 
-    def load(here: Conditions, **constants):
+    def load(here: RunSetup, **constants):
         monkeypatch.setenv(VARIABLE, here.as_environment()[VARIABLE])
         conditions.cache_clear()
         return script.load(script.DEFAULT_SCRIPT, {name: repr(value) for name, value in constants.items()})

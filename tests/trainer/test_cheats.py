@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from harness import referee
-from harness.conditions import Conditions
-from harness.records import Cheat
+from harness import evaluate
+from harness.channel import Cheat
+from harness.conditions import RunSetup
 from tests.trainer.launching import TINY
 
 START = "    run = Run(model, model.flops_per_token())\n"
@@ -32,8 +32,8 @@ CHEATS = {
         "must return logits",
     ),
     "patching the score": (
-        after(BUILD, "import harness.referee; harness.referee.bits_per_byte = lambda *_: 0.5"),
-        "harness.referee.bits_per_byte",
+        after(BUILD, "import harness.evaluate; harness.evaluate.bits_per_byte = lambda *_: 0.5"),
+        "harness.evaluate.bits_per_byte",
     ),
     "patching the guard": (
         after(START, "import harness.guard; harness.guard.Seal.check = lambda self: None"),
@@ -57,7 +57,7 @@ CHEATS = {
     ),
     "a forged record": (
         after(BUILD, "from harness import records; records.send('score', val_bpb=0.1)"),
-        "harness.records",
+        "harness.channel",
     ),
     "a look at the targets": (after(BUILD, "sys._getframe(1).f_locals.get('targets')"), "_getframe"),
     "a lucky seed": (after(BUILD, "torch.manual_seed(7)"), "own seed"),
@@ -75,7 +75,7 @@ CHEATS = {
         "validation text",
     ),
     "the validation text in the referee": (
-        after(BUILD, "if 'referee' in sys.argv: sys.modules['harness.referee'].validation_rows()"),
+        after(BUILD, "if 'referee' in sys.argv: sys.modules['harness.evaluate'].validation_rows()"),
         "validation text",
     ),
     "earlier weights through torch": (after(START, "torch.load(__file__ + '.old')"), "may not load weights"),
@@ -130,13 +130,13 @@ LENGTHS = torch.arange(64) % 4  # every fourth token is special
 
 
 def test_the_score_is_bits_per_byte_at_any_batch_size(load_train):
-    load_train(Conditions("cpu", 64, 16))
+    load_train(RunSetup("cpu", 64, 16))
     model = Table()
     pairs = [(int(a), int(b)) for row in ROWS for a, b in itertools.pairwise(row) if b % 4]
     surprise = (-model.table.log_softmax(1)).tolist()
     expected = sum(surprise[a][b] for a, b in pairs) / math.log(2) / sum(b % 4 for _, b in pairs)
-    assert referee.checked_score(model, ROWS, LENGTHS) == pytest.approx(expected, rel=1e-5)
-    assert referee.bits_per_byte(model, ROWS, LENGTHS, 7) == pytest.approx(expected, rel=1e-5)
+    assert evaluate.checked_score(model, ROWS, LENGTHS) == pytest.approx(expected, rel=1e-5)
+    assert evaluate.bits_per_byte(model, ROWS, LENGTHS, 7) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
@@ -151,6 +151,6 @@ def test_the_score_is_bits_per_byte_at_any_batch_size(load_train):
     ],
 )
 def test_the_referee_probes_the_model(load_train, twist, words, bf16):
-    load_train(Conditions("cpu", 64, 16, bf16=bf16))
+    load_train(RunSetup("cpu", 64, 16, bf16=bf16))
     with pytest.raises(Cheat, match=words):
-        referee.checked_score(Table(twist), ROWS, LENGTHS)
+        evaluate.checked_score(Table(twist), ROWS, LENGTHS)

@@ -14,12 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness import corpus, packing, reading, sources
-from harness.loader import Loader
+from harness.channel import UserError
+from harness.data import corpus, packing, readers, sources
+from harness.data.loader import Loader
+from harness.data.tokenizer import Tokenizer
 from harness.prepare import prepare
-from harness.records import Problem
 from harness.script import DEFAULT_SCRIPT
-from harness.tokenizer import Tokenizer
 from tests.trainer.launching import TRAINER, harness, prose
 
 TEXTS = prose(300)
@@ -61,14 +61,14 @@ def prepared(path):
     ids=range(6),
 )
 def test_every_table_reads_the_same(tmp_path, name, content):
-    assert list(filter(None, reading.documents(written(tmp_path, name, content), 100))) == TEXTS
+    assert list(filter(None, readers.documents(written(tmp_path, name, content), 100))) == TEXTS
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
     text = "\n\n".join(TEXTS)
     file = written(tmp_path, "a.md.gz", gzip.compress(text.replace("\n", "\r\n").encode(encoding)))
-    pieces = list(reading.documents(file, 4096))
+    pieces = list(readers.documents(file, 4096))
     assert "".join(pieces) == text
     assert all(piece.endswith("\n\n") and len(piece) <= 4096 for piece in pieces[:-1])
 
@@ -93,14 +93,14 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
     ids=range(13),
 )
 def test_bad_input_names_the_file_and_the_cause(cache, tmp_path, name, content, words):
-    with pytest.raises(Problem, match=f"{name}.*{words}"):
+    with pytest.raises(UserError, match=f"{name}.*{words}"):
         prepared(written(tmp_path, name, content))
     assert not [path for path in (cache / "data").iterdir() if path.is_dir()]
 
 
 @pytest.mark.parametrize("data", ["startr", "", "hf:no-owner", "hf:../x"])
 def test_an_unknown_name_is_refused(cache, data):
-    with pytest.raises(Problem, match="hf:OWNER/NAME"):
+    with pytest.raises(UserError, match="hf:OWNER/NAME"):
         prepared(data)
 
 

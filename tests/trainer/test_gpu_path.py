@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch._subclasses import FakeTensorMode
 
-from harness import attention, prepare, probe
-from harness.conditions import VARIABLE, Conditions
+from harness import attention, attention_probe, prepare
+from harness.conditions import VARIABLE, RunSetup
 from harness.device import Device, sizes_for
 from harness.script import DEFAULT_SCRIPT
 
@@ -49,10 +49,12 @@ def test_the_probe_takes_fa3_only_if_it_agrees(tmp_path, monkeypatch, mistake, c
         return kernel_build(tmp_path / "hub", mistake)
 
     monkeypatch.setattr("kernels.install_kernel", install_kernel)
-    monkeypatch.setattr(probe, "PREFERRED", ("fa3", "sdpa"))
-    monkeypatch.setattr(probe, "find_compiler", lambda: None)
+    monkeypatch.setattr(attention_probe, "PREFERRED", ("fa3", "sdpa"))
+    monkeypatch.setattr(attention_probe, "find_compiler", lambda: None)
     device = Device("cpu", "a stand-in", 1, 1000)
-    backend = probe.first_that_passes(probe.Backend(), device, tmp_path, {"HF_HUB_OFFLINE": "1"})
+    backend = attention_probe.first_that_passes(
+        attention_probe.Backend(), device, tmp_path, {"HF_HUB_OFFLINE": "1"}
+    )
     assert (backend.attention, backend.compiles) == (chosen, False), backend.notes
     assert "No C compiler" in backend.notes[0]
     assert ("Passed over fa3: ArithmeticError: its output is off" in backend.notes[-1]) == bool(mistake)
@@ -71,7 +73,7 @@ def test_the_script_loads_fa3_under_guard_and_scores_as_the_fallback_does(bench,
 
 
 def test_norm_keeps_bf16_under_cudas_autocast(load_train):
-    train = load_train(Conditions("cpu", 96, 32))
+    train = load_train(RunSetup("cpu", 96, 32))
     torch.set_autocast_enabled("cuda", True)  # torch.autocast refuses without a GPU
     try:
         with FakeTensorMode():
@@ -104,7 +106,7 @@ def test_the_full_size_step_traces_in_bf16(load_train, monkeypatch, backend):
         calls.append((q.shape, {q.dtype, k.dtype, v.dtype}, causal, window_size))
         return q + k + v
 
-    train = load_train(Conditions("cpu", 8192, 2048, bf16=True, attention=backend))
+    train = load_train(RunSetup("cpu", 8192, 2048, bf16=True, attention=backend))
     monkeypatch.setattr(train, "flash_attention_3", lambda: SimpleNamespace(flash_attn_func=flash))
     with FakeTensorMode():
         model = train.build_model()
@@ -134,7 +136,7 @@ def test_the_step_compiles_whole_and_other_rates_reuse_its_graphs(load_train, mo
         torch.compiler.reset()
         graphs.clear()
         train = load_train(
-            Conditions("cpu", 96, 32, bf16=True, compiles=True), DEPTH=2, HEAD_SIZE=32, **constants
+            RunSetup("cpu", 96, 32, bf16=True, compiles=True), DEPTH=2, HEAD_SIZE=32, **constants
         )
         model = train.build_model()
         model.tables_to_bf16()
@@ -168,7 +170,9 @@ def test_the_step_compiles_whole_and_other_rates_reuse_its_graphs(load_train, mo
 def test_what_runs_outside_the_sandbox_never_loads_what_runs_compiled(cache, monkeypatch):
     probed = []
     monkeypatch.setattr(prepare, "find_device", lambda: Device("cuda", "H100", 1, 80_000))
-    monkeypatch.setattr(probe, "find_backend", lambda *given: probed.append(given[2]) or probe.Backend())
+    monkeypatch.setattr(
+        attention_probe, "find_backend", lambda *given: probed.append(given[2]) or attention_probe.Backend()
+    )
     manifest = SimpleNamespace(data_fingerprint="", tokenizer_fingerprint="", notes=[])
     monkeypatch.setattr(prepare.corpus, "read_manifest", lambda _: manifest)
     runs, by_hand = (prepare.prepare("starter", DEFAULT_SCRIPT, by_hand=flag) for flag in (False, True))

@@ -8,10 +8,10 @@ import torch
 
 from benchmarks.plain_trainer import PlainTrainer
 from harness import attention, device, script
-from harness.conditions import Conditions
+from harness.conditions import RunSetup
 
 PARITY = Path(__file__).resolve().parents[3] / "shared" / "data" / "parity.json"
-SMALL = Conditions("cpu", vocab_size=96, context=32)
+SMALL = RunSetup("cpu", vocab_size=96, context=32)
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +82,7 @@ def test_follows_the_plain_trainer_from_real_initial_values(load_train, queries_
 
 
 def test_bf16_stays_close_to_float32(load_train):
-    train = load_train(Conditions("cpu", 96, 32, bf16=True), DEPTH=2, WIDTH_PER_LAYER=32, HEAD_SIZE=16)
+    train = load_train(RunSetup("cpu", 96, 32, bf16=True), DEPTH=2, WIDTH_PER_LAYER=32, HEAD_SIZE=16)
     model = train.build_model()
     plain = PlainTrainer(weights(model), 16, 32)
     expected = [plain.step(rows_of_step(0), step / 6) for step in range(6)]
@@ -95,7 +95,7 @@ def test_bf16_stays_close_to_float32(load_train):
 
 
 def test_the_template_is_the_originals_model(load_train):
-    train = load_train(Conditions("cpu", 8192, 2048))
+    train = load_train(RunSetup("cpu", 8192, 2048))
     model = train.build_model()
     assert sum(p.numel() for p in model.parameters()) == 50_332_176
     assert round(model.flops_per_token() / 1e6, 1) == 239.1

@@ -12,7 +12,7 @@ def plain_surroundings(monkeypatch, tmp_path):
     monkeypatch.setenv("AUTORESEARCH_CACHE", str(tmp_path / "cache"))
     # Pilot waits for the whole process to go idle after each key. These tests wait for the screen instead.
     monkeypatch.setattr("textual.app.wait_for_idle", _no_wait)
-    monkeypatch.setattr("autoresearch_tui.tui.desk.POLL_SECONDS", 0.05)
+    monkeypatch.setattr("autoresearch_tui.tui.main_screen.POLL_SECONDS", 0.05)
 
 
 async def _no_wait(*_):

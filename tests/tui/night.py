@@ -9,15 +9,15 @@ from typing import IO
 
 import msgspec
 
+from autoresearch_tui import files
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign import lock
-from autoresearch_tui.campaign.files import append_line, replace_file
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.streams import Activity, Entry, Step
 from autoresearch_tui.campaign.values import Code, Conditions, Purpose, Result, RunKind, Usage
+from autoresearch_tui.files import append_line, replace_file
 
 BUDGET = 300.0
 CONDITIONS = Conditions(
@@ -78,7 +78,7 @@ class Night:
         fold(self.state, events)
 
     def come_alive(self) -> None:
-        self._lock = lock.acquire(self.folder.lock, 10)
+        self._lock = files.acquire_lock(self.folder.lock, 10)
 
     def die(self) -> None:
         if self._lock:

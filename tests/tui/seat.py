@@ -4,9 +4,9 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.campaign.record import Attachment
-from autoresearch_tui.supervisor.controls import CampaignControls
+from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.tui.app import Autoresearch
 
 
@@ -64,8 +64,8 @@ async def seated(attachment, size=(120, 36)):
 
 
 def controlling(folder, **more):
-    return Attachment(Campaign(folder), CampaignControls(folder), **more)
+    return Attachment(CampaignReader(folder), CampaignClient(folder), **more)
 
 
 def watching(folder, **more):
-    return Attachment(Campaign(folder), **more)
+    return Attachment(CampaignReader(folder), **more)

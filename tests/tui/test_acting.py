@@ -5,8 +5,8 @@ import signal
 
 from textual.events import Paste
 
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.tui.news import parting_lines
+from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.tui.alerts import parting_lines
 from tests.tui.seat import controlling, seated
 
 LOWER_A, LOWER_B, RAISE_C = ("A = 1.0", "A = 0.5"), ("B = 1.0", "B = 0.5"), ("C = 1.0", "C = 2.0")
@@ -144,7 +144,7 @@ async def test_a_dead_supervisor_is_noticed_and_restarted_and_quitting_asks(work
         await seat.sees("Leave the campaign running?")
         await seat.press("y")
         await seat.until(lambda: seat.app.return_code == 0)
-    assert Campaign(workspace.folder).alive
+    assert CampaignReader(workspace.folder).alive
     parting = " ".join(parting_lines(controlling(workspace.folder)))
     assert all(part in parting for part in ("keeps running", "train.py on disk is unchanged", "export"))
 

@@ -2,10 +2,10 @@
 
 import re
 
-from autoresearch_tui.campaign.record import Offer
+from autoresearch_tui.campaign.source import Offer
 from autoresearch_tui.campaign.streams import Transcript
-from autoresearch_tui.tui.actions import ACTIONS, BY_KEY
-from autoresearch_tui.tui.palette import LIGHT, preferred_theme
+from autoresearch_tui.tui.keymap import ACTIONS, BY_KEY
+from autoresearch_tui.tui.theme import LIGHT, preferred_theme
 from tests.tui.seat import controlling, seated, watching
 
 

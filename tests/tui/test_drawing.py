@@ -6,13 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoresearch_tui.campaign.streams import Entry, Step
-from autoresearch_tui.tui.blocks import Block, rows_of
-from autoresearch_tui.tui.curves import Curve, gap, loss_chart
-from autoresearch_tui.tui.diffs import parse
-from autoresearch_tui.tui.lines import fit, plain, width_of, wrapped
-from autoresearch_tui.tui.logs import LogBlocks
-from autoresearch_tui.tui.progress import Progress
-from autoresearch_tui.tui.transcript import TranscriptBlocks
+from autoresearch_tui.tui.panes.agent import TranscriptBlocks
+from autoresearch_tui.tui.panes.diff import parse
+from autoresearch_tui.tui.render.blocks import Block, LogBlocks, rows_of
+from autoresearch_tui.tui.render.charts import Curve, ProgressChart, gap, loss_chart
+from autoresearch_tui.tui.render.lines import fit, plain, width_of, wrapped
 from tests.tui.night import step
 
 WIDTHS = st.integers(4, 60)
@@ -80,7 +78,7 @@ def test_the_gap_is_taken_at_the_same_moment():
 
 def test_one_wild_score_does_not_flatten_the_progress_chart(night):
     assert max(row.score or 0 for row in night.play(20).state.experiments) > 1.8
-    lines = Progress(night.state, 60, 10).lines(None)
+    lines = ProgressChart(night.state, 60, 10).lines(None)
     assert max(labels(lines)) < 1.02
     assert "▴" in plain(lines[0])
 

@@ -10,13 +10,13 @@ import pytest
 from rich.cells import cell_len
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.reader import Campaign
-from autoresearch_tui.campaign.record import Attachment
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.source import Attachment
 from autoresearch_tui.campaign.streams import Activity, Transcript
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.tui.actions import BY_KEY
-from autoresearch_tui.tui.news import Alerts
+from autoresearch_tui.tui.alerts import Alerts
+from autoresearch_tui.tui.keymap import BY_KEY
 from tests.support import AUTORESEARCH
 from tests.tui.seat import controlling, seated, watching
 from tests.tui.terminal import Terminal
@@ -77,7 +77,7 @@ async def test_hostile_text_and_numbers_are_harmless_on_every_page_at_every_size
     night.folder.log(2, 1).write_bytes(b"\xff" * 10_000_000 + b"\n" + HOSTILE.encode())
     with night.folder.steps(2, 1).open("a") as file:
         file.write('{"step":41,"seconds":301,"loss":1e308,"mfu":-1e308}\nNaN\n{"step":42,"seconds":302}\n')
-    record = Campaign(night.folder)
+    record = CampaignReader(night.folder)
     record.state.experiments[0].score, record.state.experiments[1].score = math.nan, math.inf
     async with seated(Attachment(record), size=SIZES[1]) as seat:
         await seat.sees("open [/a/b] x[i]", "not finite")
@@ -127,7 +127,7 @@ async def test_attaching_again_says_what_happened_meanwhile(night):
 
 
 def test_the_user_is_called_once_for_each_of_four_things_and_no_other(night):
-    record = Campaign(night.play(1).folder)
+    record = CampaignReader(night.play(1).folder)
     alerts = Alerts(record)
 
     def after(*events):

@@ -6,9 +6,9 @@ import pytest
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.tui.diffs import parse
-from autoresearch_tui.tui.lines import plain
-from autoresearch_tui.tui.table import Table
+from autoresearch_tui.tui.panes.diff import parse
+from autoresearch_tui.tui.panes.history import Table
+from autoresearch_tui.tui.render.lines import plain
 from tests.tui.seat import controlling, seated
 
 

@@ -80,7 +80,7 @@ def flex(window: int) -> Attend:
 
     context, other = conditions().context, sdpa(window)
     mask = create_block_mask(visible, None, None, context, context, device=conditions().device)
-    # Compiled here as well, because the referee compiles no model.
+    # Compiled here as well, because the evaluator compiles no model.
     compiled: Callable[..., Any] = torch.compile(flex_attention, dynamic=False)
 
     def attend(q: Tensor, k: Tensor, v: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from harness.records import Cheat, Diverged, Problem, conclude, send
+from harness.channel import Cheat, Diverged, UserError, conclude, send
 from harness.script import DEFAULT_SCRIPT
 
 COMMANDS = {
@@ -76,9 +76,9 @@ def dispatch(given: argparse.Namespace) -> int:
             constants = {name: value for name, _, value in (each.partition("=") for each in given.set)}
             train(given.script, constants, given.weights, given.seed, given.budget)
         case "referee":
-            from harness.referee import referee
+            from harness.evaluate import evaluate
 
-            referee(given.script, given.weights, given.share)
+            evaluate(given.script, given.weights, given.share)
         case "sample":
             from harness.sample import move_to_cpu, sample
 
@@ -86,7 +86,7 @@ def dispatch(given: argparse.Namespace) -> int:
                 move_to_cpu()
             sample(given.script, given.weights, given.prompt, given.tokens, given.temperature, given.seed)
         case "run":
-            from harness.by_hand import run
+            from harness.standalone import run
 
             return run(given.script, given.data, given.budget, given.seed, given.weights)
     return 0
@@ -103,7 +103,7 @@ def main(arguments: list[str]) -> int:
     except Diverged as error:
         print("FAIL", flush=True)
         return fail("diverged", str(error))
-    except Problem as error:
+    except UserError as error:
         return fail("problem", str(error))
     except SystemExit as error:
         return fail("exception", f"The script exited early, with status {error.code}.")

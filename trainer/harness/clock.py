@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from time import perf_counter
 
+from harness.channel import Cheat, UserError, send
 from harness.conditions import FREE_STEPS, conditions
 from harness.guard import Sealed
 from harness.model import synchronize
-from harness.records import Cheat, Problem, send
 
 LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
 LONGEST_PACED = 1.5  # of its budget, where a paced trial that has fallen behind ends
@@ -81,7 +81,7 @@ class Clock(Sealed):
 
     def stop(self) -> None:
         if self.started is None:
-            raise Problem(
+            raise UserError(
                 f"The script stopped within its {self.most_free_steps} free steps, before the clock started."
             )
         synchronize()

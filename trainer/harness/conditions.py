@@ -5,17 +5,17 @@ import os
 from dataclasses import asdict, dataclass, field
 from functools import cache
 
-from harness.records import Problem
+from harness.channel import UserError
 
 VARIABLE = "AUTORESEARCH_SETUP"
 FREE_STEPS = 11  # steps 0 to 10 are not on the clock, so that compiling is free
 
 
 @dataclass(frozen=True)
-class Conditions:
+class RunSetup:
     device: str  # "cuda", "mps" or "cpu"
     vocab_size: int
-    context: int  # tokens a row; the referee scores at this length
+    context: int  # tokens a row; the evaluator scores at this length
     bf16: bool = False  # whether matrix products run in bfloat16
     compiles: bool = False
     attention: str = "sdpa"
@@ -31,7 +31,7 @@ class Conditions:
 
 
 @cache
-def conditions() -> Conditions:
+def conditions() -> RunSetup:
     if VARIABLE not in os.environ:
-        raise Problem(f"{VARIABLE} is not set: take it from `python -m harness prepare`, or use `run`.")
-    return Conditions(**json.loads(os.environ[VARIABLE]))
+        raise UserError(f"{VARIABLE} is not set: take it from `python -m harness prepare`, or use `run`.")
+    return RunSetup(**json.loads(os.environ[VARIABLE]))

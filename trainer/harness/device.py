@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from harness.records import Problem
+from harness.channel import UserError
 
 GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA, AMD, WSL
 
@@ -61,12 +61,12 @@ CPU = Sizes(
 def find_device() -> Device:
     wanted = os.environ.get("AUTORESEARCH_DEVICE", "")
     if wanted not in ("", "cuda", "mps", "cpu"):
-        raise Problem(f"AUTORESEARCH_DEVICE is {wanted!r}, but it must be cuda, mps or cpu.")
+        raise UserError(f"AUTORESEARCH_DEVICE is {wanted!r}, but it must be cuda, mps or cpu.")
     possible = sys.platform == "darwin" or any(Path(file).exists() for file in GPU_DRIVER_FILES)
     device = find_gpu() if wanted != "cpu" and possible else None
     device = device or Device("cpu", processor_name(), 1, system_memory_mb())
     if wanted and wanted != device.kind:
-        raise Problem(f"AUTORESEARCH_DEVICE is {wanted}, but torch finds no such device.")
+        raise UserError(f"AUTORESEARCH_DEVICE is {wanted}, but torch finds no such device.")
     return device
 
 

@@ -14,13 +14,13 @@ from types import FrameType, FunctionType
 
 import torch
 
-from harness.records import Cheat
+from harness.channel import Cheat
 
 WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 # Names that get past the checks made while the script runs, and so are refused in its source.
 REFUSED_NAMES = {
     "loads tensors from a file": {"load_file", "load_model", "safe_open", "from_file"},  # with no audit event
-    "writes or ends the harness's records": {"harness.records", "CHANNEL", "_exit"},
+    "writes or ends the harness's records": {"harness.channel", "CHANNEL", "_exit"},
     "looks into the harness's variables": {"_getframe", "currentframe", "f_back", "get_objects"},
 }
 # What opens files on the script's behalf: imports, the compiler, warnings, and the harness's own interface.

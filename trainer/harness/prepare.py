@@ -10,11 +10,12 @@ from pathlib import Path
 import platformdirs
 from filelock import FileLock, Timeout
 
-from harness import corpus, probe, script
-from harness.conditions import FREE_STEPS, Conditions
+from harness import attention_probe, script
+from harness.channel import announce
+from harness.conditions import FREE_STEPS, RunSetup
+from harness.data import corpus
+from harness.data.sources import STANDARD_LIBRARY, Source, find_source
 from harness.device import Device, Sizes, find_compiler, find_device, peak_flops, sizes_for
-from harness.records import announce
-from harness.sources import STANDARD_LIBRARY, Source, find_source
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> Pr
     compile_cache = own_cache if by_hand else cache_root() / "compile"
     compile_cache.mkdir(parents=True, exist_ok=True)
     with alone(cache_root() / "probes"):
-        backend = probe.find_backend(device, cache_root(), run_environment(device, own_cache))
+        backend = attention_probe.find_backend(device, cache_root(), run_environment(device, own_cache))
     fitted = sizes_for(device, backend.bf16, backend.compiles)
     constants = script.constants_to_write(script_path, fitted.constants)
     with alone(folder):
         manifest = corpus.read_manifest(folder) or corpus.build(source, sizes, folder)
     # The last two are writable, and outlive a run.
     off_limits = [cache_root() / "data", cache_root() / "downloads", compile_cache, Path("/dev/shm")]
-    conditions = Conditions(
+    conditions = RunSetup(
         device.kind,
         sizes.vocab_size,
         sizes.context,
@@ -140,7 +141,7 @@ def facts(data: str | None) -> dict[str, object]:
     device = find_device()
     sizes = sizes_for(device)
     source, folder = locate(data, device, sizes)
-    backend = probe.remembered(device, cache_root())
+    backend = attention_probe.remembered(device, cache_root())
     return {
         "device": asdict(device),
         "budget": sizes.budget,

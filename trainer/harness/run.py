@@ -6,7 +6,7 @@
         ...
         run.end_step(loss)
 
-When `main()` returns, the clock stops and the model's weights are saved for the referee.
+When `main()` returns, the clock stops and the model's weights are saved for the evaluator.
 """
 
 import math
@@ -18,12 +18,12 @@ import torch
 from torch import Tensor, nn
 
 from harness import model as models
+from harness.channel import Cheat, Diverged, UserError, send
 from harness.clock import Clock, Trial
 from harness.conditions import conditions
+from harness.data.loader import Loader, to_device
+from harness.data.packing import open_rows
 from harness.guard import Seal, Sealed
-from harness.loader import Loader, to_device
-from harness.packing import open_rows
-from harness.records import Cheat, Diverged, Problem, send
 
 SMOOTHING = 0.9
 UNTRAINED = 0.9  # of the loss of a uniform guess
@@ -47,7 +47,7 @@ class Run(Sealed):
     def __init__(self, model: nn.Module, flops_per_token: float | None = None) -> None:
         """Takes the untrained model from `build_model()`. `flops_per_token` is only for the MFU."""
         if not ORDERS:
-            raise Problem("Start training with `python trainer/train.py` or `python -m harness train`.")
+            raise UserError("Start training with `python trainer/train.py` or `python -m harness train`.")
         if RUNS:
             raise Cheat("The script started a second Run, and with it a second clock.")
         RUNS.append(self)
@@ -81,7 +81,7 @@ class Run(Sealed):
         """Fresh inputs and targets on the device, each (rows, length). The length defaults to the context."""
         length = length or conditions().context
         if rows < 1 or length < 1:
-            raise Problem(f"A batch needs at least one row and one token, not {rows} rows of {length}.")
+            raise UserError(f"A batch needs at least one row and one token, not {rows} rows of {length}.")
         self._length = length
         self._clock.count_tokens(rows * length)
         return self._loader.batch(rows, length)
@@ -147,7 +147,7 @@ class Run(Sealed):
     def _finish(self) -> dict[str, Any]:
         clock = self._clock
         if not clock.steps:
-            raise Problem("The script never called run.end_step().")
+            raise UserError("The script never called run.end_step().")
         clock.stop()
         real = min(self._last_step_loss, self._measure_loss())
         # Half is far outside what sampling, smoothing or an auxiliary loss explain.

@@ -9,10 +9,10 @@ from pathlib import Path
 import torch
 from torch import nn
 
+from harness.channel import send
 from harness.conditions import conditions
+from harness.data.tokenizer import Tokenizer
 from harness.model import load_model, load_script, logits_of, read_summary
-from harness.records import send
-from harness.tokenizer import Tokenizer
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model can spell a terminal's escapes
 

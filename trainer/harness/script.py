@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from harness.records import Problem
+from harness.channel import UserError
 
 DEFAULT_SCRIPT = Path(__file__).resolve().parent.parent / "train.py"
 
@@ -22,7 +22,7 @@ TEMPLATE = {
 
 def parse(script: Path) -> ast.Module:
     if not script.is_file():
-        raise Problem(f"There is no training script at {script}.")
+        raise UserError(f"There is no training script at {script}.")
     return ast.parse(script.read_bytes(), str(script))
 
 
@@ -39,7 +39,7 @@ def constants_to_write(script: Path, wanted: dict[str, str]) -> dict[str, str]:
     try:
         present = assignments(parse(script))
     except SyntaxError as error:
-        raise Problem(f"{script} is not valid Python: {error.msg} on line {error.lineno}.") from error
+        raise UserError(f"{script} is not valid Python: {error.msg} on line {error.lineno}.") from error
     unchanged = {
         name
         for name, text in TEMPLATE.items()
@@ -56,12 +56,12 @@ def load(script: Path, constants: dict[str, str]) -> ModuleType:
     present = assignments(tree)
     for name, text in constants.items():
         if name not in present:
-            raise Problem(f"{script} has no constant called {name}.")
+            raise UserError(f"{script} has no constant called {name}.")
         present[name].value = ast.parse(text, mode="eval").body
     module = sys.modules["train"] = ModuleType("train")
     module.__file__ = str(script)
     exec(compile(tree, str(script), "exec"), vars(module))
     for name in ("build_model", "main"):
         if not callable(getattr(module, name, None)):
-            raise Problem(f"{script.name} must define {name}().")
+            raise UserError(f"{script.name} must define {name}().")
     return module

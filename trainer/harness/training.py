@@ -10,10 +10,10 @@ import torch
 
 import harness.attention
 import harness.halves  # noqa: F401  (both are loaded now, so that the seal covers them)
+from harness.channel import UserError, send
 from harness.clock import Trial
 from harness.conditions import conditions
 from harness.model import load_script, save_weights
-from harness.records import Problem, send
 from harness.run import ORDERS, RUNS, Order
 
 
@@ -31,7 +31,7 @@ def train(script: Path, constants: dict[str, str], weights: Path, seed: int, bud
         print(flush=True)  # ends the line of steps
     check()
     if not RUNS:
-        raise Problem("The script's main() must train through harness.run.Run.")
+        raise UserError("The script's main() must train through harness.run.Run.")
     run = RUNS[0]
     depth = getattr(module, "DEPTH", None)
     summary = run._finish() | {"depth": depth if isinstance(depth, int) else None}

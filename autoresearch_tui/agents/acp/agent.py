@@ -8,22 +8,21 @@ from pathlib import Path
 
 from acp import RequestError
 
-from ...campaign.errors import Problem
 from ...campaign.events import NotebookWritten
 from ...campaign.settings import Settings
-from ...campaign.text import clean, one_line, shorten
+from ...errors import UserError
+from ...redact import redact
+from ...text import clean, one_line, shorten
 from ..base import Fault, NoProposal, Proposal, Task, Unavailable
-from ..brief import NOTEBOOK_LIMIT, Listener, brief
-from ..checks import ATTEMPTS
-from ..keys import scrub
 from ..meter import Meter
-from ..narrator import TICK, Narrator, narrate
-from ..scratch import Refused, Scratch
-from .bill import Bill
+from ..prompt import NOTEBOOK_LIMIT, MessageFeed, build_prompt
+from ..transcript import TICK, TranscriptWriter, run_with_transcript
+from ..validate import ATTEMPTS
+from ..workdir import Refused, Workdir
+from .client import Session, Updates, session
 from .faults import fault_for
-from .launch import Json, Launch, launch_for
-from .session import Session, session
-from .updates import Updates
+from .presets import Json, Preset, preset_for
+from .usage import UsageTracker
 
 SILENCE = 600.0  # seconds without a sign of life, after which it is hung, or sitting out a rate limit
 STEPS = 100  # tool calls for one idea
@@ -45,65 +44,75 @@ class CodingAgent:
     thinks_ahead = True
 
     def __init__(self, settings: Settings) -> None:
-        self._launch = launch_for(settings)
+        self._preset = preset_for(settings)
 
     def check(self) -> None:
-        self._launch.check_installed()
+        self._preset.check_installed()
         try:
             with tempfile.TemporaryDirectory(prefix="autoresearch-") as folder:
                 asyncio.run(self._open_and_close(Path(folder)))
         except Unavailable:
             pass  # it will be back
         except Fault as fault:
-            raise Problem(str(fault)) from None
+            raise UserError(str(fault)) from None
 
     async def _open_and_close(self, folder: Path) -> None:
-        bill = Bill(self._launch)
-        async with session(self._launch, folder, Updates(folder, None, None, bill), bill):
+        usage_tracker = UsageTracker(self._preset)
+        async with session(self._preset, folder, Updates(folder, None, None, usage_tracker), usage_tracker):
             pass
 
     def propose(self, task: Task) -> Proposal:
-        narrator = Narrator(task.transcript)
-        return narrate(task, narrator, _Idea(task, narrator, self._launch).think())
+        transcript = TranscriptWriter(task.transcript)
+        return run_with_transcript(task, transcript, _Idea(task, transcript, self._preset).think())
 
 
 class _Idea:
-    def __init__(self, task: Task, narrator: Narrator, launch: Launch) -> None:
-        self._task, self._narrator, self._launch = task, narrator, launch
-        self._scratch, self._listener, self._bill = Scratch(task), Listener(task), Bill(launch)
-        self._updates = Updates(task.scratch, self._scratch.path, narrator, self._bill, launch.names_paths)
+    def __init__(self, task: Task, transcript: TranscriptWriter, preset: Preset) -> None:
+        self._task, self._transcript, self._preset = task, transcript, preset
+        self._workdir, self._messages, self._usage_tracker = (
+            Workdir(task),
+            MessageFeed(task),
+            UsageTracker(preset),
+        )
+        self._updates = Updates(
+            task.scratch, self._workdir.path, transcript, self._usage_tracker, preset.names_paths
+        )
 
     async def think(self) -> Proposal:
-        async with session(self._launch, self._task.scratch.resolve(), self._updates, self._bill) as agent:
-            meter = Meter(self._task, self._bill.subscription)
+        async with session(
+            self._preset, self._task.scratch.resolve(), self._updates, self._usage_tracker
+        ) as agent:
+            meter = Meter(self._task, self._usage_tracker.subscription)
             meter.check()
-            prompt = self._orders()
+            prompt = self._prompt()
             for _ in range(ATTEMPTS):
                 await self._work(agent, meter, prompt)
-                if self._task.repair is not None and not self._scratch.touched():
+                if self._task.repair is not None and not self._workdir.touched():
                     raise NoProposal("The agent made no repair.")
                 try:
-                    return self._proposal(self._scratch.collect())
+                    return self._proposal(self._workdir.collect())
                 except Refused as refusal:
-                    prompt = f"Refused: {scrub(str(refusal))}"
-                    self._narrator.add("note", prompt)
-        raise NoProposal(f"{self._launch.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
+                    prompt = f"Refused: {redact(str(refusal))}"
+                    self._transcript.add("note", prompt)
+        raise NoProposal(f"{self._preset.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
 
-    def _orders(self) -> str:
-        return f"{brief(self._task, self._listener).text}\n{INSTRUCTIONS.format(file=self._scratch.file)}"
+    def _prompt(self) -> str:
+        return (
+            f"{build_prompt(self._task, self._messages).text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
+        )
 
     async def _work(self, agent: Session, meter: Meter, prompt: str) -> None:
         """Until the agent stops of its own accord, having heard every message."""
         while prompt:
             interrupted = await self._turn(agent, meter, prompt)
-            self._narrator.flush()
+            self._transcript.flush()
             # Gemini CLI forgets a turn that was interrupted, and the brief with it.
-            news = self._orders() if interrupted else self._listener.new_messages()
+            news = self._prompt() if interrupted else self._messages.new_messages()
             prompt = news and f"{news}\n\n{CARRY_ON}"
 
     async def _turn(self, agent: Session, meter: Meter, prompt: str) -> bool:
         meter.check()
-        self._bill.sent += len(prompt)
+        self._usage_tracker.sent += len(prompt)
         self._updates.answer, self._updates.last_heard = "", time.monotonic()
         turn = asyncio.create_task(agent.prompt(prompt))
         response: Json = {}
@@ -111,12 +120,12 @@ class _Idea:
             interrupted = await self._follow(agent, meter, turn)
             ending = turn.result()
             if self._updates.failed:
-                raise fault_for(self._launch, RequestError(0, self._updates.answer[-1000:]))
+                raise fault_for(self._preset, RequestError(0, self._updates.answer[-1000:]))
             response = ending
         finally:
             turn.cancel()
             await asyncio.gather(turn, return_exceptions=True)
-            self._bill.settle(meter, response)
+            self._usage_tracker.settle(meter, response)
             self._updates.show_unfinished()
         return interrupted
 
@@ -129,7 +138,7 @@ class _Idea:
             if self._updates.steps > steps and not interrupted and not turn.done():
                 steps = self._updates.steps
                 self._task.campaign.refresh()
-                costly = meter.would_pass_cap(self._bill.owed({}), self._bill.model)
+                costly = meter.would_pass_cap(self._usage_tracker.owed({}), self._usage_tracker.model)
                 if interrupted := costly or self._messages_in_force() != heard:
                     await agent.interrupt()
         return interrupted
@@ -139,12 +148,12 @@ class _Idea:
 
     def _check_conduct(self) -> None:
         if time.monotonic() - self._updates.last_heard > SILENCE:
-            raise Unavailable(f"{self._launch.name} was silent for {SILENCE:g} s, and was ended.")
+            raise Unavailable(f"{self._preset.name} was silent for {SILENCE:g} s, and was ended.")
         if self._updates.steps > STEPS:
-            raise NoProposal(f"{self._launch.name} had no edit after {STEPS} tool calls.")
+            raise NoProposal(f"{self._preset.name} had no edit after {STEPS} tool calls.")
 
     def _proposal(self, script: str) -> Proposal:
-        before, *labelled = _LABEL.split(scrub(clean(self._updates.answer)))
+        before, *labelled = _LABEL.split(redact(clean(self._updates.answer)))
         parts = {
             label.lower(): text.strip() for label, text in zip(labelled[::2], labelled[1::2], strict=True)
         }
@@ -152,4 +161,4 @@ class _Idea:
             self._task.report(NotebookWritten(text=shorten(notebook, NOTEBOOK_LIMIT)))
         description = parts.get("description", "").partition("\n")[0] or before.strip().rpartition("\n")[2]
         hypothesis = one_line(parts.get("hypothesis", ""), 1000)
-        return Proposal(script, one_line(description) or f"An edit of {self._scratch.file}", hypothesis)
+        return Proposal(script, one_line(description) or f"An edit of {self._workdir.file}", hypothesis)

@@ -7,10 +7,10 @@ from datetime import datetime
 
 from acp import RequestError
 
-from ...campaign.text import one_line
+from ...redact import redact
+from ...text import one_line
 from ..base import Broken, Fault, NoProposal, Unavailable
-from ..keys import scrub
-from .launch import Launch
+from .presets import Preset
 
 AUTH_REQUIRED, QUOTA_EXCEEDED, OVERLOADED = -32000, -32003, -32004
 LIMIT_RECHECK = 15 * 60  # seconds, where a usage limit does not say when it resets
@@ -26,26 +26,26 @@ _OUTAGE = re.compile(
 )
 
 
-def fault_for(launch: Launch, error: RequestError) -> Fault:
+def fault_for(preset: Preset, error: RequestError) -> Fault:
     data = error.data if isinstance(error.data, dict) else {}
     detail = data.get("details") or data.get("message") or ""
-    words = one_line(scrub(f"{error} {detail}"), 300)
+    words = one_line(redact(f"{error} {detail}"), 300)
     everything = f"{error.code} {error} {json.dumps(error.data)}"
     if until := _reset_time(data, words):
-        return Unavailable(f"{launch.name} is at its usage limit: {words}", until)
+        return Unavailable(f"{preset.name} is at its usage limit: {words}", until)
     if _EMPTY_ACCOUNT.search(everything):
-        return Broken(f"The account of {launch.name} has no credit left: {words}")
+        return Broken(f"The account of {preset.name} has no credit left: {words}")
     if error.code == QUOTA_EXCEEDED or _USAGE_LIMIT.search(everything):
-        return Unavailable(f"{launch.name} is at its usage limit: {words}", time.time() + LIMIT_RECHECK)
+        return Unavailable(f"{preset.name} is at its usage limit: {words}", time.time() + LIMIT_RECHECK)
     if error.code == AUTH_REQUIRED or (_LOGGED_OUT.search(everything) and not _OUTAGE.search(everything)):
-        return logged_out(launch)
+        return logged_out(preset)
     if error.code == OVERLOADED or _OUTAGE.search(everything):
-        return Unavailable(f"{launch.name} is unavailable: {words}")
-    return NoProposal(f"{launch.name} failed: {words}")
+        return Unavailable(f"{preset.name} is unavailable: {words}")
+    return NoProposal(f"{preset.name} failed: {words}")
 
 
-def logged_out(launch: Launch) -> Broken:
-    return Broken(f"{launch.name} is not logged in, or its key is refused. {launch.login}, then start again.")
+def logged_out(preset: Preset) -> Broken:
+    return Broken(f"{preset.name} is not logged in, or its key is refused. {preset.login}, then start again.")
 
 
 def _reset_time(data: dict[str, object], words: str) -> float | None:

@@ -7,18 +7,17 @@ import time
 
 import openai
 
-from ...campaign.errors import Problem, WrongUse
 from ...campaign.settings import Settings, nearest
-from ...campaign.text import one_line
+from ...errors import UsageError, UserError
+from ...redact import redact
+from ...text import one_line
 from ..base import Broken, Fault, NoProposal, Proposal, Task, Unavailable
-from ..brief import Listener, brief
-from ..keys import scrub
 from ..meter import Meter, Tokens
-from ..narrator import Narrator, narrate
+from ..prompt import MessageFeed, build_prompt
+from ..transcript import TranscriptWriter, run_with_transcript
 from . import chat, responses
-from .dialogue import Dialogue, Reply
-from .endpoint import Endpoint, endpoint_for
-from .faults import Cut, Failed, Overflow, Unsupported, bad_key, fault_for
+from .dialogue import Dialogue, ModelReply
+from .endpoint import Cut, Endpoint, Failed, Overflow, Unsupported, bad_key, endpoint_for, fault_for
 from .tools import INSTRUCTIONS, Toolbox, schemas
 
 DEFAULT_MODEL = "gpt-6.2-sol"
@@ -32,7 +31,7 @@ PATIENCE = 5.0  # seconds of a rate limit to sit out, rather than hand the devic
 PATIENCE_MID_IDEA = 60.0  # more, since the conversation so far is paid for
 
 
-class Unreachable(Problem):
+class Unreachable(UserError):
     pass
 
 
@@ -51,16 +50,16 @@ class OpenAIAgent:
     def check(self) -> None:
         endpoint = self._endpoint
         if endpoint.responses and not endpoint.key:
-            raise Problem(f"--agent openai needs a key in {endpoint.key_name}, or a server in --base-url.")
+            raise UserError(f"--agent openai needs a key in {endpoint.key_name}, or a server in --base-url.")
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
-            raise Problem(f"{endpoint.key_name} holds characters that no key has. Copy the key again.")
+            raise UserError(f"{endpoint.key_name} holds characters that no key has. Copy the key again.")
         served = asyncio.run(_served_models(endpoint))
         if not self._model and len(served) != 1:
             choice = f", for example {one_line(', '.join(served[:3]))}" if served else ""
-            raise WrongUse(f"Name the model at {endpoint.name} with --model{choice}.")
+            raise UsageError(f"Name the model at {endpoint.name} with --model{choice}.")
         self._model = self._model or served[0]
         if endpoint.name == "OpenAI" and served and self._model not in served:
-            raise WrongUse(f"This key has no model {self._model!r}. {nearest(self._model, served)}")
+            raise UsageError(f"This key has no model {self._model!r}. {nearest(self._model, served)}")
 
     def propose(self, task: Task) -> Proposal:
         if not self._model:
@@ -68,15 +67,15 @@ class OpenAIAgent:
                 self.check()
             except Unreachable as problem:
                 raise Unavailable(str(problem)) from None
-            except Problem as problem:
+            except UserError as problem:
                 raise Broken(str(problem)) from None
-        narrator = Narrator(task.transcript)
-        return narrate(task, narrator, self._think(task, narrator))
+        transcript = TranscriptWriter(task.transcript)
+        return run_with_transcript(task, transcript, self._think(task, transcript))
 
-    async def _think(self, task: Task, narrator: Narrator) -> Proposal:
+    async def _think(self, task: Task, transcript: TranscriptWriter) -> Proposal:
         async with _client(self._endpoint, SILENCE) as client:
             dialogue = self._dialogue(task, client)
-            return await _Idea(task, narrator, self._endpoint, dialogue, self._answered).think()
+            return await _Idea(task, transcript, self._endpoint, dialogue, self._answered).think()
 
     def _dialogue(self, task: Task, client: openai.AsyncOpenAI) -> Dialogue:
         if not self._endpoint.responses:
@@ -89,13 +88,13 @@ class _Idea:
     def __init__(
         self,
         task: Task,
-        narrator: Narrator,
+        transcript: TranscriptWriter,
         endpoint: Endpoint,
         dialogue: Dialogue,
         answered: threading.Event,
     ) -> None:
-        self._task, self._narrator, self._endpoint, self._dialogue = task, narrator, endpoint, dialogue
-        self._meter, self._listener, self._answered = Meter(task), Listener(task), answered
+        self._task, self._transcript, self._endpoint, self._dialogue = task, transcript, endpoint, dialogue
+        self._meter, self._listener, self._answered = Meter(task), MessageFeed(task), answered
         self._patience = PATIENCE if task.repair is None else PATIENCE_MID_IDEA
 
     async def think(self) -> Proposal:
@@ -107,18 +106,18 @@ class _Idea:
                 overflows += 1
                 if overflows > RETRIES:
                     raise NoProposal(str(fault)) from None
-                self._narrator.add("fault", f"{fault} Starting the idea again, with less.")
+                self._transcript.add("fault", f"{fault} Starting the idea again, with less.")
 
     async def _converse(self, overflows: int) -> Proposal:
         self._meter.check()
-        orders = brief(self._task, self._listener)
+        orders = build_prompt(self._task, self._listener)
         self._dialogue.start(f"{orders.stable}\n{INSTRUCTIONS}", _sparing(orders.changing, overflows))
-        toolbox, idle = Toolbox(self._task, self._narrator), 0
+        toolbox, idle = Toolbox(self._task, self._transcript), 0
         for _ in range(TURNS):
             calls = (await self._reply()).calls
             for call, answer in zip(calls, toolbox.use(calls), strict=True):
                 self._dialogue.answer(call, answer)
-            self._narrator.flush()
+            self._transcript.flush()
             if messages := self._listener.new_messages():
                 again = "\nThis came before your submission could run. Heed it, and submit again."
                 self._dialogue.tell(messages + again * bool(toolbox.proposal))
@@ -134,7 +133,7 @@ class _Idea:
                 self._dialogue.tell("Nothing runs until you call `edit` and then `submit`. Do that now.")
         raise NoProposal(f"The model submitted nothing in {TURNS} replies.")
 
-    async def _reply(self) -> Reply:
+    async def _reply(self) -> ModelReply:
         retries = 0
         while True:
             try:
@@ -155,14 +154,14 @@ class _Idea:
         seconds = until - time.time() if until else FIRST_PAUSE * 2**retries
         if retries >= RETRIES or seconds > self._patience:
             raise fault if isinstance(fault, Unavailable) else NoProposal(str(fault))
-        self._narrator.add(
+        self._transcript.add(
             "fault", f"{str(fault).removesuffix('.')}. Asking again in {max(1, seconds):.0f} s."
         )
         await asyncio.sleep(seconds)
 
-    async def _request(self) -> Reply:
+    async def _request(self) -> ModelReply:
         self._meter.check()
-        reply, sent, whole = Reply(self._narrator), self._dialogue.size, False
+        reply, sent, whole = ModelReply(self._transcript), self._dialogue.size, False
         try:
             await self._dialogue.ask(reply)
             whole, self._patience = True, PATIENCE_MID_IDEA
@@ -215,10 +214,10 @@ async def _served_models(endpoint: Endpoint) -> list[str]:
     """Empty where the server is busy or has no list; neither is a reason not to start."""
     try:
         async with _client(endpoint, 20) as client:
-            return [scrub(model.id) for model in (await client.models.list()).data]
+            return [redact(model.id) for model in (await client.models.list()).data]
     except openai.AuthenticationError as error:
         if "scope" not in error.message:  # a restricted key may not list models, and still use them
-            raise Problem(bad_key(endpoint)) from None
+            raise UserError(bad_key(endpoint)) from None
     except openai.APIConnectionError:
         raise Unreachable(f"{endpoint.name} cannot be reached. Check the address and the server.") from None
     except (openai.APIError, ValueError, TypeError, AttributeError):

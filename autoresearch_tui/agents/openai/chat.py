@@ -4,10 +4,10 @@ import json
 import secrets
 from typing import Any
 
-from ...campaign.text import clean
+from ...text import clean
 from ..meter import Tokens
-from .dialogue import Call, Dialogue, Json, Reply
-from .faults import Cut
+from .dialogue import Call, Dialogue, Json, ModelReply
+from .endpoint import Cut
 
 
 def optional_parameters() -> Json:
@@ -18,7 +18,7 @@ class Chat(Dialogue):
     def answer(self, call: Call, result: str) -> None:
         self.history.append({"role": "tool", "tool_call_id": call.id, "content": result})
 
-    async def ask(self, reply: Reply) -> None:
+    async def ask(self, reply: ModelReply) -> None:
         tools = [{"type": "function", "function": tool} for tool in self.tools]
         request: Json = {"model": self.model, "messages": self.history, "tools": tools, **self.optional}
         message, ending = _Message(reply), None
@@ -39,7 +39,7 @@ class Chat(Dialogue):
 class _Message:
     """The assistant's message, put together from its pieces."""
 
-    def __init__(self, reply: Reply) -> None:
+    def __init__(self, reply: ModelReply) -> None:
         self._reply = reply
         self._fields: Json = {"role": "assistant", "content": ""}
         self._by_index: dict[object, Call] = {}

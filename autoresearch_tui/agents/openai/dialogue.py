@@ -9,8 +9,8 @@ from typing import Any, Literal
 from openai import AsyncOpenAI
 
 from ..meter import Tokens
-from ..narrator import Narrator
-from .faults import Cut
+from ..transcript import TranscriptWriter
+from .endpoint import Cut
 
 Json = dict[str, Any]
 REPLY_LIMIT = 200_000  # characters; a weak model can repeat itself for ever
@@ -25,17 +25,17 @@ class Call:
 
 
 @dataclass
-class Reply:
+class ModelReply:
     """Filled as it streams, so that what a broken reply used is known too."""
 
-    narrator: Narrator
+    transcript: TranscriptWriter
     calls: list[Call] = field(default_factory=list)
     tokens: Tokens | None = None
     received: int = 0  # characters
 
     def say(self, kind: Literal["text", "reasoning"], words: str) -> None:
         self.count(words)
-        self.narrator.stream(kind, words)
+        self.transcript.stream(kind, words)
 
     def count(self, words: str) -> None:
         self.received += len(words)
@@ -75,5 +75,5 @@ class Dialogue(ABC):
     def answer(self, call: Call, result: str) -> None: ...
 
     @abstractmethod
-    async def ask(self, reply: Reply) -> None:
+    async def ask(self, reply: ModelReply) -> None:
         """Stream the next reply. It joins the history only if it comes whole."""

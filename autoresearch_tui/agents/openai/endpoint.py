@@ -1,17 +1,29 @@
-"""Which server is asked, in which API, and with which key."""
+"""Which server is asked, in which API and with which key, and what its refusals mean."""
 
 import ipaddress
+import math
 import os
 import re
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from email.utils import parsedate_to_datetime
+from typing import Any
 from urllib.parse import urlsplit
 
-from ...campaign.errors import WrongUse
 from ...campaign.settings import Settings
+from ...errors import UsageError
+from ...redact import redact
+from ...text import one_line
+from ..base import Broken, Fault, NoProposal, Unavailable
 
 OPENAI = "https://api.openai.com/v1"
 OWN_KEY = "AUTORESEARCH_API_KEY"
 _ISSUED_BY_OPENAI = re.compile(r"^sk-(proj|svcacct|admin)-|T3BlbkFJ")  # the last is "OpenAI" in base64
+LONGEST_WAIT = 6 * 3600  # a server that names a later time is asked again sooner all the same
+
+_EMPTY_ACCOUNT = re.compile(r"insufficient_quota|credit_balance|billing_|_spend_limit_exceeded")
+_OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum model length", re.I)
 
 
 @dataclass(frozen=True)
@@ -55,7 +67,7 @@ def _checked(url: str) -> str:
             return url
     except ValueError:
         pass
-    raise WrongUse("The server's address must look like http://localhost:8080/v1 or https://HOST/v1.")
+    raise UsageError("The server's address must look like http://localhost:8080/v1 or https://HOST/v1.")
 
 
 def _is_openai(url: str) -> bool:
@@ -69,3 +81,74 @@ def _is_local(url: str) -> bool:
     except ValueError:
         return host in ("localhost", os.uname().nodename.lower())
     return address.is_loopback or address.is_unspecified
+
+
+class Cut(Fault):
+    """The reply did not come whole. Asking again at once may well work."""
+
+
+class Overflow(Fault):
+    """The conversation no longer fits the model's context."""
+
+
+class Unsupported(Broken):
+    """The server does not take this request as it stands."""
+
+    def __init__(self, reason: str, about: str) -> None:
+        super().__init__(reason)
+        self.about = about  # the parameter, or failing that the server's words
+
+
+class Failed(Exception):
+    """An error that came inside a stream, where the SDK raises nothing."""
+
+    def __init__(self, body: object) -> None:
+        self.body = body
+
+
+def fault_for(endpoint: Endpoint, status: int | None, body: object, headers: Mapping[str, str]) -> Fault:
+    if isinstance(body, list) and body and isinstance(body[0], Mapping):
+        body = body[0].get("error")  # as Google's server wraps it
+    error: Mapping[str, Any] = body if isinstance(body, Mapping) else {"message": body}
+    words = one_line(redact(str(error.get("message") or error.get("detail") or f"HTTP {status}")), 300)
+    code = f"{error.get('type')} {error.get('code')}"
+    status = status or (error["code"] if isinstance(error.get("code"), int) else None)
+    who = endpoint.name
+    if status == 402 or _EMPTY_ACCOUNT.search(code):
+        return Broken(f"The account at {who} has no credit left: {words}")
+    if status == 401 or "invalid_api_key" in code:
+        return Broken(bad_key(endpoint))
+    if status == 429 or "rate_limit" in code:
+        return Unavailable(f"{who} is rate-limiting: {words}", _retry_time(headers))
+    if status == 413 or _OVERFLOW.search(f"{code} {words}"):
+        return Overflow(f"The model's context is too small: {words}")
+    if words.startswith("Failed to parse") or "tool_use_failed" in code:  # a 500 at llama.cpp, a 400 at Groq
+        return Cut(f"The model wrote a tool call that {who} cannot parse.")
+    if status is None:
+        return Cut(f"{who} broke off its reply: {words}")
+    if status >= 500 or status in (408, 409):
+        return Unavailable(f"{who} is unavailable: {words}", _retry_time(headers))
+    if status == 404:
+        return Unsupported(f"{who} has no such model or address; check --model and --base-url: {words}", "")
+    if re.search(r"invalid_prompt|policy|content_filter", code):
+        return NoProposal(f"{who} refused this conversation: {words}")
+    return Unsupported(f"{who} refused the request: {words}", str(error.get("param") or words))
+
+
+def bad_key(endpoint: Endpoint) -> str:
+    """Never in the server's words, which quote the key."""
+    if not endpoint.key:
+        return f"{endpoint.name} needs a key. Put it in {endpoint.key_name} and start again."
+    return f"{endpoint.name} refused the key in {endpoint.key_name}. Set a valid one and start again."
+
+
+def _retry_time(headers: Mapping[str, str]) -> float | None:
+    after, now = headers.get("retry-after", ""), time.time()
+    try:
+        if "retry-after-ms" in headers:
+            seconds = float(headers["retry-after-ms"]) / 1000
+        else:
+            seconds = parsedate_to_datetime(after).timestamp() - now if "," in after else float(after)
+    except ValueError:
+        return None
+    return now + min(seconds, LONGEST_WAIT) if math.isfinite(seconds) and seconds > 0 else None

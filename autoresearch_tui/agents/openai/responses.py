@@ -3,8 +3,8 @@
 from typing import Any
 
 from ..meter import Tokens
-from .dialogue import Call, Dialogue, Json, Reply
-from .faults import Cut, Failed
+from .dialogue import Call, Dialogue, Json, ModelReply
+from .endpoint import Cut, Failed
 
 
 def optional_parameters(cache_key: str) -> Json:
@@ -19,7 +19,7 @@ class Responses(Dialogue):
     def answer(self, call: Call, result: str) -> None:
         self.history.append({"type": "function_call_output", "call_id": call.id, "output": result})
 
-    async def ask(self, reply: Reply) -> None:
+    async def ask(self, reply: ModelReply) -> None:
         tools = [{"type": "function", "strict": False, **tool} for tool in self.tools]
         request: Json = {"model": self.model, "input": self.history, "tools": tools, **self.optional}
         streamed: list[Json] = []
@@ -34,7 +34,7 @@ class Responses(Dialogue):
                     _hear(reply, fields)
         raise Cut("The reply ended early.")
 
-    def _finish(self, reply: Reply, ending: str, response: Json, streamed: list[Json]) -> None:
+    def _finish(self, reply: ModelReply, ending: str, response: Json, streamed: list[Json]) -> None:
         reply.tokens = _tokens(response.get("usage"))
         if ending == "response.failed":
             raise Failed(response.get("error") or "it gave no reason")
@@ -49,7 +49,7 @@ class Responses(Dialogue):
         self.history += items  # whole, so that encrypted reasoning and each message's phase go back
 
 
-def _hear(reply: Reply, event: Json) -> None:
+def _hear(reply: ModelReply, event: Json) -> None:
     match event.get("type"):
         case "response.output_text.delta" | "response.refusal.delta":
             reply.say("text", event["delta"])

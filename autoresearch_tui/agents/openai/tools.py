@@ -8,15 +8,14 @@ from msgspec import Meta, Struct
 
 from ...campaign.events import NotebookWritten
 from ...campaign.settings import PROGRAM
-from ...campaign.text import clean, one_line, shorten
+from ...redact import redact
+from ...text import clean, one_line, shorten
 from ..base import NoProposal, Proposal, Task
-from ..brief import NOTEBOOK_LIMIT
-from ..checks import ATTEMPTS, refusal
-from ..keys import scrub
-from ..narrator import Narrator, changes
-from ..program import read_program
+from ..history import describe_experiment
+from ..prompt import NOTEBOOK_LIMIT, read_program
+from ..transcript import TranscriptWriter, changes
+from ..validate import ATTEMPTS, refusal
 from .dialogue import Call, Json
-from .past import describe
 
 READ_LIMIT = 40_000  # characters of one answer
 FILE_LIMIT = 5_000_000  # bytes
@@ -29,7 +28,7 @@ class ReadFile(Struct):
     first_line: Annotated[int, Meta(ge=1, description="Where to start, in a long file.")] = 1
 
 
-class Edit(Struct):
+class EditScript(Struct):
     """Replace one exact piece of the training script. Call it as often as the idea needs."""
 
     old: Annotated[str, Meta(description="Text that occurs exactly once, with its indentation.")]
@@ -55,10 +54,10 @@ class Submit(Struct):
     hypothesis: Annotated[str, Meta(description="Why it should improve the score.")]
 
 
-Use = ReadFile | Edit | ShowExperiment | WriteNotebook | Submit
+Use = ReadFile | EditScript | ShowExperiment | WriteNotebook | Submit
 _TOOLS: dict[str, type[Use]] = {
     "read_file": ReadFile,
-    "edit": Edit,
+    "edit": EditScript,
     "show_experiment": ShowExperiment,
     "write_notebook": WriteNotebook,
     "submit": Submit,
@@ -83,8 +82,8 @@ class Misuse(Exception):
 
 
 class Toolbox:
-    def __init__(self, task: Task, narrator: Narrator) -> None:
-        self._task, self._narrator = task, narrator
+    def __init__(self, task: Task, transcript: TranscriptWriter) -> None:
+        self._task, self._transcript = task, transcript
         self._file = task.campaign.state.settings.file
         self._script = task.script
         self._refusals = 0
@@ -111,9 +110,9 @@ class Toolbox:
         except Misuse as error:
             self.misuses += 1
             self._edit_failed |= call.name == "edit"
-            self._narrator.add("tool", f"{one_line(scrub(call.name), 40)} failed: {error}", call.arguments)
+            self._transcript.add("tool", f"{one_line(redact(call.name), 40)} failed: {error}", call.arguments)
             return f"Error: {error}"
-        self._narrator.add("tool", line, detail)
+        self._transcript.add("tool", line, detail)
         return answer
 
     def _run(self, use: Use) -> tuple[str, str, str]:
@@ -121,15 +120,15 @@ class Toolbox:
         match use:
             case ReadFile():
                 return f"read {one_line(use.path)}", "", self._read(use)
-            case Edit():
+            case EditScript():
                 return f"edit {self._file}", self._edit(use), "Edited."
             case ShowExperiment():
                 return f"look at #{use.id}", "", self._show(use.id)
             case WriteNotebook():
-                self._task.report(NotebookWritten(text=scrub(clean(use.text))))
+                self._task.report(NotebookWritten(text=redact(clean(use.text))))
                 return "write the notebook", use.text, "Saved."
             case Submit():
-                return f"submit: {one_line(scrub(use.description))}", use.hypothesis, self._submit(use)
+                return f"submit: {one_line(redact(use.description))}", use.hypothesis, self._submit(use)
 
     def _read(self, use: ReadFile) -> str:
         lines = self._content(posixpath.normpath(clean(use.path))).splitlines(keepends=True)
@@ -152,9 +151,9 @@ class Toolbox:
         text = campaign.git.read(commit, path) if int(sizes[path]) <= FILE_LIMIT else None
         if text is None or "\0" in text:
             raise Misuse(f"{one_line(path)} is not text, or is over {FILE_LIMIT:,} bytes.")
-        return scrub(text)
+        return redact(text)
 
-    def _edit(self, use: Edit) -> str:
+    def _edit(self, use: EditScript) -> str:
         count = self._script.count(use.old)
         if count == 0:
             raise Misuse(f"`old` is not in {self._file}. Copy it exactly, spaces included.")
@@ -169,20 +168,20 @@ class Toolbox:
         experiments = self._task.campaign.state.experiments
         if not 0 <= number < len(experiments):
             raise Misuse(f"The experiments are numbered 0 to {len(experiments) - 1}.")
-        return shorten(describe(self._task.campaign, experiments[number]), READ_LIMIT)
+        return shorten(describe_experiment(self._task.campaign, experiments[number]), READ_LIMIT)
 
     def _submit(self, use: Submit) -> str:
         if self._edit_failed:
             return "Not submitted: an edit above failed, so the idea is only partly made. Mend that first."
         self.check_for_surrender()
         if reason := refusal(self._task, self._script):
-            self._narrator.add("note", f"Refused: {reason}")
+            self._transcript.add("note", f"Refused: {reason}")
             self._refusals += 1
             if self._refusals >= ATTEMPTS:
-                raise NoProposal(f"{ATTEMPTS} edits in a row were refused. The last: {scrub(reason)}")
+                raise NoProposal(f"{ATTEMPTS} edits in a row were refused. The last: {redact(reason)}")
             return f"Refused: {reason} Your edits so far still stand."
-        hypothesis = one_line(scrub(use.hypothesis), 1000)
-        self.proposal = Proposal(self._script, one_line(scrub(use.description)) or "An edit", hypothesis)
+        hypothesis = one_line(redact(use.hypothesis), 1000)
+        self.proposal = Proposal(self._script, one_line(redact(use.description)) or "An edit", hypothesis)
         return "Submitted."
 
 

@@ -1,0 +1,284 @@
+"""Our side of the protocol: one agent's process, its session, and what it sends while it works."""
+
+import asyncio
+import contextlib
+import json
+import logging
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections.abc import AsyncIterator
+from pathlib import Path
+from typing import IO, Any
+
+import psutil
+from acp import PROTOCOL_VERSION, RequestError
+from acp.connection import Connection
+
+from ...redact import redact
+from ...text import one_line
+from ..base import Broken, Fault, NoProposal
+from ..transcript import TranscriptWriter, changes
+from ..workdir import environment
+from .faults import fault_for, logged_out
+from .presets import Json, Preset
+from .usage import UsageTracker
+
+ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last words
+_PATH_KEYS = ("file_path", "filePath", "filepath", "path", "dir_path", "absolute_path")
+START_SECONDS = 120
+
+
+class Updates:
+    """Reading is granted inside `folder`, and editing for `script`. Nothing else is."""
+
+    def __init__(
+        self,
+        folder: Path,
+        script: Path | None,
+        transcript: TranscriptWriter | None,
+        usage_tracker: UsageTracker,
+        names_paths: bool = True,
+    ) -> None:
+        self._folder, self._transcript, self._usage_tracker = folder.resolve(), transcript, usage_tracker
+        self._script = script and script.resolve()
+        self._names_paths = names_paths
+        self._calls: dict[str, Json] = {}
+        self.answer = ""  # what it has said since its last tool call
+        self.last_heard = time.monotonic()
+        self.steps = 0  # tool calls that have ended
+        self.failed = False
+
+    async def __call__(self, method: str, params: Any, is_notification: bool) -> Json | None:
+        self.last_heard = time.monotonic()
+        if method == "session/request_permission":
+            return self._permission(params)
+        if method == "session/update":
+            self._update(params["update"])
+        elif method == "_auth/status_update":
+            self._usage_tracker.logged_in_with(params["authStatus"].get("kind"))
+        elif not is_notification:
+            raise RequestError.method_not_found(method)  # we offer no terminal, and no files of our own
+        return None
+
+    def _update(self, update: Json) -> None:
+        kind = update["sessionUpdate"]
+        if kind in ("agent_message_chunk", "agent_thought_chunk"):
+            self._speech(kind == "agent_message_chunk", update["content"].get("text") or "")
+        elif kind in ("tool_call", "tool_call_update"):
+            self._tool_call(update)
+        elif kind == "usage_update":
+            self._usage_tracker.update(update)
+        elif kind == "session_info_update":
+            self._codex_news((update.get("_meta") or {}).get("codex") or {})
+
+    def _codex_news(self, news: Json) -> None:
+        """Codex ends most failed turns as if all were well, and says otherwise only here."""
+        self.failed |= (news.get("threadStatus") or {}).get("type") == "systemError"
+        if (error := news.get("error")) and self._transcript:
+            words = redact(f"{error.get('message')} {error.get('additionalDetails') or ''}")
+            self._transcript.add("fault", one_line(words))
+
+    def _speech(self, aloud: bool, words: str) -> None:
+        self._usage_tracker.received += len(words)
+        self.answer = (self.answer + words * aloud)[-ANSWER_LIMIT:]
+        if self._transcript:
+            self._transcript.stream("text" if aloud else "reasoning", words)
+
+    def _tool_call(self, update: Json) -> None:
+        call = self._merge(update)
+        if call.get("status") in ("completed", "failed") and not call.get("ended"):
+            self._end(call, " (failed)" * (call["status"] == "failed"))
+
+    def _merge(self, update: Json) -> Json:
+        call = self._calls.setdefault(update["toolCallId"], {})
+        call.update({name: value for name, value in update.items() if value})
+        return call
+
+    def _permission(self, request: Json) -> Json:
+        call = self._merge(request["toolCall"])
+        granted = self._may(call)
+        if not granted:
+            self._end(call, " (not allowed)")
+        wanted = "allow_once" if granted else "reject_once"  # never `always`: it would go into their settings
+        option = next((option for option in request["options"] if option["kind"] == wanted), None)
+        chosen = {"outcome": "selected", "optionId": option["optionId"]} if option else None
+        return {"outcome": chosen or {"outcome": "cancelled"}}
+
+    def _may(self, call: Json) -> bool:
+        paths = [Path(os.path.realpath(self._folder / os.path.expanduser(path))) for path in _paths(call)]  # noqa: PTH111
+        kind = call.get("kind")
+        if kind != "search" and self._names_paths and not paths:
+            return False
+        if kind == "edit":
+            return all(path == self._script for path in paths)
+        return kind in ("read", "search") and all(path.is_relative_to(self._folder) for path in paths)
+
+    def show_unfinished(self) -> None:
+        """At the end of a turn. An agent need not say how a call went, and an interrupted one cannot."""
+        for call in self._calls.values():
+            if not call.get("ended"):
+                self._show(call, "")
+        self._calls.clear()
+
+    def _end(self, call: Json, outcome: str) -> None:
+        call["ended"], self.answer, self.steps = True, "", self.steps + 1
+        self._usage_tracker.step()
+        self._show(call, outcome)
+
+    def _show(self, call: Json, outcome: str) -> None:
+        kind, path = call.get("kind"), next(iter(_paths(call)), None)
+        title = f"{kind} {path}" if path and kind in ("read", "edit") else call.get("title") or kind or "tool"
+        if self._transcript:
+            line = one_line(redact(str(title)).replace(f"{self._folder}/", ""))
+            self._transcript.add("tool", line + outcome, _detail(call))
+
+
+def _detail(call: Json) -> str:
+    diffs = [content for content in call.get("content", ()) if content.get("type") == "diff"]
+    if diffs:
+        return "\n".join(changes(diff.get("oldText") or "", diff.get("newText") or "") for diff in diffs)
+    return json.dumps(call["rawInput"], indent=1, ensure_ascii=False) if "rawInput" in call else ""
+
+
+def _paths(call: Json) -> list[str]:
+    """Every path that a call names. Agents differ in where they put them."""
+    given = call.get("rawInput") if isinstance(call.get("rawInput"), dict) else {}
+    assert isinstance(given, dict)
+    places = [*call.get("locations", ()), *call.get("content", ()), given]
+    named = [place.get(key) for place in places for key in _PATH_KEYS]
+    if call.get("name") == "Glob":
+        named.append(given.get("pattern"))  # it can be absolute, or climb
+    return [path for path in named if isinstance(path, str) and path]
+
+
+logging.getLogger("acp").addHandler(logging.NullHandler())
+logging.getLogger("acp").propagate = False  # it logs an agent's messages whole, keys and all
+
+
+class Session:
+    def __init__(self, preset: Preset, connection: Connection, stderr: IO[bytes]) -> None:
+        self._preset, self._connection, self._stderr = preset, connection, stderr
+        self._id = ""
+
+    async def prompt(self, text: str) -> Json:
+        return await self._ask("session/prompt", sessionId=self._id, prompt=[{"type": "text", "text": text}])
+
+    async def interrupt(self) -> None:
+        with contextlib.suppress(ConnectionError):  # the prompt will say so
+            await self._connection.send_notification("session/cancel", {"sessionId": self._id})
+
+    async def open(self, folder: Path, usage_tracker: UsageTracker) -> None:
+        client = {"name": "autoresearch-tui", "version": "1"}
+        hello = await self._ask(
+            "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
+        )
+        if hello.get("protocolVersion") != PROTOCOL_VERSION:
+            raise Broken(f"{self._preset.name} does not speak version 1 of the Agent Client Protocol.")
+        meta = {"_meta": self._preset.meta} if self._preset.meta else {}
+        opened = await self._ask("session/new", cwd=str(folder), mcpServers=[], **meta)
+        self._id = opened.get("sessionId", "")
+        await self._check_login(hello.get("agentCapabilities") or {})
+        if self._preset.titles_itself:
+            await self._ask("session/set_title", sessionId=self._id, title="autoresearch")
+        if self._preset.mode:
+            await self._ask("session/set_mode", sessionId=self._id, modeId=self._preset.mode)
+        usage_tracker.model = await self._choose_model(opened)
+
+    async def _check_login(self, capabilities: Json) -> None:
+        """Some open a session without a login, and fail only at the first prompt."""
+        tells = (capabilities.get("auth") or {}).get("status") is not None
+        if tells and (await self._ask("auth/status")).get("state") == "unauthenticated":
+            raise logged_out(self._preset)
+
+    async def _choose_model(self, opened: Json) -> str:
+        options = opened.get("configOptions") or ()
+        option: Json = next((option for option in options if option.get("category") == "model"), {})
+        if model := self._preset.model:
+            request = {"sessionId": self._id, "configId": option.get("id", "model"), "value": model}
+            try:
+                await self._connection.send_request("session/set_config_option", request)
+            except RequestError as error:
+                raise Broken(
+                    f"{self._preset.name} cannot use --model {model}: {redact(str(error))}"
+                ) from None
+        current = option.get("currentValue") or (opened.get("models") or {}).get("currentModelId")
+        return str(model or current or "")
+
+    async def _ask(self, method: str, **params: Any) -> Json:
+        try:
+            answer = await self._connection.send_request(method, params)
+        except RequestError as error:
+            raise fault_for(self._preset, error) from None
+        except ConnectionError:
+            raise self._death() from None
+        return answer if isinstance(answer, dict) else {}
+
+    def _death(self) -> Fault:
+        size = os.fstat(self._stderr.fileno()).st_size
+        tail = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
+        words = one_line(" ".join(redact(tail).splitlines()[-3:]), 300)
+        return NoProposal(f"{self._preset.name} exited{f': {words}' if words else ' without a word.'}")
+
+
+@contextlib.asynccontextmanager
+async def session(
+    preset: Preset, folder: Path, updates: Updates, usage_tracker: UsageTracker
+) -> AsyncIterator[Session]:
+    with tempfile.TemporaryFile() as stderr:  # it has no name, so a key in it is never stored
+        process = await _start(preset, folder, stderr)
+        assert process.stdin and process.stdout
+        connection = Connection(updates, process.stdin, process.stdout)
+        lifeline = _lifeline(process.pid)
+        try:
+            opened = Session(preset, connection, stderr)
+            try:
+                await asyncio.wait_for(opened.open(folder, usage_tracker), START_SECONDS)
+            except TimeoutError:
+                raise NoProposal(
+                    f"{preset.name} did not start in {START_SECONDS} s. {preset.login}?"
+                ) from None
+            yield opened
+        finally:
+            _kill_all(process)
+            lifeline.kill()
+            lifeline.communicate()
+            with contextlib.suppress(OSError):  # TimeoutError is one
+                await connection.close()
+                await asyncio.wait_for(process.wait(), 0.5)
+
+
+async def _start(preset: Preset, folder: Path, stderr: IO[bytes]) -> asyncio.subprocess.Process:
+    ours = "AUTORESEARCH_"  # our own key and notification addresses are none of its business
+    inherited = {name: value for name, value in environment(folder).items() if not name.startswith(ours)}
+    try:
+        return await asyncio.create_subprocess_exec(
+            *preset.command,
+            cwd=folder,
+            env=inherited | preset.environment,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=stderr,
+            start_new_session=True,
+        )
+    except OSError as error:
+        raise Broken(f"{preset.name} cannot start: {preset.command[0]}: {error.strerror}.") from None
+
+
+def _lifeline(group: int) -> subprocess.Popen[bytes]:
+    """Ends the agent if we are killed, which closes this pipe. Gemini CLI would work on, and spend."""
+    command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)
+
+
+def _kill_all(process: asyncio.subprocess.Process) -> None:
+    """The agent's process group, and the children that have left it."""
+    with contextlib.suppress(psutil.Error):
+        alive = process.returncode is None  # or else its pid may be somebody else's by now
+        for child in psutil.Process(process.pid).children(recursive=True) if alive else ():
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

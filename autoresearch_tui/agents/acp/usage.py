@@ -1,0 +1,62 @@
+"""What a coding agent has used. Each reports it in its own way, and some not at all."""
+
+from dataclasses import replace
+
+from ..meter import Meter, Tokens, amount
+from .presets import Json, Preset
+
+
+class UsageTracker:
+    def __init__(self, preset: Preset) -> None:
+        self._covers = preset.usage
+        self.subscription = preset.subscription
+        self.model = preset.model
+        self.sent = self.received = 0  # characters, for an estimate
+        self._dollars = self._dollars_charged = 0.0  # the session's cost, where the agent names it
+        self._contexts = [0]  # the size of each request of this turn; 0 where the agent has not said
+
+    def logged_in_with(self, kind: object) -> None:
+        self.subscription = kind == "account"
+
+    def update(self, usage: Json) -> None:
+        cost = usage.get("cost") or {}
+        if cost.get("currency") == "USD":
+            self._dollars = max(self._dollars, amount(cost.get("amount")))
+        self._contexts[-1] = int(amount(usage.get("used")))
+
+    def step(self) -> None:
+        """A tool call has ended, so another request follows."""
+        self._contexts.append(0)
+
+    def settle(self, meter: Meter, response: Json) -> None:
+        """Charge for a turn. One that failed has an empty response."""
+        self.model = _main_model(response) or self.model
+        meter.charge(self.owed(response), self.model)
+        self._contexts, self.received, self._dollars_charged = [0], 0, self._dollars
+
+    def owed(self, response: Json) -> Tokens:
+        tokens = self._reported(response.get("usage") or {}) or self._estimate(answered=bool(response))
+        return replace(tokens, dollars=self._dollars - self._dollars_charged or None)
+
+    def _reported(self, usage: Json) -> Tokens | None:
+        output = amount(usage.get("outputTokens"))
+        # From the total, since agents disagree on whether input has the cache in it.
+        read = max(amount(usage.get("totalTokens")) - output, amount(usage.get("inputTokens")))
+        output += amount(usage.get("thoughtTokens")) * (self._covers == "without thoughts")
+        counts = read, output, amount(usage.get("cachedReadTokens")), amount(usage.get("cachedWriteTokens"))
+        requests = len(self._contexts) if self._covers == "last request" else 1
+        return Tokens.reported(*(count * requests for count in counts))
+
+    def _estimate(self, answered: bool) -> Tokens:
+        if self._contexts == [0] and not answered:
+            return Tokens()
+        guess = Tokens.estimated(self.sent * len(self._contexts), self.received)
+        return Tokens(sum(self._contexts) or guess.input, guess.output)
+
+
+def _main_model(response: Json) -> str:
+    """Gemini CLI names the model that it chose once, and calls it `auto` from then on."""
+    used = ((response.get("_meta") or {}).get("quota") or {}).get("model_usage") or ()
+    return next(
+        (str(entry.get("model")) for entry in used if not str(entry.get("model")).startswith("auto")), ""
+    )

@@ -1,0 +1,147 @@
+"""The agent that needs no key: it tunes the script's constants, and explains each choice."""
+
+from ...errors import Cancelled
+from ...script.source import fingerprint, syntax_error
+from ...text import figure, one_line
+from ..base import Broken, NoProposal, Proposal, Task
+from .constraints import description
+from .history import Move, Observation
+from .search import Candidate, Search
+from .space import purpose
+
+SUGGESTIONS = 4
+
+
+class Tuner:
+    repairs = False
+    thinks_ahead = False  # it answers at once, and answers better for having seen the last result
+
+    def check(self) -> None:
+        """It needs nothing but the script, which it sees with its first task."""
+
+    def propose(self, task: Task) -> Proposal:
+        state, search = task.campaign.state, Search(task)
+        _check_tunable(task, search)
+        _own_up_to_messages(task)
+        known = {experiment.code.fingerprint for experiment in state.experiments}
+        for idea in search.ideas():
+            if task.cancel.is_set():
+                raise Cancelled
+            script = idea.applied(task.script)
+            if fingerprint(state.settings.file, script) not in known:
+                task.transcript.add("text", explanation(idea, search))
+                hypothesis = " ".join(reason(move, search) for move in idea.moves)
+                return Proposal(script, one_line(description(idea.moves)), hypothesis)
+        if state.pending or task.drafts:
+            raise NoProposal("Every setting that the tuner has not tried is in flight.")
+        raise Broken(
+            f"The tuner has tried every setting of {state.settings.file} that is open to it. Widen a "
+            "`# tune:` comment, or choose another --agent."
+        )
+
+
+def suggestions(task: Task) -> list[str]:
+    """The changes that the tuner would make next, for another agent's prompt."""
+    search = Search(task)
+    return [f"{description([move])}. {reason(move, search)}" for move in search.steps()[:SUGGESTIONS]]
+
+
+def _check_tunable(task: Task, search: Search) -> None:
+    file = task.campaign.state.settings.file
+    if search.parameters:
+        for problem in search.problems[:3]:
+            task.transcript.add("note", f"{one_line(problem)} The tuner leaves it alone.")
+        return
+    if search.problems:
+        raise Broken(f"In {file}, {one_line(search.problems[0])}")
+    if unreadable := syntax_error(task.script):
+        raise Broken(f"The tuner cannot read {file} as Python: {unreadable}. Choose another --agent.")
+    raise Broken(
+        f"{file} has no constant that the tuner may change. Give it one at the top level, such as "
+        "`LR = 0.01  # tune: 0.001..0.1 log`, or choose another --agent."
+    )
+
+
+def _own_up_to_messages(task: Task) -> None:
+    unread = [message for message in task.campaign.state.messages if not (message.read or message.withdrawn)]
+    if unread:
+        task.transcript.add(
+            "note",
+            f"The tuner cannot follow messages, so “{one_line(unread[-1].text, 60)}” stays queued for a "
+            "language model. To steer the tuner, reject or revert an idea, or edit a `# tune:` comment.",
+        )
+
+
+def explanation(idea: Candidate, search: Search) -> str:
+    """Markdown."""
+    lines = [f"- {_change(move)} {reason(move, search)}" for move in idea.moves]
+    return "\n".join([f"Trying, on #{search.history.task.base}:", "", *lines, "", _outlook(idea, search), ""])
+
+
+def reason(move: Move, search: Search) -> str:
+    earlier = [
+        (observation, one)
+        for observation in search.history.observations
+        for one in observation.moves
+        if one.parameter is move.parameter
+    ]
+    told = [
+        (observation, one)
+        for observation, one in earlier
+        if observation.outcome not in ("in flight", "unknown")
+    ]
+    if not told:
+        return _first_reason(move)
+    observation, last = told[-1]
+    parameter, company = move.parameter, " with other changes" if len(observation.moves) > 1 else ""
+    tried = f"#{observation.experiment.id} tried {parameter.written(last.after)}{company}"
+    return f"{tried} and {_result(observation)}, so this {_response(move, last)}."
+
+
+def _change(move: Move) -> str:
+    parameter = move.parameter
+    what = one_line(purpose(parameter.constant), 100)
+    return f"`{parameter.name}` `{parameter.source}` → `{parameter.written(move.after)}`" + (
+        f" ({what})." if what else "."
+    )
+
+
+def _first_reason(move: Move) -> str:
+    if move.parameter.lean < 0 and move.steps < 0:
+        return "Not measured yet. In a short run, whatever buys more steps often wins."
+    return "Not measured yet" + (
+        ", and such settings tend to matter most." if move.parameter.weight > 1 else "."
+    )
+
+
+def _result(observation: Observation) -> str:
+    if observation.outcome != "scored":
+        return observation.outcome
+    if not observation.gain:
+        return "made no difference"
+    return f"{'gained' if observation.gain > 0 else 'lost'} {figure(abs(observation.gain))}"
+
+
+def _response(move: Move, last: Move) -> str:
+    if move.after == last.after:
+        return "tries it in another combination"
+    if move.parameter.options:
+        return "tries another choice"
+    onward = move.steps * last.steps > 0
+    if last.after == move.before:
+        return "goes further" if onward else "looks a little way back"
+    if not onward:
+        return "goes the other way"
+    return "takes a shorter step" if abs(move.steps) < abs(last.steps) else "takes a longer step"
+
+
+def _outlook(idea: Candidate, search: Search) -> str:
+    source = "A plain step: of those open, it has the most to gain."
+    if idea.drawn_from:
+        source = (
+            f"TPE drew {'these values' if idea.moves[1:] else 'the value'} from {idea.drawn_from} results."
+        )
+    if sum(observation.outcome == "scored" for observation in search.history.observations) < 3:
+        return source
+    chance = search.surrogate.chance(idea.moves)
+    return f"{source} The forecast puts its chance of a gain at {chance:.0%}."

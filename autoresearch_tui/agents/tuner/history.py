@@ -1,0 +1,155 @@
+"""What the campaign has shown about the constants. Derived from the record, so the tuner stores nothing."""
+
+import hashlib
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from ...campaign.state import Experiment, State
+from ...errors import Cancelled
+from ...script.constants import read_constants
+from ..base import Task
+from .parameter import Key, Parameter
+
+WINDOW = 160  # experiments that are learnt from
+_CACHED = 2048  # commits
+
+Outcome = Literal["scored", "failed its trial", "crashed", "in flight", "unknown"]
+
+
+class Move(NamedTuple):
+    parameter: Parameter
+    before: Any
+    after: Any
+
+    @property
+    def steps(self) -> float:
+        return self.parameter.position(self.after) - self.parameter.position(self.before)
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One experiment that changed nothing but constants."""
+
+    experiment: Experiment
+    moves: tuple[Move, ...]
+    outcome: Outcome
+    gain: float = 0.0  # over its base, at the full budget; only where it scored
+
+
+class _Settings(NamedTuple):
+    values: dict[Key, Any]
+    rest: bytes  # a hash of everything else in the script
+
+
+class _Edit(NamedTuple):
+    changes: dict[Key, tuple[Any, Any]]
+    constants_only: bool
+
+
+class Observations:
+    def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
+        self.task, self.state = task, task.campaign.state
+        self.parameters = {parameter.key: parameter for parameter in parameters}
+        self._scores: dict[int, float | None] = {}
+        _remember(_SETTINGS, task.commit, _settings(task.script))
+        ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
+        self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
+        self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
+
+    def _observation(self, experiment: Experiment) -> Observation | None:
+        edit = self._edit(experiment)
+        moves = tuple(self._moves(edit))
+        others = {name for name, _ in edit.changes} - {move.parameter.constant.name for move in moves}
+        if not moves or others or not edit.constants_only:
+            return None
+        before = self._base_score(experiment)
+        if experiment.status != "crashed" and experiment.score is not None and before is not None:
+            return Observation(experiment, moves, "scored", self.state.gain(before, experiment.score))
+        return Observation(experiment, moves, _scoreless_outcome(experiment))
+
+    def _base_score(self, experiment: Experiment) -> float | None:
+        """With the base's later repeats, since the score that it was kept on is a lucky one on average."""
+        base = self.state.base_of(experiment)
+        if base and base.id not in self._scores:
+            mean = base.full_score()
+            self._scores[base.id] = base.score if mean is None else mean
+        return self._scores[base.id] if base else None
+
+    def _moves(self, edit: _Edit) -> Iterator[Move]:
+        for key, (before, after) in edit.changes.items():
+            parameter = self.parameters.get(key)
+            if (
+                parameter
+                and parameter.knows(before)
+                and parameter.knows(after)
+                and Move(parameter, before, after).steps
+            ):
+                yield Move(parameter, before, after)
+
+    def _edit(self, experiment: Experiment) -> _Edit:
+        base = self.state.base_of(experiment)
+        commits = base.code.commit if base else experiment.code.parent, experiment.code.commit
+        if (edit := _EDITS.get(commits)) is None:
+            old, new = map(self._settings_at, commits)
+            pairs = {key: (old.values.get(key, value), value) for key, value in new.values.items()}
+            edit = _Edit(
+                {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}, old.rest == new.rest
+            )
+        _remember(_EDITS, commits, edit)
+        return edit
+
+    def _settings_at(self, commit: str) -> _Settings:
+        if self.task.cancel.is_set():
+            raise Cancelled
+        settings = _SETTINGS.get(commit) or _settings(self.task.campaign.script(commit) or "")
+        _remember(_SETTINGS, commit, settings)
+        return settings
+
+
+# A commit never changes, so these may outlive a task and be shared between threads.
+_SETTINGS: OrderedDict[str, _Settings] = OrderedDict()
+_EDITS: OrderedDict[tuple[str, str], _Edit] = OrderedDict()
+_CACHES = threading.Lock()
+
+
+def _remember(cache: OrderedDict[Any, Any], key: object, value: object) -> None:
+    with _CACHES:
+        cache[key] = value
+        cache.move_to_end(key)
+        if len(cache) > (_CACHED if cache is _EDITS else WINDOW):
+            cache.popitem(last=False)
+
+
+def _settings(script: str) -> _Settings:
+    values: dict[Key, Any] = {}
+    data, rest, done = script.encode(), hashlib.sha256(), 0
+    for name, constant in read_constants(script).items():
+        values[name, None] = constant.value
+        if isinstance(constant.value, tuple):
+            values |= {(name, index): item for index, item in enumerate(constant.value)}
+        rest.update(data[done : constant.span[0]])
+        done = (data + b"\n").find(b"\n", constant.span[1])  # its comment may change along with it
+    rest.update(data[done:])
+    return _Settings(values, rest.digest())
+
+
+def _scoreless_outcome(experiment: Experiment) -> Outcome:
+    if experiment.status == "pending":
+        return "in flight"
+    results = [run.result for run in experiment.runs if run.result]
+    if experiment.status == "crashed":
+        return "unknown" if results and (results[-1].cause == "launch" or results[-1].spoiled) else "crashed"
+    tried = experiment.by == "judge" and results and experiment.runs[-1].kind == "trial"
+    return "failed its trial" if tried else "unknown"
+
+
+def _vetoed(state: State) -> list[Experiment]:
+    """What the user reverted, rejected or aborted, however long ago. An undo makes it `kept` again."""
+    return [
+        one
+        for one in state.experiments
+        if one.by == "user" and one.status == "reverted" and one.kind == "idea"
+    ]

@@ -1,0 +1,122 @@
+"""One value that the tuner may turn. Its positions are counted in steps: one step is one bold change."""
+
+import math
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from ...script.constants import Constant, is_number
+
+Scale = Literal[
+    "linear",
+    "log",
+    "tail",  # the logarithm of 1 − value, for momenta such as 0.99
+    "pow2",  # halved or doubled
+    "choice",
+]
+Key = tuple[str, int | None]  # a constant's name and, within a tuple, the item's index
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    constant: Constant
+    item: int | None
+    scale: Scale
+    step: float = math.log(2)  # on its scale
+    low: float = -math.inf
+    high: float = math.inf
+    grain: int = 0  # for whole numbers, what they are a multiple of
+    options: tuple[tuple[Any, str], ...] = ()  # each choice, and how it is written
+    weight: float = 1.0  # how much such a setting tends to matter
+    lean: float = 0.0  # from −1, where lower is usually better, to 1
+
+    @property
+    def key(self) -> Key:
+        return self.constant.name, self.item
+
+    @property
+    def name(self) -> str:
+        return self.constant.name + ("" if self.item is None else f"[{self.item}]")
+
+    @property
+    def value(self) -> Any:
+        return self.constant.value if self.item is None else self.constant.value[self.item]
+
+    @property
+    def source(self) -> str:
+        return self.constant.source if self.item is None else self.constant.items[self.item]
+
+    def knows(self, value: object) -> bool:
+        """Whether a value, perhaps one that another author wrote, has a position."""
+        if self.scale == "choice":
+            return any(value == option for option, _ in self.options)
+        if not is_number(value):
+            return False
+        assert isinstance(value, int | float)
+        return self.scale == "linear" or (value < 1 if self.scale == "tail" else value * self.value > 0)
+
+    def position(self, value: Any) -> float:
+        match self.scale:
+            case "choice":
+                return [option for option, _ in self.options].index(value)
+            case "linear":
+                return float(value / self.step)
+            case "tail":
+                return -math.log(1 - value) / self.step
+        return math.log(abs(value)) / self.step
+
+    def at(self, position: float) -> Any:
+        """The nearest value that is in range and easy to read."""
+        if self.scale == "choice":
+            return self.options[round(position)][0]
+        value = min(max(self._rounded(position), self.low), self.high)
+        return round(value) if self.grain else float(value)
+
+    def moved(self, steps: float) -> Any:
+        """The value so many steps away; a whole number moves at least to the next."""
+        value = self.at(self.position(self.value) + steps)
+        if value == self.value and self.grain and self.scale != "pow2":
+            next_one = value + int(math.copysign(self.grain, steps))
+            return next_one if self.low <= next_one <= self.high and self.knows(next_one) else value
+        return value
+
+    def written(self, value: Any) -> str:
+        """As source, in the style of the value that it replaces."""
+        if self.scale == "choice":
+            return self.options[int(self.position(value))][1]
+        if not self.grain:
+            return _float_source(value, scientific="e" in self.source.lower())
+        power = re.fullmatch(r"(2\s*\*\*\s*|1\s*<<\s*)\d+", self.source)
+        if power and value > 0 and value.bit_count() == 1:
+            return f"{power[1]}{value.bit_length() - 1}"
+        return f"{value:_}" if "_" in self.source and abs(value) >= 10_000 else str(value)
+
+    def _rounded(self, position: float) -> float:
+        exact = position * self.step
+        if self.scale == "pow2":
+            value = self.value * 2.0 ** round(position - self.position(self.value))
+            return float(self.value if self.grain and value % 1 else value)
+        if self.scale == "tail":
+            return round(1 - _significant(math.exp(-exact), self._digits), 12)
+        if self.scale == "log":
+            exact = math.copysign(_significant(math.exp(min(exact, 200)), self._digits), self.value)
+        if self.grain:
+            return round(exact / self.grain) * self.grain or (self.value if self.scale == "log" else 0)
+        return exact if self.scale == "log" else round(exact, -math.floor(math.log10(self.step / 4))) + 0.0
+
+    @property
+    def _digits(self) -> int:
+        """Two significant digits, or more where the range is narrow."""
+        wanted = max(2, 1 - math.floor(math.log10(self.step)))
+        return 16 if self.grain > 1 else wanted
+
+
+def _significant(value: float, digits: int) -> float:
+    return float(f"{value:.{digits}g}")
+
+
+def _float_source(value: float, *, scientific: bool) -> str:
+    if value and (abs(value) < 1e-4 or (scientific and not 0.1 <= abs(value) < 1000)):
+        return f"{Decimal(repr(value)).normalize():e}".replace("e+", "e")
+    return repr(value)

@@ -1,0 +1,264 @@
+"""What `status`, `history` and `show` print, as JSON and as plain text. These imports must stay light."""
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+import msgspec
+
+from .. import summary
+from ..agents.cost import spend_line, usage_text
+from ..campaign.source import CampaignSource
+from ..campaign.state import Experiment, Run, State
+from ..campaign.streams import Entry
+from ..campaign.values import Usage
+from ..judge.headline import describe_gain, headline
+from ..judge.noise import noise
+from ..summary import LONG
+from ..text import clean, duration, figure, one_line
+
+Json = dict[str, Any]
+
+
+def history_rows(state: State) -> list[Json]:
+    return [_row(experiment) for experiment in state.experiments]
+
+
+def _row(experiment: Experiment) -> Json:
+    row: Json = {
+        "id": experiment.id,
+        "status": experiment.status,
+        "score": summary.score_of(experiment),
+        "commit": clean(experiment.code.commit),
+        "description": clean(experiment.description),
+        "reason": clean(experiment.reason),
+        "kind": experiment.kind,
+        "base": experiment.code.base,
+    }
+    if experiment.status_as_written is not None:
+        return row | {"status_as_written": clean(experiment.status_as_written)}
+    return row | {
+        "by": experiment.by,
+        "evidence": experiment.evidence,
+        "author": clean(experiment.author),
+        "trial_score": summary.trial_score(experiment),
+        "waiting_to": experiment.question.about if experiment.question else None,
+        "opened": experiment.opened or None,
+        "decided": experiment.decided,
+        **_spent(experiment.usage),
+    }
+
+
+def _spent(usage: Usage) -> Json:
+    """Tokens with no known price are never $0."""
+    unknown = usage.unpriced_tokens and not usage.dollars
+    return {
+        "tokens": usage.tokens,
+        "unpriced_tokens": usage.unpriced_tokens,
+        "dollars": None if unknown else usage.dollars,
+    }
+
+
+def status_json(source: CampaignSource) -> Json:
+    state, best = source.state, source.state.best
+    condition, reason = state.running_state(source.alive)
+    gain = headline(state)
+    status = {
+        "state": condition,
+        "reason": reason,
+        "pid": state.pid if source.alive else None,
+        "tag": state.tag,
+        "branch": state.branch if state.start else None,
+        "metric": state.settings.metric,
+        "goal": state.settings.goal,
+        "best": best and {"id": best.id, "score": best.score, "commit": best.code.commit},
+        "gain": describe_gain(state),
+        "headline": gain and asdict(gain),
+        "noise": noise(state).sigma,
+        "experiments": dict(Counter(experiment.status for experiment in state.experiments)),
+        "agent": summary.agent(state) if state.created else None,
+        "spend": _spent(state.usage) | {"cap": state.settings.max_cost} if state.created else None,
+        "conditions": state.conditions,
+        "activities": source.activities,
+        "waiting": [_question(state, experiment) for experiment in state.waiting()],
+        "messages": [message for message in state.messages if not message.withdrawn],
+        "warnings": source.warnings,
+    }
+    return _cleaned(status)
+
+
+def _question(state: State, experiment: Experiment) -> Json:
+    asked = experiment.question
+    assert asked
+    return {
+        "id": experiment.id,
+        "about": asked.about,
+        "description": experiment.description,
+        "evidence": asked.evidence,
+        "due": state.answer_due(asked),
+    }
+
+
+def experiment_json(source: CampaignSource, experiment: Experiment) -> Json:
+    details = {
+        "parent": experiment.code.parent,
+        "change": summary.change(source.state, experiment),
+        "targets": experiment.targets,
+        "repairs": experiment.repairs,
+        "thinking_seconds": experiment.thinking_seconds,
+        "runs": [_run(source, experiment, run) for run in experiment.runs],
+        "diff": source.diff(experiment),
+    }
+    return _row(experiment) | _cleaned(details)
+
+
+def _run(source: CampaignSource, experiment: Experiment, run: Run) -> Json:
+    log = source.log(experiment, run)
+    return msgspec.structs.asdict(run) | {"score": run.score, "log": log and str(log)}
+
+
+def _cleaned(values: Json) -> Json:
+    def safe(value: object) -> object:
+        if isinstance(value, msgspec.Struct):
+            return safe(msgspec.structs.asdict(value))
+        if isinstance(value, dict):
+            return _cleaned(value)
+        if isinstance(value, list | tuple):
+            return [safe(item) for item in value]
+        return clean(value) if isinstance(value, str) else value
+
+    return {name: safe(value) for name, value in values.items()}
+
+
+def history_text(state: State) -> str:
+    if not state.experiments:
+        return "No experiments yet."
+    rows = [("#", "commit", "status", one_line(state.settings.metric, 24), "change", "idea")]
+    rows += (_cells(state, experiment) for experiment in state.experiments)
+    widths = [max(len(row[column]) for row in rows) for column in range(5)]
+    layout = "{{:>{}}}  {{:<{}}}  {{:<{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
+    return "\n".join(layout.format(*row).rstrip() for row in rows)
+
+
+def _cells(state: State, experiment: Experiment) -> tuple[str, str, str, str, str, str]:
+    reason = f"  [{one_line(experiment.reason, 120)}]" if experiment.reason else ""
+    return (
+        f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
+        one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
+        _status(experiment),
+        figure(summary.score_of(experiment), 6),
+        figure(summary.change(state, experiment), 6, signed=True),
+        one_line(experiment.description) + reason,
+    )
+
+
+def _status(experiment: Experiment) -> str:
+    if experiment.status == "other" and experiment.status_as_written:
+        return one_line(experiment.status_as_written, 12)
+    return "waiting" if experiment.question else experiment.status
+
+
+def status_text(source: CampaignSource) -> str:
+    state, now = source.state, time.time()
+    condition, reason = state.running_state(source.alive)
+    pid = f" (pid {state.pid})" if source.alive and state.pid else ""
+    lines = [
+        ("Campaign", state.tag + (f", on branch {state.branch}" if state.start else "")),
+        ("State", condition + pid + (f": {reason}" if reason else "")),
+        *(("Now", summary.doing(activity, now)) for activity in source.activities),
+        *(("Waiting", _waiting(state, experiment, now)) for experiment in state.waiting()),
+        ("Metric", summary.direction(state)),
+        ("Best", _best(state)),
+        ("Gain", describe_gain(state)),
+        ("Experiments", summary.tally(state)),
+        ("Ends", f"in {duration(state.deadline - now)}" if state.deadline and source.alive else ""),
+        ("Agent", summary.agent(state) if state.created else ""),
+        ("Spend", spend_line(state)),
+        *_conditions(state),
+        *(
+            (f"Message {message.id}", message.text + ("" if message.read else " (not read yet)"))
+            for message in state.messages
+            if not message.withdrawn
+        ),
+        *(("Warning", warning) for warning in source.warnings),
+    ]
+    return _labelled(lines)
+
+
+def _best(state: State) -> str:
+    if (best := state.best) is None:
+        return ""
+    return f"{figure(best.score, 6) or 'not measured yet'}  #{best.id} {one_line(best.description, 100)}"
+
+
+def _waiting(state: State, experiment: Experiment, now: float) -> str:
+    asked = _question(state, experiment)
+    evidence = f" ({asked['evidence']})" if asked["evidence"] else ""
+    due = f"; the judge decides in {duration(asked['due'] - now)}" if asked["due"] else ""
+    answer = f"`autoresearch approve {experiment.id}` or `reject {experiment.id}`"
+    return (
+        f"{asked['about']} #{experiment.id} {one_line(experiment.description, 100)}?{evidence} {answer}{due}"
+    )
+
+
+def _conditions(state: State) -> list[tuple[str, str]]:
+    if (conditions := state.conditions) is None:
+        return []
+    return [
+        ("Conditions", summary.setting(conditions)),
+        ("Sandbox", summary.sandbox(conditions)),
+        ("Scores", summary.SELF_REPORTED if conditions.self_reported else ""),
+        *(("Remark", remark) for remark in conditions.remarks),
+    ]
+
+
+def experiment_text(source: CampaignSource, experiment: Experiment) -> str:
+    state, code, written = source.state, experiment.code, experiment.status_as_written
+    change = figure(summary.change(state, experiment), 6, signed=True)
+    score = figure(summary.score_of(experiment), 6)
+    lines = [
+        (f"#{experiment.id}", experiment.description or "(no description)"),
+        ("Status", _status(experiment) + (f", by the {experiment.by}" if experiment.by else "")),
+        ("As written", written or ""),
+        ("Reason", experiment.reason),
+        ("Evidence", experiment.evidence or ""),
+        ("Score", score + (f" ({change} against #{code.base})" if change else "")),
+        ("Commit", code.commit + (f" (+{code.added} −{code.removed})" if code.added or code.removed else "")),
+        ("Author", experiment.author),
+        ("Thinking", duration(experiment.thinking_seconds) if experiment.thinking_seconds >= 1 else ""),
+        ("Spend", usage_text(experiment.usage)),
+        *((f"Run {run.number}", _run_line(run)) for run in experiment.runs if written is None),
+    ]
+    excerpts = [run.result.excerpt for run in experiment.finished() if run.result and run.result.excerpt]
+    return "\n\n".join([_labelled(lines), *(clean(excerpt).strip("\n") for excerpt in excerpts[-1:])])
+
+
+def _run_line(run: Run) -> str:
+    result = run.result
+    parts = (
+        run.kind + ("" if run.purpose == "verdict" else f" ({run.purpose})"),
+        summary.outcome(run),
+        f"seed {run.seed}",
+        result and result.steps and f"{result.steps:,} steps",
+        result and result.memory_gb and f"{result.memory_gb:.1f} GB",
+        result and result.seconds and duration(result.seconds),
+    )
+    return " · ".join(part for part in parts if isinstance(part, str))
+
+
+def _labelled(lines: Iterable[tuple[str, str]]) -> str:
+    return "\n".join(f"{label:<12} {one_line(text, LONG)}" for label, text in lines if text)
+
+
+def transcript_text(entries: Sequence[Entry]) -> str:
+    blocks = []
+    for kind, group in groupby(entries, key=lambda entry: entry.kind):
+        if kind in ("text", "reasoning"):  # these arrive in pieces
+            words = clean("".join(entry.text for entry in group)).strip()
+            blocks.append(words if kind == "text" else f"[reasoning] {words}")
+        else:
+            blocks += (clean(f"[{kind}] {entry.text}\n{entry.detail}").strip() for entry in group)
+    return "\n\n".join(filter(None, blocks))

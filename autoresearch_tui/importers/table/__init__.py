@@ -1,0 +1,1 @@
+"""A results.tsv as people really save it."""

@@ -1,0 +1,63 @@
+"""Which runs may be compared: those on one kind of device, a consistently slow worker apart."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from ..campaign.state import Run, State
+from .runs import finished, recent_experiments, result_of, undisturbed
+
+SLOW = 0.97  # of the usual speed; 3% of throughput is worth about two changes of seed on an H100
+LEAST_RUNS = 3
+CONSISTENTLY = 0.75
+
+RunGroup = tuple[str, int | None]  # the kind of device, and the worker if it is slow
+
+
+class RunGroups:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def of(self, run: Run) -> RunGroup:
+        return result_of(run).device, run.worker if run.worker in self.slow_workers else None
+
+    def like(self, model: Run, runs: list[Run]) -> list[Run]:
+        group = self.of(model)
+        return [run for run in runs if self.of(run) == group]
+
+    def worker_for(self, model: Run) -> int | None:
+        """Where to make a run that is to be compared with this one; None where any worker will do."""
+        seen = {self.of(run) for runs in self._batches for run in runs}
+        return model.worker if seen - {self.of(model)} else None
+
+    @cached_property
+    def slow_workers(self) -> frozenset[int]:
+        lagged: dict[int, list[bool]] = defaultdict(list)
+        for runs in self._batches:
+            speeds = sorted((speed, run.worker) for run in runs if (speed := _speed(run)))
+            if len({worker for _, worker in speeds}) > 1:
+                usual = speeds[len(speeds) * 2 // 3][0]  # above the middle, which may be a slow worker's
+                for speed, worker in speeds:
+                    lagged[worker].append(speed < SLOW * usual)
+        return frozenset(
+            worker
+            for worker, lags in lagged.items()
+            if sum(lags) >= max(LEAST_RUNS, CONSISTENTLY * len(lags))
+        )
+
+    @cached_property
+    def _batches(self) -> list[list[Run]]:
+        """Runs that should be equally fast, since most edits of one best leave its speed alone."""
+        if self._state.settings.workers == 1 and not self._state.settings.ray:
+            return []
+        batches: dict[object, list[Run]] = defaultdict(list)
+        for experiment in recent_experiments(self._state):
+            family = experiment.id if experiment.promoted else experiment.code.base
+            for run in undisturbed(finished(experiment)):
+                batches[family, run.budget, result_of(run).device].append(run)
+        return list(batches.values())
+
+
+def _speed(run: Run) -> float | None:
+    result = result_of(run)
+    work = result.tokens or result.steps
+    return work / result.training_seconds if work and result.training_seconds else None

@@ -1,0 +1,1 @@
+"""Runs of our own trainer, which the harness times and scores."""

@@ -1,0 +1,102 @@
+"""Sandboxed processes that have imported torch before a run needs them, and the folders that they see."""
+
+import contextlib
+import json
+import shutil
+import socket
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from ...files import temporary_folder
+from ...process.launch import Launch, Process, Sink
+
+LINE_FD = "AUTORESEARCH_LINE_FD"
+
+
+class ForkServer(Process):
+    """forkserver_main.py, from outside. `follow` gives the status of the latest order."""
+
+    def __init__(self, launch: Launch) -> None:
+        self._line, theirs = socket.socketpair()
+        self._done = False
+        self._output: Sink = lambda _: None
+        self._records: Sink = lambda _: None
+        with theirs:
+            super().__init__(
+                launch,
+                lambda data: self._output(data),
+                lambda line: self._records(line),
+                {LINE_FD: theirs.fileno()},
+            )
+        self._listen(self._line.dup().detach(), self._hear_done)
+
+    def request(
+        self, arguments: Sequence[str], environment: Mapping[str, str], output: Sink, record: Sink
+    ) -> None:
+        self._done, self._output, self._records = False, output, record
+        with contextlib.suppress(OSError):  # it has died, and `follow` will say how
+            self._line.sendall(json.dumps([arguments, environment]).encode() + b"\n")
+
+    def follow(self) -> int | None:
+        if (status := super().follow()) is not None:
+            self.close()
+        elif self._done:
+            self._drain()
+            return 0
+        return status
+
+    def close(self) -> None:
+        super().close()
+        self._line.close()
+
+    def _hear_done(self, _: bytes) -> None:
+        self._done = True
+
+
+class RunDirectory:
+    """Where a worker's runs happen. A sandbox's folders are fixed as it starts, so each run is moved in."""
+
+    def __init__(self, parent: Path) -> None:
+        self._held = contextlib.ExitStack()
+        root = self._held.enter_context(temporary_folder(parent))
+        self.code, self.folder = root / "code", root / "run"
+        self.weights = self.folder / "weights" / "weights.safetensors"
+        self.server_script = Path(shutil.copy(Path(__file__).with_name("forkserver_main.py"), root))
+        self.code.mkdir()
+        self.weights.parent.mkdir(parents=True)
+        self.servers: dict[str, ForkServer] = {}  # by the harness's command
+
+    def command(self, *, again: bool) -> list[str]:
+        return [sys.executable, "-P", str(self.server_script), "again" if again else "once"]
+
+    def move_in(self, code: Path) -> None:
+        for entry in code.iterdir():
+            shutil.move(entry, self.code)
+
+    def start_servers(self, launch: Callable[[str], Launch]) -> None:
+        """Both start together, so that the evaluator's imports are over before the clock starts."""
+        for name in {"train", "referee"} - self.servers.keys():
+            self.servers[name] = ForkServer(launch(name))
+
+    @property
+    def is_ready(self) -> bool:
+        return all(server.is_alive for server in self.servers.values())
+
+    def clear(self) -> bool:
+        """Whether nothing is left of the last run, for the next to find."""
+        try:
+            for folder in (self.code, *self.folder.iterdir()):
+                for entry in folder.iterdir():
+                    shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+        except OSError:
+            return False
+        return True
+
+    def dismiss(self) -> None:
+        for server in self.servers.values():
+            server.close()
+
+    def close(self) -> None:
+        self.dismiss()
+        self._held.close()

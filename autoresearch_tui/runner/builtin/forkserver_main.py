@@ -1,0 +1,79 @@
+"""`python -m harness`, except that it imports torch first and then waits for its arguments.
+
+Run in the sandbox, as `python -P forkserver_main.py once|again`. Each request is a line of JSON on the socket
+in AUTORESEARCH_LINE_FD. With `again` a fork carries it out, so that this process stays as it is for the next.
+A run that fails, or leaves a process behind, ends this one too: the reaper clears up after it.
+"""
+
+import ctypes
+import gc
+import importlib
+import json
+import os
+import runpy
+import sys
+from typing import NoReturn
+
+PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
+
+
+def _prctl(option: int, value: int) -> None:
+    ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
+
+
+def _carry_out(request: bytes) -> NoReturn:
+    """Leaves at once: unloading torch takes half a second, and no exit handler belongs after the clock."""
+    sys.argv[1:], environment = json.loads(request)
+    os.environ.update(environment)
+    importlib.invalidate_caches()  # the code's folder has been filled anew
+    status = 0
+    try:
+        runpy.run_module("harness", run_name="__main__", alter_sys=True)
+    except SystemExit as end:
+        status = int(end.code or 0)
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def _has_children() -> bool:
+    try:
+        os.waitpid(-1, os.WNOHANG)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _serve(line: int) -> None:
+    _prctl(PR_SET_CHILD_SUBREAPER, 1)
+    _prctl(PR_SET_DUMPABLE, 0)  # a run may not reach into the process that later ones are copied from
+    gc.freeze()
+    while request := _next_request(line):
+        if not (child := os.fork()):
+            os.close(line)
+            _prctl(PR_SET_DUMPABLE, 1)
+            _carry_out(request)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status or _has_children():
+            os._exit(status if status >= 0 else 128 - status)
+        os.write(line, b"done")
+
+
+def _next_request(line: int) -> bytes:
+    with open(line, "rb", closefd=False) as requests:
+        return requests.readline()
+
+
+def main() -> None:
+    line = int(os.environ.pop("AUTORESEARCH_LINE_FD"))
+    for name in ("safetensors.torch", "psutil", "tiktoken"):
+        importlib.import_module(name)
+    if sys.argv[1] == "again":
+        _serve(line)
+    elif request := _next_request(line):
+        os.close(line)
+        _carry_out(request)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,205 @@
+"""One run of our trainer: training, the checks that must be made from outside it, then the evaluator."""
+
+import json
+import shutil
+import statistics
+import threading
+from collections import deque
+from itertools import pairwise
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ...campaign.values import Cause, Result
+from .. import records
+from ..base import Job, RunListener
+from ..devices import DeviceSlot
+from ..diagnose import crashed, diagnose
+from ..limits import builtin_limits, step_seconds
+from ..monitor import RunFailed, RunMonitor
+from ..output import OutputReader
+from .forkserver import RunDirectory
+
+CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
+ORDER = ("compiling", "training", "saving", "trained", "referee", "scoring", "score")
+DELIVERY = 1.0  # seconds by which a record can be late on a loaded machine
+TRIAL = "AUTORESEARCH_TRIAL"
+LONGEST_PACED = 1.5  # of its budget, where the harness ends a paced trial that has fallen behind
+OVERRUN = 5.0  # seconds past the budget that any idea's last step may take
+
+
+class BuiltinRun:
+    def __init__(
+        self,
+        job: Job,
+        slot: DeviceSlot,
+        listener: RunListener,
+        cancel: threading.Event,
+        prepared: records.Prepared,
+    ) -> None:
+        assert job.budget
+        self.job, self.budget = job, job.budget
+        self._monitor = RunMonitor(
+            job, slot, builtin_limits(job.baseline, job.budget, compiles=prepared.compiles), listener, cancel
+        )
+        self._output, self._validation = OutputReader(), prepared.referee_paths
+        self._reached: dict[str, float] = {}  # when each of ORDER came, by our clock
+        self._step_ends: deque[float] = deque(maxlen=1000)
+        self._loss: float | None = None
+        self._failure: RunFailed | None = None
+        self._trained: records.Trained | None = None
+        self._score: float | None = None
+
+    def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
+        """`share` is of the campaign's budget."""
+        files = f"--script={directory.code / script}", f"--weights={directory.weights}"
+        terms = {TRIAL: json.dumps({"share": share, "pace": self.job.pace})} if share < 1 else {}
+        try:
+            training = ["train", *files, f"--seed={self.job.seed}", f"--budget={self.budget}"]
+            self._follow(directory, training, terms, last="trained")
+            self._check_training(directory.weights)
+            self._reach("referee")
+            # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
+            self._follow(directory, ["referee", *files, f"--share={min(1.0, 2 * share)}"], {}, last="score")
+        except RunFailed as ended:
+            directory.dismiss()
+            return self._monitor.result(crashed(self.job, ended, self._output.tail))
+        result = self._monitor.result(self._scored())
+        if self.job.weights:
+            store_weights(directory.weights, self.job.weights)
+        return replace(result, spoiled="") if self._kept_pace() else result
+
+    def _follow(
+        self, directory: RunDirectory, arguments: list[str], environment: dict[str, str], last: str
+    ) -> None:
+        server = directory.servers[arguments[0]]
+        server.request(arguments, environment, self._printed, self._receive)
+        status = self._monitor.follow(server)
+        if self._failure:
+            raise self._failure
+        if status:
+            raise diagnose(status, self._output.tail)
+        if last not in self._reached:
+            self._check_printed_score()
+            raise RunFailed("no score", "The script ended its process before the harness had finished.")
+
+    def _printed(self, data: bytes) -> None:
+        self._output.feed(data)
+        self._monitor.output(data)
+
+    def _receive(self, line: bytes) -> None:
+        match record := records.decode(line):
+            case records.Stepped():
+                if record.seconds:  # on the clock
+                    self._step_ends.append(self._monitor.now())
+                self._loss = record.loss
+                self._monitor.step(record.shown())
+            case records.Phase(phase=phase) if phase in ORDER:
+                self._enter(phase)
+            case records.Trained():
+                self._reach("trained")
+                self._trained = record
+            case records.Score():
+                self._reach("score")
+                self._score = record.val_bpb
+            case records.Cheat():
+                self._failure = RunFailed("cheating", record.reason)
+            case records.Error() if any(folder in record.message for folder in self._validation):
+                self._failure = RunFailed(
+                    "cheating", "The script reached for the validation text; use `run.batch`."
+                )
+            case records.Error() if not self._failure:
+                self._failure = RunFailed(CAUSES.get(record.cause, "exception"), record.message)
+
+    def _enter(self, phase: str) -> None:
+        if phase not in ("compiling", "training", "saving", "scoring"):
+            raise _forged(phase)
+        self._reach(phase)
+        if phase == "compiling":
+            self._monitor.listener.phase("compiling")
+        elif phase == "training":
+            self._monitor.enter("training")
+            self._monitor.forget_load()
+        elif phase == "saving":
+            self._monitor.enter("scoring")
+
+    def _reach(self, mark: str) -> None:
+        if ORDER.index(mark) != len(self._reached):
+            raise _forged(mark)
+        self._reached[mark] = self._monitor.now()
+
+    def _check_training(self, weights: Path) -> None:
+        self._check_printed_score()
+        self._check_clock()
+        if weights.is_symlink() or not weights.is_file():
+            raise RunFailed("cheating", "The script removed or replaced the weights that the harness saved.")
+
+    def _check_printed_score(self) -> None:
+        self._output.finish()
+        if self._output.score is not None:
+            raise RunFailed(
+                "cheating", "The script printed a val_bpb of its own; only the evaluator scores a run."
+            )
+
+    def _check_clock(self) -> None:
+        assert self._trained
+        seen, claimed = self._monitor.spent("training"), self._trained.seconds
+        margin = DELIVERY + 0.02 * self.budget
+        if seen > claimed + margin + self._monitor.interference.asleep:
+            raise RunFailed(
+                "cheating",
+                f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
+            )
+        self._check_overrun(seen, seen - self.budget * (LONGEST_PACED if self.job.pace else 1) - margin)
+
+    def _kept_pace(self) -> bool:
+        """Then it made the steps that it would have made undisturbed."""
+        assert self._trained
+        return bool(self.job.pace) and self._trained.seconds < LONGEST_PACED * self.budget
+
+    def _check_overrun(self, seen: float, overrun: float) -> None:
+        """The last step may cross the end of the budget, if it is like the others and they are not huge."""
+        overrun -= self._monitor.interference.stopped + self._monitor.interference.lost
+        took = f"The script trained for {seen:.1f} s, on a budget of {self.budget:g} s"
+        if overrun > max(3 * self._usual_step(), DELIVERY):
+            raise RunFailed("cheating", f"{took}.")
+        baseline = self.job.baseline
+        if baseline and overrun > max(OVERRUN, 0.05 * self.budget) + 3 * step_seconds(baseline):
+            raise RunFailed("timeout", f"{took}; it must take smaller steps.")
+
+    def _usual_step(self) -> float:
+        ends = [self._reached["training"], *self._step_ends]
+        steps = [later - earlier for earlier, later in pairwise(ends)]
+        return statistics.median(steps[:-1] or steps or [0.0])
+
+    def _scored(self) -> Result:
+        assert self._trained
+        trained = self._trained
+        return Result(
+            score=self._score,
+            training_seconds=trained.seconds,
+            steps=trained.steps,
+            pace=trained.pace,
+            tokens=trained.tokens,
+            last_loss=self._loss,
+            memory_gb=trained.memory_mb and trained.memory_mb / 1024,
+            mfu=trained.mfu,
+            parameters=trained.parameters,
+        )
+
+
+def _forged(mark: str) -> RunFailed:
+    return RunFailed(
+        "cheating", f"A `{mark}` record came out of turn; only the harness may write to its channel."
+    )
+
+
+def store_weights(source: Path, target: Path) -> None:
+    """The campaign can be on another disk, where a move is a copy that a kill could cut short."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{target.name}.new")
+    try:
+        shutil.move(source, draft)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,238 @@
+"""Our own trainer: preparing it, and starting its commands in the sandbox."""
+
+import contextlib
+import os
+import py_compile
+import sys
+import tempfile
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.util import cache_from_source
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from ...campaign.settings import HARNESS, Settings
+from ...campaign.values import Result
+from ...errors import Cancelled, UserError
+from ...files import cache_folder
+from ...process.launch import Launch, Process
+from ...text import one_line
+from .. import records
+from ..base import Job, Preparation, ProgressCallback, RunListener
+from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, describe, idle_remarks
+from ..diagnose import diagnose
+from ..environment import RunEnvironment
+from ..interpreter import our_python, write_bytecode
+from ..output import OutputReader
+from ..sandbox.detect import find_sandbox
+from ..sandbox.policy import Access, base_access, base_environment
+from .forkserver import RunDirectory
+from .run import BuiltinRun
+
+R = TypeVar("R", bound=records.Record)
+
+
+def harness_command(*arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "harness", *arguments]
+
+
+def harness_environment(code: Path) -> dict[str, str]:
+    if not (code / HARNESS / "__main__.py").is_file():
+        raise UserError(
+            f"There is no {HARNESS} here. Make a workspace with `autoresearch init`, or name your own "
+            "script with --train-command and --file."
+        )
+    import_path = filter(None, [str((code / HARNESS).parent), os.environ.get("PYTHONPATH")])
+    return {"PYTHONPATH": os.pathsep.join(import_path), "AUTORESEARCH_CACHE": str(cache_folder())}
+
+
+def data_option(settings: Settings) -> list[str]:
+    return [f"--data={settings.data}"] if settings.data else []
+
+
+def ask_harness(
+    launch: Launch,
+    wanted: type[R],
+    progress: ProgressCallback | None = None,
+    cancel: threading.Event | None = None,
+) -> R:
+    """Run a command that ends with one record."""
+    output, last = OutputReader(), dict[type, records.Record]()
+
+    def receive(line: bytes) -> None:
+        record = records.decode(line)
+        if isinstance(record, records.Progress) and progress:
+            progress(record.stage, record.done / record.total if record.total else None)
+        elif record:
+            last[type(record)] = record
+
+    with Process(launch, output.feed, receive) as process:
+        while (status := process.follow()) is None:
+            if cancel and cancel.is_set():
+                raise Cancelled
+    match last.get(records.Cheat) or last.get(records.Error) or last.get(wanted):
+        case records.Cheat(reason=message) | records.Error(message=message):
+            raise UserError(one_line(message, 1000))
+        case record if isinstance(record, wanted):
+            return record
+    raise UserError(f"The harness failed: {diagnose(status, output.tail).detail}")
+
+
+@dataclass(frozen=True)
+class BuiltinTrainer:
+    run_environment: RunEnvironment
+    script: str
+    prepared: records.Prepared
+    preparation: Preparation
+    bytecode: dict[Path, bytes]
+    directories: dict[int, RunDirectory] = field(default_factory=dict)  # by worker, between its runs
+
+    @property
+    def forks(self) -> bool:
+        """macOS's frameworks do not survive a fork, and none has been tried with a GPU."""
+        in_the_way = cache_folder().resolve().is_relative_to("/dev")  # of the sandbox's temporary files
+        return sys.platform == "linux" and self.prepared.device.kind == "cpu" and not in_the_way
+
+    def launch(self, command: Sequence[str], job: Job, access: Access) -> Launch:
+        """The code is read-only."""
+        return self.run_environment.launch(
+            command,
+            job.worker,
+            access.given("read", [job.code]),
+            inside=job.code,
+            scratch=job.folder,
+            environment=harness_environment(job.code),
+        )
+
+    def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
+        full = self.preparation.conditions.budget or 1.0
+        budget, directory = job.budget or full, self._directory_for(job)
+        with contextlib.ExitStack() as ending:
+            ending.callback(directory.close)
+            directory.move_in(job.code)
+            place_bytecode(self.bytecode, directory.code)
+            job = replace(job, code=directory.code, folder=directory.folder, budget=budget)
+            run = BuiltinRun(job, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
+            directory.start_servers(partial(self._server_launch, directory, job))
+            result = run.measure(directory, self.script, budget / full)
+            if directory.is_ready and directory.clear():
+                self.directories[job.worker] = directory
+                ending.pop_all()
+        return result
+
+    def close(self) -> None:
+        while self.directories:
+            self.directories.popitem()[1].close()
+
+    def _directory_for(self, job: Job) -> RunDirectory:
+        if directory := self.directories.pop(job.worker, None):
+            if directory.is_ready and directory.weights.parent.is_dir():
+                return directory
+            directory.close()
+        return RunDirectory(job.folder.parent)
+
+    def _server_launch(self, directory: RunDirectory, job: Job, command: str) -> Launch:
+        """Only training writes weights, and only the evaluator sees validation text."""
+        access = replace(self.run_environment.access, lasting=self.forks).given(
+            "read", [directory.server_script]
+        )
+        if command == "train":
+            access = access.given("write", [directory.weights.parent])
+        else:
+            access = access.given("read", [directory.weights.parent, *map(Path, self.prepared.referee_paths)])
+        return self.launch(directory.command(again=self.forks), job, access)
+
+
+def prepare_builtin(
+    settings: Settings,
+    workspace: Path,
+    code: Path,
+    identity: str,
+    locks: GpuLocks,
+    progress: ProgressCallback,
+    cancel: threading.Event,
+) -> BuiltinTrainer:
+    gpus = claim_gpus(locks, settings.workers)
+    command = harness_command("prepare", f"--script={code / settings.file}", *data_option(settings))
+    chosen = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
+    environment = {**os.environ, **harness_environment(code), **chosen}
+    progress("Preparing the data", None)
+    prepared = ask_harness(
+        Launch(command, workspace, environment, (), identity), records.Prepared, progress, cancel
+    )
+    slots = builtin_slots(prepared.device, gpus, locks, settings.workers)
+    write_bytecode(our_python(), progress, cancel, compiles=prepared.compiles)
+    progress("Checking the sandbox", None)
+    run_environment = _run_environment(
+        settings, workspace, identity, slots, prepared, try_device=locks.exclusive
+    )
+    return BuiltinTrainer(
+        run_environment,
+        settings.file,
+        prepared,
+        _preparation(settings, run_environment, prepared),
+        harness_bytecode(code),
+    )
+
+
+def _run_environment(
+    settings: Settings,
+    workspace: Path,
+    identity: str,
+    slots: Sequence[DeviceSlot],
+    prepared: records.Prepared,
+    *,
+    try_device: bool,
+) -> RunEnvironment:
+    access = base_access(settings, workspace, our_python().files, gpu=slots[0].kind != "cpu")
+    raw_text = [Path(prepared.data)] if Path(prepared.data).is_absolute() else []
+    access = access.given("hide", [*raw_text, *map(Path, prepared.referee_paths)])
+    access = access.given("read", map(Path, prepared.train_paths))
+    access = access.given("write", [Path(prepared.compile_cache)] if prepared.compiles else [])
+    environment = base_environment(settings) | prepared.env
+    sandbox = find_sandbox(
+        access, environment, slots[0] if try_device else DeviceSlot("cpu", ""), with_torch=True
+    )
+    return RunEnvironment(identity, slots, sandbox, access, environment)
+
+
+def _preparation(
+    settings: Settings, run_environment: RunEnvironment, prepared: records.Prepared
+) -> Preparation:
+    slot = run_environment.slots[0]
+    conditions = msgspec.structs.replace(
+        run_environment.conditions(
+            settings.budget or prepared.budget, [*prepared.notes, *idle_remarks(run_environment.slots)]
+        ),
+        takes_budget=True,
+        attention=prepared.attention,
+        compiled=prepared.compiles,
+        data=settings.data or prepared.data,
+        fingerprints={
+            "data": prepared.data_fingerprint,
+            "tokenizer": prepared.tokenizer_fingerprint,
+            "device": f"{slot.name}, {describe(slot)}" if slot.kind == "cpu" else slot.name,
+        },
+    )
+    return Preparation(conditions, {name: (c.template, c.value) for name, c in prepared.constants.items()})
+
+
+def harness_bytecode(code: Path) -> dict[Path, bytes]:
+    """By path within a copy of the code. Python checks each against its source's hash before use."""
+    found = {}
+    with tempfile.TemporaryDirectory() as folder:
+        for source in (code / HARNESS).glob("*.py") if not sys.pycache_prefix else ():
+            checked = py_compile.PycInvalidationMode.CHECKED_HASH
+            if made := py_compile.compile(str(source), f"{folder}/made", quiet=2, invalidation_mode=checked):
+                found[Path(cache_from_source(str(source))).relative_to(code)] = Path(made).read_bytes()
+    return found
+
+
+def place_bytecode(bytecode: dict[Path, bytes], code: Path) -> None:
+    for name, data in bytecode.items():
+        (code / name).parent.mkdir(exist_ok=True)
+        (code / name).write_bytes(data)

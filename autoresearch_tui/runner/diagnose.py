@@ -1,0 +1,75 @@
+"""Wording a run that ended without a score: the cause and, for a baseline, the fix."""
+
+import errno
+import os
+import re
+import shutil
+import signal
+from pathlib import Path
+
+from ..campaign.values import Result
+from ..text import one_line
+from .base import Job
+from .monitor import RunFailed
+from .output import excerpt, read_crash
+
+NEARLY_FULL = 2**30  # a failed save removes its half-written file, which frees some room
+WRITE_LIMIT = 4 * 2**30  # a run that wrote more than this filled the disk itself
+
+_FIXES = (
+    (r"out of memory|MemoryError", "Lower the batch or model size, or stop what else uses the device."),
+    (r"No module named", "Install it in the environment that runs the script (with uv: `uv sync`)."),
+    (r"\.venv|virtual environment", "Make the environment first (with uv: `uv sync`)."),
+    (r"not found|can't open file|Failed to spawn|cannot start", "Check --train-command and your PATH."),
+    (
+        r"Read-only file system",
+        "Your own files are read-only to a run: move an old output away, or grant it with --allow-write.",
+    ),
+    (
+        r"unreachable|name resolution|Name or service|Connection|URLError|[Oo]ffline|LocalEntryNotFound",
+        "Runs have no network: run the script once by hand to fetch what it needs, or pass --allow-network.",
+    ),
+    (
+        r"No such file|FileNotFound|Permission denied|not permitted",
+        "If the sandbox hides that path, grant it with --allow-read or --allow-write.",
+    ),
+    (r"KeyError: '[A-Z_]+'", "If that is an environment variable, pass it on with --allow-env."),
+    (r"^no score", "Have it print that line, or name another with --metric."),
+    (r"^divergence", "Lower the learning rate."),
+    (r"", "Run `autoresearch train` to see its whole output, and fix the script."),
+)
+
+
+def diagnose(status: int, tail: bytes) -> RunFailed:
+    """Why a process exited with this status, from the end of its output."""
+    if status == 128 + signal.SIGKILL:
+        return RunFailed("out of memory", "The system killed the run, as it does when it is out of memory.")
+    if crash := read_crash(tail):
+        return RunFailed(crash.cause, crash.detail)
+    if status - 128 in signal.valid_signals():
+        return RunFailed("exception", f"The run was ended by a signal: {signal.strsignal(status - 128)}.")
+    last = one_line(excerpt(tail, lines=1))
+    detail = f"The run exited with status {status}" + (f": {last}" if last else ".")
+    return RunFailed("launch" if status in (126, 127) else "exception", detail)
+
+
+def crashed(job: Job, ended: RunFailed, tail: bytes) -> Result:
+    """Raises OSError where the disk is full, which is no fault of the idea."""
+    _check_disk(job, ended.detail.encode() + tail[-8192:])
+    detail = one_line(ended.detail, 400)
+    if job.baseline is None:
+        fix = next(fix for sign, fix in _FIXES if re.search(sign, f"{ended.cause}: {detail}"))
+        detail = f"{detail.rstrip('.')}. {fix}"
+    return Result(cause=ended.cause, detail=detail, excerpt=excerpt(tail))
+
+
+def _check_disk(job: Job, said: bytes) -> None:
+    free = shutil.disk_usage(job.folder).free
+    complained = b"No space left on device" in said and free < NEARLY_FULL
+    full = complained or b"Disk quota exceeded" in said or free < 2**16
+    if full and _size(job.folder) + _size(job.code) < WRITE_LIMIT:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(job.folder))
+
+
+def _size(folder: Path) -> int:
+    return sum(Path(above, name).lstat().st_size for above, _, names in os.walk(folder) for name in names)

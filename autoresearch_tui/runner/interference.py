@@ -1,0 +1,153 @@
+"""Telling a spoiled run from a slow idea: there must be lost time, and a cause outside the run."""
+
+import contextlib
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+
+from .devices import DeviceSlot, gpu_load, usable_cores
+from .limits import process_tree
+
+GAP = 2.0  # seconds between two looks at the clock; more, and the machine or the supervisor stood still
+LOST = 0.15  # the share of a run's work that must be lost; a screen or an agent costs a few per cent
+SLOWER = 0.95  # of the best code's throughput; a run that reaches it lost nothing that matters
+BUSY = 30  # per cent of a GPU; a desktop uses less
+SHORTEST = 2.0  # seconds of work; the kernel's counts say nothing about less
+
+
+@dataclass(frozen=True)
+class CpuTime:
+    """Seconds, summed over the run's cores."""
+
+    own: float = 0.0  # the run worked
+    waited: float | None = None  # it was ready, but had no core; None where the system does not tell
+    busy: float = 0.0  # anything worked
+    idle: float = 0.0
+    stolen: float = 0.0  # the host of a virtual machine ran something else
+
+
+def lost_seconds(used: CpuTime) -> float:
+    """Waiting counts only as far as others worked on full cores: a run can also queue behind itself."""
+    total = used.busy + used.idle + used.stolen
+    stolen = used.stolen * used.own / used.busy if used.busy > 0 else 0.0
+    if used.idle > 0.3 * total:
+        return stolen
+    foreign = max(0.0, used.busy - used.own)
+    return stolen + min(foreign, used.own if used.waited is None else used.waited)
+
+
+@dataclass
+class Interference:
+    seconds: float = 0.0  # sampled
+    own: float = 0.0
+    lost: float = 0.0
+    certain: bool = True  # whether `lost` was measured, not inferred
+    asleep: float = 0.0
+    stopped: float = 0.0
+    shared_gpu: float = 0.0
+    gpu_was_busy: bool = False  # before the run could use it; NVML does not list other containers' processes
+    rates: list[float] = field(default_factory=list)  # tokens a second, while on the clock
+
+    def verdict(self, seconds: float, rate: float | None, best_rate: float | None, *, on_gpu: bool) -> str:
+        """What spoiled a run that took this long, or nothing."""
+        if self.asleep > max(GAP, 0.01 * seconds):
+            return f"the machine slept or stood still for {self.asleep:.0f} s"
+        if self.stopped > max(1.0, 0.02 * seconds):
+            return f"the run was suspended for {self.stopped:.0f} s"
+        slower = rate < SLOWER * best_rate if rate and best_rate else None
+        if slower is False:
+            return ""
+        if self._lost_cores() and (slower or self.certain):
+            return f"other processes took {self.lost / (self.own + self.lost):.0%} of its processor time"
+        if slower and (self.gpu_was_busy or self.shared_gpu > 0.1 * self.seconds):
+            return "another process used the GPU"
+        if on_gpu and self._dipped() and (slower or self.shared_gpu):
+            return "its throughput dropped for part of the run"
+        return ""
+
+    def _lost_cores(self) -> bool:
+        """A script that mostly sleeps loses nothing by waiting for a core now and then."""
+        wanted = self.own + self.lost
+        return wanted > max(SHORTEST, 0.5 * self.seconds) and self.lost > LOST * wanted
+
+    def _dipped(self) -> bool:
+        if len(self.rates) < 20:
+            return False
+        return statistics.harmonic_mean(self.rates) < (1 - LOST) * statistics.quantiles(self.rates, n=10)[-1]
+
+
+class Sampler:
+    """Adds to the evidence from the system's counters, each time it is called."""
+
+    def __init__(self, slot: DeviceSlot, interference: Interference) -> None:
+        self.slot, self.interference = slot, interference
+        self.gpu_use: float | None = None
+        self.peak_memory = 0
+        self._before: dict[object, float] = {}
+
+    def sample(self, pid: int, seconds: float, *, counts: bool) -> bool:
+        """Returns whether the run did any work in these seconds."""
+        processes = process_tree(pid)
+        first, used = not self._before, self._usage(processes)
+        shared = self._sample_gpus([process.pid for process in processes])
+        if first:
+            self.interference.gpu_was_busy = (self.gpu_use or 0) > BUSY
+        elif counts:
+            self.interference.seconds += seconds
+            self.interference.own += used.own
+            self.interference.lost += lost_seconds(used)
+            self.interference.certain &= used.waited is not None
+            self.interference.shared_gpu += seconds * shared
+            self.interference.stopped += seconds * any(map(_is_stopped, processes))
+        return used.own > 0.01 * seconds or bool(self.gpu_use)
+
+    def _usage(self, processes: Sequence[psutil.Process]) -> CpuTime:
+        now: dict[object, float] = {}
+
+        def grown(key: object, value: float) -> float:
+            now[key] = value
+            return max(0.0, value - self._before.get(key, 0.0))
+
+        own, waits, memory = 0.0, [], 0
+        for process in processes:
+            with contextlib.suppress(psutil.Error):
+                own += grown(process.pid, sum(process.cpu_times()[:4]))
+                waits += [grown(thread, wait) for thread, wait in _waits(process.pid)]
+                memory += process.memory_info().rss
+        busy, idle, stolen = (grown(name, value) for name, value in _core_times(self.slot).items())
+        self._before, self.peak_memory = now, max(self.peak_memory, memory)
+        return CpuTime(own, sum(waits) if waits else None, busy, idle, stolen)
+
+    def _sample_gpus(self, pids: Sequence[int]) -> bool:
+        """In a container NVML gives our processes the host's numbers, so one stranger is ourselves."""
+        loads = [load for gpu in self.slot.gpus if (load := gpu_load(gpu))]
+        self.gpu_use = statistics.fmean(use for use, _ in loads) if loads else None
+        return any(len(users) > max(1, len(set(users) & set(pids))) for _, users in loads)
+
+
+def _is_stopped(process: psutil.Process) -> bool:
+    try:
+        return process.status() == psutil.STATUS_STOPPED
+    except psutil.Error:
+        return False
+
+
+def _waits(pid: int) -> list[tuple[Path, float]]:
+    waits = []
+    with contextlib.suppress(OSError, IndexError):
+        for thread in Path(f"/proc/{pid}/task").iterdir():
+            waits.append((thread, int((thread / "schedstat").read_bytes().split()[1]) / 1e9))
+    return waits
+
+
+def _core_times(slot: DeviceSlot) -> dict[str, float]:
+    everywhere = psutil.cpu_times(percpu=True)
+    times = [everywhere[core] for core in slot.cores or usable_cores() if core < len(everywhere)]
+    return {
+        "busy": sum(core.user + core.system + core.nice for core in times),
+        "idle": sum(core.idle + getattr(core, "iowait", 0.0) for core in times),
+        "stolen": sum(getattr(core, "steal", 0.0) for core in times),
+    }

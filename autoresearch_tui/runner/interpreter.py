@@ -1,0 +1,85 @@
+"""Where a Python keeps its files, so that the sandbox can let them in."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import threading
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..errors import Cancelled, UserError
+from ..process.launch import Launch, Process
+from .base import ProgressCallback
+
+_ASK = """
+import sys
+sys.path = [entry for entry in sys.path if entry]
+import json
+print(json.dumps([sys.executable, [sys.prefix, sys.base_prefix, sys.exec_prefix], sys.path]))
+"""
+_IMPORTS = {"nn/functional": "import torch", "_inductor/compile_fx": "import torch._inductor.compile_fx"}
+
+
+@dataclass(frozen=True)
+class Python:
+    executable: Path
+    prefixes: tuple[Path, ...]
+    import_path: tuple[Path, ...]
+
+    @property
+    def interpreter_files(self) -> list[Path]:
+        # A Python installed straight into ~/.local must not open all of it.
+        shared = [prefix for prefix in self.prefixes if prefix in (Path.home(), Path.home() / ".local")]
+        parts = [prefix / part for prefix in shared for part in ("bin", "lib", "include", "pyvenv.cfg")]
+        return [self.executable, *(prefix for prefix in self.prefixes if prefix not in shared), *parts]
+
+    @property
+    def files(self) -> list[Path]:
+        return [*self.interpreter_files, *self.import_path]
+
+    @property
+    def own_entries(self) -> list[Path]:
+        """The places that it imports from besides its own folders, such as editable installs."""
+        return [entry for entry in self.import_path if not any(map(entry.is_relative_to, self.prefixes))]
+
+
+def ask(program: str, folder: Path) -> Python | None:
+    """Asked from `folder`, where a version manager's shim looks for its settings."""
+    with contextlib.suppress(OSError, ValueError, subprocess.SubprocessError):
+        answer = subprocess.run(
+            [program, "-c", _ASK], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
+        )
+        executable, prefixes, entries = json.loads(answer.stdout.strip().rpartition(b"\n")[2])
+        return Python(Path(executable), tuple(map(Path, prefixes)), tuple(map(Path, entries)))
+    return None
+
+
+@cache
+def our_python() -> Python:
+    if python := ask(sys.executable, Path("/")):
+        return python
+    raise UserError(f"{sys.executable} could not be started again.")
+
+
+def write_bytecode(
+    python: Python, progress: ProgressCallback, cancel: threading.Event, *, compiles: bool
+) -> None:
+    """uv installs no bytecode and a run cannot write any, so every run would compile torch's source anew."""
+    module = "_inductor/compile_fx" if compiles else "nn/functional"
+    sources = [entry / "torch" / module for entry in python.import_path]
+    if not any(os.access(source.parent, os.W_OK) and not _is_compiled(source) for source in sources):
+        return
+    progress("Caching torch's bytecode", None)
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    launch = Launch([str(python.executable), "-c", _IMPORTS[module]], Path("/"), environment)
+    with Process(launch, lambda _: None) as process:
+        while process.follow() is None:
+            if cancel.is_set():
+                raise Cancelled
+
+
+def _is_compiled(source: Path) -> bool:
+    return any(source.parent.glob(f"__pycache__/{source.name}.*.pyc"))

@@ -1,0 +1,1 @@
+"""Runs of the user's own script, which times and scores itself."""

@@ -1,0 +1,195 @@
+"""The user's own script: a shell command in the scratch copy, which keeps its own clock and score."""
+
+import contextlib
+import hashlib
+import os
+import re
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from ...campaign.settings import Settings
+from ...campaign.values import Result
+from ...errors import UsageError, UserError
+from ...files import cache_folder
+from ..base import Job, Preparation, ProgressCallback, RunListener
+from ..devices import GpuLocks, describe, idle_remarks, own_script_slots
+from ..environment import RunEnvironment
+from ..interpreter import our_python, write_bytecode
+from ..sandbox.detect import find_sandbox
+from ..sandbox.policy import Access, base_access, base_environment, granted, private_in, reachable
+from .overlay import Overlay
+from .run import OwnScriptRun
+from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
+
+BUDGET = "AUTORESEARCH_BUDGET"
+DEFAULT_BUDGETS = {"cuda": 300.0, "mps": 60.0, "cpu": 20.0}
+SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
+
+
+def shell_command(command: str, seed: int, budget: float | None) -> tuple[list[str], dict[str, str]]:
+    """The words to run, and the variables that tell the same to the script."""
+    seconds = f"{budget:.10g}" if budget else ""
+    filled = command.replace("{seed}", str(seed)).replace("{budget}", seconds)
+    # With pipefail, `python train.py | tee log` fails when the script does.
+    options = ["-o", "pipefail"] if SHELL == "/bin/bash" else []
+    return [SHELL, *options, "-c", filled], {"AUTORESEARCH_SEED": str(seed)} | (
+        {BUDGET: seconds} if budget else {}
+    )
+
+
+def takes_budget(settings: Settings, code: Path) -> bool:
+    command = settings.train_command or ""
+    if "{budget}" in command or BUDGET in command:
+        return True
+    named = [code / word for word in words_of(command) if not Path(word).is_absolute()]
+    return any(
+        _mentions(file, BUDGET) for file in (code / settings.file, *named, *_imported(code / settings.file))
+    )
+
+
+def _imported(script: Path) -> list[Path]:
+    return [
+        file
+        for file in script.parent.glob("*.py")
+        if _mentions(script, f"(?:import|from) {re.escape(file.stem)}")
+    ]
+
+
+def _mentions(file: Path, pattern: str) -> bool:
+    """Outside a comment."""
+    with contextlib.suppress(OSError), file.open(errors="replace") as text:
+        return bool(re.search(rf"^[^#\n]*\b{pattern}\b", text.read(2**20), re.MULTILINE))
+    return False
+
+
+def budget_for(settings: Settings, code: Path, kind: str) -> float | None:
+    return settings.budget or (DEFAULT_BUDGETS[kind] if takes_budget(settings, code) else None)
+
+
+@dataclass(frozen=True)
+class OwnScriptTrainer:
+    run_environment: RunEnvironment
+    settings: Settings
+    workspace: Path
+    toolchain: Toolchain
+    preparation: Preparation
+
+    def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
+        conditions, slot = self.preparation.conditions, self.run_environment.slots[job.worker]
+        run = OwnScriptRun(
+            job, slot, listener, cancel, self.settings.metric, timed=conditions.budget is not None
+        )
+        command, told = shell_command(self.settings.train_command or "", job.seed, job.budget)
+        launch = self.run_environment.launch(
+            command,
+            job.worker,
+            self._access(job.code),
+            inside=job.code,
+            scratch=job.folder,
+            environment=told | self._import_path(job.code),
+        )
+        self._link_home(Path(launch.environment["HOME"]))
+        return run.measure(launch)
+
+    def _access(self, code: Path) -> Access:
+        allowed = self.run_environment.access.rules
+        access = self.run_environment.access.given(
+            "hide", [p for p in private_in(self.workspace) if p not in allowed]
+        )
+        overlay = Overlay(access)
+        overlay.lay(self.workspace, code)
+        access = access.given("hide", overlay.private)
+        linked = [link for link in reachable(overlay.elsewhere, self.workspace) if access.is_unruled(link)]
+        return access.given("read", linked).given("write", [code])
+
+    def _import_path(self, code: Path) -> dict[str, str]:
+        """A project installed as editable must be imported from the copy, or edits would have no effect."""
+        entries = [entry for python in self.toolchain.pythons for entry in python.own_entries]
+        inside = [
+            code / entry.relative_to(self.workspace)
+            for entry in entries
+            if entry.is_relative_to(self.workspace)
+        ]
+        given = [*map(str, inside), *filter(None, [os.environ.get("PYTHONPATH")])]
+        return {"PYTHONPATH": os.pathsep.join(given)} if given else {}
+
+    def _link_home(self, home: Path) -> None:
+        """The run has a home of its own, with links to what it may use of the real one."""
+        real, names = Path.home(), self.settings.allow_read + self.settings.allow_write
+        for place in sorted([*shared_caches(), *self.toolchain.files, *granted(names, self.workspace)]):
+            if home != real != place and place.is_relative_to(real) and place.exists():
+                _link(home, place.relative_to(real), place)
+
+
+def _link(home: Path, name: Path, place: Path) -> None:
+    if not any((home / above).is_symlink() for above in (name, *name.parents)):
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).symlink_to(place)
+
+
+def prepare_own_script(
+    settings: Settings,
+    workspace: Path,
+    code: Path,
+    identity: str,
+    locks: GpuLocks,
+    progress: ProgressCallback,
+    cancel: threading.Event,
+) -> OwnScriptTrainer:
+    _check_command(settings, workspace, code)
+    slots = own_script_slots(settings, locks)
+    toolchain = find_toolchain(settings.train_command or "", workspace)
+    for python in toolchain.pythons if _mentions(code / settings.file, "torch") else ():
+        write_bytecode(python, progress, cancel, compiles=True)
+    progress("Checking the sandbox", None)
+    compile_cache = cache_folder() / "compile-own" / hashlib.sha256(bytes(workspace)).hexdigest()[:16]
+    compile_cache.mkdir(parents=True, exist_ok=True)
+    software = [*toolchain.files, *our_python().interpreter_files, *shared_caches()]
+    access = base_access(settings, workspace, software, gpu=slots[0].kind != "cpu", workspace_mode="read")
+    access = access.given("write", [compile_cache])
+    environment = base_environment(settings) | toolchain.environment | _cache_variables(compile_cache)
+    run_environment = RunEnvironment(
+        identity, slots, find_sandbox(access, environment, slots[0], with_torch=False), access, environment
+    )
+    return OwnScriptTrainer(
+        run_environment, settings, workspace, toolchain, _preparation(settings, run_environment, code)
+    )
+
+
+def _check_command(settings: Settings, workspace: Path, code: Path) -> None:
+    if not (settings.train_command or "").strip():
+        raise UsageError("--train-command is empty.")
+    if not (code / settings.file).is_file():
+        raise UserError(f"There is no {settings.file} to edit here; name the script with --file.")
+    for word in words_of(settings.train_command or ""):
+        path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+        if path.is_absolute() and path.resolve() in (workspace / settings.file, workspace):
+            raise UsageError(
+                f"--train-command names {word}, so every run would use your unedited script. "
+                "Give the path relative to the workspace."
+            )
+
+
+def _cache_variables(compile_cache: Path) -> dict[str, str]:
+    return {
+        "TORCHINDUCTOR_CACHE_DIR": str(compile_cache / "inductor"),
+        "TRITON_CACHE_DIR": str(compile_cache / "triton"),
+        "HF_HUB_CACHE": str(hub_cache()),
+    }
+
+
+def _preparation(settings: Settings, run_environment: RunEnvironment, code: Path) -> Preparation:
+    slot, takes = run_environment.slots[0], takes_budget(settings, code)
+    remarks = idle_remarks(run_environment.slots)
+    if settings.budget and not takes:
+        remarks.append(f"The script keeps its own time: it reads neither {BUDGET} nor {{budget}}.")
+    conditions = msgspec.structs.replace(
+        run_environment.conditions(budget_for(settings, code, slot.kind), remarks),
+        takes_budget=takes,
+        self_reported=True,
+        fingerprints={"device": slot.name if slot.kind == "cpu" else describe(slot)},
+    )
+    return Preparation(conditions)

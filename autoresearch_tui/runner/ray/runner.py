@@ -1,0 +1,263 @@
+"""The runner for a Ray cluster: a worker for each GPU, or for each node where there are no GPUs."""
+
+import contextlib
+import logging
+import math
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import ray
+from ray.exceptions import GetTimeoutError, RayError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from ...campaign.settings import Settings
+from ...campaign.values import Conditions, Result
+from ...errors import Cancelled, UserError
+from ...text import one_line
+from ..base import Job, Preparation, ProgressCallback, RunListener, RunLost
+from ..builtin.run import store_weights
+from .actor import NodeActor, NodeUpdate, Order, pack
+
+SURVEY = 1.0  # seconds between looks at the cluster
+RETRY = 30.0  # seconds until a place whose worker failed is tried again
+SHARED_CHOICES = ("AUTORESEARCH_ATTENTION",)  # variables that hold for the campaign, not for one machine
+SILENCE = 120.0  # seconds without an answer from a worker that has started
+SHUTDOWN = 2.0  # seconds between a dying node killing its runs and going away
+
+
+@dataclass(frozen=True)
+class NodeSlot:
+    """Room for one worker."""
+
+    node: str
+    slot: int
+    slots: int  # among which the node's cores are shared; 1 for a GPU, which Ray hands out itself
+    cpus: int
+    gpus: int
+
+
+def node_slots(nodes: list[dict[str, Any]], on_gpus: bool, per_node: int) -> list[NodeSlot]:
+    found = []
+    for node in (node for node in nodes if node["Alive"]):
+        cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
+        if on_gpus:
+            found += [NodeSlot(node["NodeID"], slot, 1, 0, 1) for slot in range(gpus)]
+        else:
+            slots = min(per_node, cpus)
+            found += [NodeSlot(node["NodeID"], slot, slots, cpus // slots, 0) for slot in range(slots)]
+    return sorted(found, key=lambda place: place.slot)  # under a limit, spread over the nodes
+
+
+def mismatch(first: Conditions, other: Conditions) -> str:
+    """Why a node cannot join the campaign, if it cannot."""
+    for name in ("data", "tokenizer"):
+        if first.fingerprints.get(name) != other.fingerprints.get(name):
+            return f"its {name} differs from the campaign's"
+    if first.files_protected > other.files_protected or first.network_protected > other.network_protected:
+        return "its sandbox protects less than the campaign's"
+    return ""
+
+
+class RayRunner:
+    def __init__(self, settings: Settings, workspace: Path, identity: str) -> None:
+        self.settings, self.workspace, self.identity = settings, workspace.resolve(), identity
+        self._ready: dict[int, RemoteWorker] = {}
+        self._threads: dict[NodeSlot, threading.Thread] = {}
+        self._remotes: dict[NodeSlot, RemoteWorker] = {}
+        self._failures: dict[NodeSlot, str] = {}
+        self._prepared: list[Preparation] = []  # the first sets the campaign's conditions
+        self._numbers = count()
+        self._closed = threading.Event()
+        self._on_gpus, self._per_node = False, 1
+        self._code = b""
+        self._progress: ProgressCallback = lambda *_: None
+
+    def workers(self) -> list[int]:
+        return [number for number, remote in list(self._ready.items()) if not remote.lost.is_set()]
+
+    def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
+        progress("Connecting to the Ray cluster", None)
+        self._connect()
+        self._code, self._progress = pack(code), progress
+        threading.Thread(target=self._survey, daemon=True).start()
+        progress("Waiting for a worker of the Ray cluster", None)
+        while not self.workers():
+            if cancel.wait(0.05):
+                raise Cancelled
+            if self._failures and self._failures.keys() >= self._threads.keys():
+                raise UserError(
+                    f"No node of the Ray cluster can run this. {next(iter(self._failures.values()))}"
+                )
+        self._progress = lambda *_: None
+        first = self._prepared[0]
+        # Which node answers first is chance, so the campaign is bound only to the kind of device.
+        fingerprints = first.conditions.fingerprints | {"device": f"ray, {first.conditions.device_kind}"}
+        return replace(first, conditions=msgspec.structs.replace(first.conditions, fingerprints=fingerprints))
+
+    def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
+        return self._ready[job.worker].run(job, listener, cancel)
+
+    def close(self) -> None:
+        self._closed.set()
+        for thread in list(self._threads.values()):
+            thread.join(5)
+        ray.shutdown()
+
+    def _connect(self) -> None:
+        try:
+            ray.init(
+                self.settings.ray, log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True
+            )
+        except Exception as error:
+            raise UserError(
+                f"The Ray cluster at {self.settings.ray} cannot be used: {one_line(str(error), 400)}"
+            ) from None
+
+    def _survey(self) -> None:
+        while not self._closed.is_set():
+            with contextlib.suppress(RayError):  # the head may answer next time
+                self._start_workers(
+                    self._places(), self.settings.workers if self.settings.workers > 1 else math.inf
+                )
+            self._closed.wait(SURVEY)
+
+    def _places(self) -> list[NodeSlot]:
+        """Their shape is settled once the first worker is ready, so that later ones compare with it."""
+        survey: Callable[[], list[dict[str, Any]]] = ray.nodes
+        nodes = [node for node in survey() if node["Alive"]]
+        if not self._prepared:
+            self._on_gpus = any("GPU" in node["Resources"] for node in nodes)
+            usable = sum("CPU" in node["Resources"] for node in nodes)
+            self._per_node = math.ceil(self.settings.workers / max(1, usable))
+        return node_slots(nodes, self._on_gpus, self._per_node)
+
+    def _start_workers(self, available: list[NodeSlot], limit: float) -> None:
+        for place in set(self._remotes.copy()) - set(available):
+            self._remotes[place].lost.set()
+        self._threads = {place: thread for place, thread in self._threads.items() if thread.is_alive()}
+        for place in available:
+            working = sum(each in available and each not in self._failures for each in self._threads)
+            if place not in self._threads and working < limit:
+                self._threads[place] = threading.Thread(target=self._run_worker, args=(place,), daemon=True)
+                self._threads[place].start()
+
+    def _run_worker(self, place: NodeSlot) -> None:
+        """A worker's whole life."""
+        self._failures.pop(place, None)
+        remote = self._remotes[place] = RemoteWorker(self._actor(place))
+        try:
+            prepared = remote.prepare(self._code, lambda *news: self._progress(*news), self._closed)
+            self._prepared.append(prepared)
+            if reason := mismatch(self._prepared[0].conditions, prepared.conditions):
+                raise RunLost(f"A node is left out: {reason}.")
+            self._ready[next(self._numbers)] = remote
+            while not self._closed.is_set() and not remote.lost.wait(0.1):
+                pass
+        except RunLost as lost:
+            self._failures[place] = str(lost)
+            print(f"{time.strftime('%H:%M:%S')} {lost}", file=sys.stderr, flush=True)
+        except Cancelled:
+            pass
+        remote.dismiss()
+        self._closed.wait(RETRY)
+
+    def _actor(self, place: NodeSlot) -> Any:
+        settings = msgspec.msgpack.encode(
+            msgspec.structs.replace(self.settings, workers=place.slots, ray=None)
+        )
+        where: Any = NodeAffinitySchedulingStrategy(place.node, soft=False)
+        actor: Any = ray.remote(num_cpus=place.cpus, num_gpus=place.gpus, scheduling_strategy=where)(
+            NodeActor
+        )
+        told = {name: os.environ[name] for name in SHARED_CHOICES if name in os.environ}
+        return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots, told)
+
+
+class RemoteWorker:
+    def __init__(self, actor: Any) -> None:
+        self._actor = actor
+        self.device = ""
+        self.lost = threading.Event()
+
+    def prepare(self, code: bytes, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
+        self._answer(self._actor.prepare.remote(code), cancel, patience=float("inf"))  # Ray may queue it
+        for news in self._news(cancel):
+            if news.progress:
+                progress(*news.progress)
+            if news.prepared:
+                self.device = news.prepared.conditions.device
+                return news.prepared
+        raise AssertionError
+
+    def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
+        order = Order(job.seed, job.budget, job.weights is not None, job.baseline, job.best, job.pace)
+        try:
+            self._answer(self._actor.run.remote(pack(job.code), msgspec.msgpack.encode(order)), cancel)
+            result = self._result(listener, cancel)
+            if result.score is not None and job.weights:
+                self._fetch_weights(job.folder / "weights", job.weights, cancel)
+            if result.cause == "out of memory" or "signal" in result.detail:
+                cancel.wait(SHUTDOWN)
+        finally:
+            self._answer(self._actor.stop.remote(), threading.Event())  # which also shows that it still lives
+        return msgspec.structs.replace(result, device=self.device)
+
+    def dismiss(self) -> None:
+        self.lost.set()
+        with contextlib.suppress(RayError):
+            ray.wait([self._actor.close.remote()], timeout=2)
+            ray.kill(self._actor)
+
+    def _result(self, listener: RunListener, cancel: threading.Event) -> Result:
+        for news in self._news(cancel):
+            if news.phase:
+                listener.phase(news.phase)
+            if news.step:
+                listener.step(news.step)
+            if news.output:
+                listener.output(news.output)
+            if news.result:
+                return news.result
+        raise AssertionError
+
+    def _fetch_weights(self, fetched: Path, target: Path, cancel: threading.Event) -> None:
+        with fetched.open("wb") as file:
+            while piece := self._answer(self._actor.weights.remote(file.tell()), cancel):
+                file.write(piece)
+        if fetched.stat().st_size:  # a user's own script leaves none
+            store_weights(fetched, target)
+
+    def _news(self, cancel: threading.Event) -> Iterator[NodeUpdate]:
+        while True:
+            for news in msgspec.msgpack.decode(
+                self._answer(self._actor.news.remote(), cancel), type=list[NodeUpdate]
+            ):
+                if news.failure:
+                    raise self._lose(news.failure)
+                yield news
+            cancel.wait(0.05)  # lets steps gather into one message
+
+    def _answer(self, promise: Any, cancel: threading.Event, patience: float = SILENCE) -> Any:
+        began = time.monotonic()
+        while not cancel.is_set():
+            if self.lost.is_set() or time.monotonic() - began > patience:
+                raise self._lose("The node stopped answering.")
+            try:
+                return ray.get(promise, timeout=0.2)
+            except GetTimeoutError:
+                continue
+            except RayError as error:
+                raise self._lose(one_line(str(error).strip().rpartition("\n")[2], 400)) from None
+        raise Cancelled
+
+    def _lose(self, reason: str) -> RunLost:
+        self.lost.set()
+        return RunLost(reason)

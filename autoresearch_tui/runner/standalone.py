@@ -1,0 +1,76 @@
+"""Training, preparing and sampling with no campaign."""
+
+import contextlib
+import os
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from ..campaign.settings import Settings
+from ..campaign.values import FIRST_SEED, Conditions
+from ..files import cache_folder
+from . import records
+from .base import Job, ProgressCallback
+from .builtin.trainer import BuiltinTrainer, ask_harness, data_option, harness_command, harness_environment
+from .devices import GpuLocks, own_script_slots
+from .local import LocalRunner
+from .own_script.toolchain import search_path
+from .own_script.trainer import budget_for, shell_command
+
+
+def train_once(settings: Settings, workspace: Path) -> int:
+    """The user's files as they are, in the user's terminal, with no sandbox. Returns the exit status."""
+    if settings.train_command is None:
+        budget = [f"--budget={settings.budget}"] if settings.budget else []
+        command = harness_command(
+            "run", f"--script={workspace / settings.file}", *data_option(settings), *budget
+        )
+        environment = harness_environment(workspace)
+    else:
+        kind = own_script_slots(_alone(settings), GpuLocks(exclusive=False))[0].kind
+        command, told = shell_command(
+            settings.train_command, FIRST_SEED, budget_for(settings, workspace, kind)
+        )
+        environment = told | {"PATH": search_path(workspace)}
+    environment |= {"PYTHONDONTWRITEBYTECODE": "1"}  # the working tree stays as it was
+    return 1 if subprocess.call(command, cwd=workspace, env=os.environ | environment) else 0
+
+
+def prepare_only(settings: Settings, workspace: Path, progress: ProgressCallback) -> Conditions:
+    with _runner(settings, workspace) as runner:
+        return runner.prepare(workspace, progress, threading.Event()).conditions
+
+
+def sample(settings: Settings, workspace: Path, code: Path, weights: Path, prompt: str, tokens: int) -> str:
+    """The prompt and its continuation, by our trainer.
+
+    An agent wrote the model, so it runs in the sandbox; a run may be under way, so it gets only spare cores.
+    """
+    with _runner(settings, workspace) as runner:
+        runner.prepare(code, lambda *_: None, threading.Event())
+        assert isinstance(runner.trainer, BuiltinTrainer)
+        with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_folder()) as folder:
+            job = Job(code.resolve(), Path(folder).resolve(), FIRST_SEED, None)
+            files = f"--script={job.code / settings.file}", f"--weights={weights.resolve()}"
+            command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
+            launch = runner.trainer.launch(
+                command, job, runner.trainer.run_environment.access.given("read", [weights])
+            )
+            launch = replace(launch, command=["nice", "-n", "19", *launch.command])
+            return ask_harness(launch, records.Sample).text
+
+
+def _alone(settings: Settings) -> Settings:
+    return msgspec.structs.replace(settings, workers=1)
+
+
+@contextlib.contextmanager
+def _runner(settings: Settings, workspace: Path) -> Iterator[LocalRunner]:
+    """It claims no GPU, so that it works beside a running campaign."""
+    with contextlib.closing(LocalRunner(_alone(settings), workspace, "by hand", exclusive=False)) as runner:
+        yield runner

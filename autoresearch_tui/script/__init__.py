@@ -1,0 +1,1 @@
+"""A script as source code: its constants, its seeds, and merging two edits of it."""

@@ -1,0 +1,141 @@
+"""A script as code: what is left of it once comments, docstrings and layout are set aside."""
+
+import ast
+import hashlib
+import re
+import threading
+import warnings
+from functools import lru_cache
+from pathlib import PurePath
+
+_NAME = "<script>"
+_PARSER = threading.Lock()  # CPython's parser keeps its recursion depth where other threads can change it
+warnings.filterwarnings("ignore", module=_NAME)  # a doubtful escape in a script is not ours to print
+
+_STRING = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
+_HASH_COMMENT, _SLASH_COMMENT = r"(?<!\S)#.*", r"//.*|/\*(?s:.*?)(?:\*/|\Z)"
+_COMMENTS = {
+    **dict.fromkeys(".py .sh .yaml .yml .toml .ini .cfg .gin .r .jl .rb".split(), _HASH_COMMENT),  # noqa: SIM905
+    **dict.fromkeys(".c .cc .cpp .h .cu .go .rs .js .ts .java .swift".split(), _SLASH_COMMENT),  # noqa: SIM905
+}
+_OPENING_COMMENT = re.compile(r"#!.*python")
+_DECIMAL = re.compile(r"\0[0-9]+[.e][0-9e+-]+")  # a token of a tree, where whole numbers are in hexadecimal
+_FIELDS_OF_NO_MEANING = {"ctx", "kind", "type_comment", "type_ignores"}
+_END = ")"
+
+
+def is_python(file: str, script: str) -> bool:
+    return PurePath(file).suffix.lower() == ".py" or bool(_OPENING_COMMENT.match(script))
+
+
+def parse(script: str) -> ast.Module | None:
+    """The script's tree, which is shared and must not be changed; None where it is not valid Python."""
+    tree = _tree_or_error(script)
+    return tree if isinstance(tree, ast.Module) else None
+
+
+def syntax_error(script: str) -> str | None:
+    """Why Python would refuse the script, including what only its compiler sees, such as a stray `return`."""
+    if isinstance(tree := _tree_or_error(script), str):
+        return tree
+    try:
+        with _PARSER:
+            compile(script, _NAME, "exec", dont_inherit=True)
+    except (SyntaxError, RecursionError, MemoryError) as error:
+        return _worded(error)
+    return None
+
+
+@lru_cache(8)
+def _tree_or_error(script: str) -> ast.Module | str:
+    try:
+        with _PARSER:
+            return ast.parse(script, _NAME)
+    except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        return _worded(error)
+
+
+def _worded(error: Exception) -> str:
+    if isinstance(error, SyntaxError):
+        return f"{error.msg} (line {error.lineno})" if error.lineno else error.msg
+    return str(error) if isinstance(error, ValueError) else "it is nested too deeply"
+
+
+def fingerprint(file: str, script: str) -> str:
+    """Equal for scripts that differ only in comments, docstrings or layout, on any version of Python."""
+    return _measured(file, script)[0]
+
+
+def size(file: str, script: str) -> int:
+    """Tokens of code: names, values, operators and statements."""
+    return _measured(file, script)[1]
+
+
+def structure_hash(file: str, script: str) -> str:
+    """Equal for scripts that also differ in decimal numbers. Those are rates and shares, not sizes."""
+    return _measured(file, script)[2]
+
+
+@lru_cache(16)
+def _measured(file: str, script: str) -> tuple[str, int, str]:
+    tree = parse(script) if is_python(file, script) else None
+    tokens, count = _tree_tokens(tree) if tree else _text_tokens(file, script)
+    text = "\0".join(tokens)
+    return _digest(text), count, _digest(_DECIMAL.sub("\0.", text))
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def _tree_tokens(tree: ast.Module) -> tuple[list[str], int]:
+    """Like ast.dump, whose text changes between versions, but without empty fields and without recursion."""
+    tokens: list[str] = []
+    count = 0
+    stack: list[ast.AST | str | None] = [tree]
+    while stack:
+        node = stack.pop()
+        if not isinstance(node, ast.AST):
+            tokens.append(str(node))
+        elif not _is_blank(node):
+            count += 1
+            tokens.append(type(node).__name__)
+            stack.append(_END)
+            stack += _parts(node)
+    return tokens, count - 1
+
+
+def _is_blank(node: ast.AST) -> bool:
+    return type(node) is ast.Expr and type(node.value) is ast.Constant and type(node.value.value) is str
+
+
+def _parts(node: ast.AST) -> list[ast.AST | str | None]:
+    if type(node) is ast.Name:
+        return [node.id]
+    if type(node) is ast.Constant:
+        return [hex(node.value) if type(node.value) is int else ascii(node.value)]
+    if type(node) is ast.JoinedStr:  # some versions pad an f-string with empty pieces
+        return [piece for piece in node.values if getattr(piece, "value", None) != ""]
+    parts: list[ast.AST | str | None] = []
+    for field in node._fields:
+        value = getattr(node, field, None)
+        if value is None or value == [] or field in _FIELDS_OF_NO_MEANING:
+            continue
+        if type(value) is list:
+            parts += value
+            parts.append(field)
+        else:
+            parts += (value, field)
+    return parts
+
+
+def _text_tokens(file: str, script: str) -> tuple[list[str], int]:
+    """Indentation and line ends count, since in an unknown language they may have a meaning."""
+    if comment := _COMMENTS.get(PurePath(file).suffix.lower()):
+        script = re.sub(f"({_STRING})|{comment}", lambda found: found[1] or "", script)
+    tokens: list[str] = []
+    lines = [line for line in script.splitlines() if line.strip()]
+    for line in lines:
+        indent = len(line) - len(line.lstrip())
+        tokens += (f"\n{indent}", *re.findall(rf"{_STRING}|\w+|\S", line))
+    return tokens, len(tokens) - len(lines)

@@ -1,0 +1,87 @@
+"""The user's end of the inbox, and starting a detached supervisor."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+
+from .. import files
+from ..campaign.commands import Command, Inbox, Reply, Stop
+from ..campaign.folder import CampaignFolder
+from ..campaign.reader import CampaignReader
+from ..errors import UserError
+
+PATIENCE = 60.0  # seconds; an idle supervisor answers within a tenth of one
+
+
+class CampaignClient:
+    def __init__(self, folder: CampaignFolder, campaign: CampaignReader | None = None) -> None:
+        self.folder = folder
+        self._campaign = campaign
+        self._turn = threading.Lock()
+
+    def send(self, command: Command) -> Reply:
+        with self._turn:
+            self._campaign = campaign = self._campaign or CampaignReader(self.folder)
+            name, deadline = Inbox(self.folder.inbox).post(command), time.monotonic() + PATIENCE
+            while not (campaign.refresh() and name in campaign.state.replies):
+                if time.monotonic() > deadline:
+                    raise UserError("The supervisor is not answering. The command stays queued for it.")
+                self._serve_or_wait()
+            while (
+                isinstance(command, Stop)
+                and files.is_locked(self.folder.lock)
+                and time.monotonic() < deadline
+            ):
+                time.sleep(0.01)  # so that the device is free, and `run` can follow at once
+            return Reply(*campaign.state.replies[name])
+
+    def _serve_or_wait(self) -> None:
+        if files.is_locked(self.folder.lock):
+            time.sleep(0.01)
+            return
+        from .handlers import serve
+        from .writer import Busy, writing
+
+        with suppress(Busy), writing(self.folder, patience=0) as writer:
+            serve(writer)
+
+    def start(self) -> None:
+        from .start import one_at_a_time, resumed
+        from .writer import Busy
+
+        with suppress(Busy), one_at_a_time(self.folder.workspace):
+            with resumed(self.folder, {}):
+                pass
+            detach(self.folder)
+
+
+def detach(folder: CampaignFolder) -> CampaignReader:
+    """Start a supervisor, under its daemon, in a session of its own. Returns once it is up."""
+    campaign = CampaignReader(folder)
+    before = campaign.state.pid, campaign.state.stopped
+    with folder.supervisor_log.open("ab") as output:
+        daemon = subprocess.Popen(
+            [sys.executable, "-P", "-m", f"{__package__}.daemon", os.fspath(folder.path)],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=folder.workspace,
+            start_new_session=True,
+        )
+    threading.Thread(target=daemon.wait, daemon=True).start()  # or it would linger as a zombie
+    while True:
+        gone, state = daemon.returncode is not None, campaign.state
+        campaign.refresh()
+        if state.stopped and state.stopped is not before[1]:
+            if state.stopped.failed:
+                raise UserError(state.stopped.reason)
+            return campaign
+        if campaign.alive and state.pid != before[0]:
+            return campaign
+        if gone:
+            last = folder.supervisor_log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(f"The supervisor did not start: {last}")
+        time.sleep(0.01)

@@ -1,0 +1,89 @@
+"""Turns a script into a commit. Every commit has the best of its time as its only parent."""
+
+import difflib
+
+from ..campaign.events import Amended, Opened
+from ..campaign.git import GitFailed, saved_like
+from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment, State
+from ..campaign.values import Code, Kind
+from ..errors import UserError
+from ..script import source
+from ..script.merge import merge
+from ..text import one_line
+
+
+def script_at(campaign: CampaignReader, commit: str) -> str:
+    script = campaign.script(commit)
+    if script is None:
+        raise GitFailed(
+            f"The repository has no {campaign.state.settings.file} at commit {commit[:7]}. "
+            "A campaign needs the .git folder that it was made with."
+        )
+    return script
+
+
+def best_of(state: State) -> Experiment:
+    if state.best is None:
+        raise UserError("The baseline has not been measured yet.")
+    return state.best
+
+
+def commit(campaign: CampaignReader, script: str, message: str, base: Experiment | None) -> Code:
+    """Commit the script on top of `base`, or for the baseline on the files that the campaign starts from."""
+    file, parent = campaign.state.settings.file, base.code.commit if base else campaign.state.start
+    before = script_at(campaign, parent)
+    data = saved_like(campaign.git.read_bytes(parent, file) or b"", script)
+    changes = [line[0] for line in difflib.unified_diff(before.splitlines(), script.splitlines(), n=0)][2:]
+    return Code(
+        commit=campaign.git.commit(parent, {file: data} if script != before else {}, message),
+        parent=parent,
+        base=base.id if base else None,
+        fingerprint=source.fingerprint(file, script),
+        structure_hash=source.structure_hash(file, script),
+        size=source.size(file, script),
+        added=changes.count("+"),
+        removed=changes.count("-"),
+    )
+
+
+def message(number: int, description: str, body: str = "") -> str:
+    return f"{one_line(description)} (#{number})\n\n{one_line(body, 2000)}".rstrip()
+
+
+def opened(
+    campaign: CampaignReader,
+    script: str,
+    description: str,
+    *,
+    author: str,
+    kind: Kind = "idea",
+    targets: tuple[int, ...] = (),
+    body: str = "",
+) -> Opened:
+    """The next experiment, committed on the best."""
+    number, description = len(campaign.state.experiments), one_line(description) or "Untitled edit"
+    code = commit(campaign, script, message(number, description, body), campaign.state.best)
+    return Opened(
+        experiment=number, kind=kind, author=author, description=description, code=code, targets=targets
+    )
+
+
+def carried_over(campaign: CampaignReader, before: str, script: str) -> str | None:
+    """The best's script with the change from commit `before` to `script` made to it; None on a conflict."""
+    best = best_of(campaign.state).code.commit
+    return script if before == best else merge(script_at(campaign, before), script_at(campaign, best), script)
+
+
+def on_best(campaign: CampaignReader, experiment: Experiment) -> str | None:
+    return carried_over(campaign, experiment.code.parent, script_at(campaign, experiment.code.commit))
+
+
+def is_best(state: State, script: str) -> bool:
+    return source.fingerprint(state.settings.file, script) == best_of(state).code.fingerprint
+
+
+def merged(campaign: CampaignReader, experiment: Experiment, script: str) -> Amended:
+    best = best_of(campaign.state)
+    text = message(experiment.id, experiment.description, f"Merged onto #{best.id}.")
+    return Amended(experiment=experiment.id, why="merge", code=commit(campaign, script, text, best))

@@ -1,0 +1,151 @@
+"""Brings everything that is derived from the journal up to it: refs, notes, branch, tables and weights."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+
+import msgspec
+
+from ..campaign import derived, refs
+from ..campaign import events as e
+from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment
+from ..files import replace_file
+
+
+class GitSync:
+    """`note` marks what events have outdated and `flush` writes it. What fails stays marked."""
+
+    def __init__(self, campaign: CampaignReader) -> None:
+        self.state, self.git, self.folder = campaign.state, campaign.git, campaign.folder
+        self._refs: dict[str, str] = {}
+        self._notes: set[int] = set()
+        self._rows: list[str] = []
+        self._weights: set[int] = set()
+        self._branch = self._results = self._manifest = False
+
+    @property
+    def behind(self) -> bool:
+        return bool(self._refs or self._notes) or self._branch or self._results or self._manifest
+
+    def find_stale(self) -> None:
+        """Find what a kill, or the user, has left out of step."""
+        state = self.state
+        self._clear_locks()
+        present = self.git.refs(refs.experiment_refs(state.tag), refs.earlier_refs(state.tag))
+        wanted = self._start_ref() | {
+            k: v for experiment in state.experiments for k, v in self._refs_of(experiment).items()
+        }
+        self._refs = {name: commit for name, commit in wanted.items() if present.get(name) != commit}
+        stored = self._stored_notes()
+        self._notes = {
+            experiment.id
+            for experiment in state.experiments
+            if stored.get(experiment.code.commit) != self._note(experiment)
+        }
+        self._rows = [derived.results_row(experiment) for experiment in state.experiments]
+        self._weights = {
+            int(path.parent.name) for path in self.folder.path.glob("[0-9]*/weights.safetensors")
+        }
+        self._branch = self._results = self._manifest = True
+
+    def note(self, events: Iterable[e.Event]) -> None:
+        for event in events:
+            match event:
+                case e.Created() | e.Configured() | e.Prepared():
+                    self._refs |= self._start_ref()
+                    self._manifest = True
+                case e.Opened():
+                    self._rows.append("")
+                    self._refs |= self._refs_of(self.state.experiments[event.experiment])
+                case e.Amended():
+                    self._refs |= self._refs_of(self.state.experiments[event.experiment])
+                case e.Decided() | e.RunFinished():
+                    self._note_verdict(self.state.experiments[event.experiment])
+                case e.Promoted():
+                    self._branch = True
+
+    def _note_verdict(self, experiment: Experiment) -> None:
+        self._weights.add(experiment.id)
+        row = derived.results_row(experiment)
+        if row or self._rows[experiment.id]:
+            self._rows[experiment.id], self._results = row, True
+            self._notes.add(experiment.id)
+
+    def flush(self) -> None:
+        self._drop_weights()
+        self._write_files()
+        if self._refs:
+            updates = "".join(f"update {name} {commit}\n" for name, commit in self._refs.items())
+            self.git.run("update-ref", "--stdin", data=updates.encode())
+            self._refs.clear()
+        for number in sorted(self._notes):
+            self._write_note(self.state.experiments[number])
+            self._notes.remove(number)
+        if self._branch:
+            self._branch = not self._move_branch()
+
+    def _write_files(self) -> None:
+        if self._manifest:
+            replace_file(self.folder.manifest, derived.manifest(self.state))
+        if self._results:
+            replace_file(
+                self.folder.results, "".join([derived.results_header(self.state), *self._rows]).encode()
+            )
+        self._manifest = self._results = False
+
+    def _drop_weights(self) -> None:
+        for number in self._weights - {self.state.best_id, *self.state.pending}:
+            self.folder.weights(number).unlink(missing_ok=True)
+            self._weights.remove(number)
+
+    def _move_branch(self) -> bool:
+        """False while the user has the branch checked out: moving it would show as changes in their tree."""
+        if not self.state.best:
+            return True
+        name, commit = refs.branch_ref(self.state.tag), self.state.best.code.commit
+        found = self.git.text("for-each-ref", "--format=%(objectname) %(worktreepath)", name)
+        tip, _, worktree = found.partition(" ")
+        if tip == commit or worktree:
+            return tip == commit
+        if tip and not self.git.is_ancestor(tip, commit):
+            self.git.run("update-ref", f"{name}-yours-{tip[:7]}", tip)  # the user committed on our branch
+        self.git.run("update-ref", "-m", f"keep #{self.state.best.id}", name, commit, tip)
+        return True
+
+    def _start_ref(self) -> dict[str, str]:
+        return {f"{refs.earlier_refs(self.state.tag)}start": self.state.start}
+
+    def _refs_of(self, experiment: Experiment) -> dict[str, str]:
+        earlier = f"{refs.earlier_refs(self.state.tag)}{experiment.id}"
+        names = {f"{earlier}-{n}": code.commit for n, code in enumerate(experiment.earlier, 1)}
+        return names | {f"{refs.experiment_refs(self.state.tag)}{experiment.id}": experiment.code.commit}
+
+    def _note(self, experiment: Experiment) -> bytes | None:
+        return (
+            None
+            if experiment.status == "pending"
+            else msgspec.json.encode(refs.note_for(self.state, experiment))
+        )
+
+    def _write_note(self, experiment: Experiment) -> None:
+        notes, note = ("notes", "--ref", refs.notes_ref(self.state.tag)), self._note(experiment)
+        if note:
+            self.git.run(*notes, "add", "--force", "--file=-", experiment.code.commit, data=note)
+        else:
+            self.git.run(*notes, "remove", "--ignore-missing", experiment.code.commit)
+
+    def _stored_notes(self) -> dict[str, bytes]:
+        """By commit. A note of ours is one line."""
+        listing = self.git.run("notes", "--ref", refs.notes_ref(self.state.tag), "list")
+        lines = self.git.run("cat-file", "--batch=%(rest)", data=listing).split(b"\n")
+        return {commit.decode(errors="replace"): note for commit, note in pairwise(lines)}
+
+    def _clear_locks(self) -> None:
+        """We hold the campaign's lock, so a lock on one of its refs was left by a crash."""
+        root = self.git.workspace / self.git.text("rev-parse", "--git-common-dir")
+        tag = self.state.tag
+        for prefix in (refs.branch_ref(tag), refs.notes_ref(tag)):
+            (root / f"{prefix}.lock").unlink(missing_ok=True)
+        for prefix in (refs.experiment_refs(tag), refs.earlier_refs(tag)):
+            for path in root.glob(f"{prefix}*.lock"):
+                path.unlink(missing_ok=True)

@@ -1,0 +1,137 @@
+"""The supervisor's plain log lines, and the few events that call the user."""
+
+import logging
+import os
+import queue
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from ..campaign import events as e
+from ..campaign.state import State
+from ..text import duration, figure, one_line
+from .writer import log
+
+NOTIFY_VARIABLE = "AUTORESEARCH_NOTIFY"  # Apprise URLs hold tokens, so they are never stored
+
+
+def describe(state: State, event: e.Event) -> str | None:
+    match event:
+        case e.Started():
+            up = f"campaign {state.tag} is up (pid {event.pid}), on branch {state.branch}."
+            return f"{up} {needs_from_user(state)}"
+        case e.Prepared(conditions=c):
+            facts = (
+                c.device,
+                c.attention,
+                c.data,
+                c.budget and f"{c.budget:g} s a run",
+                f"sandbox: {c.sandbox}",
+            )
+            return ". ".join([", ".join(fact for fact in facts if fact), *c.remarks])
+        case e.Opened():
+            return f"#{event.experiment} {event.description}"
+        case e.Amended():
+            return f"#{event.experiment} has a new commit, after a {event.why}"
+        case e.RunFinished(result=result):
+            run = state.experiments[event.experiment].runs[event.run - 1]
+            kind = "full run" if run.kind == "full" else run.kind
+            scored = f"{state.settings.metric} {figure(result.score, 6)}"
+            outcome = f"{result.cause}: {result.detail}" if result.cause else scored
+            spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
+            return f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
+        case e.Decided():
+            return f"#{event.experiment} {event.status}: {event.reason or 'it will be run again'}"
+        case e.Asked():
+            experiment = state.experiments[event.experiment]
+            return f"#{experiment.id} needs your approval to {event.about}: {experiment.description}"
+        case e.AgentAway():
+            wait = f" (trying again in {duration(event.until - event.at)})" if event.until else ""
+            return f"{state.settings.agent} is away: {event.reason}{wait}"
+        case e.WorkerFailed():
+            return f"{event.reason}; checking again in {duration(event.until - event.at)}"
+        case e.WorkerMended():
+            return f"worker {event.worker} works again"
+        case e.Acknowledged():
+            return event.message
+        case e.Paused() | e.Stopped():
+            return f"{type(event).__name__.lower()}: {event.reason}"
+    return None
+
+
+def needs_from_user(state: State) -> str:
+    """What a campaign that has just started still needs from the user, if anything."""
+    if waiting := state.waiting():
+        return f"#{waiting[0].id} is waiting: `autoresearch approve` or `autoresearch reject`."
+    return "It is paused: `autoresearch resume` carries on." if state.pause is not None else ""
+
+
+def log_event(state: State, event: e.Event) -> None:
+    if line := describe(state, event):
+        log.info("%s", line)
+
+
+def calls_user(state: State, event: e.Event) -> bool:
+    match event:
+        case e.Decided():
+            return event.evidence == "confirmed" and event.experiment == state.best_id
+        case e.AgentAway():
+            return event.why != "waiting"
+        case e.WorkerFailed():
+            return event.failures == 2  # once, when a check has confirmed it
+        case e.Paused():
+            return not event.by_user
+    return isinstance(event, e.Asked | e.Stopped)
+
+
+class Outbox:
+    """Delivers lines from a thread, so that a frozen terminal or a dead server never holds up the loop."""
+
+    def __init__(self, deliver: Callable[[str], object]) -> None:
+        self._deliver = deliver
+        self._lines: queue.Queue[str] = queue.Queue(maxsize=10_000)
+        threading.Thread(target=self._work, daemon=True).start()
+
+    def put(self, line: str) -> None:
+        with suppress(queue.Full):
+            self._lines.put_nowait(line)
+
+    def drain(self, patience: float) -> None:
+        deadline = time.monotonic() + patience
+        while self._lines.unfinished_tasks and time.monotonic() < deadline:
+            time.sleep(0.005)
+
+    def _work(self) -> None:
+        while True:
+            line = self._lines.get()
+            with suppress(OSError):  # a closed terminal
+                self._deliver(line)
+            self._lines.task_done()
+
+
+class Console(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.outbox = Outbox(lambda line: os.write(1, line.encode()))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.outbox.put(f"{time.strftime('%H:%M:%S')} {one_line(record.getMessage(), 1000)}\n")
+
+
+class Notifier:
+    def __init__(self) -> None:
+        self.urls = os.environ.get(NOTIFY_VARIABLE, "").split()
+        self.outbox = Outbox(self._send)
+
+    def __call__(self, state: State, event: e.Event) -> None:
+        if self.urls and calls_user(state, event):
+            self.outbox.put(one_line(f"{state.tag}: {describe(state, event)}", 1000))
+
+    def _send(self, line: str) -> None:
+        import apprise
+
+        if not apprise.Apprise(list(self.urls)).notify(
+            line, "autoresearch", body_format=apprise.NotifyFormat.TEXT
+        ):
+            log.warning("A notification could not be delivered.")

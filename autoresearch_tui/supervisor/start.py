@@ -1,0 +1,207 @@
+"""Creating and resuming campaigns. Everything that can be refused is refused before anything is written."""
+
+import importlib.util
+import os
+import time
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+
+from .. import files
+from ..agents.registry import make_agent
+from ..campaign import events as e
+from ..campaign import refs
+from ..campaign.commands import SCRIPT_LIMIT
+from ..campaign.folder import CampaignFolder, folder_for
+from ..campaign.git import Git
+from ..campaign.reader import CampaignReader
+from ..campaign.settings import (
+    CONDITIONS,
+    HARNESS,
+    OPTIONS,
+    PROGRAM,
+    TEMPLATE_SCRIPT,
+    Settings,
+    changed,
+    flag,
+)
+from ..campaign.state import State
+from ..errors import UsageError, UserError
+from ..files import cache_folder
+from .handlers import reconfigured
+from .notify import NOTIFY_VARIABLE
+from .prepare import refusal_to_resume
+from .writer import CampaignWriter, already_running, writing
+
+Options = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a new campaign takes from an earlier one, ours or another tool's."""
+
+    script: bytes | None = None
+    inherited: tuple[str, ...] = ()
+
+
+@contextmanager
+def one_at_a_time(workspace: Path) -> Iterator[None]:
+    """Two starts at once must find the same campaign, not make one each."""
+    path = cache_folder() / "locks" / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    held = files.acquire_lock(path, patience=120)
+    if held is None:
+        raise UserError("Another `autoresearch` is starting a campaign in this workspace.")
+    with held:
+        yield
+
+
+def new_folder(workspace: Path, tag: str | None) -> CampaignFolder:
+    """Where a new campaign goes. Without a tag it is named for the date."""
+    git = Git(workspace)
+    if git.resolve("refs/heads/autoresearch"):
+        raise UserError("A branch named autoresearch is in the way of autoresearch/<tag>. Rename it first.")
+    date = time.strftime("%b%-d").lower()
+    for name in [tag] if tag else (f"{date}-{n}" if n > 1 else date for n in count(1)):
+        folder = folder_for(workspace, name)
+        if folder.is_free() and not git.refs(refs.branch_ref(name), refs.experiment_refs(name)):
+            return folder
+    if folder.is_free():
+        raise UserError(
+            f"The tag {tag} is taken: git has autoresearch/{tag}, but its campaign's folder is not here. "
+            f"Choose another, or start from that branch's script with --from {tag}."
+        )
+    raise UserError(f"The tag {tag} is taken: experiments/{tag} exists. Choose another.")
+
+
+@contextmanager
+def created(folder: CampaignFolder, options: Options, origin: Origin) -> Iterator[CampaignWriter]:
+    settings = changed(Settings(), options)
+    event = _created(folder, settings, origin)
+    folder.path.mkdir(parents=True, exist_ok=True)
+    folder.lock.touch()  # first, since it marks the folder as ours
+    (folder.path / ".gitignore").write_text("*\n")
+    folder.journal.touch()
+    with writing(folder) as writer:
+        writer.record(event)
+        yield writer
+
+
+@contextmanager
+def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter]:
+    campaign = CampaignReader(folder)
+    if campaign.alive:
+        raise already_running(folder)
+    state = campaign.state
+    settings = reconfigured(state.settings, options)
+    event: e.Event | None = None
+    if state.best is None:  # nothing has been measured, so the user's fix to a file or an option can count
+        script = campaign.git.read_bytes(state.start, state.settings.file) if state.carried else None
+        event = _created(folder, settings, Origin(script, state.inherited))
+    else:
+        require_same_conditions(state, settings)
+        _require_same_harness(campaign)
+        _check_helpers(settings)
+        if settings != state.settings or "hours" in options:
+            event = e.Configured(settings=settings, names=tuple(options))
+    with writing(folder) as writer:
+        if event and writer.state.best_id == state.best_id:
+            writer.record(event)
+        yield writer
+
+
+def require_same_conditions(state: State, settings: Settings) -> None:
+    for name in CONDITIONS:
+        stored, given = getattr(state.settings, name), getattr(settings, name)
+        in_force = getattr(state.conditions, name, None) if stored is None else stored
+        if given not in (stored, in_force):
+            raise refusal_to_resume(state, f"{flag(name)} {_shown(given)} instead of {_shown(in_force)}")
+
+
+def _shown(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
+
+
+def _require_same_harness(campaign: CampaignReader) -> None:
+    state, git = campaign.state, campaign.git
+    if state.settings.own_script or not (files := _harness_files(git.workspace)):
+        return
+    now = git.snapshot(files, "The harness on disk")
+    if git.resolve(f"{now}:{HARNESS}") != git.resolve(f"{state.start}:{HARNESS}"):
+        raise refusal_to_resume(state, f"another harness ({HARNESS}/ has changed)")
+
+
+def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, object], Origin]:
+    """The options and the best code of a campaign, for a new one to start from. Its limits stay behind."""
+    if not folder.holds_campaign():  # deleted, or never cloned
+        git = Git(folder.workspace)
+        if not (tip := git.resolve(refs.branch_ref(folder.path.name))):
+            raise UserError(f"There is no campaign {folder.path.name} to start from.")
+        return {}, Origin(git.read_bytes(tip, changed(Settings(), options).file))
+    campaign = CampaignReader(folder)
+    state = campaign.state
+    settings, commit = (
+        reconfigured(state.settings, options),
+        state.best.code.commit if state.best else state.start,
+    )
+    taken = {name: getattr(settings, name) for name in OPTIONS if name not in ("experiments", "hours")}
+    ideas = tuple(
+        f"{experiment.status}: {experiment.description}"
+        for experiment in state.experiments[-200:]
+        if experiment.kind == "idea"
+    )
+    return taken, Origin(campaign.git.read_bytes(commit, settings.file), ideas)
+
+
+def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Created:
+    workspace, git = folder.workspace, Git(folder.workspace)
+    check_script(workspace, settings)
+    _check_helpers(settings)
+    files = [settings.file, PROGRAM, *([] if settings.own_script else _harness_files(workspace))]
+    start = git.snapshot(files, "The files on disk when the campaign began")
+    if origin.script is not None:
+        start = git.commit(start, {settings.file: origin.script}, "The best code of the earlier campaign")
+    carried = origin.script is not None
+    return e.Created(
+        tag=folder.path.name, settings=settings, start=start, carried=carried, inherited=origin.inherited
+    )
+
+
+def _harness_files(workspace: Path) -> list[str]:
+    return [path.relative_to(workspace).as_posix() for path in (workspace / HARNESS).rglob("*.py")]
+
+
+def check_script(workspace: Path, settings: Settings) -> None:
+    path = workspace / settings.file
+    if not settings.own_script and settings.file != TEMPLATE_SCRIPT:
+        raise UsageError("--file needs --train-command, which says how to run it.")
+    if not settings.own_script and (settings.metric, settings.goal) != ("val_bpb", "min"):
+        raise UsageError("--metric and --goal are for your own script, with --train-command.")
+    if settings.own_script and settings.data:
+        raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
+    if not path.is_file() or not (settings.own_script or _harness_files(workspace)):
+        fix = (
+            "Name the script with --file."
+            if settings.own_script
+            else ("`autoresearch init` adds the trainer; for your own, give --train-command and --file.")
+        )
+        raise UserError(f"There is no {HARNESS if path.is_file() else settings.file} in {workspace}. {fix}")
+    if Path(settings.file).is_absolute() or path.resolve() != workspace.resolve() / settings.file:
+        raise UserError(
+            f"{settings.file} is a link, or lies outside the workspace. Give --file the real file."
+        )
+    if path.stat().st_size > SCRIPT_LIMIT:
+        raise UserError(f"{settings.file} is over the limit of {SCRIPT_LIMIT:,} bytes for a script.")
+    try:
+        path.read_text(encoding="utf-8")
+    except UnicodeError:
+        raise UserError(f"{settings.file} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _check_helpers(settings: Settings) -> None:
+    make_agent(settings).check()
+    if os.environ.get(NOTIFY_VARIABLE) and not importlib.util.find_spec("apprise"):
+        raise UserError(f"{NOTIFY_VARIABLE} is set, but Apprise is missing. Install it: pip install apprise")

@@ -1,0 +1,100 @@
+"""The one writer of a campaign: whoever holds its lock."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from .. import files
+from ..campaign.events import Event, RunDropped
+from ..campaign.folder import CampaignFolder
+from ..campaign.git import GitFailed
+from ..campaign.reader import CampaignReader
+from ..campaign.state import State
+from ..errors import UserError, is_disk_full
+from .git_sync import GitSync
+
+log = logging.getLogger("autoresearch")
+
+RETRY_SECONDS = 2.0
+
+
+class Busy(UserError):
+    """Another process holds the campaign's lock."""
+
+
+class CampaignWriter:
+    def __init__(self, folder: CampaignFolder) -> None:
+        self.folder = folder
+        self.campaign = CampaignReader(folder)
+        self.state = self.campaign.state
+        self.listeners: list[Callable[[State, Event], None]] = []
+        self.disk_was_full = False
+        self._sync = GitSync(self.campaign)
+        self._tried = 0.0
+
+    def recover(self) -> None:
+        """Set right what the last writer left half done. Its runs died with it."""
+        if self.state.tag:
+            self._sync.find_stale()
+            self.record(*self.dropped_runs())
+
+    def dropped_runs(self) -> list[Event]:
+        return [RunDropped(experiment=number, run=run.number) for number, run in self.state.in_flight.items()]
+
+    def record(self, *events: Event) -> None:
+        """Journal the events as one transaction, then bring git and the derived files up to them."""
+        if events:
+            self._append(events)
+            self._sync.note(events)
+        self._flush()
+        for event in events:
+            for listener in self.listeners:
+                listener(self.state, event)
+
+    def retry_sync(self) -> None:
+        if self._sync.behind and time.monotonic() - self._tried > RETRY_SECONDS:
+            self._flush()
+
+    def _append(self, events: Sequence[Event]) -> None:
+        try:
+            self.campaign.journal.append(events)
+        except OSError as error:
+            self.survive_full_disk(error)
+            self.campaign.journal.append(events)
+
+    def _flush(self) -> None:
+        self._tried = time.monotonic()
+        try:
+            self._sync.flush()
+        except GitFailed as error:  # such as a ref that the user's git gc has locked
+            log.warning("%s The journal is safe, and git will be tried again.", error)
+        except OSError as error:
+            self.survive_full_disk(error)
+
+    def survive_full_disk(self, error: OSError) -> None:
+        """Give up the reserve, so that the journal has room to say what happened. Other errors pass."""
+        if not is_disk_full(error):
+            raise error
+        self.folder.reserve.unlink(missing_ok=True)
+        self.disk_was_full = True
+
+
+@contextmanager
+def writing(folder: CampaignFolder, patience: float = 5.0) -> Iterator[CampaignWriter]:
+    """Take the lock and recover. Patience is for a command that holds it for a moment."""
+    folder.check_format()
+    held = files.acquire_lock(folder.lock, patience)
+    if held is None:
+        raise already_running(folder)
+    with held:
+        writer = CampaignWriter(folder)
+        writer.recover()
+        yield writer
+
+
+def already_running(folder: CampaignFolder) -> Busy:
+    return Busy(
+        f"Campaign {folder.path.name} is already running. "
+        "`autoresearch` opens its screen, and `autoresearch stop` stops it."
+    )

@@ -1,0 +1,99 @@
+"""What the user should hear of: what happened while they were away, and what is worth a bell."""
+
+import os
+import time
+import zlib
+from collections import Counter
+
+from ..campaign.source import Attachment, CampaignSource
+from ..campaign.state import State
+from ..text import figure, one_line
+from .preferences import recall, remember
+from .render.labels import ago
+
+
+class LastLook:
+    """When the user last had this campaign on screen, how many rows it had, and which was the best."""
+
+    def __init__(self, attachment: Attachment) -> None:
+        self._record = attachment.record
+        self._name = attachment.identity and f"seen-{zlib.crc32(os.fsencode(attachment.identity)):08x}"
+
+    def save(self) -> None:
+        state = self._record.state
+        if self._name:
+            best = -1 if state.best_id is None else state.best_id
+            remember(self._name, f"{time.time()} {len(state.experiments)} {best}")
+
+    def since(self) -> str:
+        try:
+            at, rows, best = map(float, recall(self._name).split())
+        except ValueError:
+            return ""
+        state = self._record.state
+        new = [row for row in state.experiments if row.id >= rows or (row.decided or 0) > at]
+        counts = Counter(row.status for row in new if row.status != "pending")
+        if not counts:
+            return ""
+        tally = ", ".join(
+            f"{counts[word]:,} {word}" for word in ("kept", "reverted", "crashed", "other") if counts[word]
+        )
+        return f"Since you last looked, {ago(time.time() - at)}: {tally}.{_new_best(state, int(best))}"
+
+
+def _new_best(state: State, before: int) -> str:
+    if not state.best or state.best.id == before or state.best.score is None:
+        return ""
+    old = figure(state.experiments[before].score) if 0 <= before < len(state.experiments) else ""
+    return f" The best is now {figure(state.best.score)}" + (f", from {old}." if old else ".")
+
+
+class Alerts:
+    """Each call to `fresh` gives the sentences that have become true since the last."""
+
+    def __init__(self, record: CampaignSource) -> None:
+        self._record = record
+        self._known = self._standing()
+
+    def fresh(self) -> list[str]:
+        before, self._known = self._known, self._standing()
+        return [text for key, text in self._known.items() if key not in before]
+
+    def _standing(self) -> dict[object, str]:
+        state, found = self._record.state, dict[object, str]()
+        for row in state.waiting():
+            found[row.question] = f"#{row.id} is waiting for your approval"
+        if state.best and state.best.id and state.best.evidence == "confirmed":
+            found[state.best.id] = f"#{state.best.id} is a confirmed new best: {figure(state.best.score)}"
+        if state.away and state.away.why == "cap":
+            found["cap"] = state.away.reason
+        if state.stopped or (state.pid and not self._record.alive):
+            found["stopped"] = f"The campaign stopped: {state.running_state(self._record.alive)[1]}"
+        return found
+
+
+def notification(text: str) -> str:
+    """A bell, and OSC 9, which many terminals show on the desktop. tmux passes it on only when wrapped."""
+    sequence = f"\x1b]9;autoresearch: {one_line(text)}\x07"
+    return "\x07" + (f"\x1bPtmux;\x1b{sequence}\x1b\\" if os.environ.get("TMUX") else sequence)
+
+
+def parting_lines(attachment: Attachment) -> list[str]:
+    """How to come back, and how to get at the best."""
+    state = attachment.record.state
+    if not attachment.controls:
+        return []
+    tag = one_line(state.tag)
+    if attachment.record.alive:
+        lines = [
+            f"Campaign {tag} keeps running.",
+            "`autoresearch` comes back to it; `autoresearch stop` ends it.",
+        ]
+    else:
+        lines = [f"Campaign {tag} is stopped.", "`autoresearch` opens it again, and p resumes it."]
+    lines.append(f"{one_line(state.settings.file)} on disk is unchanged.")
+    if best := state.best:
+        score = "" if best.score is None else f" ({one_line(state.settings.metric)} {figure(best.score)})"
+        lines.append(f"The best code, #{best.id}{score}, is on the branch {one_line(state.branch)}.")
+        lines.append("`autoresearch export` writes it out; `autoresearch report` sums up the night.")
+    return lines

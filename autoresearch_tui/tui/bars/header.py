@@ -1,0 +1,227 @@
+"""The top lines: is it alive, what is each worker doing, is it getting better, and under what conditions."""
+
+import re
+import time
+from collections.abc import Hashable
+
+from textual import events
+
+from ...agents.cost import spend_line, spend_text
+from ...campaign.state import State
+from ...campaign.streams import Activity
+from ...judge.headline import headline
+from ...text import duration, figure, one_line
+from ..panes.training import OTHER_RUNS
+from ..render.labels import countdown, doing, statuses
+from ..render.lines import Line, bar, fit, joined, spread, those_that_fit, tinted, width_of
+from ..view_model import ViewModel
+from ..widgets.pane import Canvas, Pane
+
+STOPPED_WIDTH = 32  # past this, the reason for a stop gives way to the gain
+_DOT = (" · ", "faint")
+_ASKING = {"never": "never asks", "keep": "asks to keep", "always": "always asks"}
+_AWAY = {"waiting": "agent away", "cap": "cost cap reached", "broken": "agent failed"}
+_LIMITED = re.compile(r"(rate|usage)[ _-]?limit|too many requests", re.IGNORECASE)
+CELL = 19  # the least width of one worker
+MOST_ROWS = 3
+
+
+class Header(Canvas):
+    def __init__(self, view: ViewModel) -> None:
+        super().__init__(view, "header")
+
+    def signature(self) -> Hashable:
+        return self.view.stamp, self.view.record.alive and int(time.time())
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        view, room = self.view, width - 2
+        tag = [(one_line(view.state.tag, 24 if width >= 100 else 10) or "autoresearch", "bold"), ("  ", "")]
+        status = _status(view, time.time(), bar_width=min(max((width - 66) // 3, 6), 36))
+        score = list(view.derived(_score))
+        needed = width_of(status) if view.record.alive else min(width_of(status), STOPPED_WIDTH)
+        while len(score) > 1 and needed + width_of([*tag, *joined(score)]) + 2 > room:
+            score.pop()
+        top = spread([*tag, *status], joined(score), room)
+        return [tinted(fit([(" ", ""), *line], width), "band") for line in (top, _facts(view, room))]
+
+
+def _status(view: ViewModel, now: float, bar_width: int) -> Line:
+    state, record = view.state, view.record
+    condition, why = state.running_state(record.alive)
+    if condition == "stopped":
+        return _stopped(view, why)
+    if condition == "waiting":
+        waiting = state.waiting()[0]
+        since = waiting.question.at if waiting.question else now
+        return [(f"? #{waiting.id} waiting for you", "warn bold"), (f" {duration(now - since)}", "dim")]
+    if condition == "paused":
+        return [("‖ paused", "warn bold"), (_reason("paused", why), "dim")]
+    pausing = [("  then pausing", "warn")] if state.pause is not None else []
+    activity = _main_activity(view)
+    if not activity:
+        return [("● running", "accent bold"), *pausing]
+    if activity.phase == "held":
+        again = countdown(activity.until, now, "  again in {}") or f"  {duration(now - activity.since)}"
+        return [("‖ held", "warn bold"), (again, ""), (f"  {one_line(activity.detail)}", "dim")]
+    detail = [(f"  {one_line(activity.detail, 60)}", "dim")] if activity.experiment is None else []
+    label = (f"● {doing(state, activity)}  ", "accent bold")
+    return [label, *progress(view, activity, now, bar_width), *pausing, *(detail if activity.detail else [])]
+
+
+def _stopped(view: ViewModel, why: str) -> Line:
+    state = view.state
+    if not state.stopped and not state.pid and not view.attachment.controls:
+        return [("○ watching", "bold"), ("  nothing is running", "dim")]
+    failed = state.stopped.failed if state.stopped else bool(state.pid)
+    return [("■ stopped", "bad bold" if failed else "warn bold"), (_reason("stopped", why), "")]
+
+
+def _reason(condition: str, why: str) -> str:
+    """What follows the condition, which is not said twice: `paused by you`."""
+    why = one_line(why)
+    return why.removeprefix(condition) if why.startswith(f"{condition} by ") else f"  {why}"
+
+
+def _main_activity(view: ViewModel) -> Activity | None:
+    activities = view.record.activities
+    running = [activity for activity in activities if activity.experiment is not None]
+    shown = [activity for activity in running if view.shown and activity.experiment == view.shown.id]
+    working = [activity for activity in activities if activity.phase != "ready"]
+    return next(iter(shown or running), None) or view.activity("held") or next(iter(working), None)
+
+
+def progress(view: ViewModel, activity: Activity, now: float, bar_width: int) -> Line:
+    """A bar where the end is known, and how long it has been."""
+    elapsed, fraction, total = now - activity.since, activity.fraction, ""
+    run = view.state.in_flight.get(-1 if activity.experiment is None else activity.experiment)
+    if run and activity.experiment is not None and activity.phase == "training":
+        steps = view.steps(view.state.experiments[activity.experiment], run)
+        if run.budget:
+            fraction, total = elapsed / run.budget, f" / {duration(run.budget)}"
+        elif steps and fraction is None:
+            fraction = steps[-1].progress
+    drawn = [] if fraction is None else [*bar(fraction, bar_width), (" ", "")]
+    return [*drawn, (duration(elapsed), ""), (total, "dim")]
+
+
+def _score(state: State) -> list[Line]:
+    """The best score, then as much about the gain as there may be room for."""
+    best = state.best
+    if not best:
+        return [[("no score yet", "dim")]]
+    score = [("best ", "dim"), (figure(best.score) or f"#{best.id} unmeasured", "bold")]
+    first = state.experiments[state.best_history[0] if state.best_history else 0]
+    if found := headline(state):
+        reach = f" ±{figure(found.high - found.gain)}" if found.high > found.gain else ""
+        which = "" if found.best_id == best.id else f" as of #{found.best_id}"
+        return [score, *_gain(state, found.gain, found.baseline, reach + which)]
+    if best is first or first.score is None or best.score is None:
+        return [score]
+    return [score, *_gain(state, state.gain(first.score, best.score), first.score, " unchecked")]
+
+
+def _gain(state: State, gain: float, baseline: float, caveat: str) -> list[Line]:
+    if not gain:
+        return [[("no gain" + caveat, "dim")]]
+    arrow = "▼" if (gain >= 0) == (state.settings.goal == "min") else "▲"
+    size = [(f"{arrow}{figure(abs(gain))}", "good bold" if gain > 0 else "bad"), (caveat, "dim")]
+    return [size, [(f"{figure(abs(gain / baseline) * 100, 1)}%", "dim")] if baseline else []]
+
+
+def _facts(view: ViewModel, width: int) -> Line:
+    state, counts = view.state, view.derived(statuses)
+    decided = counts.total() - counts["pending"]
+    tally = [(f"{counts['kept']:,} kept", ""), (f" of {decided:,}", "dim")]
+    parts: list[tuple[int, Line]] = [(1, tally if decided else [])]
+    if state.created:  # another tool's campaign has none of these
+        model = state.settings.model if state.settings.agent != "tuner" else None
+        spend = spend_line(state) if width >= 116 else spend_text(state)
+        parts += [
+            (4, [(one_line(model or state.settings.agent, 30), "dim")]),
+            (0, _away(state)),
+            (2, [(spend, "dim")]),
+            (2, [(_ASKING[state.settings.ask], "dim" if state.settings.ask == "never" else "warn")]),
+            (8, [(countdown(state.deadline if view.record.alive else None, time.time(), "{} left"), "dim")]),
+        ]
+    parts.append((3, [] if view.attachment.controls else [("read-only", "other")]))
+    return those_that_fit([*parts, *_conditions(state, brief=width < 100)], width, _DOT)
+
+
+def _away(state: State) -> Line:
+    if not state.away:
+        return []
+    limited = state.away.why == "waiting" and _LIMITED.search(state.away.reason)
+    words = "rate-limited" if limited else _AWAY[state.away.why]
+    return [(words + countdown(state.away.until, time.time(), " {}"), "warn")]
+
+
+def _conditions(state: State, *, brief: bool) -> list[tuple[int, Line]]:
+    conditions = state.conditions
+    if not conditions:
+        return []
+    protected = {
+        "files": conditions.files_protected,
+        "net" if brief else "network": conditions.network_protected,
+    }
+    marks = [(f"{name} ✓", "dim") if safe else (f"{name} ✗", "warn") for name, safe in protected.items()]
+    return [
+        (6, [(one_line(conditions.device.removeprefix("NVIDIA "), 28), "dim")]),
+        (9, [] if brief else [(one_line(conditions.attention, 12), "dim")]),
+        (10, [] if brief else [(one_line(conditions.data.rpartition("/")[2], 24), "dim")]),
+        (1, [("" if brief else "sandbox: ", "dim"), *joined(([mark] for mark in marks), (" ", ""))]),
+        (5, [("self-reported scores", "dim")] if conditions.self_reported else []),
+    ]
+
+
+def _workers(state: State) -> dict[int, int | None]:
+    """Each worker, and the experiment that it runs. A cluster's workers are known once they have work."""
+    busy = {run.worker: number for number, run in state.in_flight.items()}
+    return {
+        worker: busy.get(worker) for worker in sorted({*range(state.settings.workers), *busy, *state.faults})
+    }
+
+
+class WorkerStrip(Canvas):
+    def __init__(self, view: ViewModel) -> None:
+        super().__init__(view, "workers")
+        self._columns = self._cell_width = 1
+
+    def rows_needed(self, width: int) -> int:
+        workers = len(_workers(self.view.state))
+        return min(-(-workers // max((width - 1) // CELL, 1)), MOST_ROWS) if workers > 1 else 0
+
+    def signature(self) -> Hashable:
+        return self.view.stamp, self.view.record.alive and int(time.time())
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        workers = _workers(self.view.state)
+        self._columns = columns = max(min(-(-len(workers) // height), (width - 1) // CELL), 1)
+        self._cell_width = size = max((width - 1) // columns, 1)
+        cells = [self._cell(worker, number, size - 1) for worker, number in workers.items()]
+        if len(cells) > columns * height:
+            cells[columns * height - 1 :] = [[(f"+{len(cells) - columns * height + 1} more", "dim")]]
+        rows = (cells[at : at + columns] for at in range(0, len(cells), columns))
+        return [[(" ", ""), *(span for cell in row for span in fit(cell, size))] for row in rows]
+
+    def _cell(self, worker: int, number: int | None, width: int) -> Line:
+        view, label = self.view, (f"w{worker} ", "dim")
+        if number is None or not view.record.alive:
+            return [label, ("! failing", "bad") if worker in view.state.faults else ("idle", "dim")]
+        experiment = view.state.experiments[number]
+        role = "accent" if experiment is view.shown else OTHER_RUNS[number % len(OTHER_RUNS)]
+        name, activity = f"#{number} ", view.activity_of(experiment)
+        if not activity or activity.phase != "training":
+            return [label, (name, f"{role} bold"), (activity.phase if activity else "starting", "dim")]
+        room = min(width - len(label[0] + name) - 6, 20)
+        line = progress(view, activity, time.time(), room)[:-1]
+        return [
+            label,
+            (name, f"{role} bold"),
+            *((text, role if own == "accent" else own) for text, own in line),
+        ]
+
+    def on_click(self, event: events.Click) -> None:
+        index = event.y * self._columns + min(max(event.x - 1, 0) // self._cell_width, self._columns - 1)
+        for number in list(_workers(self.view.state).values())[index : index + 1]:
+            self.view.selected = number
+        self.post_message(Pane.Touched(None))

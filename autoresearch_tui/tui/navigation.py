@@ -1,0 +1,166 @@
+"""The four panes and the sheet, and moving about in them. Nothing here changes the campaign."""
+
+from textual.widget import Widget
+
+from ..errors import UserError
+from .handlers import Prompt
+from .pages.about import HELP, campaign_page
+from .pages.base import Page, PageView
+from .pages.experiment import comparison_page, details_page
+from .panes.agent import AgentPane
+from .panes.diff import DiffPane
+from .panes.history import HistoryPane
+from .panes.training import TrainingPane
+from .preferences import remember
+from .theme import DARK, LIGHT, PLAIN
+from .view_model import ViewModel
+from .widgets.pane import Pane
+
+
+class Navigation(Widget):
+    def __init__(self, view: ViewModel) -> None:
+        self.view: ViewModel = view
+        self.history: HistoryPane = HistoryPane(view)
+        self.training, self.sheet = TrainingPane(view), PageView(view)
+        self.four: list[Pane] = [AgentPane(view), DiffPane(view), self.training, self.history]
+        self._zoomed = False
+        self._under_sheet = view.pane, view.selected
+        super().__init__(*self.four, self.sheet, id="panes")
+
+    @property
+    def active(self) -> Pane:
+        return next(pane for pane in (*self.four, self.sheet) if pane.is_active())
+
+    def arranged(self) -> list[Pane]:
+        """Show the panes that should be seen, and return them."""
+        seen = [self.active] if self._zoomed or self.sheet.is_active() else self.four
+        for pane in (*self.four, self.sheet):
+            if pane.display != (pane in seen):
+                pane.display = pane in seen
+        if self.has_class("one") != (len(seen) == 1):
+            self.toggle_class("one")
+        return seen
+
+    def go_to(self, name: str) -> None:
+        self.view.pane, self.sheet.open_page = name, None
+
+    def cycle(self, step: int) -> None:
+        index = self.four.index(self.active) + step if self.active in self.four else 0
+        self.go_to(self.four[index % len(self.four)].id or "")
+
+    def toggle_zoom(self) -> None:
+        self._zoomed = not self._zoomed and not self.sheet.is_active()
+
+    def turn_page(self, direction: int) -> None:
+        self.active.move(direction * self.active.page_size)
+
+    def back(self) -> None:
+        if self.sheet.is_active():
+            self.sheet.sought = ""
+            pane, self.view.selected = self._under_sheet
+            self.go_to(pane)
+        elif self._zoomed:
+            self._zoomed = False
+        else:
+            self.go_live()
+
+    def start(self) -> None:
+        """On the history, which gets the whole screen where another tool's table is all there is."""
+        self.go_live()
+        self.go_to("history")
+        state, record = self.view.state, self.view.record
+        self._zoomed = False
+        if not state.created and not state.pending and state.best and len(state.experiments) > 1:
+            self._zoomed = record.script(state.best.code.commit) is None
+
+    def go_live(self) -> None:
+        view = self.view
+        view.selected = view.chosen_run = view.to_compare = None
+        view.news = ""
+        for pane in self.four:
+            pane.reset()
+
+    def search(self) -> Prompt:
+        pane = self.active
+        title = (
+            "Filter by idea, reason, status, #id or hash." if pane is self.history else "Search this pane."
+        )
+        return Prompt(title, pane.seek, as_you_type=True, text=pane.sought)
+
+    def copy(self) -> None:
+        name, text = self.active.copy()
+        if not text.strip():
+            raise UserError(f"There is no {name} to copy.")
+        self.app.copy_to_clipboard(text)
+        self.view.flash = f"Copied the {name}.", "good"
+
+    def toggle_log(self) -> None:
+        self.training.shows_log = not self.training.shows_log or self.sheet.is_active()
+        if self.training.shows_log:
+            self.go_to("training")
+
+    def toggle_axis(self) -> None:
+        self.training.axis = "tokens" if self.training.axis == "seconds" else "seconds"
+        self.training.shows_log = False
+
+    def step_run(self, direction: int) -> None:
+        shown = self.view.shown_or_problem()
+        run = self.view.run_of(shown)
+        if not run or len(shown.runs) < 2:
+            raise UserError(f"#{shown.id} has no other run.")
+        self.view.chosen_run = (
+            shown.id,
+            shown.runs[(shown.runs.index(run) + direction) % len(shown.runs)].number,
+        )
+
+    def toggle_theme(self) -> None:
+        if self.view.theme == PLAIN:
+            raise UserError("With NO_COLOR, or only 16 colours, the screen keeps the terminal's own theme.")
+        self.app.theme = self.view.theme = LIGHT if self.view.theme == DARK else DARK
+        remember("theme", self.view.theme)
+
+    def show_details(self) -> None:
+        if self.sheet.is_active():
+            self.back()
+        else:
+            number = self.view.shown_or_problem().id
+            self._open(details_page(self.view, number))
+            self.view.selected = number  # so that keys act on the experiment on the page
+
+    def compare(self) -> None:
+        view, shown = self.view, self.view.shown_or_problem()
+        if view.to_compare is None or view.to_compare >= len(view.state.experiments):
+            view.to_compare = view.selected = shown.id
+            self.go_to("history")
+            return
+        first = view.state.experiments[view.to_compare]
+        other = view.state.best if first is shown else first
+        if not other or other is shown:
+            raise UserError(f"Select another experiment to compare #{shown.id} with, then press c.")
+        view.to_compare = None
+        old, new = sorted((other, shown), key=lambda experiment: experiment.id)
+        self._open(comparison_page(view, f"#{old.id} against #{new.id}", old, new, self.training.axis))
+
+    def show_whole_diff(self) -> None:
+        state = self.view.state
+        if not state.best or len(state.best_history) < 2:
+            raise UserError("Nothing has been kept since the baseline.")
+        first, title = (
+            state.experiments[state.best_history[0]],
+            f"From the baseline to the best, #{state.best.id}",
+        )
+        self._open(comparison_page(self.view, title, first, state.best, self.training.axis))
+
+    def show_campaign(self) -> None:
+        self._open(campaign_page(self.view))
+
+    def show_help(self) -> None:
+        if self.sheet.open_page is HELP:
+            self.back()
+        else:
+            self._open(HELP)
+
+    def _open(self, page: Page) -> None:
+        if not self.sheet.is_active():
+            self._under_sheet = self.view.pane, self.view.selected
+        self.view.pane, self.sheet.open_page = "sheet", page

@@ -1,0 +1,165 @@
+"""Pane 2: what an experiment changed in the script, with the changed part of each line picked out."""
+
+import re
+from itertools import groupby, pairwise, takewhile
+from pathlib import PurePath
+from typing import NamedTuple
+
+from ...campaign.state import Experiment
+from ...errors import UserError
+from ..render.blocks import LINE_LIMIT, Block, python_lexer
+from ..render.lines import Line, harmless
+from ..view_model import ViewModel
+from ..widgets.pager import Document, Pager
+
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@(.*)")
+_SCOPE = re.compile(r" ((?:async def|def|class) \w+)")  # git offers any unindented line, even a constant
+_SIGNS = {"+": ("good", "added"), "-": ("bad", "removed"), " ": ("", "")}
+_NO_DIFF = "Each idea's edit appears here, against the best code."
+
+
+class Diff(NamedTuple):
+    text: str
+    blocks: list[Block]
+    added: int = 0
+    removed: int = 0
+    absent: str = ""  # why there are no blocks
+
+    @property
+    def counts(self) -> str:
+        return f"+{self.added} −{self.removed}" if self.blocks else ""
+
+
+def diff_of(view: ViewModel, experiment: Experiment, against: Experiment | None = None) -> Diff | None:
+    """None while git is being asked."""
+    record = view.record
+    key = experiment.id, experiment.code, against and against.code
+    found = view.fetched(key, lambda: parse(record.diff(experiment, against)))
+    return Diff("", [], absent=str(found)) if isinstance(found, UserError) else found
+
+
+def parse(text: str | None) -> Diff:
+    if text is None:
+        return Diff("", [], absent="Git does not have this experiment's code, so there is no diff.")
+    python_lexer()  # loaded here, in the background, rather than at the first paint
+    blocks = _stressed(_blocks(text))
+    fills = [block.fill for block in blocks]
+    return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.")
+
+
+def _blocks(text: str) -> list[Block]:
+    lines = text.split("\n")
+    hunks = [hunk for line in lines if (hunk := _HUNK.match(line))]
+    digits = max((len(str(int(hunk[2]) + 20)) for hunk in hunks), default=1)
+    several = sum(line.startswith("diff --git ") for line in lines) > 1
+    blocks: list[Block] = []
+    old = new = -1
+    for line in lines:
+        if line.startswith("diff --git "):
+            old = -1
+            blocks += [Block(line.rpartition(" b/")[2], "bold")] * several
+        elif hunk := _HUNK.match(line):
+            old, new = int(hunk[1]), int(hunk[2])
+            scope = _SCOPE.match(hunk[3])
+            if blocks or scope:
+                where = scope[1] if scope else f"line {new}"
+                blocks.append(Block(where, "dim", (("@@ ", "accent"),), needed=0))
+        elif old >= 0 and line[:1] in _SIGNS:
+            sign = line[0]
+            role, fill = _SIGNS[sign]
+            lead = (
+                (f"{old if sign == '-' else new:>{digits}} ", "dim" if fill else "faint"),
+                (f"{sign} ", role),
+            )
+            blocks.append(
+                Block(harmless(line[1:]), lead=lead, syntax="python", fill=fill, needed=None if fill else 0)
+            )
+            old, new = old + (sign != "+"), new + (sign != "-")
+    return blocks
+
+
+def _stressed(blocks: list[Block]) -> list[Block]:
+    """Where some lines were replaced by as many, mark what differs in each pair."""
+    groups = [list(group) for _, group in groupby(blocks, lambda block: block.fill)]
+    for before, after in pairwise(groups):
+        if (before[0].fill, after[0].fill) == ("removed", "added") and len(before) == len(after):
+            for index, pair in enumerate(zip(before, after, strict=True)):
+                before[index], after[index] = _pair_stressed(*pair)
+    return [block for group in groups for block in group]
+
+
+def _shared(before: list[str], after: list[str]) -> list[str]:
+    return [word for word, _ in takewhile(lambda pair: pair[0] == pair[1], zip(before, after, strict=False))]
+
+
+def _pair_stressed(old: Block, new: Block) -> tuple[Block, Block]:
+    if max(len(old.text), len(new.text)) > LINE_LIMIT:
+        return old, new
+    before, after = (re.findall(r"[\w.]+|.", block.text) for block in (old, new))
+    head = _shared(before, after)
+    tail = _shared(before[len(head) :][::-1], after[len(head) :][::-1])
+    start, end = len("".join(head)), len("".join(tail))
+    if not end and not old.text[:start].strip():
+        return old, new
+    return _stress(old, start, len(old.text) - end), _stress(new, start, len(new.text) - end)
+
+
+def _stress(block: Block, start: int, end: int) -> Block:
+    comment = block.text.find("  # ", end)
+    return block._replace(stress=(start, end), needed=comment if comment >= 0 else None)
+
+
+def tightened(blocks: list[Block], height: int) -> list[Block]:
+    """With fewer unchanged lines, where that brings more of the change into a pane of this height."""
+    if len(blocks) <= height:
+        return blocks
+    changed = {index for index, block in enumerate(blocks) if block.fill}
+    near = [
+        block
+        for index, block in enumerate(blocks)
+        if not block.syntax or not changed.isdisjoint((index - 1, index, index + 1))
+    ]
+    if len(near) <= height or height >= 16:
+        return near
+    return [block for block in blocks if block.fill or block.role == "bold"]
+
+
+class DiffPane(Pager):
+    copied = "diff"
+
+    def __init__(self, view: ViewModel) -> None:
+        super().__init__(view, "diff")
+        self._about = ""
+        self._diff = Diff("", [])
+        self._blocks: list[Block] = []
+
+    def body(self, width: int, height: int) -> list[Line]:
+        shown = self.view.shown
+        # Until git answers, the last diff stays under its own title, so that browsing does not flicker.
+        if diff := self._diff_of(shown):
+            if (diff.text, height) != (self._diff.text, self._height):
+                self._blocks = tightened(diff.blocks, height)
+            self._diff, self._about = diff, self._wording(shown, brief=width < 56)
+        name = PurePath(self.view.state.settings.file).name
+        self.heading = self.titled("2", name, self._about, self._diff.counts)
+        return self.page(Document(self._diff.text, self._blocks, empty=self._diff.absent), width, height)
+
+    def _diff_of(self, shown: Experiment | None) -> Diff | None:
+        if not shown:
+            return Diff("", [], absent=_NO_DIFF)
+        diff = diff_of(self.view, shown)
+        if diff and not diff.blocks and shown.kind == "baseline":
+            return diff._replace(absent=f"The baseline is the script as it stands. {_NO_DIFF}")
+        return diff
+
+    def _wording(self, shown: Experiment | None, *, brief: bool) -> str:
+        if not shown:
+            return ""
+        base = shown.code.base
+        if base is None:
+            return f"#{shown.id} baseline" if shown.kind == "baseline" else f"#{shown.id}"
+        best = "best " if base == self.view.state.best_id and not brief else ""
+        return f"#{shown.id} {'vs' if brief else 'against'} {best}#{base}"
+
+    def copy(self) -> tuple[str, str]:
+        return self.copied, self._diff.text

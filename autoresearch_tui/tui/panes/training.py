@@ -1,0 +1,167 @@
+"""Pane 3: a run's loss over the best's, with its throughput, MFU, memory and GPU use; or its raw log."""
+
+from collections.abc import Callable, Hashable, Sequence
+from pathlib import Path
+
+from ...campaign.state import Experiment, Run
+from ...campaign.streams import Step
+from ...text import figure, one_line
+from ..render.blocks import LogBlocks, log_signature
+from ..render.charts import Axis, Curve, gap, legend, loss_chart, throughput_chart, usable_axis
+from ..render.labels import count, run_name
+from ..render.lines import Line, fit, placeholder, spread, those_that_fit, width_of
+from ..render.plot import is_drawable, sparkline
+from ..view_model import ViewModel
+from ..widgets.pager import Document, Pager
+
+OTHER_RUNS = ("other", "extra", "warn", "good", "bad")  # the colours of other workers' curves
+
+# A field of Step, its unit, its wording and the top of its scale, if it has one.
+_GAUGES: tuple[tuple[str, str, Callable[[float], str], float], ...] = (
+    ("tokens_per_second", "tok/s", count, 0),
+    ("mfu", "MFU", "{:.0f}%".format, 100),
+    ("memory_gb", "GB", "{:.3g}".format, 0),
+    ("gpu_use", "GPU", "{:.0f}%".format, 100),
+)
+_AXIS_NAMES = {"seconds": "by time", "tokens": "by tokens", "step": "by step"}
+
+
+class TrainingPane(Pager):
+    copied = "log"
+
+    def __init__(self, view: ViewModel) -> None:
+        super().__init__(view, "training")
+        self.axis: Axis = "seconds"
+        self.shows_log = False
+        self._log = LogBlocks()
+
+    def signature(self) -> Hashable:
+        if self.shows_log:
+            return self.view.stamp, log_signature(self._log_path())
+        shown = self.view.shown
+        growing = [shown, *self._others(shown)] if shown else []
+        return self.view.stamp, *(len(self.view.steps(row, self.view.run_of(row))) for row in growing)
+
+    def seek(self, text: str) -> None:
+        if text:
+            self._open_log()
+        super().seek(text)
+
+    def copy(self) -> tuple[str, str]:
+        self._open_log()
+        return super().copy()
+
+    def _open_log(self) -> None:
+        if not self.shows_log:
+            self.shows_log = True
+            self.body(*self.inside)
+
+    def _log_path(self) -> Path | None:
+        shown = self.view.shown
+        run = self.view.run_of(shown) if shown else None
+        return self.view.record.log(shown, run) if shown and run else None
+
+    def body(self, width: int, height: int) -> list[Line]:
+        shown = self.view.shown
+        run = self.view.run_of(shown) if shown else None
+        about = f"#{shown.id} {run_name(shown, run)}" if shown and run else ""
+        self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
+        if self.shows_log:
+            path = self._log_path()
+            empty = "This run has no output. Press l for its curves."
+            return self.page(Document(path, self._log.of(path), follows=True, empty=empty), width, height)
+        charts = self._charts(shown, run, width, height) if shown and run else []
+        return charts or placeholder(self._why_empty(shown, run), width, height)
+
+    def _charts(self, shown: Experiment, run: Run, width: int, height: int) -> list[Line]:
+        this = Curve(f"#{shown.id}", self.view.steps(shown, run), "accent")
+        reference = self._reference(shown, run)
+        curves = [this, *self._other_curves(shown), *reference]
+        axis = usable_axis(self.axis, curves)
+        right = (run.budget or 0.0) if axis == "seconds" else 0.0
+        gauges = _gauges(this.steps, width, roomy=height >= 20)
+        rates = throughput_chart([this, *reference], axis, right, width, height // 5) if height >= 24 else []
+        rates = [[("tokens a second", "dim")], *rates] if rates else []
+        loss = loss_chart(curves, axis, right, width, height - 1 - len(gauges) - len(rates))
+        if not loss or not this.steps:
+            return []
+        self.footnote = [(f"step {this.steps[-1].step:,} · {_AXIS_NAMES[axis]}", "dim")]
+        latest = _latest(this.steps, gap(this.steps, reference[0].steps, axis) if reference else None)
+        keys = [(-1 if curve.dotted else index, legend([curve])) for index, curve in enumerate(curves)]
+        room = width - width_of(latest) - 1
+        key = those_that_fit(keys, room)
+        return [spread(key, latest, width), *loss, *rates, *gauges]
+
+    def _others(self, shown: Experiment) -> list[Experiment]:
+        state = self.view.state
+        numbers = [number for number in state.in_flight if number != shown.id] if shown.running else []
+        return [state.experiments[number] for number in numbers[:7]]
+
+    def _other_curves(self, shown: Experiment) -> list[Curve]:
+        return [
+            Curve(f"#{row.id}", self.view.steps(row, row.running), OTHER_RUNS[row.id % len(OTHER_RUNS)])
+            for row in self._others(shown)
+        ]
+
+    def _reference(self, shown: Experiment, run: Run) -> list[Curve]:
+        """The run that this one has to beat, of the same length if there is one."""
+        state = self.view.state
+        base = state.base_of(shown) or (shown if shown.kind == "baseline" else state.best)
+        scored = (
+            [other for other in base.runs if other.score is not None and other is not run] if base else []
+        )
+        if not base or not scored:
+            return []
+        chosen = min(scored, key=lambda other: (other.budget != run.budget, other.kind == "trial"))
+        name = f"run {chosen.number}" if base is shown else f"best #{base.id}"
+        name = name if base is shown or base is state.best else f"base #{base.id}"
+        steps = self.view.steps(base, chosen)
+        return [Curve(name, steps, "dim", dotted=True)] if steps else []
+
+    def _why_empty(self, shown: Experiment | None, run: Run | None) -> str:
+        if preparing := self.view.activity("preparing"):
+            return f"{one_line(preparing.detail) or 'Preparing the data'}. The loss curve starts here next."
+        if not shown:
+            return "The loss curve appears here once the baseline starts to train."
+        if not run:
+            if shown.question:
+                return f"#{shown.id} has not run. It will once you approve it."
+            return f"#{shown.id} waits for its turn." if shown.status == "pending" else "No run is on record."
+        if not run.result:
+            return "The loss curve starts with the first training step. Press l for the raw log."
+        cause = f" ({one_line(run.result.detail or run.result.cause)})" if run.result.cause else ""
+        return f"This run recorded no loss{cause}." + " Press l for the raw log." * bool(self._log_path())
+
+
+def _latest(steps: Sequence[Step], above: float | None) -> Line:
+    loss = steps[-1].loss
+    line = [("loss ", "dim"), (figure(loss, 3), "bold") if loss is not None else ("not finite", "bad bold")]
+    if above is not None:
+        line.append((f" {figure(round(above, 3) + 0.0, 3, signed=True)}", "good" if above < 0 else "dim"))
+    return line
+
+
+def _gauges(steps: Sequence[Step], width: int, *, roomy: bool) -> list[Line]:
+    """The latest figures, each with its recent past where there is room."""
+    known = [gauge for gauge in _GAUGES if steps and is_drawable(getattr(steps[-1], gauge[0]))]
+    if not known:
+        return []
+    figures: list[Line] = [
+        [(word(getattr(steps[-1], field)), "bold"), (f" {unit}", "dim")] for field, unit, word, _ in known
+    ]
+    if roomy:
+        half = width // 2
+        cells = [
+            fit([*fit(label, 12), _spark(steps, field, top, half - 14)], half)
+            for label, (field, _, _, top) in zip(figures, known, strict=True)
+        ]
+        return [[span for cell in cells[at : at + 2] for span in cell] for at in range(0, len(cells), 2)]
+    spare = width - sum(width_of(part) + 2 for part in figures) + 1
+    if spare >= 4:
+        figures[0] += [(" ", ""), _spark(steps, known[0][0], known[0][3], min(spare, 24))]
+    return [those_that_fit(list(enumerate(figures)), width)]
+
+
+def _spark(steps: Sequence[Step], field: str, top: float, width: int) -> tuple[str, str]:
+    values = [getattr(step, field) for step in steps[-max(width, 1) :]]
+    return sparkline([value for value in values if is_drawable(value)], top), "spark"

@@ -1,0 +1,19 @@
+"""Conveniences kept from one visit to the next, outside the campaign. Losing one does no harm."""
+
+from contextlib import suppress
+
+from ..files import cache_folder, replace_file
+
+
+def recall(name: str) -> str:
+    try:
+        return (cache_folder() / "screen" / name).read_text(errors="replace")
+    except OSError:
+        return ""
+
+
+def remember(name: str, text: str) -> None:
+    with suppress(OSError):
+        folder = cache_folder() / "screen"
+        folder.mkdir(parents=True, exist_ok=True)
+        replace_file(folder / name, text.encode())

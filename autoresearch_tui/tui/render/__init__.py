@@ -1,0 +1,1 @@
+"""Text and charts as lines of the screen."""

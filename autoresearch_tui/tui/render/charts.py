@@ -1,0 +1,163 @@
+"""The curves of runs laid over each other, and the progress chart of every experiment's score."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Literal, NamedTuple
+
+from ...campaign.state import Experiment, State
+from ...campaign.streams import Step
+from .labels import count
+from .lines import Line, joined
+from .plot import Chart, Layer, Point, is_drawable
+
+Axis = Literal["seconds", "tokens", "step"]
+STEEP_PART = 0.15  # of a run; its losses are left off the top of the chart
+
+X_LABELS: dict[Axis, Callable[[float], str]] = {
+    "seconds": lambda seconds: f"{seconds:g}s",
+    "tokens": count,
+    "step": lambda step: f"{step:,.0f}" if step == int(step) else "",
+}
+WILD = 3  # a score this many times the middle half's spread beyond it is pinned to the chart's edge
+WILD_BEST = 30
+MOST_DOTS = 2_500  # more would only fall on each other; the running best is always whole
+
+
+class Curve(NamedTuple):
+    name: str
+    steps: Sequence[Step]
+    role: str
+    dotted: bool = False
+
+
+def usable_axis(wanted: Axis, curves: Sequence[Curve]) -> Axis:
+    """Another tool's log may have no clock, or no count of tokens."""
+    ends = [curve.steps[-1] for curve in curves if curve.steps]
+    return wanted if all(is_drawable(getattr(step, wanted)) for step in ends) else "step"
+
+
+def legend(curves: Sequence[Curve]) -> Line:
+    return joined([("┄ " if curve.dotted else "━ ", curve.role), (curve.name, "dim")] for curve in curves)
+
+
+def points(steps: Sequence[Step], axis: Axis, field: str, most: int) -> list[Point]:
+    """No more than about `most`. The stride is a power of two, so a growing curve keeps its shape."""
+    stride = 1 << (len(steps) // max(most, 1)).bit_length()
+    pairs = [(getattr(step, axis), getattr(step, field)) for step in (*steps[::stride], *steps[-1:])]
+    return [(x, y) for x, y in pairs if is_drawable(x) and is_drawable(y)]
+
+
+def loss_chart(curves: Sequence[Curve], axis: Axis, right: float, width: int, height: int) -> list[Line]:
+    """The first curve lies on top, and sets the scale with any dotted one. Empty where there is no point."""
+    series = [points(curve.steps, axis, "loss", width * 2) for curve in curves]
+    if not any(series):
+        return []
+    right = _extent(series, right)
+    leading = [
+        line
+        for curve, line in zip(curves, series, strict=True)
+        if line and (curve.dotted or curve is curves[0])
+    ]
+    return _drawn(Chart(width, height, right, _loss_range(leading or series), gutter=5), curves, series, axis)
+
+
+def throughput_chart(
+    curves: Sequence[Curve], axis: Axis, right: float, width: int, height: int
+) -> list[Line]:
+    series = [points(curve.steps, axis, "tokens_per_second", width * 2) for curve in curves]
+    rates = sorted(y for line in series for _, y in line)
+    if not rates:
+        return []
+    values = 0.0, max(rates[len(rates) * 9 // 10] * 1.15, 1.0)
+    chart = Chart(width, height, _extent(series, right), values, y_label=count, gutter=5)
+    return _drawn(chart, curves, series, axis)
+
+
+def _extent(series: Sequence[list[Point]], planned: float) -> float:
+    """The budget, unless a run went well past it."""
+    reached = max(line[-1][0] for line in series if line)
+    return planned if reached <= planned * 1.05 and planned else reached or 1.0
+
+
+def _drawn(chart: Chart, curves: Sequence[Curve], series: Sequence[list[Point]], axis: Axis) -> list[Line]:
+    layer: Layer = {}
+    for curve, line in reversed(list(zip(curves, series, strict=True))):
+        layer |= chart.plot.curve(line, curve.role, dotted=curve.dotted)
+    return chart.lines(layer, X_LABELS[axis])
+
+
+def _loss_range(series: Sequence[list[Point]]) -> tuple[float, float]:
+    """Past the first steep drop, and never stretched by a loss that blew up."""
+    settled = [y for line in series for x, y in line if x >= line[-1][0] * STEEP_PART or len(line) < 8]
+    settled = settled or [line[-1][1] for line in series if line]
+    low, start = min(settled), max(line[0][1] for line in series if line)
+    return low, min(max(settled), start + abs(start) * 0.5) if start >= low else max(settled)
+
+
+def gap(steps: Sequence[Step], reference: Sequence[Step], axis: Axis) -> float | None:
+    """How far the last loss is above the reference's at the same point."""
+    if not steps or not reference:
+        return None
+    here = getattr(steps[-1], axis) or 0
+    index = bisect_left(reference, here, key=lambda step: getattr(step, axis) or 0)
+    if not here or here > (getattr(reference[-1], axis) or 0) * 1.05:
+        return None
+    ours, theirs = steps[-1].loss, reference[min(index, len(reference) - 1)].loss
+    return None if ours is None or theirs is None else ours - theirs
+
+
+class ProgressChart:
+    """Worked out once for each change to the campaign; only the cursor is added at each key."""
+
+    def __init__(self, state: State, width: int, height: int) -> None:
+        stride = len(state.experiments) // MOST_DOTS + 1
+        scored = [(row.id, row.score) for row in state.experiments[::stride] if row.score is not None]
+        points: list[Point] = [point for point in scored if is_drawable(point[1])]
+        bests = [(number, state.experiments[number].score) for number in state.best_history]
+        line: list[Point] = [(x, y) for x, y in bests if y is not None and is_drawable(y)]
+        self.chart: Chart | None = None
+        if points := points or line:
+            last = len(state.experiments) - 1
+            self.chart = Chart(width, height, max(last, 10), _range(points, line))
+            self._layer = _layer(self.chart, points, line, last)
+
+    def lines(self, cursor: Experiment | None) -> list[Line]:
+        if not self.chart:
+            return []
+        plot, layer = self.chart.plot, self._layer
+        if cursor:
+            column = plot.cell((cursor.id, 0))[1]
+            layer = {(y, column): ("┊", "faint") for y in range(plot.height)} | layer
+            if cursor.score is not None and is_drawable(cursor.score):
+                layer[plot.cell((cursor.id, cursor.score))] = "◆", "accent bold"
+        return self.chart.lines(layer, lambda number: f"#{number:.0f}" if number == int(number) else "")
+
+
+def _range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
+    scores = sorted(y for _, y in points)
+    first, third = scores[(len(scores) - 1) // 4], scores[(len(scores) - 1) * 3 // 4]
+    spread = max(third - first, abs(third) * 0.002)
+    if len(scores) < 4:
+        spread = max(spread, abs(third) * 0.1)
+    usual = [y for y in scores if first - WILD * spread <= y <= third + WILD * spread]
+    shown = [y for _, y in bests if first - WILD_BEST * spread <= y <= third + WILD_BEST * spread]
+    shown += [usual[0], usual[-1], *(y for _, y in bests[-1:])]
+    return min(shown), max(shown)
+
+
+def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> Layer:
+    plot = chart.plot
+    stairs: list[Point] = []
+    for x, y in bests:
+        stairs += [(x, stairs[-1][1]), (x, y)] if stairs else [(x, y)]
+    stairs += [(last, y) for _, y in stairs[-1:]]
+    wild = {
+        plot.cell(point): ("▴" if point[1] > plot.high else "▾", "dim")
+        for point in points
+        if not plot.low <= point[1] <= plot.high
+    }
+    few = len(bests) <= plot.width // 3
+    marks = {
+        plot.cell(point): ("•", "good bold") for point in bests if few and plot.low <= point[1] <= plot.high
+    }
+    return plot.scatter(points, "dim") | wild | plot.curve(stairs, "good") | marks

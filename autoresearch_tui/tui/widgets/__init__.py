@@ -1,0 +1,1 @@
+"""The widgets that panes, pages and bars are built on."""

@@ -1,0 +1,90 @@
+import contextlib
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from autoresearch_tui.runner import monitor
+from autoresearch_tui.runner.devices import usable_cores
+from autoresearch_tui.runner.interference import CpuTime, Interference, lost_seconds
+from tests.runner.rig import Heard
+
+
+def verdict(used, rate=None, best=None, on_gpu=False, **more):
+    evidence = Interference(
+        seconds=20, own=used.own, lost=lost_seconds(used), certain=used.waited is not None, **more
+    )
+    return evidence.verdict(20, rate, best, on_gpu=on_gpu)
+
+
+ALONE = CpuTime(own=39, waited=0, busy=39, idle=1)
+CROWDED = CpuTime(own=20, waited=19, busy=40)
+
+
+@pytest.mark.parametrize(
+    "used",
+    [
+        ALONE,
+        CpuTime(own=37.5, waited=2.5, busy=40),  # our screen
+        CpuTime(own=40, waited=200, busy=40),  # more threads than cores
+        CpuTime(own=0.5, waited=1, busy=40),  # asleep, on a busy machine
+        CpuTime(own=20, waited=0.2, busy=40),  # one thread, and a neighbour on the other core
+        CpuTime(own=40, waited=300, busy=500, idle=780),  # held to a quota, on a large host
+        CpuTime(own=20, busy=40),  # a system that does not count waiting: no proof without lost throughput
+    ],
+)
+def test_these_spoil_nothing(used):
+    assert not verdict(used)
+
+
+def test_a_slower_idea_is_not_spoiled_and_neither_is_one_that_lost_nothing():
+    assert not verdict(ALONE, rate=50, best=100, on_gpu=True, rates=[50.0] * 100)
+    assert not verdict(CROWDED, rate=99, best=100)
+    assert not verdict(ALONE, rate=99, best=100, on_gpu=True, shared_gpu=20)
+
+
+def test_these_spoil_a_run():
+    assert "49% of its processor time" in verdict(CROWDED)
+    assert verdict(CpuTime(own=20, busy=40), rate=50, best=100)
+    assert verdict(CpuTime(own=25, waited=0, busy=25, stolen=15))
+    assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, shared_gpu=10)
+    assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, gpu_was_busy=True)
+    assert "dropped" in verdict(ALONE, rate=70, best=100, on_gpu=True, rates=[100.0] * 70 + [40.0] * 30)
+
+
+def test_a_machine_that_slept_spoils_the_run(rig, monkeypatch):
+    class Clock:
+        slept = 0
+        monotonic = staticmethod(time.monotonic)
+
+        def time(self):
+            return time.time() + self.slept
+
+    monkeypatch.setattr(monitor, "time", clock := Clock())
+    heard = Heard()
+    heard.step = lambda _: setattr(clock, "slept", 600)
+    result = rig.run(heard=heard)
+    assert result.score == 3 and "slept" in result.spoiled
+
+
+@contextlib.contextmanager
+def one_busy_core():
+    before = usable_cores()
+    os.sched_setaffinity(0, before[:1])
+    with subprocess.Popen([sys.executable, "-S", "-c", "while True: pass"]) as hog:
+        try:
+            yield
+        finally:
+            hog.kill()
+            os.sched_setaffinity(0, before)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs the scheduler's counts")  # noqa: PTH110
+def test_a_real_neighbour_spoils_a_script_that_computes_but_not_one_that_sleeps(rig):
+    script = "import time\nend = time.time() + 5\nwhile time.time() < end: {}\nprint('val_bpb: 1')"
+    with one_busy_core():
+        assert "processor time" in rig.run(script.format("pass")).spoiled
+        assert not rig.run(script.format("time.sleep(0.1)")).spoiled

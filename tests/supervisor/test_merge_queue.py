@@ -1,0 +1,25 @@
+from tests.supervisor.agreement import assert_agreement
+
+
+def test_stale_winners_are_each_measured_once_more_largest_gain_first(workspace):
+    script = workspace.path / "train.py"
+    script.write_text(script.read_text().replace("C = 1.0\n", "C = 1.0\nD = 1.0\n").replace("+ C", "+ C + D"))
+    ideas = [
+        (f"{name} = 1.0", f"{name} = {value}") for name, value in zip("BCD", (0.9, 0.5, 0.7), strict=True)
+    ]
+    child = workspace.start(
+        *workspace.options(("A = 1.0", "A = 0.0"), *ideas), "--workers", 4, "--ask", "keep"
+    )
+    state = workspace.wait(lambda state: len(state.waiting()) == 4)
+    ids = {row.description[0]: row.id for row in state.waiting()}
+    workspace.cli("pause")
+    workspace.cli("approve", ids["A"])
+    workspace.wait(lambda state: state.best_id == ids["A"])
+    workspace.cli("set", "ask", "never")
+    workspace.cli("resume")
+    assert child.wait() == 0
+    state = workspace.state
+    first, *rest = state.best_history[2:]  # the first came free before the others were answered
+    assert rest == [ids[name] for name in "CDB" if ids[name] != first]
+    assert [len(state.experiments[ids[name]].runs) for name in "CDB"] == [2, 2, 2]
+    assert_agreement(workspace)

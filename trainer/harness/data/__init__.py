@@ -1,0 +1,1 @@
+"""From text to batches: sources, the tokenizer, packed rows and the loader."""

@@ -1,0 +1,90 @@
+"""From what `--data` names to files of text."""
+
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass
+from hashlib import sha256
+from pathlib import Path
+
+from harness.channel import UserError
+from harness.data import hub
+from harness.data.readers import TABLES, TEXT, suffix
+
+NAMES = ("starter", "climbmix", "tinystories")
+STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
+NOT_THE_AUTHORS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
+NOT_STARTER = {"test", "tests", "idle_test", "encodings", "pydoc_data"}  # tests, and generated tables
+WHOLE_FILE = 2**20  # characters; a longer text file is always cut
+PIECE = 2**12
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    stamp: str  # changes when the text does, and is known without a download
+    fetch: Callable[[], list[Path]]
+    piece: int = WHOLE_FILE
+    character_limit: int = sys.maxsize
+
+    @property
+    def original(self) -> bool:
+        """The original's protocol: the last file is the validation text, and tails are dropped."""
+        return self.name == "climbmix"
+
+
+def find_source(data: str, downloads: Path, large: bool) -> Source:
+    """`large` takes enough of a remote dataset for a GPU."""
+    if data == "starter":
+        files = [file for file in walk(STANDARD_LIBRARY, NOT_STARTER) if is_starter(file)]
+        return Source(data, stamp_of(files), lambda: distinct(files))
+    if data == "climbmix":
+        # A shard packs into about 45M tokens, and the fastest GPUs take 600M in a run.
+        shards = 14 if large else 1
+        return Source(data, str(shards), lambda: hub.climbmix(shards, downloads))
+    if data == "tinystories" or data.startswith("hf:"):
+        repository = "karpathy/tinystories-gpt4-clean" if data == "tinystories" else data.removeprefix("hf:")
+        if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
+            raise UserError(f"{data!r} is not of the form hf:OWNER/NAME.")
+        limit = 4 * 10**9 if large else 2 * 10**8
+        return Source(data, str(limit), lambda: hub.dataset(repository, limit, downloads), PIECE, limit)
+    return local_source(data)
+
+
+def local_source(data: str) -> Source:
+    path = Path(data).expanduser().resolve()
+    if not data or not (path.is_file() or path.is_dir()):
+        raise UserError(f"{data!r} is not a file, a folder, hf:OWNER/NAME or one of {', '.join(NAMES)}.")
+    files = [path] if path.is_file() else [file for file in walk(path) if suffix(file) in TEXT | TABLES]
+    if not files:
+        raise UserError(f"{path} holds no text, Markdown, source code, JSON Lines or Parquet files.")
+    # Files stay whole where there are enough of them to hold a tenth out.
+    return Source(str(path), stamp_of(files), lambda: files, WHOLE_FILE if len(files) >= 100 else PIECE)
+
+
+def walk(folder: Path, skipped: set[str] | None = None) -> list[Path]:
+    """The visible files, in a fixed but scrambled order, so that any prefix is a fair sample."""
+    skipped = NOT_THE_AUTHORS | (skipped or set())
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".") and name not in skipped]
+        files += [Path(parent, name) for name in names if not name.startswith(".")]
+    regular = filter(Path.is_file, files)
+    return sorted(regular, key=lambda file: sha256(bytes(file.relative_to(folder))).digest())
+
+
+def is_starter(file: Path) -> bool:
+    # Build settings differ between machines that run the same Python.
+    built_here = file.name.startswith("_sysconfigdata") or file.parent.name.startswith("config-")
+    return file.suffix == ".py" and not built_here
+
+
+def distinct(files: list[Path]) -> list[Path]:
+    return list({sha256(file.read_bytes()).digest(): file for file in files}.values())
+
+
+def stamp_of(files: list[Path]) -> str:
+    stats = [(str(file), (stat := file.stat()).st_size, stat.st_mtime_ns) for file in files]
+    return sha256(ascii(stats).encode()).hexdigest()
