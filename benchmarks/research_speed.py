@@ -126,7 +126,7 @@ class Race:
 
     def our_seconds(self) -> float:
         """From the journal, without the time between an interruption and the restart."""
-        decode = msgspec.json.Decoder(list[events.AnyEvent]).decode
+        decode = msgspec.json.Decoder(list[events.Event]).decode
         story = [event for line in self.campaign.journal.read_bytes().splitlines() for event in decode(line)]
         return sum(
             b.at - a.at for a, b in pairwise(story) if not isinstance(b, events.Started | events.Configured)

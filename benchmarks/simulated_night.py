@@ -5,12 +5,13 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import msgspec
+
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import Experiment, State
-from autoresearch_tui.campaign.values import Code, Conditions, Kind, Result
-from autoresearch_tui.judge.actions import Measure, Verdict
+from autoresearch_tui.campaign.values import Code, Conditions, Kind, Result, RunSpec, Verdict
 from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.verdict import judge
 
@@ -34,15 +35,15 @@ class Machine:
     seeds: dict[object, float] = field(default_factory=dict)
     luck: random.Random = field(default_factory=lambda: random.Random(0))
 
-    def __call__(self, truth: Truth, measure: Measure) -> Result:
-        seconds = measure.budget or self.budget
+    def __call__(self, truth: Truth, run_spec: RunSpec) -> Result:
+        seconds = run_spec.budget or self.budget
         score, sigma = truth.score, self.sigma
-        if measure.kind == "trial":
+        if run_spec.kind == "trial":
             roughness = (self.budget / 4 / seconds) ** 0.5
             score += roughness * (truth.trial_error + 0.1 * abs(score))
             sigma *= roughness
         return Result(
-            score=score + sigma * self.chance(measure.seed, seconds), seconds=seconds + self.overhead
+            score=score + sigma * self.chance(run_spec.seed, seconds), seconds=seconds + self.overhead
         )
 
     def chance(self, seed: int, seconds: float) -> float:
@@ -55,7 +56,7 @@ class Night:
     """Plays the supervisor's part, one run at a time."""
 
     def __init__(
-        self, machine: Callable[[Truth, Measure], Result], settings: Settings, conditions: Conditions
+        self, machine: Callable[[Truth, RunSpec], Result], settings: Settings, conditions: Conditions
     ) -> None:
         self.machine, self.state, self.clock = machine, State(), 1.0
         self.truths: list[Truth] = []
@@ -81,25 +82,14 @@ class Night:
         self.tell(events.Opened(experiment=number, kind=kind, author="", description="", code=code))
         return self.state.experiments[number]
 
-    def run(self, measure: Measure) -> None:
-        number = len(self.state.experiments[measure.experiment].runs) + 1
-        self.tell(
-            events.RunStarted(
-                at=self.clock,
-                experiment=measure.experiment,
-                run=number,
-                kind=measure.kind,
-                purpose=measure.purpose,
-                seed=measure.seed,
-                budget=measure.budget,
-                worker=measure.worker or 0,
-                pace=measure.pace,
-            )
-        )
-        result = self.machine(self.truths[measure.experiment], measure)
+    def run(self, run_spec: RunSpec) -> None:
+        number = len(self.state.experiments[run_spec.experiment].runs) + 1
+        placed = msgspec.structs.replace(run_spec, worker=run_spec.worker or 0)
+        self.tell(events.RunStarted(**placed.fields(), run=number, at=self.clock))
+        result = self.machine(self.truths[run_spec.experiment], run_spec)
         self.clock += result.seconds
-        self.headline_seconds += result.seconds if measure.purpose == "headline" else 0.0
-        self.tell(events.RunFinished(experiment=measure.experiment, run=number, result=result))
+        self.headline_seconds += result.seconds if run_spec.purpose == "headline" else 0.0
+        self.tell(events.RunFinished(experiment=run_spec.experiment, run=number, result=result))
 
     def decide(self, experiment: Experiment) -> Experiment:
         for _ in range(MOST_RUNS):
@@ -122,7 +112,7 @@ class Night:
 
     def keep_up(self) -> None:
         for _ in range(MOST_RUNS):
-            if not (measure := background_run(self.state)):
+            if not (run_spec := background_run(self.state)):
                 return
-            self.run(measure)
+            self.run(run_spec)
         raise RuntimeError("Upkeep does not stop measuring.")

@@ -25,6 +25,7 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.campaign.values import Code, Result, RunKind, Status
@@ -127,7 +128,9 @@ class Night:
 
     def run(self, number: int, result: Result, kind: RunKind = "full") -> None:
         run = len(self.state.experiments[number].runs) + 1
-        self.add(e.RunStarted(number, run, kind, "verdict", run, None, 0), e.RunFinished(number, run, result))
+        self.add(
+            e.RunStarted(number, kind, "verdict", run, None, 0, run=run), e.RunFinished(number, run, result)
+        )
 
     def decide(self, number: int, status: Status) -> None:
         self.add(e.Decided(number, status, "judge", ""), *[e.Promoted(number)] * (status == "kept"))
@@ -144,7 +147,7 @@ Proposer = Callable[[Night, float | None], str]  # is told the last idea's score
 
 
 def tuner(seed: int) -> Proposer:
-    return lambda night, _: Tuner().propose(night.task()).script
+    return lambda night, _: Tuner(Settings()).propose(night.task()).script
 
 
 def _span(parameter: Parameter) -> tuple[float, float]:

@@ -1,5 +1,6 @@
 """What the supervisor asks of an agent, and what it gets back."""
 
+import pkgutil
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,7 +9,10 @@ from typing import Protocol
 
 from ..campaign.events import Heard, NotebookWritten, Spent
 from ..campaign.reader import CampaignReader
+from ..campaign.settings import Settings
 from ..campaign.streams import Transcript
+from ..errors import UsageError
+from ..redact import redact
 
 REPAIRS = 2  # tries that an agent gets at an experiment that crashed
 
@@ -39,9 +43,7 @@ class Proposal:
 
 
 class Agent(Protocol):
-    @property
-    def repairs(self) -> bool:
-        """Whether it can make use of a traceback."""
+    """Each kind has an entry in registry.py."""
 
     @property
     def thinks_ahead(self) -> bool:
@@ -51,6 +53,15 @@ class Agent(Protocol):
         """Raise Problem, with the fix, if the agent cannot work here. Spends no money."""
 
     def propose(self, task: Task) -> Proposal: ...
+
+
+def make_agent(settings: Settings) -> Agent:
+    if settings.agent_kind.needs_command and not (settings.agent_command or "").strip():
+        raise UsageError(f"--agent {settings.agent} needs --agent-command, the command that starts it.")
+    if settings.agent_command and redact(settings.agent_command) != settings.agent_command:
+        raise UsageError("--agent-command is stored with the campaign, so pass the key in the environment.")
+    agent: Agent = pkgutil.resolve_name(f"{__package__}.{settings.agent_kind.factory}")(settings)
+    return agent
 
 
 class Fault(Exception):
@@ -67,6 +78,10 @@ class Unavailable(Fault):
     def __init__(self, reason: str, until: float | None = None) -> None:
         super().__init__(reason)
         self.until = until
+
+
+class RateLimited(Unavailable):
+    pass
 
 
 class CapReached(Fault):

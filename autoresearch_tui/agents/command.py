@@ -5,7 +5,7 @@ import time
 from difflib import unified_diff
 
 from ..campaign.settings import Settings
-from ..errors import Cancelled, UsageError
+from ..errors import Cancelled
 from ..process.launch import RECORDS_FD, Launch, Process
 from ..redact import redact
 from ..script.constants import changed_constants, describe
@@ -25,15 +25,13 @@ _WRAPPER = f'exec <{_BRIEF} >/dev/fd/${RECORDS_FD}; rm {_BRIEF}; /bin/sh -c "$1"
 
 
 class CommandAgent:
-    repairs = True
     thinks_ahead = True
 
     def __init__(self, settings: Settings) -> None:
         self.command = settings.agent_command or ""
 
     def check(self) -> None:
-        if not self.command.strip():
-            raise UsageError("--agent command needs --agent-command CMD, the command that edits the script.")
+        """A command shows whether it works only when it is run."""
 
     def propose(self, task: Task) -> Proposal:
         scratch, complaint = Workdir(task), ""
@@ -50,9 +48,9 @@ class CommandAgent:
             complaint = _complaint(reason, task.script, scratch.start_over())
         raise NoProposal(redact(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}"))
 
-    def _run(self, task: Task, orders: str) -> str:
+    def _run(self, task: Task, prompt: str) -> str:
         """Returns the last line of its stdout."""
-        (task.scratch / _BRIEF).write_text(orders, encoding="utf-8", errors="replace")
+        (task.scratch / _BRIEF).write_text(prompt, encoding="utf-8", errors="replace")
         command = ["/bin/sh", "-c", _WRAPPER, "sh", self.command]
         variables = environment(task.scratch) | {"AUTORESEARCH_FILE": task.campaign.state.settings.file}
         launch = Launch(command, task.scratch, variables, identity=task.campaign.folder.identity)

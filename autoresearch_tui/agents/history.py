@@ -66,7 +66,7 @@ def plateau(state: State) -> int:
 
 
 def run_figures(experiment: Experiment) -> str:
-    result = _full_result(experiment) or Result()
+    result = experiment.full_result() or Result()
     figures = (
         result.steps and f"{result.steps:,} steps",
         result.tokens and f"{result.tokens / 1e6:,.1f}M tokens",
@@ -107,16 +107,10 @@ def _recent_line(state: State, experiment: Experiment) -> str:
     return f"{line} {_cause(state, experiment)}".rstrip()
 
 
-def _full_result(experiment: Experiment) -> Result | None:
-    runs = (run for run in experiment.runs if run.commit == experiment.code.commit and run.kind != "trial")
-    results = [run.result for run in runs if run.result and run.score is not None]
-    return min(results, key=lambda result: bool(result.spoiled), default=None)
-
-
 def _cause(state: State, experiment: Experiment) -> str:
     """Whether a change in score came from how much the run got through, or from what each token taught."""
     base = state.base_of(experiment)
-    ours, theirs = _full_result(experiment), base and _full_result(base)
+    ours, theirs = experiment.full_result(), base and base.full_result()
     gain = _gain(state, experiment)
     if not (ours and theirs and ours.steps and theirs.steps and gain and experiment.kind == "idea"):
         return ""

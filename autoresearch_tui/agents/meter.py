@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass
 
 from ..campaign.events import Spent
+from ..campaign.spending import over_cap
 from ..campaign.values import Usage
 from .base import CapReached, Task
-from .cost import over_cap
 
 CHARACTERS_A_TOKEN = 3  # on the dear side, for code
 

@@ -13,7 +13,7 @@ from ..text import clean, figure, one_line, shorten
 from . import history
 from .base import REPAIRS, Task
 
-REPAIR_PHRASE = "crashed and needs a repair"  # commands look for these words, so no other brief has them
+REPAIR_PHRASE = "crashed and needs a repair"  # commands look for these words, so no other prompt has them
 SCRIPT_SHOWN = 200_000  # characters
 NOTEBOOK_LIMIT = 6_000
 MESSAGES_SHOWN = 24_000
@@ -72,9 +72,9 @@ class MessageFeed:
             self.task.report(Heard(message=unread[-1].id))
 
 
-def build_prompt(task: Task, listener: MessageFeed | None = None) -> Prompt:
-    """The messages in force are in it, and so count as read. Pass the task's listener, if it has one."""
-    messages = (listener or MessageFeed(task)).new_messages(repeat=True)
+def build_prompt(task: Task, feed: MessageFeed | None = None, history_lines: int | None = None) -> Prompt:
+    """The messages in force are in it, and so count as read. Pass the task's feed, if it has one."""
+    messages = (feed or MessageFeed(task)).new_messages(repeat=True)
     state = task.campaign.state
     program = read_program(task.campaign.folder.workspace)
     stable = [
@@ -84,9 +84,10 @@ def build_prompt(task: Task, listener: MessageFeed | None = None) -> Prompt:
         _section("Tried before this campaign", history.inherited(state)),
         _section(f"`{state.settings.file}` as it stands", _script(task.script)),
     ]
+    tried = history.tried(state, task.drafts, task.repair is not None).splitlines()
     changing = [
         _section("Where things stand", _standing(task)),
-        _section("What was tried", history.tried(state, task.drafts, task.repair is not None)),
+        _section("What was tried", "\n".join(tried[-history_lines:] if history_lines else tried)),
         _section("The tuner's suggestions", "" if task.repair is not None else _suggestions(task)),
         _section("Your notebook", shorten(state.notebook, NOTEBOOK_LIMIT)),
         _section("From the user", messages),

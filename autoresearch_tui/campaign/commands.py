@@ -54,7 +54,7 @@ class Revert(Command, frozen=True):
 
 
 class Undo(Command, frozen=True):
-    experiment: int  # the "Revert #N" row: State.last_revert()
+    experiment: int  # the revert itself
 
 
 class Retry(Command, frozen=True):
@@ -90,11 +90,7 @@ AnyCommand = (
 class Reply(Struct, frozen=True):
     ok: bool
     message: str
-
-    @property
-    def conflict(self) -> bool:
-        """True where a revert was refused only because later keeps changed the same code."""
-        return not self.ok and "--rewind" in self.message
+    conflict: bool = False  # a revert was refused only because later keeps changed the same code
 
 
 class Inbox:

@@ -6,14 +6,18 @@ from typing import Literal
 from msgspec import Struct, field
 
 from .settings import Settings
-from .values import Code, Conditions, Decider, Evidence, Kind, Purpose, Result, RunKind, Status, Usage
+from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
 
 
-class Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, tag_field="event", gc=False):
-    at: float = field(default_factory=lambda: round(time.time(), 3))
+def _now() -> float:
+    return round(time.time(), 3)
 
 
-class Created(Event, frozen=True):
+class _Event(Struct, frozen=True, kw_only=True, omit_defaults=True, tag=True, tag_field="event", gc=False):
+    at: float = field(default_factory=_now)
+
+
+class Created(_Event, frozen=True):
     """Comes again where a campaign that has no baseline yet starts over from the files on disk."""
 
     tag: str
@@ -23,34 +27,35 @@ class Created(Event, frozen=True):
     inherited: tuple[str, ...] = ()  # one line for each idea of a campaign that this one continues
 
 
-class Configured(Event, frozen=True):
+class Configured(_Event, frozen=True):
     settings: Settings
     names: tuple[str, ...]  # the options that the user gave
 
 
-class Prepared(Event, frozen=True):
+class Prepared(_Event, frozen=True):
     conditions: Conditions
 
 
-class Started(Event, frozen=True):
+class Started(_Event, frozen=True):
     pid: int
 
 
-class Stopped(Event, frozen=True):
+class Stopped(_Event, frozen=True):
     reason: str
     failed: bool = False
 
 
-class Paused(Event, frozen=True):
+class Paused(_Event, frozen=True):
     reason: str
     by_user: bool = False
+    disk_full: bool = False  # then it resumes by itself
 
 
-class Resumed(Event, frozen=True):
+class Resumed(_Event, frozen=True):
     pass
 
 
-class Opened(Event, frozen=True):
+class Opened(_Event, frozen=True):
     experiment: int
     kind: Kind
     author: str  # the agent's name, or "user"
@@ -61,37 +66,31 @@ class Opened(Event, frozen=True):
     targets: tuple[int, ...] = ()  # the experiments that it reverts, restores or retries
 
 
-class Amended(Event, frozen=True):
+class Amended(_Event, frozen=True):
     experiment: int
     why: Literal["repair", "merge"]
     code: Code
 
 
-class RunStarted(Event, frozen=True):
-    experiment: int
+class RunStarted(RunSpec, kw_only=True, tag=True, tag_field="event", gc=False):
     run: int
-    kind: RunKind
-    purpose: Purpose
-    seed: int
-    budget: float | None
-    worker: int
-    pace: float | None = None
+    at: float = field(default_factory=_now)
 
 
-class RunFinished(Event, frozen=True):
+class RunFinished(_Event, frozen=True):
     experiment: int
     run: int
     result: Result
 
 
-class RunDropped(Event, frozen=True):
+class RunDropped(_Event, frozen=True):
     """The experiment's last run was cut short, or crashed, through no fault of its code."""
 
     experiment: int
     run: int
 
 
-class WorkerFailed(Event, frozen=True):
+class WorkerFailed(_Event, frozen=True):
     """The best code crashed on this worker, which gets nothing but checks until one passes."""
 
     worker: int
@@ -100,24 +99,24 @@ class WorkerFailed(Event, frozen=True):
     until: float  # the next check
 
 
-class WorkerMended(Event, frozen=True):
+class WorkerMended(_Event, frozen=True):
     worker: int
 
 
-class Asked(Event, frozen=True):
+class Asked(_Event, frozen=True):
     experiment: int
     about: Literal["run", "keep"]
     evidence: str = ""
 
 
-class Answered(Event, frozen=True):
+class Answered(_Event, frozen=True):
     """The open question is settled in the experiment's favour."""
 
     experiment: int
     by: Decider
 
 
-class Decided(Event, frozen=True):
+class Decided(_Event, frozen=True):
     experiment: int
     status: Status
     by: Decider
@@ -125,55 +124,57 @@ class Decided(Event, frozen=True):
     evidence: Evidence | None = None
 
 
-class Promoted(Event, frozen=True):
+class Promoted(_Event, frozen=True):
     """The experiment's commit is the best, and the branch moves to it."""
 
     experiment: int
 
 
-class Acknowledged(Event, frozen=True):
+class Acknowledged(_Event, frozen=True):
     command: str
     ok: bool
     message: str
+    conflict: bool = False
 
 
-class Said(Event, frozen=True):
+class Said(_Event, frozen=True):
     message: int
     text: str
 
 
-class Heard(Event, frozen=True):
+class Heard(_Event, frozen=True):
     """The agent has read every message up to this one."""
 
     message: int
 
 
-class Withdrawn(Event, frozen=True):
+class Withdrawn(_Event, frozen=True):
     message: int
 
 
-class Spent(Event, frozen=True):
+class Spent(_Event, frozen=True):
     usage: Usage
     experiment: int | None = None  # for a repair; an idea's usage comes with Opened
 
 
-class NotebookWritten(Event, frozen=True):
+class NotebookWritten(_Event, frozen=True):
     text: str
 
 
-class AgentAway(Event, frozen=True):
+class AgentAway(_Event, frozen=True):
     """The chosen agent cannot work, until the given time or until the user does something."""
 
     why: Literal["waiting", "cap", "broken"]
     reason: str
     until: float | None = None
+    rate_limited: bool = False
 
 
-class AgentBack(Event, frozen=True):
+class AgentBack(_Event, frozen=True):
     pass
 
 
-AnyEvent = (
+Event = (
     Created | Configured | Prepared | Started | Stopped | Paused | Resumed
     | Opened | Amended | RunStarted | RunFinished | RunDropped | Asked | Answered | Decided | Promoted
     | Acknowledged | Said | Heard | Withdrawn | Spent | NotebookWritten | AgentAway | AgentBack

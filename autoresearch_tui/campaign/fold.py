@@ -47,6 +47,8 @@ def _set_deadline(state: State, now: float) -> None:
 
 @_meaning
 def _prepared(state: State, event: e.Prepared) -> None:
+    if state.conditions and state.conditions.software != event.conditions.software:
+        state.software += 1
     state.conditions = event.conditions
 
 
@@ -65,7 +67,7 @@ def _stopped(state: State, event: e.Stopped) -> None:
 
 @_meaning
 def _paused(state: State, event: e.Paused) -> None:
-    state.pause = event.reason
+    state.pause = event
 
 
 @_meaning
@@ -108,14 +110,10 @@ def _amended(state: State, event: e.Amended) -> None:
 def _run_started(state: State, event: e.RunStarted) -> None:
     experiment = state.experiments[event.experiment]
     run = Run(
+        **event.fields(),
         number=event.run,
         commit=experiment.code.commit,
-        kind=event.kind,
-        purpose=event.purpose,
-        seed=event.seed,
-        budget=event.budget,
-        worker=event.worker,
-        pace=event.pace,
+        software=state.software,
         started=event.at,
     )
     experiment.runs.append(run)
@@ -186,7 +184,7 @@ def _promoted(state: State, event: e.Promoted) -> None:
 
 @_meaning
 def _acknowledged(state: State, event: e.Acknowledged) -> None:
-    state.replies[event.command] = (event.ok, event.message)
+    state.replies[event.command] = event
 
 
 @_meaning

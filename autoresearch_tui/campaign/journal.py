@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 
 from ..errors import UserError
-from .events import AnyEvent, Event
+from .events import Event
 from .fold import fold
 from .state import State
 
-_DECODER = msgspec.json.Decoder(list[AnyEvent])
+_DECODER = msgspec.json.Decoder(list[Event])
 
 
 class Journal:

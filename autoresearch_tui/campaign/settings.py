@@ -4,16 +4,20 @@ import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 import msgspec.inspect
 from msgspec import Meta
 
 from ..errors import UsageError
+from ..registry import AGENTS, DEFAULT_AGENT, AgentKind
 from ..text import clean
 
-AgentName = Literal["tuner", "openai", "claude", "codex", "gemini", "opencode", "acp", "command"]
+if TYPE_CHECKING:
+    AgentName = str
+else:
+    AgentName = Literal[*AGENTS]
 Ask = Literal["never", "keep", "always"]
 Goal = Literal["min", "max"]
 Positive = Annotated[float, Meta(gt=0)]
@@ -32,7 +36,7 @@ def _help(text: str) -> Meta:
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True):
-    agent: Annotated[AgentName, _help("who proposes the edits")] = "tuner"
+    agent: Annotated[AgentName, _help("who proposes the edits")] = DEFAULT_AGENT
     agent_command: Annotated[str | None, _help("the command of --agent command or acp")] = None
     model: Annotated[str | None, _help("the language model")] = None
     base_url: Annotated[str | None, _help("an OpenAI-compatible server")] = None
@@ -55,6 +59,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     goal: Annotated[Goal, _help("whether a lower or a higher score is better")] = "min"
     workers: Annotated[int, Meta(ge=1, le=256), _help("experiments at once, one a device")] = 1
     ray: Annotated[str | None, _help("the address of a Ray cluster to run on")] = None
+
+    @property
+    def agent_kind(self) -> AgentKind:
+        return AGENTS[self.agent]
 
     @property
     def own_script(self) -> bool:

@@ -2,25 +2,21 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from ..errors import UserError
-from .events import AgentAway, Asked, Stopped, WorkerFailed
+from .events import Acknowledged, AgentAway, Asked, Paused, Stopped, WorkerFailed
 from .settings import Settings
-from .values import Code, Conditions, Decider, Evidence, Kind, Purpose, Result, RunKind, Status, Usage
+from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
 
 RunningState = Literal["running", "waiting", "paused", "stopped"]
 
 
-class Run(Struct, kw_only=True):
+class Run(RunSpec, kw_only=True):
     number: int  # from 1, within its experiment
     commit: str = ""
-    kind: RunKind = "full"
-    purpose: Purpose = "verdict"
-    seed: int = 0
-    budget: float | None = None
     worker: int = 0
-    pace: float | None = None  # of a paced trial: the seconds of its budget that each step was charged
+    software: int = 0  # State.software as it started
     started: float = 0.0
     result: Result | None = None  # None while it runs
 
@@ -62,6 +58,11 @@ class Experiment(Struct, kw_only=True):
         """The finished runs of the present commit, crashes included."""
         return [run for run in self.runs if run.result and run.commit == self.code.commit]
 
+    def full_result(self) -> Result | None:
+        """Of its first full run that scored; an undisturbed one if there is any."""
+        runs = (run for run in self.finished() if run.kind != "trial" and run.score is not None)
+        return min((run.result for run in runs if run.result), key=lambda it: bool(it.spoiled), default=None)
+
     def full_score(self) -> float | None:
         """The mean of the full-budget runs that a verdict may use; spoiled ones only if there is no other."""
         runs = [run for run in self.finished() if run.kind != "trial" and run.purpose != "headline"]
@@ -80,8 +81,10 @@ class Message(Struct, kw_only=True):
 
 class State(Struct, kw_only=True):
     tag: str = ""
+    imported: bool = False  # read from another tool's files or from git alone, and not from a journal
     settings: Settings = Settings()
     conditions: Conditions | None = None
+    software: int = 0  # how often Conditions.software has changed; runs compare only within one value
     start: str = ""
     carried: bool = False
     inherited: tuple[str, ...] = ()
@@ -96,14 +99,14 @@ class State(Struct, kw_only=True):
     ideas: int = 0
     pid: int | None = None
     stopped: Stopped | None = None
-    pause: str | None = None
+    pause: Paused | None = None
     deadline: float | None = None
     away: AgentAway | None = None
     faults: dict[int, WorkerFailed] = {}  # by worker
     usage: Usage = Usage()
     messages: list[Message] = []
     notebook: str = ""
-    replies: dict[str, tuple[bool, str]] = field(default_factory=dict)  # by command id
+    replies: dict[str, Acknowledged] = {}  # by command id
 
     @property
     def branch(self) -> str:
@@ -126,6 +129,13 @@ class State(Struct, kw_only=True):
         """Positive where `after` is the better score."""
         return before - after if self.settings.goal == "min" else after - before
 
+    def is_measured(self, experiment: Experiment) -> bool:
+        """Whether it has a score, and a full run with the present software to compare others with."""
+        if experiment.score is None or not self.software:
+            return experiment.score is not None
+        runs = (run for run in reversed(experiment.runs) if run.software == self.software)
+        return any(run.kind != "trial" and run.score is not None for run in runs)
+
     def undecided(self) -> list[Experiment]:
         return [self.experiments[number] for number in self.pending]
 
@@ -135,18 +145,6 @@ class State(Struct, kw_only=True):
     def answer_due(self, question: Asked) -> float | None:
         """When the question falls to the judge. Unapproved code never runs, so those wait for ever."""
         return question.at + self.settings.ask_timeout if question.about == "keep" else None
-
-    def last_revert(self) -> Experiment | None:
-        """The row that `undo` would take back."""
-        rows = (self.experiments[number] for number in reversed(self.best_history))
-        return next(
-            (
-                experiment
-                for experiment in rows
-                if experiment.kind == "revert" and experiment.status == "kept"
-            ),
-            None,
-        )
 
     def running_state(self, alive: bool) -> tuple[RunningState, str]:
         """The campaign's state in a word, and why."""
@@ -158,7 +156,7 @@ class State(Struct, kw_only=True):
             assert experiment.question
             return "waiting", f"#{experiment.id} needs approval to {experiment.question.about}"
         if self.pause is not None:
-            return ("running", "pausing after this run") if self.in_flight else ("paused", self.pause)
+            return ("running", "pausing after this run") if self.in_flight else ("paused", self.pause.reason)
         return "running", "; ".join(
             trouble.reason for trouble in (*self.faults.values(), self.away) if trouble
         )

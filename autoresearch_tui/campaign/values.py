@@ -1,6 +1,6 @@
 """The values that events carry. They are stored, so a field may be added, with a default, but not changed."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -13,7 +13,7 @@ Purpose = Literal[
     "verdict",  # the first trial or full run of an idea, or the rerun of a close or spoiled one
     "audit",  # a full run of an idea that failed its trial, to check the trials
     "noise",  # a repeat of decided code, or its trial, that others are compared with
-    "headline",  # a fresh run that no verdict may use
+    "headline",  # a verification run, which no verdict may use
     "check",  # the best code, run to tell a broken machine from broken ideas
 ]
 Cause = Literal[
@@ -33,7 +33,9 @@ class Conditions(Struct, frozen=True, kw_only=True):
     attention: str = ""
     compiled: bool = False
     data: str = ""
-    fingerprints: dict[str, str] = {}  # of data, tokenizer, harness and device; resuming needs the same
+    fingerprints: dict[str, str] = {}  # of data, tokenizer and device; resuming needs the same
+    scoring_version: int | None = None  # of the harness; resuming needs the same
+    software: dict[str, str] = {}  # versions of what sets a run's speed; after a change the best is run again
     self_reported: bool = False
     sandbox: str = "none"
     files_protected: bool = False
@@ -54,6 +56,22 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     removed: int = 0
 
 
+class RunSpec(Struct):
+    """A run of an experiment's present commit, from the judge's asking for it to the runner's making it."""
+
+    experiment: int
+    kind: RunKind = "full"
+    purpose: Purpose = "verdict"
+    seed: int = 0
+    budget: float | None = None
+    worker: int | None = None  # None while any will do
+    pace: float | None = None  # of a paced trial: the seconds of its budget that each step is charged
+
+    def fields(self) -> dict[str, Any]:
+        """For making a later form of it."""
+        return {name: getattr(self, name) for name in RunSpec.__struct_fields__}
+
+
 class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """How a run ended: with a finite score, or with a cause."""
 
@@ -61,6 +79,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     cause: Cause | None = None
     detail: str = ""  # one line on the cause
     excerpt: str = ""  # the bounded end of a crash's output
+    killed: bool = False  # by a signal
     device: str = ""  # the kind of device that ran it, where a campaign has several
     spoiled: str = ""  # what disturbed the run, if anything did
     seconds: float = 0.0  # all of the run, by the supervisor's clock
@@ -73,6 +92,12 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     memory_gb: float | None = None
     mfu: float | None = None  # per cent
     parameters: int | None = None
+
+
+class Verdict(Struct, frozen=True):
+    status: Literal["kept", "reverted", "crashed"]
+    reason: str
+    evidence: Evidence | None = None
 
 
 class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -3,6 +3,7 @@
 from argparse import Namespace
 
 from ..campaign import commands as c
+from ..campaign.preconditions import last_revert
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import SETTABLE, Settings, changed, flag
 from ..campaign.state import Experiment, State
@@ -35,7 +36,7 @@ def _command(parsed: Namespace, state: State) -> c.Command:
             return c.Abort(_meant(parsed, state, ideas or running, "running").id)
         case "approve":
             experiment = _meant(parsed, state, state.waiting(), "waiting for approval")
-            # For a row that was ever put to the user, a plain `approve` may be a late answer.
+            # For one that was ever put to the user, a plain `approve` may be a late answer.
             unasked = (
                 experiment.status == "reverted"
                 and experiment.by == "judge"
@@ -50,9 +51,7 @@ def _command(parsed: Namespace, state: State) -> c.Command:
         case "retry":
             return c.Retry(experiment_number(parsed.number))
         case "undo":
-            if not (last := state.last_revert()):
-                raise UserError("There is no revert to undo.")
-            return c.Undo(last.id)
+            return c.Undo(last_revert(state).id)
         case "say":
             return _say(parsed)
         case "set":

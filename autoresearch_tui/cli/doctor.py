@@ -8,7 +8,7 @@ from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..agents.registry import make_agent
+from ..agents.base import make_agent
 from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS, Settings

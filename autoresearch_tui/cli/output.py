@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from .. import summary
-from ..agents.cost import spend_line, usage_text
 from ..campaign.source import CampaignSource
+from ..campaign.spending import spend_line, usage_text
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Entry
 from ..campaign.values import Usage

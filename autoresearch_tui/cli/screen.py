@@ -13,6 +13,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import CONDITIONS, HARNESS, SETTABLE, changed, flag
 from ..campaign.source import Attachment, Offer
 from ..errors import UsageError, UserError
+from ..registry import DEFAULT_AGENT
 from ..supervisor.client import CampaignClient
 from .init import ready_workspace
 from .locate import (
@@ -108,18 +109,23 @@ def _attached(campaign: CampaignReader) -> Attachment:
 
 def _agent_offers(campaign: CampaignReader) -> tuple[Offer, ...]:
     """They depend on the device and the data, so there are none until those are known."""
-    from ..agents.registry import available_agents
+    from ..agents.offers import available_agents
 
     state = campaign.state
-    found = available_agents(state.conditions) if state.conditions and state.settings.agent == "tuner" else []
+    found = (
+        available_agents(state.conditions)
+        if state.conditions and state.settings.agent == DEFAULT_AGENT
+        else []
+    )
     return tuple(
-        Offer(offer.title, offer.detail, partial(_hire, campaign.folder, offer.options)) for offer in found
+        Offer(offer.title, offer.detail, partial(_switch_agent, campaign.folder, offer.options))
+        for offer in found
     )
 
 
-def _hire(folder: CampaignFolder, options: Mapping[str, str]) -> Attachment:
+def _switch_agent(folder: CampaignFolder, options: Mapping[str, str]) -> Attachment:
     """Switch the agent; where the offer has other conditions too, in a new campaign from the best code."""
-    from ..agents.registry import make_agent
+    from ..agents.base import make_agent
 
     state = CampaignReader(folder).state
     make_agent(changed(state.settings, options)).check()

@@ -23,15 +23,15 @@ FIRST_SECONDS = 5.0
 
 def run(parsed: Namespace) -> None:
     workspace = ready_workspace(parsed)
-    start = Start(workspace, chosen_tag(parsed, workspace), given_options(parsed, workspace), parsed.origin)
+    request = Start(workspace, chosen_tag(parsed, workspace), given_options(parsed, workspace), parsed.origin)
     if parsed.detach:
-        state = _under_way(start.detached()).state
+        state = _under_way(request.detached()).state
         advice = (
             needs_from_user(state) or "`autoresearch` opens its screen, and `autoresearch stop` stops it."
         )
         print(f"Campaign {state.tag} is up. {advice}")
     else:
-        start.in_foreground()
+        request.in_foreground()
 
 
 def _under_way(campaign: CampaignReader) -> CampaignReader:

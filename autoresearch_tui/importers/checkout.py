@@ -32,7 +32,7 @@ class Checkout:
     def __init__(self, layout: Layout, metric: str | None, goal: Goal | None) -> None:
         self.layout = layout
         self.code = ImportedCode(Repository(layout.folder), layout.script or "train.py")
-        self.state = State()
+        self.state = State(imported=True)
         self.alive = False
         self.activities: list[Activity] = []
         self.warnings: list[str] = []
@@ -168,7 +168,11 @@ class Checkout:
     def _add_run(self, experiment: Experiment, log: Log) -> None:
         state, metric = self.state, self.state.settings.metric
         run = Run(
-            number=1, commit=experiment.code.commit, started=experiment.opened, result=log.result(metric)
+            experiment.id,
+            number=1,
+            commit=experiment.code.commit,
+            started=experiment.opened,
+            result=log.result(metric),
         )
         experiment.runs.append(run)
         if run.result is None:

@@ -42,7 +42,7 @@ class Clone:
         self.repository = repository
         self.activities: list[Activity] = []
         self.warnings: list[str] = []
-        self.state = state = State(tag=tag, stopped=Stopped("read from git alone"), version=1)
+        self.state = state = State(imported=True, tag=tag, stopped=Stopped("read from git alone"), version=1)
         on_branch, notes = self._kept_line(), self._notes()
         known = on_branch | self._referenced()
         # A verdict that was overruled leaves its note on the commit that a merge replaced.

@@ -41,7 +41,7 @@ def quote_lines(fault: str, numbers: list[int], lines: list[str]) -> list[str]:
 
 
 def state_of(history: ImportedHistory, file: str) -> State:
-    state = State(settings=Settings(metric=history.metric, goal=history.goal, file=file))
+    state = State(imported=True, settings=Settings(metric=history.metric, goal=history.goal, file=file))
     # A table with no verdicts still has a best score.
     counted = "kept" if any(row.status == "kept" and not row.aside for row in history.rows) else "other"
     base: Experiment | None = None
@@ -71,7 +71,7 @@ def _experiment(number: int, row: Row, base: Experiment | None) -> Experiment:
         id=number,
         code=Code(commit=row.commit, parent=base.code.commit if base else "", base=base.id if base else None),
         description=row.description,
-        runs=[Run(number=1, commit=row.commit, result=result)],
+        runs=[Run(number, number=1, commit=row.commit, result=result)],
         score=None if row.aside else row.score,
         status=row.status,
         status_as_written=row.written,

@@ -3,7 +3,7 @@
 from itertools import islice
 
 from ..campaign.state import Experiment, Run, State
-from .actions import Measure
+from ..campaign.values import RunSpec
 from .groups import RunGroups
 from .noise import noise
 from .runs import (
@@ -30,16 +30,16 @@ ENOUGH_REPEATS = 4
 MOST_RUNS = 3  # of one best, for noise
 
 
-def background_run(state: State) -> Measure | None:
+def background_run(state: State) -> RunSpec | None:
     """Ask when a worker is free, before a new idea starts."""
     best = state.best
     if best is None or best.score is None:
         return None
-    measure = _verification_run(state, best) or _repeat(state, best)
-    return measure if measure and measure.experiment not in state.in_flight else None
+    run_spec = _verification_run(state, best) or _repeat(state, best)
+    return run_spec if run_spec and run_spec.experiment not in state.in_flight else None
 
 
-def _repeat(state: State, best: Experiment) -> Measure | None:
+def _repeat(state: State, best: Experiment) -> RunSpec | None:
     runs = for_verdicts(full_runs(best))
     if not 0 < len(runs) < MOST_RUNS or state.ideas < IDEAS_PER_REPEAT:
         return None
@@ -50,7 +50,7 @@ def _repeat(state: State, best: Experiment) -> Measure | None:
     return full_run(state, best, "noise", groups.worker_for(runs[0]))
 
 
-def _verification_run(state: State, best: Experiment) -> Measure | None:
+def _verification_run(state: State, best: Experiment) -> RunSpec | None:
     baseline = state.experiments[0]
     of_baseline = _asked_for([baseline])
     of_bests = _asked_for([experiment for experiment in recent_bests(state) if experiment is not baseline])
@@ -64,7 +64,7 @@ def _verification_run(state: State, best: Experiment) -> Measure | None:
     model = undisturbed(full_runs(baseline))
     worker = RunGroups(state).worker_for(model[-1]) if model else None
     seed = HEADLINE_SEEDS + len(chosen.runs)
-    return Measure(chosen.id, "rerun", "headline", seed, full_budget(state), worker)
+    return RunSpec(chosen.id, "rerun", "headline", seed, full_budget(state), worker)
 
 
 def _usual_seconds(experiment: Experiment) -> float:

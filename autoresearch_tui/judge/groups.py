@@ -1,4 +1,4 @@
-"""Which runs may be compared: those on one kind of device, a consistently slow worker apart."""
+"""Which runs may be compared: those with one software on one kind of device, a slow worker apart."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -10,7 +10,7 @@ SLOW = 0.97  # of the usual speed; 3% of throughput is worth about two changes o
 LEAST_RUNS = 3
 CONSISTENTLY = 0.75
 
-RunGroup = tuple[str, int | None]  # the kind of device, and the worker if it is slow
+RunGroup = tuple[str, int | None, int]  # the kind of device, the worker if it is slow, and the software
 
 
 class RunGroups:
@@ -18,7 +18,7 @@ class RunGroups:
         self._state = state
 
     def of(self, run: Run) -> RunGroup:
-        return result_of(run).device, run.worker if run.worker in self.slow_workers else None
+        return result_of(run).device, run.worker if run.worker in self.slow_workers else None, run.software
 
     def like(self, model: Run, runs: list[Run]) -> list[Run]:
         group = self.of(model)
@@ -26,8 +26,8 @@ class RunGroups:
 
     def worker_for(self, model: Run) -> int | None:
         """Where to make a run that is to be compared with this one; None where any worker will do."""
-        seen = {self.of(run) for runs in self._batches for run in runs}
-        return model.worker if seen - {self.of(model)} else None
+        seen = {self.of(run)[:2] for runs in self._batches for run in runs}
+        return model.worker if seen - {self.of(model)[:2]} else None
 
     @cached_property
     def slow_workers(self) -> frozenset[int]:
@@ -53,7 +53,7 @@ class RunGroups:
         for experiment in recent_experiments(self._state):
             family = experiment.id if experiment.promoted else experiment.code.base
             for run in undisturbed(finished(experiment)):
-                batches[family, run.budget, result_of(run).device].append(run)
+                batches[family, run.budget, result_of(run).device, run.software].append(run)
         return list(batches.values())
 
 

@@ -4,8 +4,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import FIRST_SEED, Purpose, Result, RunKind
-from .actions import Measure
+from ..campaign.values import FIRST_SEED, Purpose, Result, RunKind, RunSpec
 
 RECENT_EXPERIMENTS = 96
 RECENT_BESTS = 24
@@ -110,10 +109,10 @@ def full_budget(state: State) -> float | None:
     return state.conditions.budget if state.conditions else state.settings.budget
 
 
-def full_run(state: State, experiment: Experiment, purpose: Purpose, worker: int | None = None) -> Measure:
+def full_run(state: State, experiment: Experiment, purpose: Purpose, worker: int | None = None) -> RunSpec:
     runs = for_verdicts(full_runs(experiment))
     kind: RunKind = "rerun" if runs else "full"
-    return Measure(experiment.id, kind, purpose, next_seed(runs), full_budget(state), worker)
+    return RunSpec(experiment.id, kind, purpose, next_seed(runs), full_budget(state), worker)
 
 
 def next_seed(runs: list[Run]) -> int:

@@ -1,9 +1,8 @@
 """A short but complete run, against the best's own, decides whether an idea earns a full one."""
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import FIRST_SEED
+from ..campaign.values import FIRST_SEED, RunSpec, Verdict
 from ..text import figure
-from .actions import Measure, Verdict
 from .calibration import Calibration, cheapest_trial
 from .groups import RunGroups
 from .noise import noise, since_drift
@@ -25,7 +24,7 @@ AUDIT_EVERY = 10  # failed trials
 OFF_PACE = 1.3  # the factor by which a pace may differ from that of the best's latest full run
 
 
-def trial_decision(state: State, idea: Experiment, base: Experiment) -> Measure | Verdict | None:
+def trial_decision(state: State, idea: Experiment, base: Experiment) -> RunSpec | Verdict | None:
     """The next step of an idea that has no full run yet; None when that is to make one."""
     if not (state.settings.trials and state.conditions and state.conditions.takes_budget):
         return None
@@ -40,16 +39,16 @@ def trial_decision(state: State, idea: Experiment, base: Experiment) -> Measure 
 
 def _begin(
     state: State, idea: Experiment, base: Experiment, spec: TrialSpec, groups: RunGroups
-) -> Measure | None:
+) -> RunSpec | None:
     """The base goes first: code that cannot run this briefly must not make every idea look like a crash."""
     since = _steady_since(state, base, groups)
     full_pace = result_of(usable(full_runs(base))[-1]).pace if spec.paced else None
     theirs = [run for run in trial_runs(base, spec) if run.started >= since and _suits(run, full_pace)]
     pace = theirs[-1].pace if theirs else full_pace  # that of its own trials, so that the steps are the same
     if undisturbed(theirs) or (usable(theirs) and len(theirs) >= TRIES):
-        return Measure(idea.id, "trial", "verdict", FIRST_SEED, spec.budget, pace=pace)
+        return RunSpec(idea.id, "trial", "verdict", FIRST_SEED, spec.budget, pace=pace)
     if len(theirs) < TRIES:
-        return Measure(base.id, "trial", "noise", FIRST_SEED, spec.budget, pace=pace)
+        return RunSpec(base.id, "trial", "noise", FIRST_SEED, spec.budget, pace=pace)
     return None
 
 
@@ -68,7 +67,7 @@ def _steady_since(state: State, base: Experiment, groups: RunGroups) -> float:
 
 def _weigh(
     calibration: Calibration, idea: Experiment, base: Experiment, ours: Run
-) -> Measure | Verdict | None:
+) -> RunSpec | Verdict | None:
     state, groups, theirs = calibration.state, calibration.groups, calibration.runs_of(base)
     trial = calibration.trial_of(idea)
     if (trial and trial.gain >= 0 and not ours.pace) or not undisturbed([ours]):
@@ -78,7 +77,7 @@ def _weigh(
         if not may_repeat(state, theirs, alike, ours):
             return None
         worker = groups.worker_for(ours)
-        return Measure(base.id, "trial", "noise", next_seed(alike), ours.budget, worker, ours.pace)
+        return RunSpec(base.id, "trial", "noise", next_seed(alike), ours.budget, worker, ours.pace)
     margin = calibration.margin
     if trial is None or trial.spoiled or trial.gain >= -margin:
         return None

@@ -1,9 +1,8 @@
 """What to do next with a pending experiment: measure something, or decide."""
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import Evidence, RunKind
+from ..campaign.values import Evidence, RunKind, RunSpec, Verdict
 from ..text import figure
-from .actions import Measure, Verdict
 from .groups import RunGroups
 from .noise import noise, since_drift
 from .runs import (
@@ -32,8 +31,11 @@ SHORTER_BY_TOKENS = 8
 SIMPLER_IN_A_ROW = 16  # past this many, a shorter script may cost nothing at all
 
 
-def judge(state: State, experiment: Experiment) -> Measure | Verdict:
-    """For a pending experiment with no run in flight. Ask again after each Measure, until a Verdict."""
+def judge(state: State, experiment: Experiment) -> RunSpec | Verdict:
+    """For a pending experiment with no run in flight. Ask again after each run, until a Verdict.
+
+    The run may be another experiment's, such as the best's.
+    """
     runs = finished(experiment)
     if runs and (trouble := _trouble(experiment, runs)):
         return trouble
@@ -47,13 +49,13 @@ def judge(state: State, experiment: Experiment) -> Measure | Verdict:
     return _Comparison(state, experiment, base, scored).outcome()
 
 
-def _trouble(experiment: Experiment, runs: list[Run]) -> Measure | Verdict | None:
+def _trouble(experiment: Experiment, runs: list[Run]) -> RunSpec | Verdict | None:
     """A spoiled run is replaced once, even if it crashed: a full GPU is not the idea's fault."""
     last, result = runs[-1], result_of(runs[-1])
     alike = [run for run in runs if run.budget == last.budget]
     if result.spoiled and sum(bool(result_of(run).spoiled) for run in alike) < TRIES:
         kind: RunKind = "trial" if last.kind == "trial" else "rerun"
-        return Measure(experiment.id, kind, last.purpose, last.seed, last.budget, pace=last.pace)
+        return RunSpec(experiment.id, kind, last.purpose, last.seed, last.budget, pace=last.pace)
     if result.score is None:
         return Verdict("crashed", ": ".join(filter(None, (result.cause or "no score", result.detail))))
     return None
@@ -71,7 +73,7 @@ class _Comparison:
         self.ours = self.groups.like(self.latest, scored)
         self.theirs = self._standing(base)
 
-    def outcome(self) -> Measure | Verdict:
+    def outcome(self) -> RunSpec | Verdict:
         if not undisturbed(self.theirs) and (repeat := self._repeat_base()):
             return repeat
         self.theirs = paired(self.theirs or self._comparable(self.base), self.ours)
@@ -92,7 +94,7 @@ class _Comparison:
             gain - self.from_speed, correction.left(sigma) if correction.same_work(*sides) else sigma
         )
 
-    def _weigh(self, gain: float, sigma: float) -> Measure | Verdict:
+    def _weigh(self, gain: float, sigma: float) -> RunSpec | Verdict:
         if gain > self.noise.half_width(len(self.ours), len(self.theirs)):
             return self._kept(gain, "confirmed")
         simpler = self._shorter() and not self._noisy() and self._costs_nothing(gain, sigma)
@@ -116,7 +118,7 @@ class _Comparison:
             return for_verdicts(since_drift(undisturbed(runs), self.noise))
         return usable(for_verdicts(runs))
 
-    def _repeat_base(self) -> Measure | None:
+    def _repeat_base(self) -> RunSpec | None:
         runs = for_verdicts(full_runs(self.base))
         if not may_repeat(self.state, runs, self.groups.like(self.latest, runs), self.latest):
             return None

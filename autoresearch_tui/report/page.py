@@ -7,8 +7,8 @@ from heapq import nlargest
 from typing import NamedTuple
 
 from .. import summary
-from ..agents.cost import spend_text, usage_text
 from ..campaign.source import CampaignSource
+from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Usage
 from ..judge.headline import headline

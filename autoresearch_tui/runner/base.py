@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from ..campaign.streams import Phase, Step
-from ..campaign.values import Conditions, Result
+from ..campaign.values import Conditions, Result, RunSpec
 
 ProgressCallback = Callable[[str, float | None], None]  # what is being done, and the fraction done if known
 
@@ -21,15 +21,18 @@ class Preparation:
 
 @dataclass(frozen=True)
 class Job:
+    """A run, with all that a runner needs to make it."""
+
+    spec: RunSpec
     code: Path  # a fresh copy of the commit's files
     folder: Path  # an empty folder for this run alone; both are removed afterwards, but not its parent
-    seed: int
-    budget: float | None
-    worker: int = 0
     weights: Path | None = None  # where to move the weights of a run that scores, if they are wanted
     baseline: Result | None = None  # the baseline's first full run, which time limits come from
     best: Result | None = None  # an undisturbed full run of the code that this one started from
-    pace: float | None = None  # the seconds of a trial's budget that each step is charged
+
+    @property
+    def worker(self) -> int:
+        return self.spec.worker or 0
 
 
 class RunListener(Protocol):

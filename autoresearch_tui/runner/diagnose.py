@@ -47,7 +47,9 @@ def diagnose(status: int, tail: bytes) -> RunFailed:
     if crash := read_crash(tail):
         return RunFailed(crash.cause, crash.detail)
     if status - 128 in signal.valid_signals():
-        return RunFailed("exception", f"The run was ended by a signal: {signal.strsignal(status - 128)}.")
+        return RunFailed(
+            "exception", f"The run was ended by a signal: {signal.strsignal(status - 128)}.", killed=True
+        )
     last = one_line(excerpt(tail, lines=1))
     detail = f"The run exited with status {status}" + (f": {last}" if last else ".")
     return RunFailed("launch" if status in (126, 127) else "exception", detail)
@@ -60,7 +62,7 @@ def crashed(job: Job, ended: RunFailed, tail: bytes) -> Result:
     if job.baseline is None:
         fix = next(fix for sign, fix in _FIXES if re.search(sign, f"{ended.cause}: {detail}"))
         detail = f"{detail.rstrip('.')}. {fix}"
-    return Result(cause=ended.cause, detail=detail, excerpt=excerpt(tail))
+    return Result(cause=ended.cause, detail=detail, killed=ended.killed, excerpt=excerpt(tail))
 
 
 def _check_disk(job: Job, said: bytes) -> None:

@@ -24,9 +24,9 @@ RATE_LIMIT = 100_000  # steps whose throughput is remembered
 class RunFailed(Exception):
     """The run is over, with no score."""
 
-    def __init__(self, cause: Cause, detail: str) -> None:
+    def __init__(self, cause: Cause, detail: str, *, killed: bool = False) -> None:
         super().__init__(detail)
-        self.cause, self.detail = cause, detail
+        self.cause, self.detail, self.killed = cause, detail, killed
 
 
 class RunMonitor:

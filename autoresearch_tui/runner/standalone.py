@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from ..campaign.settings import Settings
-from ..campaign.values import FIRST_SEED, Conditions
+from ..campaign.values import FIRST_SEED, Conditions, RunSpec
 from ..files import cache_folder
 from . import records
 from .base import Job, ProgressCallback
@@ -55,7 +55,7 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
         runner.prepare(code, lambda *_: None, threading.Event())
         assert isinstance(runner.trainer, BuiltinTrainer)
         with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_folder()) as folder:
-            job = Job(code.resolve(), Path(folder).resolve(), FIRST_SEED, None)
+            job = Job(RunSpec(0), code.resolve(), Path(folder).resolve())
             files = f"--script={job.code / settings.file}", f"--weights={weights.resolve()}"
             command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
             launch = runner.trainer.launch(

@@ -36,7 +36,8 @@ class CampaignClient:
                 and time.monotonic() < deadline
             ):
                 time.sleep(0.01)  # so that the device is free, and `run` can follow at once
-            return Reply(*campaign.state.replies[name])
+            answer = campaign.state.replies[name]
+            return Reply(answer.ok, answer.message, answer.conflict)
 
     def _serve_or_wait(self) -> None:
         if files.is_locked(self.folder.lock):

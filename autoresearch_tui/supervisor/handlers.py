@@ -4,13 +4,14 @@ import time
 from collections.abc import Mapping
 from typing import assert_never
 
-from ..agents.registry import is_language_model, make_agent
+from ..agents.base import make_agent
 from ..agents.validate import unusable
 from ..campaign import commands as c
 from ..campaign import events as e
+from ..campaign import preconditions
 from ..campaign.commands import Inbox
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import AGENT_OPTIONS, SETTABLE, Settings, changed, flag
+from ..campaign.settings import AGENT_OPTIONS, Settings, changed, flag
 from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
@@ -20,71 +21,66 @@ from . import commits, reverts
 from .reverts import Outcome
 from .writer import CampaignWriter
 
-STANDING_MESSAGES = 20
-
 
 def serve(writer: CampaignWriter) -> None:
     inbox = Inbox(writer.folder.inbox)
     for name, command in inbox.read():
         if name not in writer.state.replies:  # or a kill came between the journal and the inbox
-            try:
-                ok, (message, events) = True, _apply(writer, command)
-            except UserError as refusal:
-                ok, message, events = False, str(refusal), []
-            if any(isinstance(event, e.Promoted) for event in events):
-                message = " ".join([message, *writer.campaign.warnings])
-            writer.record(*events, e.Acknowledged(command=name, ok=ok, message=message))
+            writer.record(*_answer(writer, name, command))
         inbox.remove(name)
 
 
-def _apply(writer: CampaignWriter, command: c.AnyCommand | None) -> Outcome:
+def _answer(writer: CampaignWriter, name: str, command: c.AnyCommand | None) -> list[e.Event]:
+    try:
+        if command is None:
+            raise UserError("A file in the inbox is not a command that this version knows.")
+        preconditions.check(writer.state, command)
+        message, events = _apply(writer, command)
+    except UserError as refusal:
+        return [
+            e.Acknowledged(name, False, str(refusal), conflict=isinstance(refusal, reverts.RevertConflict))
+        ]
+    if any(isinstance(event, e.Promoted) for event in events):
+        message = " ".join([message, *writer.campaign.warnings])
+    return [*events, e.Acknowledged(name, True, message)]
+
+
+def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
     campaign, state = writer.campaign, writer.state
     match command:
-        case None:
-            raise UserError("A file in the inbox is not a command that this version knows.")
         case c.Pause():
             reply = "Pausing once what is running has finished." if state.in_flight else "Paused."
             return reply, [e.Paused(reason="paused by you", by_user=True)]
         case c.Resume():
             return _resume(state)
+        case c.Stop() if state.stopped:
+            return "Already stopped.", []
         case c.Stop():
-            if state.stopped:
-                return "Already stopped.", []
             return "Stopped.", [*writer.dropped_runs(), e.Stopped(reason="stopped by you")]
-        case c.Abort():
-            return _abort(state, state.experiment(command.experiment))
-        case c.Approve():
-            return _approve(campaign, command)
-        case c.Reject():
-            experiment = _waiting(state.experiment(command.experiment))
-            return f"Rejected #{experiment.id}.", [_turned_down(experiment, "rejected by you")]
-        case c.Revert():
-            return reverts.revert(campaign, state.experiment(command.experiment), command.rewind)
-        case c.Undo():
-            return reverts.undo(campaign, state.experiment(command.experiment))
-        case c.Retry():
-            return _retry(campaign, state.experiment(command.experiment))
+        case c.Abort(number):
+            return _abort(state, state.experiments[number])
+        case c.Approve(number) if command.overrule:
+            return reverts.overrule(campaign, state.experiments[number])
+        case c.Approve(number):
+            return f"Approved #{number}.", [e.Answered(experiment=number, by="user")]
+        case c.Reject(number):
+            return f"Rejected #{number}.", [_turned_down(state.experiments[number], "rejected by you")]
+        case c.Revert(number, rewind):
+            return (reverts.rewind if rewind else reverts.revert)(campaign, state.experiments[number])
+        case c.Undo(number):
+            return reverts.undo(campaign, state.experiments[number])
+        case c.Retry(number):
+            return _retry(campaign, state.experiments[number])
         case c.Edit():
             return _edit(campaign, command)
-        case c.Say():
-            return _say(state, command.text)
-        case c.Withdraw():
-            if (
-                not 0 < command.message <= len(state.messages)
-                or state.messages[command.message - 1].withdrawn
-            ):
-                raise UserError(f"There is no standing message {command.message}.")
-            return f"Withdrew message {command.message}.", [e.Withdrawn(message=command.message)]
-        case c.Set():
-            return _set(state, command.options)
+        case c.Say(text):
+            return _say(state, clean(text).strip())
+        case c.Withdraw(number):
+            return f"Withdrew message {number}.", [e.Withdrawn(message=number)]
+        case c.Set(options):
+            return _set(state, options)
         case _:
             assert_never(command)
-
-
-def _waiting(experiment: Experiment) -> Experiment:
-    if not experiment.question:
-        raise UserError(f"#{experiment.id} is not waiting for an answer: it is {experiment.status}.")
-    return experiment
 
 
 def _turned_down(experiment: Experiment, reason: str) -> e.Decided:
@@ -109,26 +105,22 @@ def _resume(state: State) -> Outcome:
 
 
 def _abort(state: State, experiment: Experiment) -> Outcome:
-    if experiment.status == "pending" and experiment.kind == "idea":
-        # A lone idea may be waiting for a repeat of the best, which nothing needs once it is gone.
-        own = [
-            number
-            for number, run in state.in_flight.items()
-            if number == experiment.id or (run.purpose == "noise" and len(state.pending) == 1)
-        ]
-        return f"Aborted #{experiment.id}.", [
-            *(_ended(state, number) for number in own),
-            _turned_down(experiment, "aborted by you"),
-        ]
-    if not (run := experiment.running):
-        raise UserError(f"#{experiment.id} is not running.")
-    if experiment.score is not None and experiment.status != "pending":
-        return f"Aborted this repeat of #{experiment.id}.", [_ended(state, experiment.id)]
-    reply = f"Aborted the run of #{experiment.id} and paused, since it is needed. Resuming runs it again."
-    return reply, [
-        e.RunDropped(experiment=experiment.id, run=run.number),
-        e.Paused(reason="you aborted a needed run", by_user=True),
-    ]
+    number = experiment.id
+    match preconditions.abort_effect(state, experiment):
+        case "drop idea":
+            # A lone idea may be waiting for a repeat of the best, which nothing needs once it is gone.
+            ended = [
+                _ended(state, other)
+                for other, run in state.in_flight.items()
+                if other == number or (run.purpose == "noise" and len(state.pending) == 1)
+            ]
+            return f"Aborted #{number}.", [*ended, _turned_down(experiment, "aborted by you")]
+        case "end repeat":
+            return f"Aborted this repeat of #{number}.", [_ended(state, number)]
+        case "pause":
+            reply = f"Aborted the run of #{number} and paused, since it is needed. Resuming runs it again."
+            dropped = e.RunDropped(experiment=number, run=state.in_flight[number].number)
+            return reply, [dropped, e.Paused(reason="you aborted a needed run", by_user=True)]
 
 
 def _ended(state: State, number: int) -> e.RunFinished:
@@ -137,35 +129,10 @@ def _ended(state: State, number: int) -> e.RunFinished:
     return e.RunFinished(experiment=number, run=run.number, result=result)
 
 
-def _approve(campaign: CampaignReader, command: c.Approve) -> Outcome:
-    experiment = campaign.state.experiment(command.experiment)
-    if not _is_same_edit(experiment, command.commit):
-        raise UserError(f"#{experiment.id} has changed since you looked at it, so nothing was approved.")
-    if command.overrule:
-        return reverts.overrule(campaign, experiment)
-    _waiting(experiment)
-    return f"Approved #{experiment.id}.", [e.Answered(experiment=experiment.id, by="user")]
-
-
-def _is_same_edit(experiment: Experiment, commit: str) -> bool:
-    """A merge keeps the edit and changes the base; a repair keeps the base and changes the edit."""
-    codes = [*experiment.earlier, experiment.code]
-    since = next((codes[index:] for index, code in enumerate(codes) if code.commit == commit), [])
-    return bool(since) and len({code.base for code in since}) == len(since)
-
-
-def _retry(campaign: CampaignReader, experiment: Experiment) -> Outcome:
-    if experiment.status not in ("reverted", "crashed") or experiment.kind != "idea":
-        raise UserError(f"#{experiment.id} is not an idea that was reverted or crashed.")
-    script = reverts.applied_to_best(campaign, experiment)
-    new = commits.opened(
-        campaign,
-        script,
-        f"Retry #{experiment.id}: {experiment.description}",
-        author="user",
-        targets=(experiment.id,),
-    )
-    return f"#{experiment.id} will be tried again, as #{new.experiment}.", [new]
+def _retry(campaign: CampaignReader, idea: Experiment) -> Outcome:
+    script, description = reverts.applied_to_best(campaign, idea), f"Retry #{idea.id}: {idea.description}"
+    new = commits.opened(campaign, script, description, author="user", targets=(idea.id,))
+    return f"#{idea.id} will be tried again, as #{new.experiment}.", [new]
 
 
 def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
@@ -196,26 +163,18 @@ def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
 
 
 def _say(state: State, text: str) -> Outcome:
-    if len(text) > c.MESSAGE_LIMIT:
-        raise UserError(f"The message has {len(text):,} characters, and the limit is {c.MESSAGE_LIMIT:,}.")
-    if not (text := clean(text).strip()):
-        raise UserError("The message is empty.")
-    if sum(not message.withdrawn for message in state.messages) >= STANDING_MESSAGES:
-        raise UserError(f"{STANDING_MESSAGES} messages are in force, which is the limit. Withdraw one first.")
-    number = len(state.messages) + 1
-    caveat = " The tuner cannot read it; another agent will." if state.settings.agent == "tuner" else ""
+    number, kind = len(state.messages) + 1, state.settings.agent_kind
+    caveat = "" if kind.reads_messages else f" {kind.title} cannot read it; another agent will."
     return f"Queued as message {number}.{caveat}", [e.Said(message=number, text=text)]
 
 
 def _set(state: State, options: dict[str, str]) -> Outcome:
     settings = reconfigured(state.settings, options)
-    if fixed := [name for name in options if name not in SETTABLE]:
-        raise UserError(f"{flag(fixed[0])} cannot be set in a running campaign.")
     reply = ", ".join(f"{flag(name)} is now {options[name]}" for name in options) + "."
     if {*AGENT_OPTIONS} & {*options}:
         make_agent(settings)
         require_consent(settings, state.conditions)
-        if is_language_model(settings):
+        if settings.agent_kind.language_model:
             reply += " It is checked before its first idea, and `status` shows any fault."
     return reply, [e.Configured(settings=settings, names=tuple(options))]
 
@@ -223,13 +182,13 @@ def _set(state: State, options: dict[str, str]) -> Outcome:
 def reconfigured(settings: Settings, options: Mapping[str, object]) -> Settings:
     """The settings with these options. One agent's model means nothing to another, so it is dropped."""
     switched = options.get("agent", settings.agent) != settings.agent
-    forgotten = {"model": None} if switched and is_language_model(settings) else {}
+    forgotten = {"model": None} if switched and settings.agent_kind.language_model else {}
     return changed(settings, {**forgotten, **options})
 
 
 def require_consent(settings: Settings, conditions: Conditions | None) -> None:
     exposed = conditions is not None and not conditions.files_protected
-    if exposed and is_language_model(settings) and not settings.allow_unsandboxed:
+    if exposed and settings.agent_kind.language_model and not settings.allow_unsandboxed:
         raise UserError(
             "No sandbox works on this machine, so a language model's code would run with access to your "
             "files. `autoresearch doctor` says how to get one; --allow-unsandboxed accepts the risk."

@@ -6,8 +6,7 @@ from itertools import takewhile
 
 from ..campaign import events as e
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import FIRST_SEED, Result
-from ..judge.actions import Measure
+from ..campaign.values import FIRST_SEED, Result, RunSpec
 
 SUSPICIOUS = 3  # ideas in a row with the same crash, on one worker
 LONGEST_WAIT = 900.0
@@ -17,9 +16,9 @@ def back_off(failures: int, first: float) -> float:
     return min(LONGEST_WAIT, first * 2.0 ** min(failures - 1, 20)) if failures > 0 else 0.0
 
 
-def check(state: State, best: Experiment, worker: int) -> Measure:
+def check(state: State, best: Experiment, worker: int) -> RunSpec:
     assert state.conditions
-    return Measure(best.id, "rerun", "check", FIRST_SEED, state.conditions.budget, worker)
+    return RunSpec(best.id, "rerun", "check", FIRST_SEED, state.conditions.budget, worker)
 
 
 def is_suspect(state: State, experiment: Experiment, best: Experiment) -> bool:
@@ -38,8 +37,9 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
     if result.cause is None:
         return [e.WorkerMended(worker=run.worker)] if fault else []
     crash = f"{result.cause}: {result.detail}"
-    if experiment.score is None and experiment is state.best:
-        what = f"#{experiment.id}, which you made the best, crashed ({crash})"
+    if experiment is state.best and not state.is_measured(experiment):
+        why = "which you made the best" if experiment.score is None else "run again after an upgrade"
+        what = f"#{experiment.id}, {why}, crashed ({crash})"
         return [e.Paused(reason=f"{what}. Undo or revert it, or resume to run it again")]
     if run.purpose != "check" and (experiment is not state.best or run.kind == "trial"):
         return []

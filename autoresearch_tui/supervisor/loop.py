@@ -10,7 +10,6 @@ from contextlib import contextmanager
 from functools import partial
 
 from ..campaign import events as e
-from ..campaign.events import Paused, Resumed
 from ..campaign.git import GitFailed
 from ..errors import Cancelled, UserError, is_disk_full
 from ..runner.base import Preparation, Runner
@@ -67,7 +66,7 @@ class Supervisor:
             self._drop_orphans()
             self.disk.check()
             if self.ready and time.monotonic() >= self._not_before:
-                self.scheduler.plan()
+                self.scheduler.schedule()
             self.live.write()
             self.writer.retry_sync()
         except (OSError, GitFailed) as error:
@@ -135,27 +134,27 @@ class DiskMonitor:
             if self.state.pause is None:
                 self._pause()
             self.writer.disk_was_full = False
-        elif self.state.pause in (None, DISK_FULL) and time.monotonic() >= self._next_try:
+        elif (not self.state.pause or self.state.pause.disk_full) and time.monotonic() >= self._next_try:
             self._check_room()
 
     def _pause(self) -> None:
         progress = len(self.state.experiments)
         self._pauses, self._progress = self._pauses + 1 if progress == self._progress else 1, progress
         self._next_try = time.monotonic() + back_off(self._pauses, 1.0)
-        self.writer.record(Paused(reason=DISK_FULL))
+        self.writer.record(e.Paused(reason=DISK_FULL, disk_full=True))
 
     def _check_room(self) -> None:
         folder = self.writer.folder
         self._next_try = time.monotonic() + 1.0
-        if self.state.pause == DISK_FULL:
+        if self.state.pause:
             with scratch.fresh(folder) as spare:
                 for place in (folder.path, spare, None):
                     with tempfile.TemporaryFile(dir=place) as probe:
                         probe.write(os.urandom(4 * RESERVE))
         if not folder.reserve.exists():
             folder.reserve.write_bytes(os.urandom(RESERVE))  # zeros would take no room where files compress
-        if self.state.pause == DISK_FULL:
-            self.writer.record(Resumed())
+        if self.state.pause:
+            self.writer.record(e.Resumed())
 
 
 def supervise(writer: CampaignWriter) -> None:

@@ -22,7 +22,7 @@ from ..redact import redact
 from ..script import source
 from ..text import one_line
 from . import commits, scratch
-from .fallback import AgentFallback, AgentState
+from .fallback import AgentFallback, Proposer
 from .tasks import BackgroundTasks, LiveStatus
 from .writer import CampaignWriter, log
 
@@ -32,7 +32,7 @@ REPAIR_WAIT = 3600.0  # seconds that a crash waits for an agent that is away
 @dataclass
 class ProposalJob:
     slot: int
-    author_state: AgentState
+    proposer: Proposer
     author: str
     base: Experiment
     commit: str
@@ -48,7 +48,7 @@ class ProposalJob:
 class ProposalQueue:
     def __init__(self, writer: CampaignWriter, tasks: BackgroundTasks, live: LiveStatus) -> None:
         self.writer, self.state, self.tasks, self.live = writer, writer.state, tasks, live
-        self.fallback = AgentFallback(writer)
+        self.agents = AgentFallback(writer)
         self.jobs: dict[int, ProposalJob] = {}  # by slot, oldest first
         self.unrepaired: set[str] = set()  # commits that the agent gave up on
         self._readers: dict[int, CampaignReader] = {}
@@ -63,19 +63,19 @@ class ProposalQueue:
 
     def can_repair(self, experiment: Experiment) -> bool:
         """Whether its author will have a go at its crash, now or once a rate limit or an outage is over."""
-        author_state, away = self.fallback.chosen, self.state.away
+        proposer, away = self.agents.chosen, self.state.away
         tries_left = experiment.repairs < REPAIRS and experiment.code.commit not in self.unrepaired
         coming = not away or (
             away.why == "waiting" and time.time() < experiment.runs[-1].started + REPAIR_WAIT
         )
-        return author_state.name == experiment.author and author_state.agent.repairs and tries_left and coming
+        return proposer.name == experiment.author and proposer.kind.repairs and tries_left and coming
 
-    def think(self, author_state: AgentState, repair: Experiment | None = None) -> None:
+    def start(self, proposer: Proposer, repair: Experiment | None = None) -> None:
         folder, slot = self.writer.folder, next(n for n in count() if n not in self.jobs)
         base = (self.state.base_of(repair) if repair else None) or commits.best_of(self.state)
         transcript = Transcript(folder.transcript(repair.id) if repair else folder.thinking(slot))
         job = ProposalJob(
-            slot, author_state, author_state.name, base, (repair or base).code.commit, transcript, repair
+            slot, proposer, proposer.name, base, (repair or base).code.commit, transcript, repair
         )
         script = commits.script_at(self.writer.campaign, job.commit)
         first = not self.state.ideas and not self.jobs
@@ -86,9 +86,9 @@ class ProposalQueue:
             return
         if repair:
             transcript.add("note", f"The run crashed. Repair {repair.repairs + 1} of {REPAIRS}:")
-            self.live.set(f"slot {slot}", "repairing", detail=author_state.name, experiment=repair.id)
+            self.live.set(f"slot {slot}", "repairing", detail=proposer.name, experiment=repair.id)
         else:
-            self.live.set(f"slot {slot}", "thinking", detail=author_state.name, slot=slot)
+            self.live.set(f"slot {slot}", "thinking", detail=proposer.name, slot=slot)
         drafts = tuple(other.proposal.description for other in self.ideas() if other.proposal)
         self.jobs[slot] = job
         job.cancel = self.tasks.start(partial(self._work, job, script, drafts), partial(self._done, job))
@@ -97,13 +97,13 @@ class ProposalQueue:
         self, job: ProposalJob, script: str, drafts: tuple[str, ...], cancel: threading.Event
     ) -> Proposal:
         """In the agent's thread."""
-        author_state, repair = job.author_state, job.repair.id if job.repair else None
-        if not author_state.checked:
+        proposer, repair = job.proposer, job.repair.id if job.repair else None
+        if not proposer.checked:
             try:
-                author_state.agent.check()
+                proposer.agent.check()
             except UserError as problem:
                 raise Broken(str(problem)) from None
-            author_state.checked = True
+            proposer.checked = True
         if job.slot not in self._readers:
             self._readers[job.slot] = CampaignReader(self.writer.folder)
         reader = self._readers[job.slot]
@@ -125,7 +125,7 @@ class ProposalQueue:
                 repair,
                 drafts,
             )
-            return author_state.agent.propose(task)
+            return proposer.agent.propose(task)
 
     def _journal(self, job: ProposalJob, event: e.Event) -> None:
         if isinstance(event, e.Spent) and not job.repair:
@@ -149,7 +149,7 @@ class ProposalQueue:
             self._failed(job, outcome if isinstance(outcome, Fault) else unexpected)
 
     def _ready(self, job: ProposalJob, proposal: Proposal) -> None:
-        job.author_state.failures = 0
+        job.proposer.failures = 0
         job.proposal, job.messages = proposal, len(self.state.messages)
         job.seconds = round(time.monotonic() - job.began, 3)
         self.live.set(f"slot {job.slot}", "ready", detail=one_line(proposal.description), slot=job.slot)
@@ -167,21 +167,19 @@ class ProposalQueue:
         if job.repair and not isinstance(fault, Unavailable):
             self.unrepaired.add(job.commit)
         if not (job.repair and isinstance(fault, NoProposal)):
-            self.fallback.record_failure(job.author_state, fault)
+            self.agents.record_failure(job.proposer, fault)
         if not self.state.away:  # an absence has its own line
-            log.info("%s proposed nothing: %s", job.author_state.name, one_line(str(fault), 400))
+            log.info("%s proposed nothing: %s", job.proposer.name, one_line(str(fault), 400))
         job.transcript.add("fault", one_line(str(fault), 400))
 
     def _forget(self, job: ProposalJob) -> None:
         del self.jobs[job.slot]
         self.live.remove(f"slot {job.slot}")
 
-    def review(self) -> None:
+    def drop_overtaken(self) -> None:
         """Drop the work that the user has overtaken."""
         for job in list(self.jobs.values()):
-            replaced = (
-                job.author_state is not self.fallback.chosen and not self.state.away and not job.proposal
-            )
+            replaced = job.proposer is not self.agents.chosen and not self.state.away and not job.proposal
             if replaced or (job.repair and job.repair.status != "pending"):
                 job.cancel.set()
             elif job.proposal and job.messages < len(self.state.messages):

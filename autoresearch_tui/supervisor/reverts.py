@@ -1,6 +1,7 @@
 """The commands that change the best code: revert, undo and overrule. The branch only moves forward."""
 
 from ..campaign import events as e
+from ..campaign.preconditions import revert_of
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
 from ..campaign.values import Status
@@ -10,42 +11,31 @@ from . import commits
 Outcome = tuple[str, list[e.Event]]  # the reply, and what happens
 
 
-def revert(campaign: CampaignReader, experiment: Experiment, rewind: bool) -> Outcome:
-    state = campaign.state
-    if experiment.kind == "baseline":
-        raise UserError("The baseline cannot be reverted: there is nothing before it.")
-    if experiment.status != "kept":
-        raise UserError(
-            f"#{experiment.id} is {experiment.status}, and only a kept experiment can be reverted."
+class RevertConflict(UserError):
+    """Later keeps changed the same code, so a rewind is the only way to take this one out."""
+
+
+def revert(campaign: CampaignReader, keep: Experiment) -> Outcome:
+    if keep.kind == "revert":
+        return undo(campaign, keep)
+    if (script := _without(campaign, keep)) is None:
+        raise RevertConflict(
+            f"#{keep.id} conflicts with a later keep, so nothing was changed. "
+            f"`autoresearch revert {keep.id} --rewind` goes back to just before it."
         )
-    if rewind:
-        return _rewind(campaign, experiment)
-    if experiment.kind == "revert":
-        return undo(campaign, experiment)
-    script = _without(campaign, experiment)
-    if script is None:
-        raise UserError(
-            f"#{experiment.id} conflicts with a later keep, so nothing was changed. "
-            f"`autoresearch revert {experiment.id} --rewind` goes back to just before it."
-        )
-    rows = [
-        experiment,
-        *(state.experiments[number] for number in experiment.targets if experiment.kind == "undo"),
-    ]
-    return _take_out(campaign, script, f"Revert #{experiment.id}: {experiment.description}", rows)
+    numbers = [keep.id, *(keep.targets if keep.kind == "undo" else ())]
+    return _take_out(campaign, script, f"Revert #{keep.id}: {keep.description}", numbers)
 
 
-def _rewind(campaign: CampaignReader, experiment: Experiment) -> Outcome:
-    state = campaign.state
-    later = [
-        state.experiments[number] for number in state.best_history[state.best_history.index(experiment.id) :]
-    ]
-    script = commits.script_at(campaign, experiment.code.parent)
-    return _take_out(campaign, script, f"Revert #{experiment.id} and every later keep", later)
+def rewind(campaign: CampaignReader, keep: Experiment) -> Outcome:
+    bests, script = campaign.state.best_history, commits.script_at(campaign, keep.code.parent)
+    return _take_out(
+        campaign, script, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :]
+    )
 
 
-def _take_out(campaign: CampaignReader, script: str, description: str, rows: list[Experiment]) -> Outcome:
-    targets = tuple(experiment.id for experiment in rows if experiment.status == "kept")
+def _take_out(campaign: CampaignReader, script: str, description: str, numbers: list[int]) -> Outcome:
+    targets = tuple(number for number in numbers if campaign.state.experiments[number].status == "kept")
     new = commits.opened(campaign, script, description, author="user", kind="revert", targets=targets)
     reason = f"taken out by you in #{new.experiment}"
     gone = _overturned(campaign.state, targets, "reverted", reason)
@@ -54,8 +44,6 @@ def _take_out(campaign: CampaignReader, script: str, description: str, rows: lis
 
 
 def undo(campaign: CampaignReader, experiment: Experiment) -> Outcome:
-    if experiment.kind != "revert" or experiment.status != "kept":
-        raise UserError(f"#{experiment.id} is not a revert that is still in force.")
     script = _without(campaign, experiment)
     if script is None:
         raise UserError(f"A later keep changed the same code as #{experiment.id}, so it cannot be undone.")
@@ -74,19 +62,8 @@ def undo(campaign: CampaignReader, experiment: Experiment) -> Outcome:
 
 def overrule(campaign: CampaignReader, experiment: Experiment) -> Outcome:
     state = campaign.state
-    if experiment.status != "reverted":
-        raise UserError(
-            f"#{experiment.id} is {experiment.status}, and only a reverted experiment can be kept after all."
-        )
     if experiment.promoted:
-        return undo(campaign, _revert_of(state, experiment))
-    if all(run.score is None for run in experiment.runs):
-        raise UserError(
-            f"#{experiment.id} has never finished a run; "
-            f"`autoresearch retry {experiment.id}` measures it first."
-        )
-    if experiment.id in state.in_flight:
-        raise UserError(f"#{experiment.id} is being run; try again when that has finished.")
+        return undo(campaign, revert_of(state, experiment))
     kept = _made_best(experiment.id, "you overruled the verdict")
     if experiment.code.base == state.best_id:
         return f"Kept #{experiment.id}.", kept
@@ -105,15 +82,6 @@ def applied_to_best(campaign: CampaignReader, experiment: Experiment) -> str:
     return script
 
 
-def _revert_of(state: State, experiment: Experiment) -> Experiment:
-    for other in (state.experiments[number] for number in reversed(state.best_history)):
-        if other.kind == "revert" and other.status == "kept" and other.targets == (experiment.id,):
-            return other
-    raise UserError(
-        f"#{experiment.id} was not reverted by itself; `autoresearch retry {experiment.id}` tries it again."
-    )
-
-
 def _without(campaign: CampaignReader, experiment: Experiment) -> str | None:
     return commits.carried_over(
         campaign, experiment.code.commit, commits.script_at(campaign, experiment.code.parent)
@@ -122,12 +90,12 @@ def _without(campaign: CampaignReader, experiment: Experiment) -> str | None:
 
 def _overturned(state: State, numbers: tuple[int, ...], status: Status, reason: str) -> list[e.Event]:
     """The user changes their status; what the runs showed stays true."""
-    rows = (state.experiments[number] for number in numbers)
+    experiments = (state.experiments[number] for number in numbers)
     return [
         e.Decided(
             experiment=experiment.id, status=status, by="user", reason=reason, evidence=experiment.evidence
         )
-        for experiment in rows
+        for experiment in experiments
     ]
 
 

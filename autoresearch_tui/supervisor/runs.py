@@ -12,10 +12,9 @@ from ..campaign import events as e
 from ..campaign.git import GitFailed
 from ..campaign.state import Experiment, Run
 from ..campaign.streams import Phase, Step
-from ..campaign.values import Result
+from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, is_disk_full
 from ..files import append_line
-from ..judge.actions import Measure
 from ..runner.base import Job, RunLost, Runner
 from ..text import one_line
 from . import health, scratch
@@ -72,30 +71,22 @@ class Runs:
             if self.state.in_flight.get(number) is not run:
                 cancel.set()
 
-    def start(self, measure: Measure) -> None:
+    def start(self, spec: RunSpec) -> None:
         """Start the run, unless it must wait for a worker or for another run of the same experiment."""
-        usable = self.runner.workers() if measure.purpose == "check" else self.healthy_workers()
-        free = self.free_workers([worker for worker in usable if worker == measure.worker] or None)
-        if not free or measure.experiment in self.active:
+        usable = self.runner.workers() if spec.purpose == "check" else self.healthy_workers()
+        free = self.free_workers([worker for worker in usable if worker == spec.worker] or None)
+        if not free or spec.experiment in self.active:
             return
-        experiment = self.state.experiments[measure.experiment]
+        experiment, spec = (
+            self.state.experiments[spec.experiment],
+            msgspec.structs.replace(spec, worker=free[0]),
+        )
         number = len(experiment.runs) + 1
         recorder = self._recorder(experiment.id, number)
-        self.writer.record(
-            e.RunStarted(
-                experiment=experiment.id,
-                run=number,
-                kind=measure.kind,
-                purpose=measure.purpose,
-                seed=measure.seed,
-                budget=measure.budget,
-                worker=free[0],
-                pace=measure.pace,
-            )
-        )
+        self.writer.record(e.RunStarted(**spec.fields(), run=number))
         run = experiment.runs[-1]
         recorder.phase("starting")
-        work = partial(self._measure, run.commit, self._job(experiment, run), recorder)
+        work = partial(self._measure, run.commit, self._job(experiment, spec), recorder)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
     def _recorder(self, experiment: int, run: int) -> _Recorder:
@@ -108,20 +99,17 @@ class Runs:
             path.unlink(missing_ok=True)  # of a run that was dropped
         return recorder
 
-    def _job(self, experiment: Experiment, run: Run) -> Callable[[Path, Path], Job]:
+    def _job(self, experiment: Experiment, spec: RunSpec) -> Callable[[Path, Path], Job]:
         """All of the job but its folders."""
         may_be_best = experiment.status == "pending" or experiment is self.state.best
-        weights = self.writer.folder.weights(experiment.id)
-        wanted = run.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
+        weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
+        wanted = spec.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
         return partial(
             Job,
-            seed=run.seed,
-            budget=run.budget,
-            worker=run.worker,
+            spec,
             weights=weights if wanted else None,
-            baseline=_full_result(self.state.experiments[0]),
-            best=_full_result(experiment) or _full_result(self.state.base_of(experiment)),
-            pace=run.pace,
+            baseline=self.state.experiments[0].full_result(),
+            best=experiment.full_result() or (base.full_result() if base else None),
         )
 
     def _measure(
@@ -146,10 +134,3 @@ class Runs:
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))
         finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result)
         self.writer.record(finished, *health.consequences(self.state, experiment, run, result))
-
-
-def _full_result(experiment: Experiment | None) -> Result | None:
-    """Its first full run that scored; an undisturbed one if there is any."""
-    runs = experiment.finished() if experiment else []
-    results = [run.result for run in runs if run.result and run.kind != "trial" and run.score is not None]
-    return min(results, key=lambda result: bool(result.spoiled), default=None)

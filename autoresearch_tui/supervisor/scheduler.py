@@ -1,13 +1,24 @@
-"""The rules of the loop. Each step is chosen from the state alone, so a restart carries on where it was."""
+"""What the supervisor does next: each pending experiment by its stage, then new ideas for free workers."""
 
 import time
+from typing import assert_never
 
 from ..campaign import events as e
 from ..campaign.state import Experiment, State
-from ..campaign.values import FIRST_SEED
-from ..judge.actions import Measure, Verdict
+from ..campaign.values import RunSpec, Verdict
 from ..judge.background import background_run
-from ..judge.verdict import judge
+from ..lifecycle import (
+    Done,
+    Judged,
+    Merging,
+    Queued,
+    Repairing,
+    Running,
+    Stage,
+    Waiting,
+    run_to_measure_best,
+    stage,
+)
 from . import commits, health
 from .proposals import ProposalQueue
 from .runs import Runs
@@ -18,45 +29,110 @@ WORTH_THINKING_AHEAD = 2.0  # seconds a run; below this, waiting for its result 
 
 
 class Scheduler:
-    def __init__(self, writer: CampaignWriter, runs: Runs, thinking: ProposalQueue, live: LiveStatus) -> None:
-        self.writer, self.runs, self.thinking, self.live = writer, runs, thinking, live
-        self.state, self.record = writer.state, writer.record
-        # Experiments that leave their worker to others: crashes whose agent is away, and queued winners.
-        self._parked = 0
+    def __init__(
+        self, writer: CampaignWriter, runs: Runs, proposals: ProposalQueue, live: LiveStatus
+    ) -> None:
+        self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
+        self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
 
-    def plan(self) -> None:
+    def schedule(self) -> None:
         """Do all that can be done now."""
-        self.thinking.review()
+        self.proposals.drop_overtaken()
         before = None
-        while not self.state.stopped and before != (now := (self.state.version, len(self.thinking.jobs))):
+        while not self.state.stopped and before != (now := (self.state.version, len(self.proposals.jobs))):
             before = now
             self._step()
         if not self.state.stopped and (ending := self._ending()):
             self.record(*self.writer.dropped_runs(), ending)
 
     def _step(self) -> None:
-        version, best = self.state.version, self.state.best
-        if best:
-            self._check_workers(best)
-        if best and best.score is None:  # the user made it the best; nothing can be judged against it yet
-            self._measure_best(best)
+        """Ends at the first change to the state, since that can change every stage."""
+        self.agents.update_absence()
+        if self.state.best:
+            self._check_workers(self.state.best)
+        if run := run_to_measure_best(self.state):
+            self._start(run)
             return
-        self._parked = 0
+        version, holding = self.state.version, 0
         for experiment in self.state.undecided():
-            if experiment.id not in self.runs.active and not self.thinking.is_repairing(experiment):
-                self._advance(experiment)
+            if experiment.id in self.runs.active or self.proposals.is_repairing(experiment):
+                holding += 1
+            elif not self._is_set_aside(experiment, now := stage(self.state, experiment)):
+                holding += 1
+                self._advance(experiment, now)
             if self.state.version != version:
                 return
-        if self.state.best and self.state.pause is None:
-            self._fill_workers()
+        if self.state.best and not self.state.pause:
+            self._fill_workers(holding)
 
-    def _start(self, measure: Measure) -> None:
-        if self.state.pause is None:
-            self.runs.start(measure)
+    def _advance(self, experiment: Experiment, now: Stage) -> None:
+        match now:
+            case Queued(run):
+                self._start(run)
+            case Waiting(about, evidence):
+                self._ask(experiment, e.Asked(experiment.id, about, evidence))
+            case Merging():
+                self._merge(experiment)
+            case Repairing(verdict):
+                self._repair(experiment, verdict)
+            case Judged(verdict):
+                self._decide(experiment, verdict)
+            case Running() | Done():
+                pass
+            case _:
+                assert_never(now)
 
-    def _measure_best(self, best: Experiment) -> None:
-        assert self.state.conditions
-        self._start(Measure(best.id, "full", "verdict", FIRST_SEED, self.state.conditions.budget))
+    def _is_set_aside(self, experiment: Experiment, now: Stage) -> bool:
+        """Whether it leaves its worker to others, as it waits for its turn or for an agent that is away."""
+        if isinstance(now, Merging):
+            return experiment.id in merge_queue(self.state, len(self.runs.healthy_workers()))
+        waits = isinstance(now, Repairing) and self.state.away and self._may_repair(experiment)
+        return bool(waits) and not self._suspects_worker(experiment)
+
+    def _start(self, run: RunSpec) -> None:
+        if not self.state.pause:
+            self.runs.start(run)
+
+    def _ask(self, experiment: Experiment, question: e.Asked) -> None:
+        if not experiment.question:
+            self.record(question)
+            return
+        due, ask = self.state.answer_due(experiment.question), self.state.settings.ask
+        if (ask != "always") if due is None else (ask == "never" or time.time() >= due):
+            self.record(e.Answered(experiment=experiment.id, by="judge"))
+
+    def _merge(self, experiment: Experiment) -> None:
+        script, best = commits.on_best(self.writer.campaign, experiment), self.state.best_id
+        if script is None:
+            self._decide(
+                experiment, Verdict("reverted", f"conflicts with #{best}, which became the best first")
+            )
+        elif commits.is_best(self.state, script):
+            self._decide(experiment, Verdict("reverted", f"#{best} already has this change"))
+        else:
+            self.record(commits.merged(self.writer.campaign, experiment, script))
+
+    def _repair(self, experiment: Experiment, verdict: Verdict) -> None:
+        if self.state.best is None:
+            reason = f"The baseline failed ({verdict.reason}). `autoresearch show 0 --log` has its output."
+            self.record(_decided(experiment, verdict), e.Stopped(reason=reason, failed=True))
+        elif self._suspects_worker(experiment):
+            self._start(health.check(self.state, self.state.best, experiment.runs[-1].worker))
+        elif not self._may_repair(experiment):
+            self._decide(experiment, verdict)
+        elif not self.state.pause:
+            self.proposals.start(self.agents.chosen, repair=experiment)
+
+    def _may_repair(self, experiment: Experiment) -> bool:
+        return self.proposals.can_repair(experiment) and not self._out_of_time()
+
+    def _suspects_worker(self, crashed: Experiment) -> bool:
+        best, healthy = self.state.best, crashed.runs[-1].worker in self.runs.healthy_workers()
+        return best is not None and healthy and health.is_suspect(self.state, crashed, best)
+
+    def _decide(self, experiment: Experiment, verdict: Verdict) -> None:
+        promoted = [e.Promoted(experiment=experiment.id)] if verdict.status == "kept" else []
+        self.record(_decided(experiment, verdict), *promoted)
 
     def _check_workers(self, best: Experiment) -> None:
         faults = [self.state.faults[n] for n in self.runs.runner.workers() if n in self.state.faults]
@@ -68,94 +144,27 @@ class Scheduler:
         else:
             self.live.remove("hold")
 
-    def _advance(self, experiment: Experiment) -> None:
-        base = self.state.base_of(experiment)
-        stale = base is not self.state.best
-        if stale and base and (base.score is None or not experiment.finished()):
-            self._merge(experiment)
-        elif experiment.question:
-            self._review_question(experiment, experiment.question)
-        elif self._needs_leave_to_run(experiment):
-            self.record(e.Asked(experiment=experiment.id, about="run"))
-        elif isinstance(action := judge(self.state, experiment), Measure):
-            self._merge(experiment) if stale else self._start(action)
-        elif action.status == "crashed":
-            self._crashed(experiment, action)
-        elif action.status == "kept" and stale:
-            self._merge(experiment)
-        else:
-            self._decide(experiment, action)
-
-    def _needs_leave_to_run(self, experiment: Experiment) -> bool:
-        trusted = experiment.kind == "baseline" or experiment.author == "user" or experiment.may_run
-        return self.state.settings.ask == "always" and not trusted and not experiment.finished()
-
-    def _review_question(self, experiment: Experiment, question: e.Asked) -> None:
-        due, ask = self.state.answer_due(question), self.state.settings.ask
-        if (ask != "always") if due is None else (ask == "never" or time.time() >= due):
-            self.record(e.Answered(experiment=experiment.id, by="judge"))
-
-    def _merge(self, experiment: Experiment) -> None:
-        if experiment.id in merge_queue(self.state, len(self.runs.healthy_workers())):
-            self._parked += 1
-            return
-        script, best = commits.on_best(self.writer.campaign, experiment), self.state.best_id
-        if script is None:
-            self._decide(
-                experiment, Verdict("reverted", f"conflicts with #{best}, which became the best first")
-            )
-        elif commits.is_best(self.state, script):
-            self._decide(experiment, Verdict("reverted", f"#{best} already has this change"))
-        else:
-            self.record(commits.merged(self.writer.campaign, experiment, script))
-
-    def _crashed(self, experiment: Experiment, verdict: Verdict) -> None:
-        best = self.state.best
-        if best is None:
-            reason = f"The baseline failed ({verdict.reason}). `autoresearch show 0 --log` has its output."
-            self.record(_decided(experiment, verdict), e.Stopped(reason=reason, failed=True))
-        elif experiment.runs[-1].worker in self.runs.healthy_workers() and health.is_suspect(
-            self.state, experiment, best
-        ):
-            self._start(health.check(self.state, best, experiment.runs[-1].worker))
-        elif not self.thinking.can_repair(experiment) or self._out_of_time():
-            self._decide(experiment, verdict)
-        elif self.thinking.fallback.active() is not self.thinking.fallback.chosen:
-            self._parked += 1
-        elif self.state.pause is None:
-            self.thinking.think(self.thinking.fallback.chosen, repair=experiment)
-
-    def _decide(self, experiment: Experiment, verdict: Verdict) -> None:
-        if verdict.status != "kept":
-            self.record(_decided(experiment, verdict))
-        elif self.state.settings.ask != "never" and experiment.kind != "baseline" and not experiment.may_keep:
-            self.record(e.Asked(experiment=experiment.id, about="keep", evidence=verdict.reason))
-        else:
-            self.record(_decided(experiment, verdict), e.Promoted(experiment=experiment.id))
-
-    def _fill_workers(self) -> None:
-        wanted = self._ideas_wanted()
+    def _fill_workers(self, holding: int) -> None:
+        """`holding` is the number of pending experiments that have a claim on a worker."""
+        wanted, workers, ideas = (
+            self._ideas_wanted(),
+            len(self.runs.healthy_workers()),
+            self.proposals.ideas(),
+        )
         if wanted <= 0:
             return
-        workers, pending = len(self.runs.healthy_workers()), len(self.state.pending) - self._parked
-        room = min(len(self.runs.free_workers()), workers - pending)
-        ideas = self.thinking.ideas()
-        if (
-            room > 0
-            and (measure := background_run(self.state))
-            and measure.experiment not in self.runs.active
-        ):
-            self._start(measure)
-            if measure.experiment in self.runs.active:
+        room = min(len(self.runs.free_workers()), workers - holding)
+        if room > 0 and (run := background_run(self.state)) and run.experiment not in self.runs.active:
+            self._start(run)
+            if run.experiment in self.runs.active:
                 return
         if room > 0 and any(idea.proposal for idea in ideas):
-            self.thinking.open_next()
-        elif len(ideas) < wanted and (author_state := self.thinking.fallback.active()):
-            ahead = author_state.agent.thinks_ahead and self._runs_are_long()
-            # The tuner is deterministic: it must see one idea before it thinks of the next.
-            in_turn = author_state.name != "tuner" or all(idea.proposal for idea in ideas)
+            self.proposals.open_next()
+        elif len(ideas) < wanted and (proposer := self.agents.active()):
+            ahead = proposer.agent.thinks_ahead and self._runs_are_long()
+            in_turn = not proposer.kind.deterministic or all(idea.proposal for idea in ideas)
             if in_turn and len(ideas) < (workers if ahead else room):
-                self.thinking.think(author_state)
+                self.proposals.start(proposer)
 
     def _runs_are_long(self) -> bool:
         results = (run.result for run in self.state.experiments[0].finished()[:1])
@@ -174,12 +183,12 @@ class Scheduler:
             experiment.question and experiment.question.about == "keep" for experiment in state.waiting()
         )
         if self._out_of_time() and not state.in_flight and not keep_waits:
-            return e.Stopped(reason=f"the {state.settings.hours:g} hours of --hours are up")
-        if state.pending or not state.best or state.best.score is None:
+            return e.Stopped(reason=f"time is up, after {state.settings.hours:g} h (--hours)")
+        if state.pending or not state.best or run_to_measure_best(state):
             return None
         if not self._out_of_time() and self._ideas_wanted() <= 0:
-            return e.Stopped(reason=f"every idea of --experiments {state.ideas} is decided")
-        reason = None if self.thinking.jobs else self.thinking.fallback.dead_end()
+            return e.Stopped(reason=f"finished: {state.ideas} of {state.ideas} experiments")
+        reason = None if self.proposals.jobs else self.agents.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 
 
@@ -195,16 +204,19 @@ def _decided(experiment: Experiment, verdict: Verdict) -> e.Decided:
 
 
 def merge_queue(state: State, room: int) -> set[int]:
-    """The ids that wait for their turn, at most `room`. The largest gain goes first."""
+    """The ids of winners on an older best that wait their turn, at most `room`. The largest gain goes first.
+
+    Of several measured at once only one could be kept, and its keep would send the rest round again.
+    """
     gains = {
         experiment.id: gain
         for experiment in state.undecided()
         if (gain := _stale_gain(state, experiment)) > 0
     }
-    line = sorted(gains, key=gains.__getitem__, reverse=True)
+    waiting = sorted(gains, key=gains.__getitem__, reverse=True)
     if not any(_has_its_turn(state, experiment) for experiment in state.undecided()):
-        line = line[1:]
-    return set(line[:room])
+        waiting = waiting[1:]
+    return set(waiting[:room])
 
 
 def _stale_gain(state: State, experiment: Experiment) -> float:

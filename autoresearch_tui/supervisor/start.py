@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from .. import files
-from ..agents.registry import make_agent
+from ..agents.base import make_agent
 from ..campaign import events as e
 from ..campaign import refs
 from ..campaign.commands import SCRIPT_LIMIT

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 
 from ..campaign import commands
 from ..campaign.commands import Command
+from ..campaign.preconditions import last_revert
 from ..campaign.source import Offer
 from ..campaign.state import Experiment
 from ..errors import UserError
@@ -170,9 +171,7 @@ def retry(view: ViewModel) -> Outcome:
 
 
 def undo(view: ViewModel) -> Outcome:
-    last = view.state.last_revert()
-    if not last:
-        raise UserError("There is no revert to undo.")
+    last = last_revert(view.state)
     detail = f"{named(last)}\nWhat it took out goes back into the best code, and the result is measured."
     return confirm(f"Undo #{last.id}?", detail, "undo", commands.Undo(last.id))
 

@@ -4,8 +4,7 @@ import tempfile
 import threading
 from pathlib import Path
 
-from autoresearch_tui.agents.base import Task
-from autoresearch_tui.agents.registry import make_agent
+from autoresearch_tui.agents.base import Task, make_agent
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.journal import Journal
 from autoresearch_tui.campaign.reader import CampaignReader

@@ -11,8 +11,7 @@ import psutil
 import pytest
 
 from autoresearch_tui.agents.acp import agent
-from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable
-from autoresearch_tui.agents.registry import make_agent
+from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable, make_agent
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.errors import Cancelled, UserError
@@ -88,7 +87,7 @@ def test_only_reading_the_copy_and_editing_the_script_are_granted(script, noted,
 
 def test_an_agent_known_to_name_its_paths_must_do_so(script, noted):
     desk = script([["ask", "edit", ""], ["ask", "read", ""], ["ask", "search", ""], *IDEA])
-    desk.agent._preset = replace(desk.agent._preset, names_paths=True)
+    desk.agent._program = replace(desk.agent._program, names_paths=True)
     desk.propose()
     assert noted("permission") == ["reject_once", "reject_once", "allow_once"]
 

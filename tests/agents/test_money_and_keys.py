@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoresearch_tui.agents import cost, registry
+from autoresearch_tui.agents import offers
+from autoresearch_tui.agents.base import make_agent
 from autoresearch_tui.agents.meter import Tokens, price
 from autoresearch_tui.agents.openai.endpoint import endpoint_for
-from autoresearch_tui.agents.registry import make_agent
 from autoresearch_tui.agents.transcript import TranscriptWriter
+from autoresearch_tui.campaign import spending
 from autoresearch_tui.campaign.settings import Settings, changed
 from autoresearch_tui.campaign.state import Experiment, State
 from autoresearch_tui.campaign.values import Code, Conditions, Usage
@@ -35,12 +36,12 @@ OPENAIS, OTHERS = "sk-proj-0123456789", "sk-or-v1-0123456789"
     ],
 )
 def test_spending_against_the_cap(agent, usage, line):
-    assert cost.spend_line(State(settings=Settings(agent=agent), usage=usage)) == line
+    assert spending.spend_line(State(settings=Settings(agent=agent), usage=usage)) == line
 
 
 def test_an_unknown_price_is_never_zero_dollars():
-    assert cost.usage_text(Usage(input_tokens=900, unpriced_tokens=900)) == "price unknown · 900 tokens"
-    assert cost.usage_text(Usage(input_tokens=41_000, dollars=0.12)) == "$0.12 · 41k tokens"
+    assert spending.usage_text(Usage(input_tokens=900, unpriced_tokens=900)) == "price unknown · 900 tokens"
+    assert spending.usage_text(Usage(input_tokens=41_000, dollars=0.12)) == "$0.12 · 41k tokens"
 
 
 def test_the_cap_is_forecast_from_the_pace_so_far():
@@ -51,7 +52,7 @@ def test_the_cap_is_forecast_from_the_pace_so_far():
         for n in range(5)
     ]
     state = State(settings=Settings(agent="openai"), usage=Usage(dollars=5), experiments=rows)
-    assert cost.spend_line(state, now=5 * 900) == "$5.00 of $25, cap in about 5 h"
+    assert spending.spend_line(state, now=5 * 900) == "$5.00 of $25, cap in about 5 h"
 
 
 def test_an_open_model_has_a_price_only_at_a_host_that_sells_it():
@@ -120,12 +121,12 @@ def test_a_key_is_hidden_wherever_the_stream_is_split(words, data):
 
 def test_offers_come_from_keys_and_installed_agents(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert registry.available_agents(None) == []
+    assert offers.available_agents(None) == []
     monkeypatch.setenv("OPENAI_API_KEY", OPENAIS)
     (tmp_path / "gemini").touch(0o755)
-    first, second = registry.available_agents(Conditions(budget=20, data="starter", device_kind="cpu"))
+    first, second = offers.available_agents(Conditions(budget=20, data="starter", device_kind="cpu"))
     assert changed(Settings(), first.options) == Settings(agent="openai", budget=300, data="tinystories")
     assert second.options["agent"] == "gemini"
-    assert registry.available_agents(Conditions(budget=None, self_reported=True))[0].options == {
+    assert offers.available_agents(Conditions(budget=None, self_reported=True))[0].options == {
         "agent": "openai"
     }

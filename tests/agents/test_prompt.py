@@ -23,7 +23,7 @@ def grow(task, status="reverted", by="judge", description="An idea", **result):
     number, code = len(state.experiments), Code(commit=task.commit, base=state.best_id)
     events = [
         e.Opened(number, "idea", "test", description, code),
-        e.RunStarted(number, 1, "full", "verdict", 42, None, 0),
+        e.RunStarted(number, "full", "verdict", 42, None, 0, run=1),
         e.RunFinished(number, 1, Result(**{"score": 3.1, **result})),
         e.Decided(number, status, by, "as measured"),
     ]

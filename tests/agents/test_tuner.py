@@ -12,6 +12,7 @@ from autoresearch_tui.agents.tuner import history
 from autoresearch_tui.agents.tuner.agent import Tuner
 from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign import events as e
+from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Conditions, Result
 from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
 from benchmarks import tuner_quality as quality
@@ -33,7 +34,7 @@ def begin(tmp_path):
 
 
 def propose(night, drafts=()):
-    return Tuner().propose(night.task(drafts))
+    return Tuner(Settings()).propose(night.task(drafts))
 
 
 def play(night, score_of, ideas):
@@ -85,7 +86,7 @@ def test_it_says_what_it_tries_and_why_and_tpe_takes_over(begin):
         play(night, lambda values: (values["A"] - 3) ** 2, 1)
         said.append(transcript(night))
     assert "(the gain). Not measured yet" in said[0] and "#1 tried" in said[1]
-    assert any("TPE drew" in words for words in said)
+    assert any("was chosen from" in words for words in said)
 
 
 @pytest.mark.slow

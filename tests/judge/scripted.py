@@ -1,10 +1,9 @@
 """A night whose runs end as the test dictates."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.campaign.values import Conditions, Result
-from autoresearch_tui.judge.actions import Measure
+from autoresearch_tui.campaign.values import Conditions, Result, RunSpec
 from autoresearch_tui.judge.verdict import judge
 from benchmarks.simulated_night import Machine, Night, Truth
 
@@ -28,12 +27,12 @@ class Scripted(Night):
             self.answer, Settings(**settings), Conditions(budget=BUDGET, takes_budget=takes_budget)
         )
 
-    def answer(self, truth, measure):
-        self.asked.append(measure)
+    def answer(self, truth, run_spec):
+        self.asked.append(run_spec)
         if not self.dictated:
-            return self.formula(truth, measure)
+            return self.formula(truth, run_spec)
         given = self.dictated.pop(0)
-        return given if isinstance(given, Result) else result(given, seconds=measure.budget)
+        return given if isinstance(given, Result) else result(given, seconds=run_spec.budget)
 
     def idea(self, *results, truth=None, trial_error=0.0, size=5000, structure_hash=""):
         """Open an experiment and see it through; the judge must ask for every dictated result."""
@@ -42,9 +41,9 @@ class Scripted(Night):
         assert not self.dictated, f"decided early: {experiment.reason}"
         return experiment
 
-    def measure(self, experiment, given, purpose="noise", worker=None):
+    def repeat(self, experiment, given, purpose="noise", worker=None):
         self.dictated = [given]
-        self.run(Measure(experiment.id, "rerun", purpose, 100 + len(experiment.runs), BUDGET, worker))
+        self.run(RunSpec(experiment.id, "rerun", purpose, 100 + len(experiment.runs), BUDGET, worker))
 
     def step(self, experiment, given, worker):
         """Make the run that the judge asks for next, on this worker."""
@@ -57,5 +56,5 @@ def night_with_noise(**options):
     night = Scripted(**options)
     baseline = night.idea(truth=1.0)
     for turn in range(1, 8):
-        night.measure(baseline, 1 + turn % 2 * 0.01 * 2**0.5)
+        night.repeat(baseline, 1 + turn % 2 * 0.01 * 2**0.5)
     return night

@@ -1,4 +1,4 @@
-from autoresearch_tui.judge.actions import Verdict
+from autoresearch_tui.campaign.values import Verdict
 from autoresearch_tui.judge.groups import RunGroups
 from autoresearch_tui.judge.noise import noise
 from autoresearch_tui.judge.verdict import judge

@@ -1,7 +1,7 @@
 import pytest
 
 from autoresearch_tui.campaign import events
-from autoresearch_tui.judge.actions import Verdict
+from autoresearch_tui.campaign.values import Verdict
 from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.headline import describe_gain, headline
 from autoresearch_tui.judge.noise import noise
@@ -12,8 +12,8 @@ from tests.judge.scripted import CRASH, Scripted, night_with_noise
 def remeasured():
     night = night_with_noise()
     best = night.idea(0.88)
-    night.measure(night.state.experiments[0], 1.0, "headline")
-    night.measure(best, 0.9, "headline")
+    night.repeat(night.state.experiments[0], 1.0, "headline")
+    night.repeat(best, 0.9, "headline")
     return night
 
 
@@ -61,7 +61,7 @@ def test_drift_is_reported_and_kept_out_of_the_gain():
     night = remeasured()
     baseline, best = night.state.experiments
     for experiment, score in ((baseline, 1.3), (best, 1.2)):
-        night.measure(experiment, score, "headline")
+        night.repeat(experiment, score, "headline")
         found = headline(night.state)
         assert (found.gain, found.drift) == (pytest.approx(0.1), pytest.approx(0.3, abs=0.02))
     assert "the machine has drifted by +0.3" in describe_gain(night.state)
@@ -84,7 +84,7 @@ def test_fresh_runs_take_at_most_a_twentieth_of_the_time_and_seeds_of_their_own(
 def test_upkeep_that_crashes_is_not_asked_for_over_and_over():
     night = Scripted()
     night.idea(truth=1.0)
-    night.machine = lambda truth, measure: night.formula(truth, measure) if measure.experiment else CRASH
+    night.machine = lambda truth, run_spec: night.formula(truth, run_spec) if run_spec.experiment else CRASH
     pass_time(night, 100)
     assert 3 < len(night.state.experiments[0].runs) < 10
 

@@ -33,7 +33,7 @@ def settled():
 
 def test_a_change_of_rate_meets_the_best_at_its_pace():
     night = settled()
-    assert [(measure.experiment, measure.pace) for measure in night.asked] == [
+    assert [(run_spec.experiment, run_spec.pace) for run_spec in night.asked] == [
         (0, PACE),
         (1, PACE),
         (0, PACE),
@@ -60,7 +60,7 @@ def test_a_winner_that_an_audit_finds_lowers_the_bar():
 def test_other_edits_meet_a_trial_of_the_best_that_kept_real_time():
     night = settled()
     idea = night.idea(trial(3.0), trial(2.9), full(1.1), structure_hash="other")
-    assert [(measure.experiment, measure.pace) for measure in night.asked[:2]] == [(0, None), (2, None)]
+    assert [(run_spec.experiment, run_spec.pace) for run_spec in night.asked[:2]] == [(0, None), (2, None)]
     assert idea.score == 1.1
 
 
@@ -68,7 +68,7 @@ def test_a_kept_idea_hands_on_the_pace_of_its_trial():
     night = settled()
     kept = night.idea(trial(1.9), full(0.9, pace=0.26), full(1.001), structure_hash="same")
     night.idea(trial(2.0), structure_hash="same")
-    assert kept.status == "kept" and [measure.pace for measure in night.asked] == [PACE]
+    assert kept.status == "kept" and [run_spec.pace for run_spec in night.asked] == [PACE]
 
 
 @pytest.mark.parametrize("cheaper", [trial(2.1, pace=PACE / 2), trial(2.1, parameters=900)])
@@ -80,7 +80,7 @@ def test_a_number_that_makes_steps_cheaper_is_not_cut_for_it(cheaper):
 def test_no_pace_on_a_gpu_or_for_a_harness_that_reports_none(night):
     night = night()
     night.idea(2.0, 1.9, 1.1, structure_hash="same")
-    assert [measure.pace for measure in night.asked] == [None] * 3
+    assert [run_spec.pace for run_spec in night.asked] == [None] * 3
 
 
 @pytest.mark.parametrize(("steps", "share"), [(400, 1 / 16), (200, 1 / 8), (20, 1 / 4)])
@@ -95,4 +95,4 @@ def test_a_pace_from_a_time_of_heavy_load_is_not_handed_on():
     night = settled()
     night.idea(trial(1.9), full(0.9, pace=PACE / 2), full(1.001), structure_hash="same")
     night.idea(trial(1.7), trial(1.8), structure_hash="same")
-    assert [measure.pace for measure in night.asked] == [PACE / 2] * 2
+    assert [run_spec.pace for run_spec in night.asked] == [PACE / 2] * 2

@@ -18,7 +18,7 @@ def begun(device="cpu", lucky=0.0):
     night.tell(Prepared(conditions=Conditions(budget=BUDGET, device_kind=device)))
     baseline = night.idea(run(1.0, lucky), structure_hash="same")
     for faster in (-0.06, 0.06, -0.03, 0.03):
-        night.measure(baseline, run(1.0, faster))
+        night.repeat(baseline, run(1.0, faster))
     return night
 
 

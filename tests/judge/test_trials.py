@@ -1,7 +1,6 @@
 import pytest
 
-from autoresearch_tui.campaign.values import FIRST_SEED
-from autoresearch_tui.judge.actions import Measure
+from autoresearch_tui.campaign.values import FIRST_SEED, RunSpec
 from tests.judge.scripted import BUDGET, CRASH, Scripted, night_with_noise, result
 
 QUARTER = BUDGET / 4
@@ -21,8 +20,8 @@ def test_a_clear_loser_gets_only_a_trial_and_no_score():
     night = night_with_noise(takes_budget=True)
     idea = night.idea(2.0, 2.5)
     assert night.asked == [
-        Measure(0, "trial", "noise", FIRST_SEED, QUARTER),
-        Measure(1, "trial", "verdict", FIRST_SEED, QUARTER),
+        RunSpec(0, "trial", "noise", FIRST_SEED, QUARTER),
+        RunSpec(1, "trial", "verdict", FIRST_SEED, QUARTER),
     ]
     assert (idea.status, idea.score) == ("reverted", None)
     assert idea.reason.startswith("0.5000 worse than #0 in a 25 s trial")
@@ -74,8 +73,8 @@ def test_trials_stop_when_they_cut_nothing_and_are_tried_again_later():
 def test_a_shorter_length_is_tried_and_dropped_if_it_tells_nothing():
     def lengths(blind):
         night = begun()
-        night.machine = lambda truth, measure: result(
-            5.0 if blind and measure.budget < QUARTER else truth.score, seconds=measure.budget
+        night.machine = lambda truth, run_spec: result(
+            5.0 if blind and run_spec.budget < QUARTER else truth.score, seconds=run_spec.budget
         )
         return [night.idea(truth=2.0).runs[0].budget for _ in range(40)]
 
@@ -95,14 +94,14 @@ def test_an_audit_finds_a_winner_that_trials_miss_and_the_next_one_passes():
 
 def test_trials_stop_on_a_machine_that_spoils_them_all():
     night = night_with_noise(takes_budget=True)
-    night.machine = lambda truth, measure: result(truth.score, spoiled="busy", seconds=measure.budget)
+    night.machine = lambda truth, run_spec: result(truth.score, spoiled="busy", seconds=run_spec.budget)
     assert "trial" not in kinds([night.idea(truth=2.0) for _ in range(10)][-1])
 
 
 def test_after_drift_the_best_gets_a_new_trial():
     night = night_with_noise(takes_budget=True)
     night.idea(2.0, 2.5)
-    night.measure(night.state.best, 1.3, "headline")
+    night.repeat(night.state.best, 1.3, "headline")
     assert night.idea(2.6, 2.5, 1.2, 1.3).status == "kept"
 
 

@@ -5,8 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autoresearch_tui.campaign import events
-from autoresearch_tui.campaign.values import FIRST_SEED, Code
-from autoresearch_tui.judge.actions import Measure
+from autoresearch_tui.campaign.values import FIRST_SEED, Code, RunSpec
 from autoresearch_tui.judge.headline import describe_gain
 from autoresearch_tui.judge.noise import Noise, noise
 from benchmarks.simulated_night import Truth
@@ -16,7 +15,7 @@ from tests.judge.scripted import BUDGET, CRASH, Scripted, night_with_noise, resu
 def test_the_baseline_is_kept_after_one_run():
     night = Scripted()
     assert night.idea(1.0).status == "kept"
-    assert night.asked == [Measure(0, "full", "verdict", FIRST_SEED, BUDGET)]
+    assert night.asked == [RunSpec(0, "full", "verdict", FIRST_SEED, BUDGET)]
     assert noise(night.state) == Noise(None, 0)
 
 
@@ -31,7 +30,7 @@ def test_a_loser_waits_for_no_repeat_and_the_first_winner_for_one():
     night.idea(1.0)
     assert night.idea(1.1).reason == "0.1000 worse than #0"
     winner = night.idea(0.5, 1.002)
-    assert night.asked[1] == Measure(0, "rerun", "noise", FIRST_SEED + 1, BUDGET)
+    assert night.asked[1] == RunSpec(0, "rerun", "noise", FIRST_SEED + 1, BUDGET)
     assert (winner.evidence, winner.reason) == ("confirmed", "0.5000 better than #0 (σ 0.0014)")
 
 
@@ -50,13 +49,13 @@ def test_only_a_close_call_is_run_again(scores, status, evidence):
     assert noise(night.state).sigma == pytest.approx(0.01)
     idea = night.idea(*scores)
     assert (idea.status, idea.evidence) == (status, evidence)
-    assert [measure.seed for measure in night.asked] == [FIRST_SEED, FIRST_SEED + 1][: len(scores)]
+    assert [run_spec.seed for run_spec in night.asked] == [FIRST_SEED, FIRST_SEED + 1][: len(scores)]
 
 
 def test_a_run_is_compared_with_the_bests_run_of_the_same_seed():
     night = Scripted()
     baseline = night.idea(1.0)
-    night.measure(baseline, 1.1)
+    night.repeat(baseline, 1.1)
     assert night.idea(1.0).reason == "the same score as #0"
 
 
@@ -64,7 +63,7 @@ def test_without_noise_any_gain_is_kept_and_a_tie_is_not():
     night = Scripted()
     baseline = night.idea(truth=0.1)
     for _ in range(2):
-        night.measure(baseline, 0.1)  # the plain mean of three 0.1s is not 0.1
+        night.repeat(baseline, 0.1)  # the plain mean of three 0.1s is not 0.1
     assert noise(night.state).sigma == 0
     assert night.idea(truth=0.1).reason == "the same score as #0"
     assert night.idea(truth=0.1 - 1e-12).evidence == "confirmed"
@@ -95,8 +94,8 @@ def test_simpler_keeps_do_not_add_up_to_a_loss():
 def test_verdicts_do_not_depend_on_the_metrics_scale(goal, scale, shift):
     def verdicts(goal, scale, shift):
         night, draw = Scripted(goal=goal, takes_budget=True), random.Random(1)
-        night.machine = lambda truth, measure: result(
-            scale * draw.gauss(truth.score, 0.01) + shift, seconds=measure.budget
+        night.machine = lambda truth, run_spec: result(
+            scale * draw.gauss(truth.score, 0.01) + shift, seconds=run_spec.budget
         )
         night.idea(truth=1.0)
         ideas = [night.idea(truth=night.truth.score + draw.gauss(0.03, 0.03)) for _ in range(60)]
@@ -144,13 +143,13 @@ def test_a_merged_winner_is_judged_on_its_new_runs_alone():
 
 def test_a_fresh_run_never_decides_a_verdict():
     night = night_with_noise()
-    night.measure(night.state.best, 1.02, "headline")
+    night.repeat(night.state.best, 1.02, "headline")
     assert night.idea(1.001).reason.startswith("0.0010 worse")
 
 
 def test_after_drift_the_best_is_measured_again():
     night = night_with_noise()
-    night.measure(night.state.best, 1.3, "headline")
+    night.repeat(night.state.best, 1.3, "headline")
     assert noise(night.state).sigma == pytest.approx(0.01)
     assert night.idea(1.2, 1.3).reason.startswith("0.1000 better than #0")
 
@@ -171,7 +170,7 @@ RESULTS = st.builds(
 def test_whatever_the_runs_do_every_idea_is_decided(results, trials, workers, draw):
     night, draw = Scripted(takes_budget=trials, workers=workers), random.Random(draw.random())
     night.idea(1.0)
-    night.machine = lambda truth, measure: draw.choice(results)
+    night.machine = lambda truth, run_spec: draw.choice(results)
     for _ in range(12):
         night.keep_up()
         idea = night.idea(size=draw.choice([4000, 5000]))

@@ -26,7 +26,8 @@ def invented(ideas, words="Raise the learning rate"):
         if score is None:
             result = Result(cause="exception", detail=words, excerpt=f"Traceback\n{words}", seconds=20)
         happen(
-            e.RunStarted(number, place, "full", purpose, place, 300, 0), e.RunFinished(number, place, result)
+            e.RunStarted(number, "full", purpose, place, 300, 0, run=place),
+            e.RunFinished(number, place, result),
         )
 
     conditions = Conditions(

@@ -9,6 +9,7 @@ import pytest
 
 from autoresearch_tui.campaign.git import Git
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.files import cache_folder
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
@@ -50,14 +51,16 @@ class Rig:
             pytest.skip(self.conditions.remarks[-1])
         return self.conditions
 
-    def run(self, script=None, heard=None, **job):
+    def run(self, script=None, heard=None, *, weights=None, baseline=None, best=None, **spec):
         if not self.runner:
             self.prepare()
         code, self.heard = self.export(), heard or Heard()
         if script is not None:
             (code / self.settings.file).write_text(textwrap.dedent(script))
-        job = {"seed": 42, "budget": self.conditions.budget, **job}
-        return self.runner.run(Job(code, self.scratch(), **job), self.heard, self.cancel)
+        spec = RunSpec(0, **{"seed": 42, "budget": self.conditions.budget, **spec})
+        return self.runner.run(
+            Job(spec, code, self.scratch(), weights, baseline, best), self.heard, self.cancel
+        )
 
     def close(self):
         if self.runner:

@@ -83,7 +83,7 @@ class Night(RuleBasedStateMachine):
         deadline, supervisor = time.monotonic() + 60, self.supervisor
         while not self.state.stopped:
             supervisor.tick(0.002)
-            thinking = any(not job.proposal for job in supervisor.scheduler.thinking.jobs.values())
+            thinking = any(not job.proposal for job in supervisor.scheduler.proposals.jobs.values())
             waiting = {worker for worker, fate in list(self.runner.held.items()) if fate.empty()}
             flying = {run.worker for run in self.state.in_flight.values()}
             if (

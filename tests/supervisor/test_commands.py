@@ -125,7 +125,7 @@ def test_a_revert_that_breaks_the_script_pauses_until_it_is_undone(workspace):
     workspace.cli("run", *workspace.options(*ideas))
     workspace.cli("revert", 1)
     child = workspace.start()
-    assert "AssertionError" in workspace.wait(lambda state: state.pause).pause
+    assert "AssertionError" in workspace.wait(lambda state: state.pause).pause.reason
     workspace.cli("undo")
     workspace.cli("resume")
     assert child.wait() == 0
@@ -153,7 +153,7 @@ def test_a_stray_file_in_the_inbox_is_answered_and_removed(workspace):
     workspace.cli("pause")
     (workspace.folder.inbox / "1.json").write_bytes(b"\xff{")
     wait_for(lambda: not any(workspace.folder.inbox.iterdir()))
-    assert workspace.state.replies["1"][0] is False
+    assert workspace.state.replies["1"].ok is False
     assert workspace.json("status")["pid"]
 
 

@@ -76,7 +76,9 @@ def test_a_kill_before_any_write_of_a_command(workspace, tmp_path, stride):
         copy.cli("run")
         state = copy.state
         assert (statuses(state), state.best.score) == (["kept", "reverted", "kept", "kept"], 2.5), write
-        assert (len(state.messages), [ok for ok, _ in state.replies.values()]) == (1, [True, True]), write
+        assert (len(state.messages), [reply.ok for reply in state.replies.values()]) == (1, [True, True]), (
+            write
+        )
         assert_agreement(copy)
     assert write > 12
 

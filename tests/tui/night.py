@@ -116,7 +116,7 @@ class Night:
         self, number: int, kind: RunKind = "full", purpose: Purpose = "verdict", worker: int = 0
     ) -> int:
         run = len(self.state.experiments[number].runs) + 1
-        self.add(e.RunStarted(number, run, kind, purpose, 41 + run, BUDGET, worker))
+        self.add(e.RunStarted(number, kind, purpose, 41 + run, BUDGET, worker, run=run))
         return run
 
     def train(self, number: int, run: int, first: int, last: int, offset: float = 0.0) -> None:

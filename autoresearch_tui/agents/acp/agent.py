@@ -9,7 +9,6 @@ from pathlib import Path
 from acp import RequestError
 
 from ...campaign.events import NotebookWritten
-from ...campaign.settings import Settings
 from ...errors import UserError
 from ...redact import redact
 from ...text import clean, one_line, shorten
@@ -21,7 +20,7 @@ from ..validate import ATTEMPTS
 from ..workdir import Refused, Workdir
 from .client import Session, Updates, session
 from .faults import fault_for
-from .presets import Json, Preset, preset_for
+from .launch import AgentProgram, Json
 from .usage import UsageTracker
 
 SILENCE = 600.0  # seconds without a sign of life, after which it is hung, or sitting out a rate limit
@@ -40,14 +39,13 @@ _LABEL = re.compile(r"^[-*_#\s]{0,6}(description|hypothesis|notebook)[*_]{0,2}:[
 
 
 class CodingAgent:
-    repairs = True
     thinks_ahead = True
 
-    def __init__(self, settings: Settings) -> None:
-        self._preset = preset_for(settings)
+    def __init__(self, program: AgentProgram) -> None:
+        self._program = program
 
     def check(self) -> None:
-        self._preset.check_installed()
+        self._program.check_installed()
         try:
             with tempfile.TemporaryDirectory(prefix="autoresearch-") as folder:
                 asyncio.run(self._open_and_close(Path(folder)))
@@ -57,30 +55,30 @@ class CodingAgent:
             raise UserError(str(fault)) from None
 
     async def _open_and_close(self, folder: Path) -> None:
-        usage_tracker = UsageTracker(self._preset)
-        async with session(self._preset, folder, Updates(folder, None, None, usage_tracker), usage_tracker):
+        usage_tracker = UsageTracker(self._program)
+        async with session(self._program, folder, Updates(folder, None, None, usage_tracker), usage_tracker):
             pass
 
     def propose(self, task: Task) -> Proposal:
         transcript = TranscriptWriter(task.transcript)
-        return run_with_transcript(task, transcript, _Idea(task, transcript, self._preset).think())
+        return run_with_transcript(task, transcript, _Idea(task, transcript, self._program).think())
 
 
 class _Idea:
-    def __init__(self, task: Task, transcript: TranscriptWriter, preset: Preset) -> None:
-        self._task, self._transcript, self._preset = task, transcript, preset
+    def __init__(self, task: Task, transcript: TranscriptWriter, program: AgentProgram) -> None:
+        self._task, self._transcript, self._program = task, transcript, program
         self._workdir, self._messages, self._usage_tracker = (
             Workdir(task),
             MessageFeed(task),
-            UsageTracker(preset),
+            UsageTracker(program),
         )
         self._updates = Updates(
-            task.scratch, self._workdir.path, transcript, self._usage_tracker, preset.names_paths
+            task.scratch, self._workdir.path, transcript, self._usage_tracker, program.names_paths
         )
 
     async def think(self) -> Proposal:
         async with session(
-            self._preset, self._task.scratch.resolve(), self._updates, self._usage_tracker
+            self._program, self._task.scratch.resolve(), self._updates, self._usage_tracker
         ) as agent:
             meter = Meter(self._task, self._usage_tracker.subscription)
             meter.check()
@@ -94,7 +92,7 @@ class _Idea:
                 except Refused as refusal:
                     prompt = f"Refused: {redact(str(refusal))}"
                     self._transcript.add("note", prompt)
-        raise NoProposal(f"{self._preset.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
+        raise NoProposal(f"{self._program.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
 
     def _prompt(self) -> str:
         return (
@@ -120,7 +118,7 @@ class _Idea:
             interrupted = await self._follow(agent, meter, turn)
             ending = turn.result()
             if self._updates.failed:
-                raise fault_for(self._preset, RequestError(0, self._updates.answer[-1000:]))
+                raise fault_for(self._program, RequestError(0, self._updates.answer[-1000:]))
             response = ending
         finally:
             turn.cancel()
@@ -148,9 +146,9 @@ class _Idea:
 
     def _check_conduct(self) -> None:
         if time.monotonic() - self._updates.last_heard > SILENCE:
-            raise Unavailable(f"{self._preset.name} was silent for {SILENCE:g} s, and was ended.")
+            raise Unavailable(f"{self._program.name} was silent for {SILENCE:g} s, and was ended.")
         if self._updates.steps > STEPS:
-            raise NoProposal(f"{self._preset.name} had no edit after {STEPS} tool calls.")
+            raise NoProposal(f"{self._program.name} had no edit after {STEPS} tool calls.")
 
     def _proposal(self, script: str) -> Proposal:
         before, *labelled = _LABEL.split(redact(clean(self._updates.answer)))

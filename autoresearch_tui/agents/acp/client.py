@@ -23,7 +23,7 @@ from ..base import Broken, Fault, NoProposal
 from ..transcript import TranscriptWriter, changes
 from ..workdir import environment
 from .faults import fault_for, logged_out
-from .presets import Json, Preset
+from .launch import AgentProgram, Json
 from .usage import UsageTracker
 
 ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last words
@@ -159,8 +159,8 @@ logging.getLogger("acp").propagate = False  # it logs an agent's messages whole,
 
 
 class Session:
-    def __init__(self, preset: Preset, connection: Connection, stderr: IO[bytes]) -> None:
-        self._preset, self._connection, self._stderr = preset, connection, stderr
+    def __init__(self, program: AgentProgram, connection: Connection, stderr: IO[bytes]) -> None:
+        self._program, self._connection, self._stderr = program, connection, stderr
         self._id = ""
 
     async def prompt(self, text: str) -> Json:
@@ -176,33 +176,33 @@ class Session:
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
         )
         if hello.get("protocolVersion") != PROTOCOL_VERSION:
-            raise Broken(f"{self._preset.name} does not speak version 1 of the Agent Client Protocol.")
-        meta = {"_meta": self._preset.meta} if self._preset.meta else {}
+            raise Broken(f"{self._program.name} does not speak version 1 of the Agent Client Protocol.")
+        meta = {"_meta": self._program.meta} if self._program.meta else {}
         opened = await self._ask("session/new", cwd=str(folder), mcpServers=[], **meta)
         self._id = opened.get("sessionId", "")
         await self._check_login(hello.get("agentCapabilities") or {})
-        if self._preset.titles_itself:
+        if self._program.titles_itself:
             await self._ask("session/set_title", sessionId=self._id, title="autoresearch")
-        if self._preset.mode:
-            await self._ask("session/set_mode", sessionId=self._id, modeId=self._preset.mode)
+        if self._program.mode:
+            await self._ask("session/set_mode", sessionId=self._id, modeId=self._program.mode)
         usage_tracker.model = await self._choose_model(opened)
 
     async def _check_login(self, capabilities: Json) -> None:
         """Some open a session without a login, and fail only at the first prompt."""
         tells = (capabilities.get("auth") or {}).get("status") is not None
         if tells and (await self._ask("auth/status")).get("state") == "unauthenticated":
-            raise logged_out(self._preset)
+            raise logged_out(self._program)
 
     async def _choose_model(self, opened: Json) -> str:
         options = opened.get("configOptions") or ()
         option: Json = next((option for option in options if option.get("category") == "model"), {})
-        if model := self._preset.model:
+        if model := self._program.model:
             request = {"sessionId": self._id, "configId": option.get("id", "model"), "value": model}
             try:
                 await self._connection.send_request("session/set_config_option", request)
             except RequestError as error:
                 raise Broken(
-                    f"{self._preset.name} cannot use --model {model}: {redact(str(error))}"
+                    f"{self._program.name} cannot use --model {model}: {redact(str(error))}"
                 ) from None
         current = option.get("currentValue") or (opened.get("models") or {}).get("currentModelId")
         return str(model or current or "")
@@ -211,7 +211,7 @@ class Session:
         try:
             answer = await self._connection.send_request(method, params)
         except RequestError as error:
-            raise fault_for(self._preset, error) from None
+            raise fault_for(self._program, error) from None
         except ConnectionError:
             raise self._death() from None
         return answer if isinstance(answer, dict) else {}
@@ -220,25 +220,25 @@ class Session:
         size = os.fstat(self._stderr.fileno()).st_size
         tail = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
         words = one_line(" ".join(redact(tail).splitlines()[-3:]), 300)
-        return NoProposal(f"{self._preset.name} exited{f': {words}' if words else ' without a word.'}")
+        return NoProposal(f"{self._program.name} exited{f': {words}' if words else ' without a word.'}")
 
 
 @contextlib.asynccontextmanager
 async def session(
-    preset: Preset, folder: Path, updates: Updates, usage_tracker: UsageTracker
+    program: AgentProgram, folder: Path, updates: Updates, usage_tracker: UsageTracker
 ) -> AsyncIterator[Session]:
     with tempfile.TemporaryFile() as stderr:  # it has no name, so a key in it is never stored
-        process = await _start(preset, folder, stderr)
+        process = await _start(program, folder, stderr)
         assert process.stdin and process.stdout
         connection = Connection(updates, process.stdin, process.stdout)
         lifeline = _lifeline(process.pid)
         try:
-            opened = Session(preset, connection, stderr)
+            opened = Session(program, connection, stderr)
             try:
                 await asyncio.wait_for(opened.open(folder, usage_tracker), START_SECONDS)
             except TimeoutError:
                 raise NoProposal(
-                    f"{preset.name} did not start in {START_SECONDS} s. {preset.login}?"
+                    f"{program.name} did not start in {START_SECONDS} s. {program.login}?"
                 ) from None
             yield opened
         finally:
@@ -250,21 +250,21 @@ async def session(
                 await asyncio.wait_for(process.wait(), 0.5)
 
 
-async def _start(preset: Preset, folder: Path, stderr: IO[bytes]) -> asyncio.subprocess.Process:
+async def _start(program: AgentProgram, folder: Path, stderr: IO[bytes]) -> asyncio.subprocess.Process:
     ours = "AUTORESEARCH_"  # our own key and notification addresses are none of its business
     inherited = {name: value for name, value in environment(folder).items() if not name.startswith(ours)}
     try:
         return await asyncio.create_subprocess_exec(
-            *preset.command,
+            *program.command,
             cwd=folder,
-            env=inherited | preset.environment,
+            env=inherited | program.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,
             start_new_session=True,
         )
     except OSError as error:
-        raise Broken(f"{preset.name} cannot start: {preset.command[0]}: {error.strerror}.") from None
+        raise Broken(f"{program.name} cannot start: {program.command[0]}: {error.strerror}.") from None
 
 
 def _lifeline(group: int) -> subprocess.Popen[bytes]:

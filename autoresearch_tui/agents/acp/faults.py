@@ -9,8 +9,8 @@ from acp import RequestError
 
 from ...redact import redact
 from ...text import one_line
-from ..base import Broken, Fault, NoProposal, Unavailable
-from .presets import Preset
+from ..base import Broken, Fault, NoProposal, RateLimited, Unavailable
+from .launch import AgentProgram
 
 AUTH_REQUIRED, QUOTA_EXCEEDED, OVERLOADED = -32000, -32003, -32004
 LIMIT_RECHECK = 15 * 60  # seconds, where a usage limit does not say when it resets
@@ -19,33 +19,37 @@ MARGIN = 30  # seconds after a reset, for clocks that differ
 _EMPTY_ACCOUNT = re.compile(r"credit.balance|insufficient.(quota|funds|balance)|billing_|spend.?limit", re.I)
 _LOGGED_OUT = re.compile(r"api.?key|authenticat|unauthorized|not logged in|/login|\b401\b", re.I)
 _USAGE_LIMIT = re.compile(r"usage.?limit|quota|hit your .{0,20}limit", re.I)
+_RATE_LIMIT = re.compile(r"rate.?limit|too many requests|\b429\b", re.I)
 _OUTAGE = re.compile(
-    r"rate.?limit|too many requests|overloaded|high demand|unavailable|connect|fetch failed|server.?error"
-    r"|\b(429|50\d|529)\b",
+    rf"{_RATE_LIMIT.pattern}|overloaded|high demand|unavailable|connect|fetch failed|server.?error"
+    r"|\b(50\d|529)\b",
     re.I,
 )
 
 
-def fault_for(preset: Preset, error: RequestError) -> Fault:
+def fault_for(program: AgentProgram, error: RequestError) -> Fault:
     data = error.data if isinstance(error.data, dict) else {}
     detail = data.get("details") or data.get("message") or ""
     words = one_line(redact(f"{error} {detail}"), 300)
     everything = f"{error.code} {error} {json.dumps(error.data)}"
     if until := _reset_time(data, words):
-        return Unavailable(f"{preset.name} is at its usage limit: {words}", until)
+        return RateLimited(f"{program.name} is at its usage limit: {words}", until)
     if _EMPTY_ACCOUNT.search(everything):
-        return Broken(f"The account of {preset.name} has no credit left: {words}")
+        return Broken(f"The account of {program.name} has no credit left: {words}")
     if error.code == QUOTA_EXCEEDED or _USAGE_LIMIT.search(everything):
-        return Unavailable(f"{preset.name} is at its usage limit: {words}", time.time() + LIMIT_RECHECK)
+        return RateLimited(f"{program.name} is at its usage limit: {words}", time.time() + LIMIT_RECHECK)
     if error.code == AUTH_REQUIRED or (_LOGGED_OUT.search(everything) and not _OUTAGE.search(everything)):
-        return logged_out(preset)
+        return logged_out(program)
     if error.code == OVERLOADED or _OUTAGE.search(everything):
-        return Unavailable(f"{preset.name} is unavailable: {words}")
-    return NoProposal(f"{preset.name} failed: {words}")
+        kind = RateLimited if _RATE_LIMIT.search(everything) else Unavailable
+        return kind(f"{program.name} is unavailable: {words}")
+    return NoProposal(f"{program.name} failed: {words}")
 
 
-def logged_out(preset: Preset) -> Broken:
-    return Broken(f"{preset.name} is not logged in, or its key is refused. {preset.login}, then start again.")
+def logged_out(program: AgentProgram) -> Broken:
+    return Broken(
+        f"{program.name} is not logged in, or its key is refused. {program.login}, then start again."
+    )
 
 
 def _reset_time(data: dict[str, object], words: str) -> float | None:

@@ -5,66 +5,28 @@ import os
 import re
 import secrets
 import shlex
-import shutil
-import subprocess
 import tomllib
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
 
 from ...campaign.settings import Settings
 from ...errors import UsageError, UserError
-
-Json = dict[str, Any]
-
-
-@dataclass(frozen=True)
-class Preset:
-    name: str
-    command: list[str]
-    login: str  # how to log in, as the start of a sentence
-    package: str = ""
-    node: int = 0  # the oldest Node that it runs on
-    environment: dict[str, str] = field(default_factory=dict, repr=False)
-    meta: Json = field(default_factory=dict)  # for session/new
-    mode: str = ""  # the session's mode, which the user's own settings could otherwise loosen
-    model: str = ""  # to choose over the protocol, where it is not a launch setting
-    subscription: bool = False  # for an agent that does not say so itself
-    usage: Literal["whole", "without thoughts", "last request"] = "whole"  # what its token counts cover
-    names_paths: bool = True  # in each request to read or edit; the protocol does not require it
-    titles_itself: bool = False  # unless it is given a title, in a second conversation with looser settings
-
-    def check_installed(self) -> None:
-        program = shutil.which(self.command[0])
-        if program is None:
-            fix = (
-                f"Install it with `npm install -g {self.package}`"
-                if self.package
-                else "Check --agent-command"
-            )
-            needs = f", which needs Node {self.node} or newer" if _node_version() < self.node else ""
-            raise UserError(f"{self.name} cannot start: {self.command[0]} was not found. {fix}{needs}.")
-        if self.node and _runs_on_node(program) and (version := _node_version()) < self.node:
-            found = f"this is Node {version}" if version else "none was found"
-            raise UserError(
-                f"{self.name} needs Node {self.node} or newer, and {found}. Install one, for example with "
-                f"`nvm install {self.node}`, then `npm install -g {self.package}`."
-            )
+from .agent import CodingAgent
+from .launch import AgentProgram, Json
 
 
-def preset_for(settings: Settings) -> Preset:
-    known = {"claude": _claude, "codex": _codex, "gemini": _gemini, "opencode": _opencode}
-    if settings.agent in known:
-        return known[settings.agent](settings.model)
+def from_command(settings: Settings) -> CodingAgent:
     try:
         command = shlex.split(settings.agent_command or "")
     except ValueError as error:
         raise UsageError(f"--agent-command cannot be read: {str(error).lower()}.") from None
     login = "Log in with its own command"
-    return Preset("The agent", command, login, model=settings.model or "", names_paths=False)
+    return CodingAgent(
+        AgentProgram("The agent", command, login, model=settings.model or "", names_paths=False)
+    )
 
 
-def _claude(model: str | None) -> Preset:
+def claude(settings: Settings) -> CodingAgent:
+    model = settings.model
     tools = ["Read", "Edit", "Write", "Glob", "Grep"]
     options = {
         "tools": tools,
@@ -73,7 +35,7 @@ def _claude(model: str | None) -> Preset:
         "strictMcpConfig": True,
         "persistSession": False,
     }
-    return Preset(
+    program = AgentProgram(
         "Claude Code",
         ["claude-agent-acp"],
         "Run `claude-agent-acp --cli auth login` or set ANTHROPIC_API_KEY",
@@ -83,6 +45,7 @@ def _claude(model: str | None) -> Preset:
         meta={"claudeCode": {"options": options}},
         mode="default",
     )
+    return CodingAgent(program)
 
 
 _CODEX_FEATURES = (
@@ -92,7 +55,8 @@ _CODEX_FEATURES = (
 )  # fmt: skip
 
 
-def _codex(model: str | None) -> Preset:
+def codex(settings: Settings) -> CodingAgent:
+    model = settings.model
     config = {
         "features": dict.fromkeys(_CODEX_FEATURES, False),
         "web_search": "disabled",
@@ -101,7 +65,7 @@ def _codex(model: str | None) -> Preset:
         "notify": [],
         "mcp_servers": {name: {"enabled": False} for name in _codex_mcp_servers()},
     }
-    return Preset(
+    program = AgentProgram(
         "Codex",
         ["codex-acp"],
         "Run `npx @openai/codex login` (over SSH, add --device-auth)",
@@ -114,6 +78,7 @@ def _codex(model: str | None) -> Preset:
         },
         titles_itself=True,
     )
+    return CodingAgent(program)
 
 
 def _codex_mcp_servers() -> list[str]:
@@ -125,12 +90,13 @@ def _codex_mcp_servers() -> list[str]:
         return []  # Codex reports a broken file itself
 
 
-def _gemini(model: str | None) -> Preset:
+def gemini(settings: Settings) -> CodingAgent:
+    model = settings.model
     # As both kinds: the admin's outranks the user's own rules, but is ignored where a real admin has one.
     policy = str(Path(__file__).with_name("gemini.toml"))
     confined = ["--admin-policy", policy, "--policy", policy, "--approval-mode", "default"]
     alone = ["--extensions", "none", "--allowed-mcp-server-names", "none"]
-    return Preset(
+    program = AgentProgram(
         "Gemini CLI",
         ["gemini", "--acp", *confined, *alone, *(["--model", model] if model else [])],
         "Run `gemini` and sign in, or set GEMINI_API_KEY",
@@ -140,6 +106,7 @@ def _gemini(model: str | None) -> Preset:
         subscription=_gemini_uses_a_google_account(),
         usage="without thoughts",
     )
+    return CodingAgent(program)
 
 
 def _gemini_uses_a_google_account() -> bool:
@@ -148,7 +115,8 @@ def _gemini_uses_a_google_account() -> bool:
     return re.search(r'"selectedType"\s*:\s*"oauth-personal"', text) is not None  # JSON, but with comments
 
 
-def _opencode(model: str | None) -> Preset:
+def opencode(settings: Settings) -> CodingAgent:
+    model = settings.model
     # In an agent of our own, since an agent's rules outrank the user's general ones. The last match wins.
     permission = {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "edit": "ask"}
     config = {
@@ -159,7 +127,7 @@ def _opencode(model: str | None) -> Preset:
         "formatter": False,
         "lsp": False,
     }
-    return Preset(
+    program = AgentProgram(
         "OpenCode",
         ["opencode", "acp"],
         "Run `opencode auth login`",
@@ -172,6 +140,7 @@ def _opencode(model: str | None) -> Preset:
         model=model or "",
         usage="last request",
     )
+    return CodingAgent(program)
 
 
 def _merged(variable: str, ours: Json) -> str:
@@ -180,17 +149,3 @@ def _merged(variable: str, ours: Json) -> str:
         return json.dumps(json.loads(os.environ.get(variable) or "{}") | ours)
     except (ValueError, TypeError):
         raise UserError(f"{variable} must hold a JSON object.") from None
-
-
-def _runs_on_node(program: str) -> bool:
-    """False for a standalone build."""
-    with Path(program).open("rb") as file:
-        return re.match(rb"#!\S*/env (-S )?node", file.read(100)) is not None
-
-
-def _node_version() -> int:
-    try:
-        output = subprocess.run(["node", "--version"], capture_output=True, text=True, timeout=30).stdout
-    except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return int(found[1]) if (found := re.match(r"v(\d+)", output)) else 0

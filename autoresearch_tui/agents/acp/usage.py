@@ -3,14 +3,14 @@
 from dataclasses import replace
 
 from ..meter import Meter, Tokens, amount
-from .presets import Json, Preset
+from .launch import AgentProgram, Json
 
 
 class UsageTracker:
-    def __init__(self, preset: Preset) -> None:
-        self._covers = preset.usage
-        self.subscription = preset.subscription
-        self.model = preset.model
+    def __init__(self, program: AgentProgram) -> None:
+        self._covers = program.usage
+        self.subscription = program.subscription
+        self.model = program.model
         self.sent = self.received = 0  # characters, for an estimate
         self._dollars = self._dollars_charged = 0.0  # the session's cost, where the agent names it
         self._contexts = [0]  # the size of each request of this turn; 0 where the agent has not said

@@ -29,6 +29,8 @@ FIRST_PAUSE = 0.5  # seconds before a retry; it doubles
 SILENCE = 300.0  # seconds without a byte, after which a request counts as hung
 PATIENCE = 5.0  # seconds of a rate limit to sit out, rather than hand the device to the tuner
 PATIENCE_MID_IDEA = 60.0  # more, since the conversation so far is paid for
+SHORT_HISTORY = 12  # lines of what was tried, after an overflow; the user's messages stay whole
+SPARING = "\nYour context is small: read as little as you can."
 
 
 class Unreachable(UserError):
@@ -36,8 +38,6 @@ class Unreachable(UserError):
 
 
 class OpenAIAgent:
-    repairs = True
-
     def __init__(self, settings: Settings) -> None:
         self._endpoint = endpoint_for(settings)
         self._model = settings.model or (DEFAULT_MODEL if self._endpoint.responses else "")
@@ -94,7 +94,7 @@ class _Idea:
         answered: threading.Event,
     ) -> None:
         self._task, self._transcript, self._endpoint, self._dialogue = task, transcript, endpoint, dialogue
-        self._meter, self._listener, self._answered = Meter(task), MessageFeed(task), answered
+        self._meter, self._messages, self._answered = Meter(task), MessageFeed(task), answered
         self._patience = PATIENCE if task.repair is None else PATIENCE_MID_IDEA
 
     async def think(self) -> Proposal:
@@ -110,15 +110,16 @@ class _Idea:
 
     async def _converse(self, overflows: int) -> Proposal:
         self._meter.check()
-        orders = build_prompt(self._task, self._listener)
-        self._dialogue.start(f"{orders.stable}\n{INSTRUCTIONS}", _sparing(orders.changing, overflows))
+        history_lines = SHORT_HISTORY // overflows if overflows else None
+        prompt = build_prompt(self._task, self._messages, history_lines)
+        self._dialogue.start(f"{prompt.stable}\n{INSTRUCTIONS}", prompt.changing + SPARING * bool(overflows))
         toolbox, idle = Toolbox(self._task, self._transcript), 0
         for _ in range(TURNS):
             calls = (await self._reply()).calls
             for call, answer in zip(calls, toolbox.use(calls), strict=True):
                 self._dialogue.answer(call, answer)
             self._transcript.flush()
-            if messages := self._listener.new_messages():
+            if messages := self._messages.new_messages():
                 again = "\nThis came before your submission could run. Heed it, and submit again."
                 self._dialogue.tell(messages + again * bool(toolbox.proposal))
             elif toolbox.proposal:
@@ -175,17 +176,6 @@ class _Idea:
             if reply.tokens or reply.received or whole:
                 tokens = reply.tokens or Tokens.estimated(sent, reply.received)
                 self._meter.charge(tokens, self._dialogue.model, self._endpoint.url)
-
-
-def _sparing(changing: str, overflows: int) -> str:
-    """After an overflow, only the latest of what was tried. The user's messages stay whole."""
-    if not overflows:
-        return changing
-    sections = changing.split("\n\n# ")
-    for index, section in enumerate(sections):
-        if section.startswith("What was tried") and len(lines := section.splitlines()) > 14:
-            sections[index] = "\n".join(lines[:2] + lines[-12 // overflows :])
-    return "\n\n# ".join(sections) + "\nYour context is small: read as little as you can."
 
 
 def _fault(endpoint: Endpoint, error: openai.APIError | Failed, begun: bool) -> Fault:

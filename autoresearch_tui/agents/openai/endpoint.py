@@ -15,7 +15,7 @@ from ...campaign.settings import Settings
 from ...errors import UsageError
 from ...redact import redact
 from ...text import one_line
-from ..base import Broken, Fault, NoProposal, Unavailable
+from ..base import Broken, Fault, NoProposal, RateLimited, Unavailable
 
 OPENAI = "https://api.openai.com/v1"
 OWN_KEY = "AUTORESEARCH_API_KEY"
@@ -119,7 +119,7 @@ def fault_for(endpoint: Endpoint, status: int | None, body: object, headers: Map
     if status == 401 or "invalid_api_key" in code:
         return Broken(bad_key(endpoint))
     if status == 429 or "rate_limit" in code:
-        return Unavailable(f"{who} is rate-limiting: {words}", _retry_time(headers))
+        return RateLimited(f"{who} is rate-limiting: {words}", _retry_time(headers))
     if status == 413 or _OVERFLOW.search(f"{code} {words}"):
         return Overflow(f"The model's context is too small: {words}")
     if words.startswith("Failed to parse") or "tool_use_failed" in code:  # a 500 at llama.cpp, a 400 at Groq

@@ -1,5 +1,6 @@
 """The agent that needs no key: it tunes the script's constants, and explains each choice."""
 
+from ...campaign.settings import Settings
 from ...errors import Cancelled
 from ...script.source import fingerprint, syntax_error
 from ...text import figure, one_line
@@ -13,8 +14,10 @@ SUGGESTIONS = 4
 
 
 class Tuner:
-    repairs = False
     thinks_ahead = False  # it answers at once, and answers better for having seen the last result
+
+    def __init__(self, settings: Settings) -> None:
+        """It has none of its own."""
 
     def check(self) -> None:
         """It needs nothing but the script, which it sees with its first task."""
@@ -136,12 +139,10 @@ def _response(move: Move, last: Move) -> str:
 
 
 def _outlook(idea: Candidate, search: Search) -> str:
-    source = "A plain step: of those open, it has the most to gain."
+    source = "Of the settings not yet tried, this one looks the most promising."
     if idea.drawn_from:
-        source = (
-            f"TPE drew {'these values' if idea.moves[1:] else 'the value'} from {idea.drawn_from} results."
-        )
+        source = f"This was chosen from {idea.drawn_from} earlier results."
     if sum(observation.outcome == "scored" for observation in search.history.observations) < 3:
         return source
     chance = search.surrogate.chance(idea.moves)
-    return f"{source} The forecast puts its chance of a gain at {chance:.0%}."
+    return f"{source} Its chance of a gain is about {chance:.0%}."

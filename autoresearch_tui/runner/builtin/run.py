@@ -37,10 +37,14 @@ class BuiltinRun:
         cancel: threading.Event,
         prepared: records.Prepared,
     ) -> None:
-        assert job.budget
-        self.job, self.budget = job, job.budget
+        assert job.spec.budget
+        self.job, self.budget = job, job.spec.budget
         self._monitor = RunMonitor(
-            job, slot, builtin_limits(job.baseline, job.budget, compiles=prepared.compiles), listener, cancel
+            job,
+            slot,
+            builtin_limits(job.baseline, job.spec.budget, compiles=prepared.compiles),
+            listener,
+            cancel,
         )
         self._output, self._validation = OutputReader(), prepared.referee_paths
         self._reached: dict[str, float] = {}  # when each of ORDER came, by our clock
@@ -53,9 +57,9 @@ class BuiltinRun:
     def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
         """`share` is of the campaign's budget."""
         files = f"--script={directory.code / script}", f"--weights={directory.weights}"
-        terms = {TRIAL: json.dumps({"share": share, "pace": self.job.pace})} if share < 1 else {}
+        terms = {TRIAL: json.dumps({"share": share, "pace": self.job.spec.pace})} if share < 1 else {}
         try:
-            training = ["train", *files, f"--seed={self.job.seed}", f"--budget={self.budget}"]
+            training = ["train", *files, f"--seed={self.job.spec.seed}", f"--budget={self.budget}"]
             self._follow(directory, training, terms, last="trained")
             self._check_training(directory.weights)
             self._reach("referee")
@@ -150,12 +154,12 @@ class BuiltinRun:
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        self._check_overrun(seen, seen - self.budget * (LONGEST_PACED if self.job.pace else 1) - margin)
+        self._check_overrun(seen, seen - self.budget * (LONGEST_PACED if self.job.spec.pace else 1) - margin)
 
     def _kept_pace(self) -> bool:
         """Then it made the steps that it would have made undisturbed."""
         assert self._trained
-        return bool(self.job.pace) and self._trained.seconds < LONGEST_PACED * self.budget
+        return bool(self.job.spec.pace) and self._trained.seconds < LONGEST_PACED * self.budget
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""

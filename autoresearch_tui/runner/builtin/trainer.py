@@ -110,12 +110,13 @@ class BuiltinTrainer:
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         full = self.preparation.conditions.budget or 1.0
-        budget, directory = job.budget or full, self._directory_for(job)
+        budget, directory = job.spec.budget or full, self._directory_for(job)
         with contextlib.ExitStack() as ending:
             ending.callback(directory.close)
             directory.move_in(job.code)
             place_bytecode(self.bytecode, directory.code)
-            job = replace(job, code=directory.code, folder=directory.folder, budget=budget)
+            spec = msgspec.structs.replace(job.spec, budget=budget)
+            job = replace(job, spec=spec, code=directory.code, folder=directory.folder)
             run = BuiltinRun(job, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
             directory.start_servers(partial(self._server_launch, directory, job))
             result = run.measure(directory, self.script, budget / full)

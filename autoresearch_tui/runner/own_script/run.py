@@ -94,12 +94,12 @@ class OwnScriptRun:
         step = step_seconds(baseline)
         claimed = result.training_seconds, baseline.training_seconds
         for took, usual in (claimed, (result.phases.get("training"), baseline.phases.get("training"))):
-            if took and usual and took > STRETCH * max(usual, self.job.budget or 0) + 3 * step + 2:
+            if took and usual and took > STRETCH * max(usual, self.job.spec.budget or 0) + 3 * step + 2:
                 raise RunFailed(
                     "cheating",
                     f"The script trained for {took:.0f} s, over the baseline's {usual:.0f} s.",
                 )
-        if (budget := self.job.budget) and not (
+        if (budget := self.job.spec.budget) and not (
             result.phases.get("training") and "training" in baseline.phases
         ):
             limit = unannounced_limit(baseline, budget, compiles=self._compiles)

@@ -82,7 +82,7 @@ class OwnScriptTrainer:
         run = OwnScriptRun(
             job, slot, listener, cancel, self.settings.metric, timed=conditions.budget is not None
         )
-        command, told = shell_command(self.settings.train_command or "", job.seed, job.budget)
+        command, told = shell_command(self.settings.train_command or "", job.spec.seed, job.spec.budget)
         launch = self.run_environment.launch(
             command,
             job.worker,

@@ -12,6 +12,7 @@ import tarfile
 import tempfile
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import msgspec
@@ -27,17 +28,6 @@ from ..base import Job, Preparation
 from ..local import LocalRunner
 
 PIECE = 16 * 2**20  # bytes of weights in one message
-
-
-class Order(Struct, frozen=True):
-    """A Job without its folders."""
-
-    seed: int
-    budget: float | None
-    wants_weights: bool
-    baseline: Result | None
-    best: Result | None
-    pace: float | None
 
 
 class NodeUpdate(Struct, frozen=True, omit_defaults=True):
@@ -80,22 +70,12 @@ class NodeActor:
 
         self._start(code, work)
 
-    def run(self, code: bytes, order: bytes) -> None:
-        asked = msgspec.msgpack.decode(order, type=Order)
-        weights = self._weights if asked.wants_weights else None
+    def run(self, code: bytes, packed_job: bytes) -> None:
+        asked = msgspec.msgpack.decode(packed_job, type=Job, dec_hook=lambda _, text: Path(text))
+        spec = msgspec.structs.replace(asked.spec, worker=self._slot)
 
         def work(copy: Path, folder: Path) -> NodeUpdate:
-            job = Job(
-                copy,
-                folder,
-                asked.seed,
-                asked.budget,
-                self._slot,
-                weights,
-                asked.baseline,
-                asked.best,
-                asked.pace,
-            )
+            job = replace(asked, spec=spec, code=copy, folder=folder, weights=asked.weights and self._weights)
             return NodeUpdate(result=self._runner.run(job, self, self._cancel))
 
         self._start(code, work)

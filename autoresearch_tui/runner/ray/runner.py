@@ -24,7 +24,7 @@ from ...errors import Cancelled, UserError
 from ...text import one_line
 from ..base import Job, Preparation, ProgressCallback, RunListener, RunLost
 from ..builtin.run import store_weights
-from .actor import NodeActor, NodeUpdate, Order, pack
+from .actor import NodeActor, NodeUpdate, pack
 
 SURVEY = 1.0  # seconds between looks at the cluster
 RETRY = 30.0  # seconds until a place whose worker failed is tried again
@@ -198,13 +198,14 @@ class RemoteWorker:
         raise AssertionError
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
-        order = Order(job.seed, job.budget, job.weights is not None, job.baseline, job.best, job.pace)
         try:
-            self._answer(self._actor.run.remote(pack(job.code), msgspec.msgpack.encode(order)), cancel)
+            self._answer(
+                self._actor.run.remote(pack(job.code), msgspec.msgpack.encode(job, enc_hook=str)), cancel
+            )
             result = self._result(listener, cancel)
             if result.score is not None and job.weights:
                 self._fetch_weights(job.folder / "weights", job.weights, cancel)
-            if result.cause == "out of memory" or "signal" in result.detail:
+            if result.cause == "out of memory" or result.killed:
                 cancel.wait(SHUTDOWN)
         finally:
             self._answer(self._actor.stop.remote(), threading.Event())  # which also shows that it still lives

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 
 from textual import events
 
-from ...agents.cost import spend_line, spend_text
+from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
 from ...judge.headline import headline

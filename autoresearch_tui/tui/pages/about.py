@@ -1,6 +1,6 @@
 """Two pages that are about no one experiment: the campaign as a whole, and the keys."""
 
-from ...agents.cost import spend_line, usage_text
+from ...campaign.spending import spend_line, usage_text
 from ...campaign.state import State
 from ...judge.headline import describe_gain
 from ...judge.noise import noise

@@ -2,7 +2,7 @@
 
 import time
 
-from ...agents.cost import usage_text
+from ...campaign.spending import usage_text
 from ...campaign.state import Experiment, Run, State
 from ...campaign.values import Result
 from ...errors import UserError

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import groupby
 from typing import NamedTuple
 
-from ...agents.cost import cost_text
+from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
 from ...errors import UserError
 from ...judge.calibration import Calibration

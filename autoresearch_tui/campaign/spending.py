@@ -2,9 +2,8 @@
 
 import time
 
-from ..campaign.state import State
-from ..campaign.values import Usage
-from .registry import CODING_AGENTS, is_language_model
+from .state import State
+from .values import Usage
 
 # Where the price is unknown, each dollar of the cap buys this many tokens. That holds for a server on this
 # machine too, since a local port can be a tunnel or a proxy to a paid one.
@@ -14,9 +13,11 @@ FORECAST_FROM = 10  # the latest ideas
 
 def cap_reached(state: State) -> str | None:
     """Why the language model may spend no more, if so."""
-    if state.settings.agent in CODING_AGENTS:  # it may be on a subscription, which only it can tell
+    if state.settings.agent_kind.subscription:
         return state.away.reason if state.away and state.away.why == "cap" else None
-    return over_cap(state.usage, state.settings.max_cost) if is_language_model(state.settings) else None
+    return (
+        over_cap(state.usage, state.settings.max_cost) if state.settings.agent_kind.language_model else None
+    )
 
 
 def over_cap(usage: Usage, cap: float) -> str | None:
@@ -55,7 +56,7 @@ def spend_text(state: State) -> str:
         return f"{_dollars(usage.dollars)} of {_cap(cap)}"
     if usage.subscription_tokens:
         return f"{_count(usage.subscription_tokens)} tokens on a subscription"
-    return f"cap {_cap(cap)}" if is_language_model(state.settings) else ""
+    return f"cap {_cap(cap)}" if state.settings.agent_kind.language_model else ""
 
 
 def spend_line(state: State, now: float | None = None) -> str:
@@ -68,7 +69,7 @@ def spend_line(state: State, now: float | None = None) -> str:
 
 def seconds_to_cap(state: State, now: float | None = None) -> float | None:
     """At the pace of the latest ideas; None until one has had its turn, and where nothing is being spent."""
-    if state.stopped or state.pause is not None or not is_language_model(state.settings):
+    if state.stopped or state.pause is not None or not state.settings.agent_kind.language_model:
         return None
     latest = state.experiments[-FORECAST_FROM:]
     paid = [experiment for experiment in latest if _counted(experiment.usage)]

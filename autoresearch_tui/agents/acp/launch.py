@@ -1,0 +1,60 @@
+"""What it takes to start one coding agent, and whether it is installed."""
+
+import re
+import shutil
+import subprocess
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from ...errors import UserError
+
+Json = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class AgentProgram:
+    name: str
+    command: list[str]
+    login: str  # how to log in, as the start of a sentence
+    package: str = ""
+    node: int = 0  # the oldest Node that it runs on
+    environment: dict[str, str] = field(default_factory=dict, repr=False)
+    meta: Json = field(default_factory=dict)  # for session/new
+    mode: str = ""  # the session's mode, which the user's own settings could otherwise loosen
+    model: str = ""  # to choose over the protocol, where it is not a launch setting
+    subscription: bool = False  # for an agent that does not say so itself
+    usage: Literal["whole", "without thoughts", "last request"] = "whole"  # what its token counts cover
+    names_paths: bool = True  # in each request to read or edit; the protocol does not require it
+    titles_itself: bool = False  # unless it is given a title, in a second conversation with looser settings
+
+    def check_installed(self) -> None:
+        program = shutil.which(self.command[0])
+        if program is None:
+            fix = (
+                f"Install it with `npm install -g {self.package}`"
+                if self.package
+                else "Check --agent-command"
+            )
+            needs = f", which needs Node {self.node} or newer" if _node_version() < self.node else ""
+            raise UserError(f"{self.name} cannot start: {self.command[0]} was not found. {fix}{needs}.")
+        if self.node and _runs_on_node(program) and (version := _node_version()) < self.node:
+            found = f"this is Node {version}" if version else "none was found"
+            raise UserError(
+                f"{self.name} needs Node {self.node} or newer, and {found}. Install one, for example with "
+                f"`nvm install {self.node}`, then `npm install -g {self.package}`."
+            )
+
+
+def _runs_on_node(program: str) -> bool:
+    """False for a standalone build."""
+    with Path(program).open("rb") as file:
+        return re.match(rb"#!\S*/env (-S )?node", file.read(100)) is not None
+
+
+def _node_version() -> int:
+    try:
+        output = subprocess.run(["node", "--version"], capture_output=True, text=True, timeout=30).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return 0
+    return int(found[1]) if (found := re.match(r"v(\d+)", output)) else 0

@@ -1,0 +1,124 @@
+"""When each command applies. The supervisor refuses by these rules, and the screen dims its keys by them.
+
+They look at the state alone. Whether an edit merges takes git, and is found when the command is applied.
+"""
+
+from typing import Literal
+
+from ..errors import UserError
+from ..text import clean
+from . import commands as c
+from .settings import SETTABLE, changed, flag
+from .state import Experiment, State
+
+STANDING_MESSAGES = 20
+
+
+def check(state: State, command: c.Command) -> None:
+    """Raise UserError, with the reason, if the command does not apply now."""
+    match command:
+        case c.Abort(number):
+            abort_effect(state, state.experiment(number))
+        case c.Approve(number, commit, overrule):
+            experiment = state.experiment(number)
+            if not _is_same_edit(experiment, commit):
+                raise UserError(f"#{number} has changed since you looked at it, so nothing was approved.")
+            _check_overrule(state, experiment) if overrule else _check_waiting(experiment)
+        case c.Reject(number):
+            _check_waiting(state.experiment(number))
+        case c.Revert(number):
+            if (experiment := state.experiment(number)).kind == "baseline":
+                raise UserError("The baseline cannot be reverted: there is nothing before it.")
+            if experiment.status != "kept":
+                raise UserError(
+                    f"#{number} is {experiment.status}, and only a kept experiment can be reverted."
+                )
+        case c.Undo(number):
+            if not _is_standing_revert(state.experiment(number)):
+                raise UserError(f"#{number} is not a revert that is still in force.")
+        case c.Retry(number):
+            experiment = state.experiment(number)
+            if experiment.status not in ("reverted", "crashed") or experiment.kind != "idea":
+                raise UserError(f"#{number} cannot be tried again: only a reverted or crashed idea can.")
+        case c.Say(text):
+            _check_message(state, text)
+        case c.Withdraw(number):
+            if not 0 < number <= len(state.messages) or state.messages[number - 1].withdrawn:
+                raise UserError(
+                    f"Message {number} is not in force. `autoresearch status` lists those that are."
+                )
+        case c.Set(options):
+            changed(state.settings, options)
+            if fixed := [name for name in options if name not in SETTABLE]:
+                raise UserError(f"{flag(fixed[0])} cannot be set in a running campaign.")
+
+
+def abort_effect(state: State, experiment: Experiment) -> Literal["drop idea", "end repeat", "pause"]:
+    """The campaign pauses where it cannot go on without the run."""
+    if experiment.status == "pending" and experiment.kind == "idea":
+        return "drop idea"
+    if not experiment.running:
+        raise UserError(f"#{experiment.id} is not running.")
+    needed = experiment.status == "pending" or experiment.score is None
+    return (
+        "pause"
+        if needed or (experiment is state.best and not state.is_measured(experiment))
+        else "end repeat"
+    )
+
+
+def last_revert(state: State) -> Experiment:
+    """The one that `undo` takes back."""
+    for number in reversed(state.best_history):
+        if _is_standing_revert(state.experiments[number]):
+            return state.experiments[number]
+    raise UserError("There is no revert to undo.")
+
+
+def revert_of(state: State, keep: Experiment) -> Experiment:
+    """The revert that took out this keep and no other."""
+    for number in reversed(state.best_history):
+        if _is_standing_revert(revert := state.experiments[number]) and revert.targets == (keep.id,):
+            return revert
+    raise UserError(f"#{keep.id} was not reverted by itself. `autoresearch retry {keep.id}` tries it again.")
+
+
+def _is_standing_revert(experiment: Experiment) -> bool:
+    return experiment.kind == "revert" and experiment.status == "kept"
+
+
+def _check_waiting(experiment: Experiment) -> None:
+    if not experiment.question:
+        raise UserError(f"#{experiment.id} is not waiting for an answer: it is {experiment.status}.")
+
+
+def _check_overrule(state: State, experiment: Experiment) -> None:
+    number = experiment.id
+    if experiment.status != "reverted":
+        raise UserError(
+            f"#{number} is {experiment.status}, and only a reverted experiment can be kept after all."
+        )
+    if experiment.promoted:
+        revert_of(state, experiment)
+    elif all(run.score is None for run in experiment.runs):
+        raise UserError(
+            f"#{number} has never finished a run. `autoresearch retry {number}` measures it first."
+        )
+    elif experiment.running:
+        raise UserError(f"#{number} is being run. Try again when that has finished.")
+
+
+def _is_same_edit(experiment: Experiment, commit: str) -> bool:
+    """A merge keeps the edit and changes the base; a repair keeps the base and changes the edit."""
+    codes = [*experiment.earlier, experiment.code]
+    since = next((codes[index:] for index, code in enumerate(codes) if code.commit == commit), [])
+    return bool(since) and len({code.base for code in since}) == len(since)
+
+
+def _check_message(state: State, text: str) -> None:
+    if len(text) > c.MESSAGE_LIMIT:
+        raise UserError(f"The message has {len(text):,} characters, and the limit is {c.MESSAGE_LIMIT:,}.")
+    if not clean(text).strip():
+        raise UserError("The message is empty.")
+    if sum(not message.withdrawn for message in state.messages) >= STANDING_MESSAGES:
+        raise UserError(f"{STANDING_MESSAGES} messages are in force, which is the limit. Withdraw one first.")

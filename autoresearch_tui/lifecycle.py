@@ -1,0 +1,114 @@
+"""An experiment's stage, from the state alone. The scheduler acts on it and the screen shows it.
+
+docs/contributing.md has the diagram.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from .campaign.state import Experiment, State
+from .campaign.values import FIRST_SEED, RunSpec, Verdict
+from .judge.runs import full_budget
+from .judge.verdict import judge
+
+
+@dataclass(frozen=True)
+class Queued:
+    """It needs this run next: its own, or one of the best to compare it with."""
+
+    name: ClassVar = "queued"
+    run: RunSpec
+
+
+@dataclass(frozen=True)
+class Running:
+    name: ClassVar = "running"
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """For the user's approval."""
+
+    name: ClassVar = "waiting"
+    about: Literal["run", "keep"]
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Merging:
+    """The best has moved since its commit was made, and it may still win on top of the new one."""
+
+    name: ClassVar = "merging"
+
+
+@dataclass(frozen=True)
+class Repairing:
+    """It crashed. The verdict stands unless its agent mends it, or the worker proves to be at fault."""
+
+    name: ClassVar = "repairing"
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Judged:
+    """It has a verdict that is not in the journal yet."""
+
+    name: ClassVar = "judged"
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Done:
+    name: str  # its status, or "taken out" for a keep that the user reverted
+
+
+Stage = Queued | Running | Waiting | Merging | Repairing | Judged | Done
+
+
+def stage(state: State, experiment: Experiment) -> Stage:
+    if experiment.status != "pending":
+        taken_out = experiment.status == "reverted" and experiment.promoted
+        return Done("taken out" if taken_out else experiment.status)
+    if experiment.running:
+        return Running()
+    if state.imported:  # its verdict is for another program to give
+        return Done("pending")
+    base = state.base_of(experiment)
+    if base and base is not state.best and (base.score is None or not experiment.finished()):
+        return Merging()
+    if question := experiment.question:
+        return Waiting(question.about, question.evidence)
+    if run := run_to_measure_best(state):
+        return Queued(run)
+    if _needs_approval_to_run(state, experiment):
+        return Waiting("run")
+    return _as_judged(state, experiment, is_stale=base is not state.best)
+
+
+def run_to_measure_best(state: State) -> RunSpec | None:
+    """Nothing is judged against a best that the user has made, or that ran before an upgrade, until then."""
+    if not (best := state.best) or state.is_measured(best):
+        return None
+    if best.score is None:
+        return RunSpec(best.id, "full", "verdict", FIRST_SEED, full_budget(state))
+    return RunSpec(best.id, "rerun", "noise", FIRST_SEED, full_budget(state))
+
+
+def _needs_approval_to_run(state: State, experiment: Experiment) -> bool:
+    trusted = experiment.kind == "baseline" or experiment.author == "user" or experiment.may_run
+    return state.settings.ask == "always" and not trusted and not experiment.finished()
+
+
+def _as_judged(state: State, experiment: Experiment, *, is_stale: bool) -> Stage:
+    asks = state.settings.ask != "never" and experiment.kind != "baseline" and not experiment.may_keep
+    match answer := judge(state, experiment):
+        case Verdict(status="crashed"):
+            return Repairing(answer)
+        case RunSpec() | Verdict(status="kept") if is_stale:
+            return Merging()
+        case RunSpec():
+            return Queued(answer)
+        case Verdict(status="kept") if asks:
+            return Waiting("keep", answer.reason)
+        case _:
+            return Judged(answer)
