@@ -1,37 +1,93 @@
-"""What the text, JSON and report forms all say about a campaign, worded once."""
+"""The facts about a campaign that the screen, the command line and the report all give, worded once."""
 
 from collections import Counter
+from typing import NamedTuple
 
-from .campaign.state import Experiment, Run, State
+from .campaign.state import Experiment, Run, RunningState, State
 from .campaign.streams import Activity
 from .campaign.values import Conditions
-from .text import duration, figure, one_line
+from .judge.headline import Headline, headline
+from .lifecycle import stage
+from .text import better_or_worse, duration, figure, one_line
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
 SELF_REPORTED = "self-reported by the script, and not checked"
+_PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}
 
 
-def score_of(experiment: Experiment) -> float | None:
-    """The score as recorded. An imported row of an earlier segment has one only in its run."""
-    if experiment.score is None and experiment.status_as_written is not None:
-        return experiment.full_score()
-    return experiment.score
+class OverallGain(NamedTuple):
+    """The best against the baseline: by verification runs if there are any, or else by their scores."""
+
+    before: float
+    after: float
+    amount: float  # positive is better, whatever the goal
+    verified: Headline | None
+    as_of: str = ""  # ` as of #3`, where the present best has no verification run yet
+
+    @property
+    def percent(self) -> str:
+        return f"{figure(abs(self.amount / self.before) * 100, 1)}%" if self.before and self.amount else ""
+
+    @property
+    def text(self) -> str:
+        """One line that claims no more than has been measured."""
+        size = f"{better_or_worse(self.amount)} than" if self.amount else "level with"
+        if not (found := self.verified):
+            return f"{size} the baseline, unverified"
+        interval = f"90%: {figure(found.low)} to {figure(found.high)}; " if found.low < found.high else ""
+        drift = f"; the machine has drifted by {figure(found.drift, signed=True)}" if found.drift else ""
+        runs = found.baseline_runs + found.best_runs
+        return f"{size} the baseline{self.as_of} ({interval}{runs} verification runs){drift}"
 
 
-def trial_score(experiment: Experiment) -> float | None:
-    return next((run.score for run in experiment.finished() if run.kind == "trial"), None)
-
-
-def change(state: State, experiment: Experiment) -> float | None:
-    """The score less that of the best that it started from."""
-    base = state.base_of(experiment)
-    if base is None or base.score is None or experiment.score is None:
+def overall_gain(state: State) -> OverallGain | None:
+    first, best = baseline(state), state.best
+    if first is None or best is None or best is first:
         return None
-    return experiment.score - base.score
+    if found := headline(state):
+        as_of = "" if found.best_id == best.id else f" as of #{found.best_id}"
+        return OverallGain(found.baseline, found.best, found.gain, found, as_of)
+    if first.score is None or best.score is None:
+        return None
+    return OverallGain(first.score, best.score, state.gain(first.score, best.score), None)
+
+
+def describe_gain(state: State) -> str:
+    """The overall gain in a line, or why there is none."""
+    if gain := overall_gain(state):
+        return gain.text
+    if state.best is None:
+        return "no score yet"
+    return "no gain yet" if state.best is baseline(state) else f"#{state.best_id} is not measured yet"
 
 
 def baseline(state: State) -> Experiment | None:
+    """The first best. That is not always #0: an imported campaign may begin with a crash."""
     return state.experiments[state.best_history[0]] if state.best_history else None
+
+
+def tally(state: State) -> Counter[str]:
+    """How many ideas have each status. The baseline and the user's reverts are not ideas."""
+    return Counter(experiment.status for experiment in state.experiments if experiment.kind == "idea")
+
+
+def tally_text(counts: Counter[str]) -> str:
+    """`23 kept, 102 reverted, 1 crashed`."""
+    order = ("kept", "reverted", "crashed", "other", "pending")
+    return ", ".join(f"{counts[status]:,} {status}" for status in order if counts[status])
+
+
+def running_state(state: State, alive: bool) -> tuple[RunningState, str]:
+    """The campaign's state in a word, and the rest of the phrase: ` by you`, `: the supervisor died`."""
+    word, reason = state.running_state(alive)
+    if reason.startswith(f"{word} "):
+        return word, reason.removeprefix(word)
+    return word, reason and f": {reason}"
+
+
+def branch(state: State) -> str | None:
+    """None for another tool's campaign, which has no branch of ours. A clone of one of ours has."""
+    return state.branch if state.start else None
 
 
 def direction(state: State) -> str:
@@ -39,19 +95,13 @@ def direction(state: State) -> str:
     return f"{one_line(state.settings.metric, 60)}, {better} is better"
 
 
-def tally(state: State) -> str:
-    """`126: 23 kept, 102 reverted, 1 crashed`."""
-    counts: Counter[str] = Counter(experiment.status for experiment in state.experiments)
-    order = ("kept", "reverted", "crashed", "other", "pending")
-    parts = ", ".join(f"{counts[status]:,} {status}" for status in order if counts[status])
-    return f"{len(state.experiments):,}: {parts}" if parts else "none yet"
-
-
 def agent(state: State) -> str:
-    return one_line(" ".join(filter(None, (state.settings.agent, state.settings.model))))
+    """Empty for an imported campaign, whose agent is not known."""
+    names = () if state.imported else (state.settings.agent, state.settings.model)
+    return one_line(" ".join(filter(None, names)))
 
 
-def setting(conditions: Conditions) -> str:
+def run_conditions(conditions: Conditions) -> str:
     budget = f"{conditions.budget:g} s a run" if conditions.budget else ""
     parts = conditions.device, conditions.data, budget, conditions.attention
     return one_line(" · ".join(filter(None, parts)), LONG)
@@ -74,7 +124,50 @@ def doing(activity: Activity, now: float) -> str:
     return " ".join(filter(None, parts))
 
 
-def outcome(run: Run) -> str:
+def status_word(state: State, experiment: Experiment) -> str:
+    """Its stage, or another tool's own word where we have none for it. This may run the judge."""
+    if experiment.status == "other":
+        return one_line(experiment.status_as_written or "", 24) or "other"
+    return stage(state, experiment).name
+
+
+def score_of(experiment: Experiment) -> float | None:
+    """The score as recorded. An imported experiment of an earlier segment has one only in its run."""
+    if experiment.score is None and experiment.status_as_written is not None:
+        return experiment.full_score()
+    return experiment.score
+
+
+def trial_score(experiment: Experiment) -> float | None:
+    return next((run.score for run in experiment.finished() if run.kind == "trial"), None)
+
+
+def change(state: State, experiment: Experiment) -> float | None:
+    """The score less that of the best that it started from."""
+    base = state.base_of(experiment)
+    if base is None or base.score is None or experiment.score is None:
+        return None
+    return experiment.score - base.score
+
+
+def gain_of(state: State, experiment: Experiment) -> float | None:
+    """The change, made positive where it is for the better."""
+    difference = change(state, experiment)
+    return None if difference is None else state.gain(0.0, difference)
+
+
+def score_and_change(state: State, experiment: Experiment) -> str:
+    """`0.974100 (-0.003000 against #38)`."""
+    difference = figure(change(state, experiment), 6, signed=True)
+    against = f" ({difference} against #{experiment.code.base})" if difference else ""
+    return figure(score_of(experiment), 6) + against
+
+
+def run_name(run: Run) -> str:
+    return _PURPOSES.get(run.purpose, "full run" if run.kind == "full" else run.kind)
+
+
+def run_result(run: Run) -> str:
     """How a run ended, in a line."""
     result = run.result
     if result is None:

@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\x1b[(-+][0-~]|\x1b[78=>c]"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -31,7 +32,56 @@ def figure(value: float | None, places: int = 4, *, signed: bool = False) -> str
     return f"{value:{sign}.{places if size < 100 else max(0, places - 3)}f}"
 
 
+def better_or_worse(gain: float) -> str:
+    """`0.0031 better`."""
+    return f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'}"
+
+
+def compact(value: float) -> str:
+    """`1.92M`, `20.5k`."""
+    for size, suffix in ((1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")):
+        if abs(value) >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}"
+
+
+def plural(number: int, noun: str) -> str:
+    """`1 run`, `1,200 runs`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
 def duration(seconds: float) -> str:
+    """As a clock shows it: `3:12`, `1:03:12`."""
     minutes, rest = divmod(max(0, round(seconds)), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}:{minutes:02}:{rest:02}" if hours else f"{minutes}:{rest:02}"
+
+
+def rough_duration(seconds: float) -> str:
+    """For a sentence: `45 s`, `12 min`, `8.2 h`, `3 days`."""
+    units = (48 * 3600, 86400, "days"), (90 * 60, 3600, "h"), (90, 60, "min")
+    size, unit = next(((size, unit) for least, size, unit in units if seconds >= least), (1, "s"))
+    amount = max(0.0, seconds) / size
+    return f"{amount:,.{1 if amount < 10 else 0}f}".removesuffix(".0") + f" {unit}"
+
+
+def date_and_time(timestamp: float) -> str:
+    return time.strftime("%d %b %Y, %H:%M", time.localtime(timestamp))
+
+
+def tick_step(span: float, count: float) -> float:
+    """The smallest of 1, 2 and 5 times a power of ten that covers a chart's axis in `count` steps."""
+    rough = max(span / count, 1e-300)
+    power = 10.0 ** math.floor(math.log10(rough))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
+
+
+def ticks(low: float, high: float, step: float) -> list[float]:
+    """The multiples of `step` in a range."""
+    return [step * n for n in range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)]
+
+
+def tick_format(low: float, high: float, step: float) -> str:
+    """A format spec with just the decimals that tell such ticks apart."""
+    places = max(0, -math.floor(math.log10(step) + 1e-9))
+    return f",.{places}f" if places <= 6 and max(abs(low), abs(high)) < 1e6 else ".4g"

@@ -9,7 +9,8 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Result
 from ..redact import redact
 from ..script.constants import words
-from ..text import clean, figure, one_line
+from ..summary import gain_of
+from ..text import better_or_worse, clean, figure, one_line
 
 RECENT = 12
 KEEPS = 12
@@ -29,7 +30,9 @@ EXCERPT_LIMIT = 3_000
 def tried(state: State, drafts: Sequence[str], repairing: bool = False) -> str:
     decided = [one for one in state.experiments[1:] if one.status != "pending"]
     recent, older = decided[-RECENT:], [one for one in decided[:-RECENT] if one.kind == "idea"]
-    keeps = sorted((one for one in older if one.status == "kept"), key=lambda one: -_gain(state, one))
+    keeps = sorted(
+        (one for one in older if one.status == "kept"), key=lambda one: -(gain_of(state, one) or 0.0)
+    )
     vetoes = [one for one in older if one.status != "kept" and one.by == "user"]
     failures = [one for one in older if one.status != "kept" and one.by != "user"]
     counts = Counter(one.status for one in decided if one.kind == "idea")
@@ -82,16 +85,9 @@ def _list(title: str, lines: list[str]) -> str:
     return "\n".join([f"{title}:", *(f"- {line}" for line in lines)]) if lines else ""
 
 
-def _gain(state: State, experiment: Experiment) -> float:
-    base = state.base_of(experiment)
-    if not base or base.score is None or experiment.score is None:
-        return 0.0
-    return state.gain(base.score, experiment.score)
-
-
 def _line(state: State, experiment: Experiment) -> str:
-    gain = _gain(state, experiment)
-    outcome = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'}" if gain else experiment.status
+    gain = gain_of(state, experiment)
+    outcome = better_or_worse(gain) if gain else experiment.status
     return f"#{experiment.id} {one_line(experiment.description, 90)}: {outcome}"
 
 
@@ -111,7 +107,7 @@ def _cause(state: State, experiment: Experiment) -> str:
     """Whether a change in score came from how much the run got through, or from what each token taught."""
     base = state.base_of(experiment)
     ours, theirs = experiment.full_result(), base and base.full_result()
-    gain = _gain(state, experiment)
+    gain = gain_of(state, experiment)
     if not (ours and theirs and ours.steps and theirs.steps and gain and experiment.kind == "idea"):
         return ""
     steps = ours.steps / theirs.steps - 1

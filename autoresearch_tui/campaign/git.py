@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
 
 from ..errors import UserError
@@ -80,6 +81,13 @@ class Git:
     def refs(self, *prefixes: str) -> dict[str, str]:
         lines = self.text("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).splitlines()
         return dict(line.split(" ") for line in lines)
+
+    def notes(self, ref: str) -> dict[str, bytes]:
+        """The first line of each note under a ref, by commit. A note of ours has no other."""
+        listing = self.run("notes", "--ref", ref, "list")
+        commits = set(listing.split()[1::2])
+        lines = self.run("cat-file", "--batch=%(rest)", data=listing).split(b"\n")
+        return {commit.decode(): note for commit, note in pairwise(lines) if commit in commits}
 
     def is_ancestor(self, old: str, new: str) -> bool:
         return not self.text("rev-list", "--max-count=1", old, "--not", new, "--")

@@ -2,6 +2,7 @@
 
 import time
 
+from ..text import compact, rough_duration
 from .state import State
 from .values import Usage
 
@@ -21,10 +22,10 @@ def cap_reached(state: State) -> str | None:
 
 
 def over_cap(usage: Usage, cap: float) -> str | None:
-    if _counted(usage) < cap:
+    if _toward_cap(usage) < cap:
         return None
     if usage.unpriced_tokens > usage.dollars * TOKENS_A_DOLLAR:
-        return f"The cap of {_count(cap * TOKENS_A_DOLLAR)} tokens at an unknown price is reached."
+        return f"The cap of {compact(cap * TOKENS_A_DOLLAR)} tokens at an unknown price is reached."
     return f"The cap of {_cap(cap)} is reached."
 
 
@@ -32,7 +33,7 @@ def usage_text(usage: Usage) -> str:
     """`$0.12 · 41k tokens`; empty where nothing was used."""
     if not usage.tokens and not usage.dollars:
         return ""
-    return f"{cost_text(usage)} · {_count(usage.tokens)} tokens" if usage.tokens else cost_text(usage)
+    return f"{cost_text(usage)} · {compact(usage.tokens)} tokens" if usage.tokens else cost_text(usage)
 
 
 def cost_text(usage: Usage) -> str:
@@ -49,13 +50,13 @@ def spend_text(state: State) -> str:
     """`$1.84 of $25`; empty for a campaign that has no language model and never had one."""
     usage, cap = state.usage, state.settings.max_cost
     if usage.unpriced_tokens and usage.dollars:
-        return f"{_dollars(usage.dollars)} + {_count(usage.unpriced_tokens)} unpriced tokens of {_cap(cap)}"
+        return f"{_dollars(usage.dollars)} + {compact(usage.unpriced_tokens)} unpriced tokens of {_cap(cap)}"
     if usage.unpriced_tokens:
-        return f"{_count(usage.unpriced_tokens)} of {_count(cap * TOKENS_A_DOLLAR)} tokens, price unknown"
+        return f"{compact(usage.unpriced_tokens)} of {compact(cap * TOKENS_A_DOLLAR)} tokens, price unknown"
     if usage.dollars:
         return f"{_dollars(usage.dollars)} of {_cap(cap)}"
     if usage.subscription_tokens:
-        return f"{_count(usage.subscription_tokens)} tokens on a subscription"
+        return f"{compact(usage.subscription_tokens)} tokens on a subscription"
     return f"cap {_cap(cap)}" if state.settings.agent_kind.language_model else ""
 
 
@@ -64,7 +65,7 @@ def spend_line(state: State, now: float | None = None) -> str:
     if cap_reached(state):
         return f"{spend_text(state)}, cap reached"
     seconds = seconds_to_cap(state, now)
-    return spend_text(state) + ("" if seconds is None else f", cap in about {_roughly(seconds)}")
+    return spend_text(state) + ("" if seconds is None else f", cap in about {rough_duration(seconds)}")
 
 
 def seconds_to_cap(state: State, now: float | None = None) -> float | None:
@@ -72,15 +73,15 @@ def seconds_to_cap(state: State, now: float | None = None) -> float | None:
     if state.stopped or state.pause is not None or not state.settings.agent_kind.language_model:
         return None
     latest = state.experiments[-FORECAST_FROM:]
-    paid = [experiment for experiment in latest if _counted(experiment.usage)]
+    paid = [experiment for experiment in latest if _toward_cap(experiment.usage)]
     if not any(experiment.decided for experiment in paid):
         return None
     elapsed = (time.time() if now is None else now) - paid[0].opened + paid[0].thinking_seconds
-    left = max(0.0, state.settings.max_cost - _counted(state.usage))
-    return left * elapsed / sum(_counted(experiment.usage) for experiment in paid)
+    left = max(0.0, state.settings.max_cost - _toward_cap(state.usage))
+    return left * elapsed / sum(_toward_cap(experiment.usage) for experiment in paid)
 
 
-def _counted(usage: Usage) -> float:
+def _toward_cap(usage: Usage) -> float:
     return usage.dollars + usage.unpriced_tokens / TOKENS_A_DOLLAR
 
 
@@ -90,15 +91,3 @@ def _dollars(amount: float) -> str:
 
 def _cap(amount: float) -> str:
     return f"${amount:g}" if 0 < amount < 0.01 else f"${amount:,.2f}".removesuffix(".00")
-
-
-def _count(tokens: float) -> str:
-    if tokens >= 999_500:
-        return f"{tokens / 1e6:,.1f}".removesuffix(".0") + "M"
-    return f"{tokens / 1e3:.0f}k" if tokens >= 1000 else f"{tokens:.0f}"
-
-
-def _roughly(seconds: float) -> str:
-    if seconds < 90 * 60:
-        return f"{max(1, seconds / 60):.0f} min"
-    return f"{seconds / 3600:.0f} h" if seconds < 48 * 3600 else f"{seconds / 86400:,.0f} days"

@@ -15,7 +15,7 @@ from ..campaign.spending import spend_line, usage_text
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Entry
 from ..campaign.values import Usage
-from ..judge.headline import describe_gain, headline
+from ..judge.headline import headline
 from ..judge.noise import noise
 from ..summary import LONG
 from ..text import clean, duration, figure, one_line
@@ -64,23 +64,23 @@ def _spent(usage: Usage) -> Json:
 
 def status_json(source: CampaignSource) -> Json:
     state, best = source.state, source.state.best
-    condition, reason = state.running_state(source.alive)
+    word, reason = state.running_state(source.alive)
     gain = headline(state)
     status = {
-        "state": condition,
+        "state": word,
         "reason": reason,
         "pid": state.pid if source.alive else None,
         "tag": state.tag,
-        "branch": state.branch if state.start else None,
+        "branch": summary.branch(state),
         "metric": state.settings.metric,
         "goal": state.settings.goal,
         "best": best and {"id": best.id, "score": best.score, "commit": best.code.commit},
-        "gain": describe_gain(state),
+        "gain": summary.describe_gain(state),
         "headline": gain and asdict(gain),
         "noise": noise(state).sigma,
         "experiments": dict(Counter(experiment.status for experiment in state.experiments)),
-        "agent": summary.agent(state) if state.created else None,
-        "spend": _spent(state.usage) | {"cap": state.settings.max_cost} if state.created else None,
+        "agent": summary.agent(state) or None,
+        "spend": None if state.imported else _spent(state.usage) | {"cap": state.settings.max_cost},
         "conditions": state.conditions,
         "activities": source.activities,
         "waiting": [_question(state, experiment) for experiment in state.waiting()],
@@ -148,34 +148,28 @@ def _cells(state: State, experiment: Experiment) -> tuple[str, str, str, str, st
     return (
         f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
         one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
-        _status(experiment),
+        summary.status_word(state, experiment),
         figure(summary.score_of(experiment), 6),
         figure(summary.change(state, experiment), 6, signed=True),
         one_line(experiment.description) + reason,
     )
 
 
-def _status(experiment: Experiment) -> str:
-    if experiment.status == "other" and experiment.status_as_written:
-        return one_line(experiment.status_as_written, 12)
-    return "waiting" if experiment.question else experiment.status
-
-
 def status_text(source: CampaignSource) -> str:
     state, now = source.state, time.time()
-    condition, reason = state.running_state(source.alive)
+    branch, counts = summary.branch(state), summary.tally(state)
     pid = f" (pid {state.pid})" if source.alive and state.pid else ""
     lines = [
-        ("Campaign", state.tag + (f", on branch {state.branch}" if state.start else "")),
-        ("State", condition + pid + (f": {reason}" if reason else "")),
+        ("Campaign", state.tag + (f", on branch {branch}" if branch else "")),
+        ("State", "".join(summary.running_state(state, source.alive)) + pid),
         *(("Now", summary.doing(activity, now)) for activity in source.activities),
         *(("Waiting", _waiting(state, experiment, now)) for experiment in state.waiting()),
         ("Metric", summary.direction(state)),
         ("Best", _best(state)),
-        ("Gain", describe_gain(state)),
-        ("Experiments", summary.tally(state)),
+        ("Gain", summary.describe_gain(state)),
+        ("Experiments", f"{counts.total():,}: {summary.tally_text(counts)}" if counts else "none yet"),
         ("Ends", f"in {duration(state.deadline - now)}" if state.deadline and source.alive else ""),
-        ("Agent", summary.agent(state) if state.created else ""),
+        ("Agent", summary.agent(state)),
         ("Spend", spend_line(state)),
         *_conditions(state),
         *(
@@ -208,7 +202,7 @@ def _conditions(state: State) -> list[tuple[str, str]]:
     if (conditions := state.conditions) is None:
         return []
     return [
-        ("Conditions", summary.setting(conditions)),
+        ("Conditions", summary.run_conditions(conditions)),
         ("Sandbox", summary.sandbox(conditions)),
         ("Scores", summary.SELF_REPORTED if conditions.self_reported else ""),
         *(("Remark", remark) for remark in conditions.remarks),
@@ -217,15 +211,16 @@ def _conditions(state: State) -> list[tuple[str, str]]:
 
 def experiment_text(source: CampaignSource, experiment: Experiment) -> str:
     state, code, written = source.state, experiment.code, experiment.status_as_written
-    change = figure(summary.change(state, experiment), 6, signed=True)
-    score = figure(summary.score_of(experiment), 6)
     lines = [
         (f"#{experiment.id}", experiment.description or "(no description)"),
-        ("Status", _status(experiment) + (f", by the {experiment.by}" if experiment.by else "")),
+        (
+            "Status",
+            summary.status_word(state, experiment) + (f", by the {experiment.by}" if experiment.by else ""),
+        ),
         ("As written", written or ""),
         ("Reason", experiment.reason),
         ("Evidence", experiment.evidence or ""),
-        ("Score", score + (f" ({change} against #{code.base})" if change else "")),
+        ("Score", summary.score_and_change(state, experiment)),
         ("Commit", code.commit + (f" (+{code.added} −{code.removed})" if code.added or code.removed else "")),
         ("Author", experiment.author),
         ("Thinking", duration(experiment.thinking_seconds) if experiment.thinking_seconds >= 1 else ""),
@@ -239,8 +234,8 @@ def experiment_text(source: CampaignSource, experiment: Experiment) -> str:
 def _run_line(run: Run) -> str:
     result = run.result
     parts = (
-        run.kind + ("" if run.purpose == "verdict" else f" ({run.purpose})"),
-        summary.outcome(run),
+        summary.run_name(run),
+        summary.run_result(run),
         f"seed {run.seed}",
         result and result.steps and f"{result.steps:,} steps",
         result and result.memory_gb and f"{result.memory_gb:.1f} GB",

@@ -11,6 +11,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Entry, Phase, Step
 from ..campaign.values import Code
 from ..errors import UserError
+from ..text import date_and_time
 from .decode import Stamp, read_lines, stamp
 from .history import ImportedHistory, promote_if_best, state_of
 from .jsonl import is_jsonl, read_jsonl
@@ -27,7 +28,7 @@ NO_GIT = "Git shows no commit here, so there are no diffs. If another user owns 
 
 
 class Checkout:
-    """A Record. It writes nothing and runs nothing of the checkout's."""
+    """A CampaignSource. It writes nothing and runs nothing of the checkout's."""
 
     def __init__(self, layout: Layout, metric: str | None, goal: Goal | None) -> None:
         self.layout = layout
@@ -149,7 +150,7 @@ class Checkout:
     def _head_is_new(self) -> bool:
         """True for a commit to the code that was made since the last row and has no row itself."""
         head, table, repository = self.code.head, self._stamps["table"], self.code.repository
-        cells = [row.code.commit for row in self.state.experiments[-1000:]]
+        cells = [experiment.code.commit for experiment in self.state.experiments[-1000:]]
         if not (head and table and cells and is_hash(cells[-1])):
             return False
         if any(names_commit(cell, head) for cell in cells):
@@ -158,7 +159,7 @@ class Checkout:
 
     def _add(self, commit: str, description: str) -> None:
         state, number = self.state, len(self.state.experiments)
-        base = next((row for row in reversed(state.experiments) if row.promoted), None)
+        base = next((experiment for experiment in reversed(state.experiments) if experiment.promoted), None)
         code = Code(commit=commit, parent=base.code.commit, base=base.id) if base else Code(commit=commit)
         experiment = Experiment(id=number, code=code, description=description, status_as_written="")
         experiment.kind, experiment.opened = "idea" if number else "baseline", time.time()
@@ -195,7 +196,7 @@ class Checkout:
         return [between_runs] if self.layout.is_checkout else []
 
     def _stopped(self) -> Stopped:
-        since = time.strftime("%d %b %Y, %H:%M", time.localtime(self.state.updated))
+        since = date_and_time(self.state.updated)
         return Stopped(f"no run is under way; last written {since}", at=self.state.updated)
 
     def script(self, commit: str) -> str | None:

@@ -1,6 +1,5 @@
 """One of our campaigns in a clone that has its git refs but not its folder."""
 
-import itertools
 import re
 from pathlib import Path
 
@@ -34,7 +33,7 @@ def find_tags(repository: Repository) -> list[str]:
 
 
 class Clone:
-    """A Record. It has verdicts, scores and diffs; transcripts and logs stay in the campaign's folder."""
+    """A CampaignSource. Git has verdicts, scores and diffs, but no transcripts or logs."""
 
     alive = False
 
@@ -52,7 +51,9 @@ class Clone:
             known.get(number) or _unknown(number) for number in range(max(known, default=-1) + 1)
         ]
         self._connect(
-            list(on_branch) or [row.id for row in state.experiments if row.status == "kept"], bool(notes)
+            list(on_branch)
+            or [experiment.id for experiment in state.experiments if experiment.status == "kept"],
+            bool(notes),
         )
         state.settings = self._settings(next(iter(notes.values()), None))
         if not notes:
@@ -69,32 +70,26 @@ class Clone:
         listing = ask("rev-list", "--first-parent", "--format=%H %s", tip, "--") if tip else ""
         for entry in listing.split("\n")[1::2]:
             commit, _, subject = entry.partition(" ")
-            if (row := _committed(commit, subject)) is not None:
-                line[row.id] = row
-                if row.id == 0:
+            if (experiment := _committed(commit, subject)) is not None:
+                line[experiment.id] = experiment
+                if experiment.id == 0:
                     break
         return dict(reversed(line.items()))
 
     def _referenced(self) -> dict[int, Experiment]:
         prefix = experiment_refs(self.state.tag)
         listing = self.repository.ask("for-each-ref", "--format=%(objectname) %(subject)", prefix)
-        rows = (_committed(*entry.partition(" ")[::2]) for entry in listing.split("\n"))
-        return {row.id: row for row in rows if row is not None}
+        found = (_committed(*entry.partition(" ")[::2]) for entry in listing.split("\n"))
+        return {experiment.id: experiment for experiment in found if experiment is not None}
 
     def _notes(self) -> dict[str, Note]:
-        """By commit. A note of ours is one line."""
-        name, notes = notes_ref(self.state.tag), {}
-        listing = (
-            self.repository.ask("notes", "--ref", name, "list") if self.repository.git.resolve(name) else ""
-        )
-        lines = self.repository.git.run("cat-file", "--batch=%(rest)", data=listing.encode()).split(b"\n")
-        commits = {entry.split()[1].encode() for entry in listing.splitlines()}
-        for commit, text in itertools.pairwise(lines):
-            if commit in commits:
-                try:
-                    notes[commit.decode()] = msgspec.json.decode(text, type=Note)
-                except ValueError:
-                    self.warnings.append(f"The note on {commit.decode()[:7]} could not be read.")
+        """By commit."""
+        git, ref, notes = self.repository.git, notes_ref(self.state.tag), {}
+        for commit, text in (git.notes(ref) if git.resolve(ref) else {}).items():
+            try:
+                notes[commit] = msgspec.json.decode(text, type=Note)
+            except ValueError:
+                self.warnings.append(f"The note on {commit[:7]} could not be read.")
         return {commit: note for commit, note in notes.items() if 0 <= note.id < MOST}
 
     def _connect(self, line: list[int], has_notes: bool) -> None:

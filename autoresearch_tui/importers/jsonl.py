@@ -34,7 +34,7 @@ def read_jsonl(lines: list[str], metric: str | None, goal: Goal | None) -> Impor
         segments = _segments(records, unreadable)
         history = _history(segments, metric, goal)
     else:
-        history = history_of(_as_sheet(records), lines, metric, goal)
+        history = history_of(_as_grid(records), lines, metric, goal)
     history.warnings += quote_lines("could not be read", unreadable, lines)
     return history
 
@@ -126,7 +126,7 @@ def _rows(segment: _Segment, metric: str, aside: str) -> list[Row]:
     ]
 
 
-def _as_sheet(records: dict[int, Json]) -> Grid:
+def _as_grid(records: dict[int, Json]) -> Grid:
     """Other JSON Lines are a table, with a column for each key."""
     header = list({name: 0 for record in records.values() for name in record})[:MOST_COLUMNS]
     rows = [[_text(record.get(name)) for name in header] for record in records.values()]

@@ -1,4 +1,4 @@
-"""Whatever a path holds, short of one of our own campaign folders, as a Record."""
+"""Whatever a path holds, short of one of our own campaign folders, as a CampaignSource."""
 
 from pathlib import Path
 

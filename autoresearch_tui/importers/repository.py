@@ -113,7 +113,7 @@ class ImportedCode:
         return self.repository.read(found, self.file) if found else None
 
     def diff(self, state: State, experiment: Experiment, against: Experiment | None) -> str | None:
-        if any(row and row.code.commit.startswith(ON_DISK) for row in (experiment, against)):
+        if any(each and each.code.commit.startswith(ON_DISK) for each in (experiment, against)):
             old = self.script(against.code.commit if against else self.head or "")
             return _unified(self.file, old, self.script(experiment.code.commit))
         if (commit := self.commit_of(state, experiment)) is None:

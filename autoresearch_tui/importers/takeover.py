@@ -10,7 +10,8 @@ from ..campaign.git import as_text
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
 from ..errors import UsageError
-from ..text import figure, one_line
+from ..summary import change
+from ..text import figure, one_line, plural
 from .checkout import Checkout
 from .decode import stamp
 from .layout import layout_of
@@ -32,7 +33,7 @@ class Takeover:
 
 
 def find_takeover(workspace: Path, metric: str | None = None, goal: Goal | None = None) -> Takeover | None:
-    """None where this is no checkout of the original or a fork. Raises WrongUse if the metric is unclear."""
+    """None where this is no checkout of the original or a fork. An unclear metric is a UsageError."""
     layout = layout_of(workspace.resolve())
     signs = layout.table, layout.log, workspace / PROGRAM
     if layout.script is None or not any(map(stamp, signs)):
@@ -43,7 +44,7 @@ def find_takeover(workspace: Path, metric: str | None = None, goal: Goal | None 
         _check_first_metric(checkout, metric, goal)
     script, origin = _best_code(checkout)
     summary = (
-        f"{_so_far(state)} A new campaign starts from {origin}, with a fresh baseline, "
+        f"{_so_far(state)} A new campaign starts from {origin}, measures it as its baseline, "
         f"and runs it with `{command}`. Your files stay as they are."
     )
     if command.startswith("python") and stamp(layout.folder / "uv.lock"):
@@ -101,17 +102,21 @@ def _so_far(state: State) -> str:
     if best is None:
         return "This checkout has no score yet."
     score = f"{one_line(state.settings.metric)} {figure(best.score)}"
-    return f"This checkout has {count:,} experiment{'s' * (count != 1)}; the best is #{best.id}, at {score}."
+    return f"This checkout has {plural(count, 'experiment')}; the best is #{best.id}, at {score}."
 
 
 def _inherited(state: State) -> tuple[str, ...]:
-    ideas = [row for row in state.experiments if row.kind == "idea" and row.status != "pending"]
-    older = [row for row in ideas[:-INHERITED] if row.status == "kept"][-INHERITED:]
-    return tuple(_line(state, row) for row in older + ideas[-INHERITED:] if row.description)
+    ideas = [
+        experiment
+        for experiment in state.experiments
+        if experiment.kind == "idea" and experiment.status != "pending"
+    ]
+    older = [experiment for experiment in ideas[:-INHERITED] if experiment.status == "kept"][-INHERITED:]
+    return tuple(
+        _line(state, experiment) for experiment in older + ideas[-INHERITED:] if experiment.description
+    )
 
 
-def _line(state: State, row: Experiment) -> str:
-    base = state.base_of(row)
-    change = row.score - base.score if base and base.score is not None and row.score is not None else None
-    verdict = " ".join(filter(None, (row.status, figure(change, signed=True))))
-    return f"{verdict}: {one_line(row.description, 160)}"
+def _line(state: State, experiment: Experiment) -> str:
+    verdict = " ".join(filter(None, (experiment.status, figure(change(state, experiment), signed=True))))
+    return f"{verdict}: {one_line(experiment.description, 160)}"

@@ -1,10 +1,9 @@
-"""The campaign's gain, from fresh runs. The run that won a verdict was partly lucky, so it is never used."""
+"""The campaign's gain, from verification runs alone: the run that won a verdict was partly lucky."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
-from ..text import figure
 from .groups import RunGroups
 from .noise import Noise, noise, since_drift
 from .runs import for_headline, full_runs, mean, recent_bests, undisturbed, usable
@@ -15,54 +14,25 @@ class Headline:
     gain: float  # positive is better, whatever the goal
     low: float  # the 90% interval of the gain
     high: float
-    baseline: float  # the mean of its fresh runs
+    baseline: float  # the mean of its verification runs
     best: float
-    best_id: int  # the present best, or an earlier one while that has no fresh run
+    best_id: int  # the present best, or an earlier one while that has no verification run
     baseline_runs: int
     best_runs: int
     drift: float | None = None  # how far the score of unchanged code has moved, where noise cannot explain it
 
 
 def headline(state: State) -> Headline | None:
-    """None until the baseline and a best that still stands both have a fresh run."""
+    """None until the baseline and a best that still stands both have a verification run."""
     groups = RunGroups(state)
     for best in _standing_bests(state):
-        if fresh := usable(for_headline(full_runs(best))):
-            before, after = (groups.like(fresh[-1], full_runs(each)) for each in (state.experiments[0], best))
+        if verifying := usable(for_headline(full_runs(best))):
+            before, after = (
+                groups.like(verifying[-1], full_runs(each)) for each in (state.experiments[0], best)
+            )
             if usable(for_headline(before)) and (measured := noise(state, groups)).sigma is not None:
                 return _compare(state, best, before, after, measured)
     return None
-
-
-def describe_gain(state: State) -> str:
-    """The gain in one line that claims no more than has been measured."""
-    best = state.best
-    if best is None:
-        return "no score yet"
-    first = state.experiments[
-        state.best_history[0] if state.best_history else 0
-    ]  # an imported campaign may begin with a crash
-    if best is first:
-        return "no gain yet"
-    if found := headline(state):
-        return _describe(found, best.id)
-    if first.score is None or best.score is None:
-        return f"#{best.id} is not measured yet"
-    return f"{_versus(state.gain(first.score, best.score))}, not yet checked by fresh runs"
-
-
-def _describe(found: Headline, best_id: int) -> str:
-    which = "" if found.best_id == best_id else f" as of #{found.best_id}"
-    interval = f"90%: {figure(found.low)} to {figure(found.high)}; " if found.low < found.high else ""
-    drift = f"; the machine has drifted by {figure(found.drift, signed=True)}" if found.drift else ""
-    runs = found.baseline_runs + found.best_runs
-    return f"{_versus(found.gain)}{which} ({interval}{runs} fresh runs){drift}"
-
-
-def _versus(gain: float) -> str:
-    if gain == 0:
-        return "level with the baseline"
-    return f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'} than the baseline"
 
 
 def _standing_bests(state: State) -> list[Experiment]:

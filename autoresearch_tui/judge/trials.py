@@ -2,7 +2,7 @@
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import FIRST_SEED, RunSpec, Verdict
-from ..text import figure
+from ..text import better_or_worse, figure
 from .calibration import Calibration, cheapest_trial
 from .groups import RunGroups
 from .noise import noise, since_drift
@@ -83,6 +83,6 @@ def _weigh(
         return None
     if calibration.failed_since_audit() >= AUDIT_EVERY - 1:
         return full_run(state, idea, "audit")
-    gap = f"{figure(abs(trial.gain))} {'better' if trial.gain > 0 else 'worse'} than #{base.id}"
+    gap = f"{better_or_worse(trial.gain)} than #{base.id}"
     bar = f" (margin {figure(margin)})" if margin > 0 else f" (it had to gain {figure(-margin)})"
     return Verdict("reverted", f"{gap} in a {ours.budget:.3g} s trial{bar if margin else ''}")

@@ -2,7 +2,7 @@
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Evidence, RunKind, RunSpec, Verdict
-from ..text import figure
+from ..text import better_or_worse, figure
 from .groups import RunGroups
 from .noise import noise, since_drift
 from .runs import (
@@ -156,7 +156,7 @@ class _Comparison:
     def _words(self, gain: float) -> str:
         if gain == 0:
             return f"the same score as #{self.base.id}"
-        words = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'} than #{self.base.id}"
+        words = f"{better_or_worse(gain)} than #{self.base.id}"
         if self.from_speed:
             words += " at equal speed"
         if len(self.ours) > 1:

@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..campaign.state import State
+from ..text import tick_format, tick_step, ticks
+
+TICK_STEPS = 6  # at most, along each axis
 
 
 class Point(NamedTuple):
@@ -42,11 +45,13 @@ class _Scale:
 
 
 def chart_of(state: State, linked: set[int]) -> ReportChart | None:
-    scored = [(row, row.score) for row in state.experiments if row.score is not None]
+    scored = [
+        (experiment, experiment.score) for experiment in state.experiments if experiment.score is not None
+    ]
     line = [
-        (row, row.score)
+        (experiment, experiment.score)
         for number in state.best_history
-        if (row := state.experiments[number]).score is not None
+        if (experiment := state.experiments[number]).score is not None
     ]
     if len(scored) < 2 or not line:
         return None
@@ -54,24 +59,34 @@ def chart_of(state: State, linked: set[int]) -> ReportChart | None:
     if not math.isfinite(scale.high - scale.low):
         return None
     groups: dict[str, dict[Point, None]] = {"others": {}, "beyond": {}, "kept": {}}
-    for row, score in scored:
-        group = "kept" if row.status == "kept" else "others" if scale.low <= score <= scale.high else "beyond"
-        groups[group][scale.point(row.id, score)] = None
-    crashed = (row for row in state.experiments if row.status == "crashed")
+    for experiment, score in scored:
+        group = (
+            "kept"
+            if experiment.status == "kept"
+            else "others"
+            if scale.low <= score <= scale.high
+            else "beyond"
+        )
+        groups[group][scale.point(experiment.id, score)] = None
+    crashed = (experiment for experiment in state.experiments if experiment.status == "crashed")
     return ReportChart(
         others=list(groups["others"]),
         beyond=list(groups["beyond"]),
-        crashes=list({scale.point(row.id, scale.low): None for row in crashed}),
+        crashes=list({scale.point(experiment.id, scale.low): None for experiment in crashed}),
         kept=list(groups["kept"]),
-        marked={row.id: scale.point(row.id, score) for row, score in scored if row.id in linked},
-        best=_staircase([scale.point(row.id, score) for row, score in line]),
-        x_ticks=[Tick(scale.point(at, 0).x, f"{at:,.0f}") for at in _round(0, scale.last, 1)[0]],
+        marked={
+            experiment.id: scale.point(experiment.id, score)
+            for experiment, score in scored
+            if experiment.id in linked
+        },
+        best=_staircase([scale.point(experiment.id, score) for experiment, score in line]),
+        x_ticks=_x_ticks(scale),
         y_ticks=_y_ticks(scale),
     )
 
 
 def _scale(state: State, line: list[float], scores: list[float]) -> _Scale:
-    """Room for every best and for most of the rest: one wild score must not flatten the night."""
+    """Room for every best and for most of the rest: one wild score must not flatten the chart."""
     ranked = sorted(scores, reverse=state.settings.goal == "max")
     shown = [*line, ranked[0], ranked[len(ranked) // 2]]
     room = (max(shown) - min(shown)) / 2 or abs(shown[0]) / 100 or 1.0
@@ -89,19 +104,15 @@ def _staircase(bests: list[Point]) -> list[Point]:
     return list(dict.fromkeys(corners))
 
 
+def _x_ticks(scale: _Scale) -> list[Tick]:
+    step = max(tick_step(scale.last, TICK_STEPS), 1)
+    return [Tick(scale.point(at, 0).x, f"{at:,.0f}") for at in ticks(0, scale.last, step)]
+
+
 def _y_ticks(scale: _Scale) -> list[Tick]:
-    values, step = _round(scale.low, scale.high, 0)
-    places = max(0, -math.floor(math.log10(step)))
-    plain = places <= 6 and max(abs(scale.low), abs(scale.high)) < 1e7
-    return [Tick(scale.point(0, at).y, f"{at:,.{places}f}" if plain else f"{at:.4g}") for at in values]
-
-
-def _round(low: float, high: float, least: float) -> tuple[list[float], float]:
-    """Up to seven round numbers in a range, and the step between them."""
-    rough = max((high - low) / 6, least, 1e-300)
-    power = 10.0 ** math.floor(math.log10(rough))
-    step = next(power * times for times in (1, 2, 5, 10) if power * times >= rough)
-    return [step * n for n in range(math.ceil(low / step), math.floor(high / step) + 1)], step
+    step = tick_step(scale.high - scale.low, TICK_STEPS)
+    spec = tick_format(scale.low, scale.high, step)
+    return [Tick(scale.point(0, at).y, format(at, spec)) for at in ticks(scale.low, scale.high, step)]
 
 
 def as_text(chart: ReportChart, width: int = 64, height: int = 14) -> str:

@@ -31,7 +31,10 @@ def patch_series(campaign: CampaignReader) -> str:
     state = campaign.state
     _best(state)
     line = [state.experiments[number] for number in state.best_history]
-    scripts = [_script(campaign, commit) for commit in (state.start, *(row.code.commit for row in line))]
+    scripts = [
+        _script(campaign, commit)
+        for commit in (state.start, *(experiment.code.commit for experiment in line))
+    ]
     history = list(map(_Patch, line, scripts, scripts[1:]))
     patches = [patch for patch in _without_reverted(history) or history if patch.old != patch.new]
     if scripts[0] == scripts[-1]:

@@ -1,20 +1,17 @@
 """Everything that the report says, chosen and worded once for both HTML and Markdown."""
 
-import time
 from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
-from typing import NamedTuple
 
 from .. import summary
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_text, usage_text
-from ..campaign.state import Experiment, Run, State
-from ..campaign.values import Usage
-from ..judge.headline import headline
+from ..campaign.state import Experiment, State
 from ..judge.noise import noise
-from ..text import clean, figure, one_line, shorten
+from ..text import better_or_worse, clean, date_and_time, figure, one_line, rough_duration, shorten
 from .chart import ReportChart, chart_of
+from .costs import Share, device_time, money, phases
 
 KEPT = 60  # changes shown, the largest gains
 CRASHES = 30  # shown, the latest
@@ -22,88 +19,8 @@ REVERTED = 200  # shown, the closest
 DIFF_LINES = 400
 
 
-class Share(NamedTuple):
-    label: str
-    amount: str
-    percent: float
-
-
-def span(seconds: float) -> str:
-    if seconds < 100:
-        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
-    minutes = round(seconds / 60)
-    return f"{minutes} min" if minutes < 60 else f"{minutes // 60} h {minutes % 60:02} min"
-
-
-def device_time(state: State) -> list[Share]:
-    seconds: dict[str, float] = {}
-    runs: Counter[str] = Counter()
-    for experiment in state.experiments:
-        for run in experiment.runs:
-            if run.result and run.result.seconds:
-                use = _use(experiment, run)
-                seconds[use] = seconds.get(use, 0.0) + run.result.seconds
-                runs[use] += 1
-    return _shares(seconds, {use: f"{span(seconds[use])} · {_counted(runs[use], 'run')}" for use in seconds})
-
-
-def _use(experiment: Experiment, run: Run) -> str:
-    if run.result and run.result.cause:
-        return "Runs that crashed"
-    if run.purpose == "headline":
-        return "Fresh runs for the gain"
-    if run.purpose != "verdict" or experiment.kind != "idea":
-        return "Baseline, noise and checks"
-    return {"trial": "Short trials", "full": "Full runs", "rerun": "Reruns of close calls"}[run.kind]
-
-
-def phases(state: State) -> str:
-    """`Within runs: starting 4%, training 91%, scoring 5%.`, and the time spent thinking."""
-    seconds: dict[str, float] = {}
-    for run in (run for experiment in state.experiments for run in experiment.runs):
-        for phase, spent in (run.result.phases if run.result else {}).items():
-            seconds[phase] = seconds.get(phase, 0.0) + spent
-    total, thinking = sum(seconds.values()), sum(row.thinking_seconds for row in state.experiments)
-    split = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in seconds.items()) if total else ""
-    sentences = (
-        split and f"Within runs: {split}.",
-        f"The agent thought for {span(thinking)}." * (thinking >= 1),
-    )
-    return " ".join(filter(None, sentences))
-
-
-def money(state: State) -> list[Share]:
-    spent: dict[str, Usage] = {}
-    for experiment in state.experiments:
-        if experiment.usage != Usage():
-            label = f"{'Undecided' if experiment.status == 'pending' else experiment.status.title()} ideas"
-            spent[label] = spent.get(label, Usage()) + experiment.usage
-    rest = _less(state.usage, sum(spent.values(), Usage()))
-    if rest.tokens or rest.dollars > 1e-6:
-        spent["Refused or unused ideas"] = rest
-    by_tokens = state.usage.unpriced_tokens or not state.usage.dollars
-    sizes = {label: float(usage.tokens if by_tokens else usage.dollars) for label, usage in spent.items()}
-    return _shares(sizes, {label: usage_text(usage) for label, usage in spent.items()})
-
-
-def _less(total: Usage, part: Usage) -> Usage:
-    return Usage(
-        **{name: max(0, getattr(total, name) - getattr(part, name)) for name in Usage.__struct_fields__}
-    )
-
-
-def _shares(sizes: dict[str, float], amounts: dict[str, str]) -> list[Share]:
-    total = sum(sizes.values()) or 1.0
-    largest_first = sorted(sizes, key=lambda label: -sizes[label])
-    return [Share(label, amounts[label], round(100 * sizes[label] / total, 1)) for label in largest_first]
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 @dataclass(frozen=True)
-class Gain:
+class GainText:
     title: str
     scores: str = ""
     basis: str = ""
@@ -129,7 +46,7 @@ class ReportPage:
     tag: str
     when: str
     metric: str
-    gain: Gain
+    gain: GainText
     figures: dict[str, str]
     notes: list[str]
     chart: ReportChart | None
@@ -147,21 +64,28 @@ class ReportPage:
 
 def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     state = source.state
-    keeps = [row for row in state.experiments if row.status == "kept" and row.kind != "baseline"]
-    crashes = [row for row in state.experiments if row.status == "crashed"]
-    reverted = [row for row in state.experiments if row.status == "reverted"]
-    shown = sorted(_by_gain(state, keeps, KEPT), key=lambda row: row.id)
+    keeps = [
+        experiment
+        for experiment in state.experiments
+        if experiment.status == "kept" and experiment.kind != "baseline"
+    ]
+    crashes = [experiment for experiment in state.experiments if experiment.status == "crashed"]
+    reverted = [experiment for experiment in state.experiments if experiment.status == "reverted"]
+    shown = sorted(_by_gain(state, keeps, KEPT), key=lambda experiment: experiment.id)
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
         metric=summary.direction(state),
         gain=_gain(state),
-        figures=_figures(state, sum(row.kind == "idea" for row in keeps), len(crashes)),
+        figures=_figures(state),
         notes=_notes(source),
-        chart=chart_of(state, {row.id for row in shown}),
-        kept=[_item(state, row, _details(row), _bounded(source.diff(row))) for row in shown],
-        crashes=[_item(state, row, code=_excerpt(row)) for row in crashes[-CRASHES:]],
-        reverted=[_item(state, row) for row in _by_gain(state, reverted, REVERTED)],
+        chart=chart_of(state, {experiment.id for experiment in shown}),
+        kept=[
+            _item(state, experiment, _details(experiment), _bounded(source.diff(experiment)))
+            for experiment in shown
+        ],
+        crashes=[_item(state, experiment, code=_excerpt(experiment)) for experiment in crashes[-CRASHES:]],
+        reverted=[_item(state, experiment) for experiment in _by_gain(state, reverted, REVERTED)],
         totals={"kept": len(keeps), "crashes": len(crashes), "reverted": len(reverted)},
         causes=_causes(crashes),
         device_time=device_time(state),
@@ -172,60 +96,56 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     )
 
 
-def _by_gain(state: State, rows: list[Experiment], most: int) -> list[Experiment]:
-    def gain(row: Experiment) -> float:
-        change = summary.change(state, row)
-        return float("-inf") if change is None else state.gain(0.0, change)
+def _by_gain(state: State, experiments: list[Experiment], most: int) -> list[Experiment]:
+    def gain(experiment: Experiment) -> float:
+        found = summary.gain_of(state, experiment)
+        return float("-inf") if found is None else found
 
-    return nlargest(most, rows, key=gain)
+    return nlargest(most, experiments, key=gain)
 
 
 def _when(source: CampaignSource) -> str:
     state = source.state
-    condition, reason = state.running_state(source.alive)
-    moments = (time.strftime("%d %b %Y, %H:%M", time.localtime(at)) for at in (state.created, state.updated))
-    period = " to ".join(dict.fromkeys(moments)) + " · " if state.created else ""
-    return one_line(period + condition + (f": {reason}" if reason else ""), 400)
+    moments = dict.fromkeys(map(date_and_time, (state.created, state.updated)))
+    period = "" if state.imported else " to ".join(moments) + " · "
+    return one_line(period + "".join(summary.running_state(state, source.alive)), 400)
 
 
-def _gain(state: State) -> Gain:
-    first, best = summary.baseline(state), state.best
-    if first is None or best is None or first.score is None:
-        return Gain("No score yet")
-    if best is first:
-        return Gain("No gain yet", figure(first.score), "Nothing has beaten the baseline.")
-    if found := headline(state):
-        runs = f"{found.baseline_runs} of the baseline and {found.best_runs} of #{found.best_id}"
-        basis = (
-            f"90% interval {figure(found.low)} to {figure(found.high)}.",
-            f"It comes from fresh runs that no verdict used: {runs}.",
-            "The interval includes zero, so the gain may be noise." * (found.low <= 0 < found.high),
-            f"The present best, #{best.id}, has no fresh run yet." * (found.best_id != best.id),
-            f"The machine drifted by {figure(found.drift, signed=True)}." * bool(found.drift),
+def _gain(state: State) -> GainText:
+    if gain := summary.overall_gain(state):
+        title = better_or_worse(gain.amount) if gain.amount else "Level with the baseline"
+        percent = f" ({'+' if gain.after > gain.before else '-'}{gain.percent})" if gain.percent else ""
+        return GainText(title, f"{figure(gain.before)} → {figure(gain.after)}{percent}", _basis(state, gain))
+    title = summary.describe_gain(state).capitalize()
+    if state.best and state.best is summary.baseline(state):
+        return GainText(title, figure(state.best.score), "Nothing has beaten the baseline.")
+    return GainText(title)
+
+
+def _basis(state: State, gain: summary.OverallGain) -> str:
+    if not (found := gain.verified):
+        return (
+            f"From the recorded scores of the baseline and #{state.best_id}. The gain is unverified: "
+            "it has no interval, and a score that was picked as the best tends to be a lucky one."
         )
-        return _gained(state, found.baseline, found.best, " ".join(filter(None, basis)))
-    if best.score is None:
-        return Gain(f"#{best.id} is not measured yet")
-    unchecked = "No fresh runs have checked it, so there is no interval, and a best score tends to flatter."
-    return _gained(
-        state, first.score, best.score, f"From #{first.id} to #{best.id}, as recorded. {unchecked}"
+    runs = f"{found.baseline_runs} of the baseline and {found.best_runs} of #{found.best_id}"
+    sentences = (
+        f"90% interval {figure(found.low)} to {figure(found.high)}.",
+        f"It comes from verification runs, which no verdict used: {runs}.",
+        "The interval includes zero, so the gain may be noise." * (found.low <= 0 < found.high),
+        f"The present best, #{state.best_id}, has no verification run yet." * bool(gain.as_of),
+        f"The machine drifted by {figure(found.drift, signed=True)}." * bool(found.drift),
     )
+    return " ".join(filter(None, sentences))
 
 
-def _gained(state: State, before: float, after: float, basis: str) -> Gain:
-    gain = state.gain(before, after)
-    title = f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'}" if gain else "Level with the baseline"
-    share = f" ({(after - before) / before:+.1%})" if before > 0 and gain else ""
-    return Gain(title, f"{figure(before)} → {figure(after)}{share}", basis)
-
-
-def _figures(state: State, keeps: int, crashes: int) -> dict[str, str]:
-    sigma = noise(state).sigma
+def _figures(state: State) -> dict[str, str]:
+    sigma, counts = noise(state).sigma, summary.tally(state)
     figures = {
-        "Experiments": f"{len(state.experiments):,}",
-        "Changes kept": f"{keeps:,}",
-        "Crashes": f"{crashes:,}",
-        "Elapsed": span(state.updated - state.created) if state.created else "",
+        "Experiments": f"{counts.total():,}",
+        "Changes kept": f"{counts['kept']:,}",
+        "Crashes": f"{counts['crashed']:,}",
+        "Elapsed": "" if state.imported else rough_duration(state.updated - state.created),
         "Noise of one run": "" if sigma is None else f"±{figure(sigma)}",
         "Spent": spend_text(state) if usage_text(state.usage) else "",
     }
@@ -235,7 +155,7 @@ def _figures(state: State, keeps: int, crashes: int) -> dict[str, str]:
 def _notes(source: CampaignSource) -> list[str]:
     state, conditions = source.state, source.state.conditions
     notes = [
-        *(f"#{row.id} is waiting for your approval." for row in state.waiting()),
+        *(f"#{experiment.id} is waiting for your approval." for experiment in state.waiting()),
         *([f"Scores are {summary.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
         *(conditions.remarks if conditions else ()),
         *source.warnings,
@@ -243,29 +163,30 @@ def _notes(source: CampaignSource) -> list[str]:
     return [one_line(note, summary.LONG) for note in notes]
 
 
-def _item(state: State, row: Experiment, details: str = "", code: str = "") -> Item:
-    change = summary.change(state, row)
+def _item(state: State, experiment: Experiment, details: str = "", code: str = "") -> Item:
     return Item(
-        id=row.id,
-        description=one_line(row.description, 600) or "(no description)",
-        score=figure(summary.score_of(row)),
-        change=figure(change, signed=True),
-        better=change is not None and state.gain(0.0, change) > 0,
-        reason=one_line(row.reason, 400),
-        evidence=row.evidence or "",
+        id=experiment.id,
+        description=one_line(experiment.description, 600) or "(no description)",
+        score=figure(summary.score_of(experiment)),
+        change=figure(summary.change(state, experiment), signed=True),
+        better=(summary.gain_of(state, experiment) or 0.0) > 0,
+        reason=one_line(experiment.reason, 400),
+        evidence=experiment.evidence or "",
         details=one_line(details, 400),
         code=code,
     )
 
 
-def _details(row: Experiment) -> str:
-    scores = [figure(run.score) for run in row.finished() if run.kind != "trial" and run.score is not None]
+def _details(experiment: Experiment) -> str:
+    scores = [
+        figure(run.score) for run in experiment.finished() if run.kind != "trial" and run.score is not None
+    ]
     parts = (
-        row.code.commit[:7],
-        row.author and f"by {row.author}",
-        "kept by you" * (row.by == "user"),
+        experiment.code.commit[:7],
+        experiment.author and f"by {experiment.author}",
+        "kept by you" * (experiment.by == "user"),
         f"runs {', '.join(scores[:8])}{'…' * (len(scores) > 8)}" * (len(scores) > 1),
-        usage_text(row.usage),
+        usage_text(experiment.usage),
     )
     return " · ".join(filter(None, parts))
 
@@ -282,13 +203,17 @@ def _bounded(diff: str | None) -> str:
     return "\n".join(lines[:DIFF_LINES] + more)
 
 
-def _excerpt(row: Experiment) -> str:
-    excerpts = [run.result.excerpt for run in row.runs if run.result and run.result.excerpt]
+def _excerpt(experiment: Experiment) -> str:
+    excerpts = [run.result.excerpt for run in experiment.runs if run.result and run.result.excerpt]
     return "\n".join(clean(excerpts[-1]).splitlines()[-15:])[-3000:] if excerpts else ""
 
 
 def _causes(crashes: list[Experiment]) -> str:
-    causes = Counter(row.runs[-1].result.cause for row in crashes if row.runs and row.runs[-1].result)
+    causes = Counter(
+        experiment.runs[-1].result.cause
+        for experiment in crashes
+        if experiment.runs and experiment.runs[-1].result
+    )
     return ", ".join(f"{count:,} {cause}" for cause, count in causes.most_common() if cause)
 
 
@@ -296,10 +221,10 @@ def _conditions(state: State) -> dict[str, str]:
     conditions, best = state.conditions, state.best
     lines = {
         "Metric": summary.direction(state),
-        "Runs": summary.setting(conditions) if conditions else "",
+        "Runs": summary.run_conditions(conditions) if conditions else "",
         "Sandbox": summary.sandbox(conditions) if conditions else "",
-        "Agent": summary.agent(state) if state.created else "",
-        "Branch": state.branch if state.start else "",
+        "Agent": summary.agent(state),
+        "Branch": summary.branch(state) or "",
         "Best": f"#{best.id} {figure(best.score, 6)}" if best else "",
         "Best commit": best.code.commit if best else "",
     }

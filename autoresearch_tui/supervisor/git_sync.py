@@ -1,7 +1,6 @@
 """Brings everything that is derived from the journal up to it: refs, notes, branch, tables and weights."""
 
 from collections.abc import Iterable
-from itertools import pairwise
 
 import msgspec
 
@@ -36,7 +35,7 @@ class GitSync:
             k: v for experiment in state.experiments for k, v in self._refs_of(experiment).items()
         }
         self._refs = {name: commit for name, commit in wanted.items() if present.get(name) != commit}
-        stored = self._stored_notes()
+        stored = self.git.notes(refs.notes_ref(state.tag))
         self._notes = {
             experiment.id
             for experiment in state.experiments
@@ -133,12 +132,6 @@ class GitSync:
             self.git.run(*notes, "add", "--force", "--file=-", experiment.code.commit, data=note)
         else:
             self.git.run(*notes, "remove", "--ignore-missing", experiment.code.commit)
-
-    def _stored_notes(self) -> dict[str, bytes]:
-        """By commit. A note of ours is one line."""
-        listing = self.git.run("notes", "--ref", refs.notes_ref(self.state.tag), "list")
-        lines = self.git.run("cat-file", "--batch=%(rest)", data=listing).split(b"\n")
-        return {commit.decode(errors="replace"): note for commit, note in pairwise(lines)}
 
     def _clear_locks(self) -> None:
         """We hold the campaign's lock, so a lock on one of its refs was left by a crash."""

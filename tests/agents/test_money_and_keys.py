@@ -32,7 +32,7 @@ OPENAIS, OTHERS = "sk-proj-0123456789", "sk-or-v1-0123456789"
             Usage(dollars=20, unpriced_tokens=2 * 10**6),
             "$20.00 + 2M unpriced tokens of $25, cap reached",
         ),
-        ("claude", Usage(subscription_tokens=10**9), "1,000M tokens on a subscription"),
+        ("claude", Usage(subscription_tokens=10**9), "1B tokens on a subscription"),
     ],
 )
 def test_spending_against_the_cap(agent, usage, line):

@@ -7,7 +7,16 @@ from hypothesis import strategies as st
 from autoresearch_tui.campaign.derived import results_row
 from autoresearch_tui.campaign.state import Experiment
 from autoresearch_tui.campaign.values import Code
-from autoresearch_tui.text import clean, figure
+from autoresearch_tui.text import (
+    clean,
+    compact,
+    figure,
+    plural,
+    rough_duration,
+    tick_format,
+    tick_step,
+    ticks,
+)
 
 NASTY = st.text(st.sampled_from("\x1b[]0;m\x07\x9b\r\n\t\u202e\\a界") | st.characters())
 
@@ -30,6 +39,20 @@ def test_words_survive_cleaning():
 )
 def test_figures(value, text):
     assert figure(value) == text
+
+
+def test_counts_and_durations():
+    assert [compact(value) for value in (900, 41_000, 999_700, 1_920_000)] == ["900", "41k", "1M", "1.92M"]
+    assert [plural(number, "run") for number in (0, 1, 1200)] == ["0 runs", "1 run", "1,200 runs"]
+    worded = [rough_duration(seconds) for seconds in (-1, 4.2, 720, 29_500, 400 * 86400)]
+    assert worded == ["0 s", "4.2 s", "12 min", "8.2 h", "400 days"]
+
+
+def test_ticks_are_round_and_can_be_told_apart():
+    low, high = 0.9712, 0.998
+    step = tick_step(high - low, 6)
+    labels = [format(tick, tick_format(low, high, step)) for tick in ticks(low, high, step)]
+    assert labels == ["0.975", "0.980", "0.985", "0.990", "0.995"]
 
 
 @given(st.sampled_from(["=", "+", "-", "@", '"', "\t=", " =", ""]), NASTY)

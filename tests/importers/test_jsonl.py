@@ -31,11 +31,11 @@ SEGMENTS = [
 
 
 def test_segments_are_never_mixed_in_one_best(opened):
-    record = opened(SEGMENTS)
-    assert (record.state.settings.metric, record.state.best_history) == ("hits", [3, 4])
-    assert [row.score for row in record.state.experiments] == [None, None, None, 2, 3]
-    assert [row["score"] for row in history_rows(record.state)] == [9, 4, None, 2, 3]
-    assert "seconds, hits" in record.warnings[0]
+    source = opened(SEGMENTS)
+    assert (source.state.settings.metric, source.state.best_history) == ("hits", [3, 4])
+    assert [experiment.score for experiment in source.state.experiments] == [None, None, None, 2, 3]
+    assert [row["score"] for row in history_rows(source.state)] == [9, 4, None, 2, 3]
+    assert "seconds, hits" in source.warnings[0]
 
 
 def test_metric_chooses_a_segment_or_a_secondary_figure(opened):
@@ -47,9 +47,9 @@ def test_metric_chooses_a_segment_or_a_secondary_figure(opened):
 
 def test_odd_values_and_a_torn_line_lose_nothing_else(opened):
     odd = [run(float("nan")), run([1], description={"a": 1}, timestamp="noon"), {"type": "hook"}]
-    record = opened([config("seconds", "lower"), run(9), *odd], tail='{"run": 4, "met')
-    assert [row.score for row in record.state.experiments] == [9, None, None]
-    assert record.warnings == ["1 line could not be read:", 'line 6: {"run": 4, "met']
+    source = opened([config("seconds", "lower"), run(9), *odd], tail='{"run": 4, "met')
+    assert [experiment.score for experiment in source.state.experiments] == [9, None, None]
+    assert source.warnings == ["1 line could not be read:", 'line 6: {"run": 4, "met']
 
 
 def test_runs_with_no_config_line_need_a_goal(opened):
@@ -62,7 +62,7 @@ def test_other_json_lines_are_read_as_a_table(opened):
     scores = [(2.3, True), (2.1, False), (2.8, True)]
     records = [{"iter": n, "change": "an idea", "bleu": s, "keep": k} for n, (s, k) in enumerate(scores)]
     state = opened(records).state
-    assert [row.status for row in state.experiments] == ["kept", "reverted", "kept"]
+    assert [experiment.status for experiment in state.experiments] == ["kept", "reverted", "kept"]
     assert (state.settings.metric, state.best.score) == ("bleu", 2.8)
 
 
@@ -73,6 +73,6 @@ def test_only_a_keep_has_a_commit_of_its_own(outside):
         outside.commit(status)
         records.append(run(8, status, commit=outside.git("rev-parse", "--short", "HEAD")))
     outside.write("autoresearch.jsonl", "\n".join(map(json.dumps, records)))
-    record = open_path(outside.path, None, None)
-    keep, discard = map(record.diff, record.state.experiments[1:])
+    source = open_path(outside.path, None, None)
+    keep, discard = map(source.diff, source.state.experiments[1:])
     assert "+A = 1.05" in keep and discard is None

@@ -13,8 +13,8 @@ OOM = 'Traceback (most recent call last):\n  File "train.py"\nRuntimeError: MPS 
 
 
 def steps(count, first=0, loss=9):
-    record = "\rstep {:05} (1.0%) | loss: {:.6f} | tok/sec: 1,000 | remaining: 9s    "
-    return "".join(record.format(n, loss - n / 1000) for n in range(first, first + count))
+    source = "\rstep {:05} (1.0%) | loss: {:.6f} | tok/sec: 1,000 | remaining: 9s    "
+    return "".join(source.format(n, loss - n / 1000) for n in range(first, first + count))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -59,9 +59,9 @@ def test_a_long_log_has_every_step_counted_and_a_sampled_curve(tmp_path, monkeyp
     monkeypatch.setattr(logs, "CLOSELY", 10_000)
     monkeypatch.setattr(logs, "PIECE", 4_096)
     (tmp_path / "run.log").write_text(START + steps(5_000) + END)
-    record = open_path(tmp_path / "run.log", None, None)
-    best = record.state.best
-    curve = [step.step for step in record.steps(best, best.runs[0])]
+    source = open_path(tmp_path / "run.log", None, None)
+    best = source.state.best
+    curve = [step.step for step in source.steps(best, best.runs[0])]
     assert (best.score, best.runs[0].result.steps, best.runs[0].result.memory_gb) == (1.25, 5_000, 2)
     assert curve == sorted(set(curve)) and curve[-1] == 4_999 and len(curve) < 500
 

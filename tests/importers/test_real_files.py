@@ -26,11 +26,11 @@ def cases(kind):
 @pytest.mark.parametrize(("path", "expected"), cases("results/"))
 def test_table(path, expected):
     try:
-        record = open_path(path, None, None)
+        source = open_path(path, None, None)
     except UsageError as asked:
         assert expected["may_ask_for_metric"] and "--metric" in str(asked)
-        record = open_path(path, expected["metric"], None)
-    state, rows = record.state, history_rows(record.state)
+        source = open_path(path, expected["metric"], None)
+    state, rows = source.state, history_rows(source.state)
     assert len(rows) == expected["rows"]
     assert Counter(row["status_as_written"] for row in rows) == expected["status_counts"]
     assert {row["status_as_written"] for row in rows if row["status"] == "kept"} == {
@@ -39,7 +39,7 @@ def test_table(path, expected):
     assert (state.settings.metric, state.settings.goal) == (expected["metric"], expected["goal"])
     assert state.best.score == expected["best_kept"]
     assert all(row["description"] for row in rows)
-    assert not any(warning.startswith("line ") for warning in record.warnings)
+    assert not any(warning.startswith("line ") for warning in source.warnings)
 
 
 @pytest.mark.parametrize(("path", "expected"), cases("logs/"))

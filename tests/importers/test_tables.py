@@ -98,7 +98,10 @@ def opened(tmp_path):
 
 
 def reading(state):
-    return [(row.code.commit, row.score, row.status, row.description) for row in state.experiments]
+    return [
+        (experiment.code.commit, experiment.score, experiment.status, experiment.description)
+        for experiment in state.experiments
+    ]
 
 
 def table(metric, *rows):
@@ -107,14 +110,14 @@ def table(metric, *rows):
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(opened, content):
-    record = opened(content)
-    assert reading(record.state) == READING
-    assert (record.state.settings.metric, record.state.best_id, record.state.best_history) == (
+    source = opened(content)
+    assert reading(source.state) == READING
+    assert (source.state.settings.metric, source.state.best_id, source.state.best_history) == (
         "val_bpb",
         1,
         [0, 1],
     )
-    assert not any("could not be read" in warning for warning in record.warnings)
+    assert not any("could not be read" in warning for warning in source.warnings)
 
 
 @pytest.mark.parametrize("first", ["HEAD\t-\t-\tFAILED\tinitial commit", "base\tN/A\tN/A\tWIP\tfirst idea"])
@@ -164,9 +167,9 @@ def test_a_stray_quote_swallows_no_rows_and_a_quoted_cell_may_span_lines(opened)
 )
 @pytest.mark.parametrize("status", ["keep", "discard"])
 def test_a_placeholder_is_no_score(opened, nothing, status):
-    record = opened(table("val_bpb", ("1.10", "keep"), (nothing, status)))
-    assert [row.score for row in record.state.experiments] == [1.1, None]
-    assert (record.state.best_id, record.warnings) == (0, [])
+    source = opened(table("val_bpb", ("1.10", "keep"), (nothing, status)))
+    assert [experiment.score for experiment in source.state.experiments] == [1.1, None]
+    assert (source.state.best_id, source.warnings) == (0, [])
 
 
 @pytest.mark.parametrize(
@@ -186,7 +189,7 @@ def test_a_placeholder_is_no_score(opened, nothing, status):
 )
 def test_real_numbers_stay(opened, metric, cells, scores):
     state = opened(table(metric, *((cell, "keep") for cell in cells))).state
-    assert [row.score for row in state.experiments] == scores
+    assert [experiment.score for experiment in state.experiments] == scores
 
 
 @pytest.mark.parametrize(
@@ -212,14 +215,14 @@ def test_directions_by_name():
 
 
 def test_lines_that_cannot_be_read_are_counted_and_shown(opened):
-    record = opened(CLEAN + "the agent said \x1b[2Jhello\nf6a7b8c\t0.9\nf6a7b8c\tabout 1\t44\tkeep\tguess\n")
-    assert reading(record.state) == [*READING, ("f6a7b8c", None, "kept", "guess")]
-    assert record.warnings[:3] == [
+    source = opened(CLEAN + "the agent said \x1b[2Jhello\nf6a7b8c\t0.9\nf6a7b8c\tabout 1\t44\tkeep\tguess\n")
+    assert reading(source.state) == [*READING, ("f6a7b8c", None, "kept", "guess")]
+    assert source.warnings[:3] == [
         "2 lines could not be read:",
         "line 7: the agent said hello",
         "line 8: f6a7b8c 0.9",
     ]
-    assert record.warnings[3] == "1 line had a score that could not be read:"
+    assert source.warnings[3] == "1 line had a score that could not be read:"
 
 
 def test_an_unclear_direction_is_asked_for(opened):
@@ -235,9 +238,9 @@ def test_an_unclear_direction_is_asked_for(opened):
 
 def test_a_direction_that_only_the_keeps_show_is_announced(opened):
     rising = [(str(score), "keep") for score in range(10, 17)]
-    record = opened(table("widgets", *rising))
-    assert record.state.best.score == 16
-    assert "--goal" in record.warnings[0]
+    source = opened(table("widgets", *rising))
+    assert source.state.best.score == 16
+    assert "--goal" in source.warnings[0]
     with pytest.raises(UsageError, match="--goal"):  # the name says one thing, and the keeps the other
         opened(table("latency", *rising))
 
@@ -270,9 +273,9 @@ def test_a_header_in_unknown_words_is_not_taken_for_the_originals(opened):
 
 
 def test_a_table_without_verdicts_still_has_a_best(opened):
-    record = opened("commit\tval_loss\tnote\n-\t2.5\tone idea\n-\t2.1\tanother idea\n")
-    assert (record.state.best_id, record.state.best.status) == (1, "other")
-    assert "no status column" in record.warnings[0]
+    source = opened("commit\tval_loss\tnote\n-\t2.5\tone idea\n-\t2.1\tanother idea\n")
+    assert (source.state.best_id, source.state.best.status) == (1, "other")
+    assert "no status column" in source.warnings[0]
 
 
 def test_what_is_no_table_is_refused_by_name(opened, tmp_path, monkeypatch):

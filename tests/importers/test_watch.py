@@ -9,59 +9,59 @@ from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.write import write_report
 
 
-def look_at_everything(record, outside, scratch):
+def look_at_everything(source, outside, scratch):
     before = outside.files()
-    record.refresh()
-    for experiment in record.state.experiments:
-        experiment_json(record, experiment)
-        record.transcript(experiment)
-        record.script(experiment.code.commit)
-        record.diff(experiment, record.state.experiments[0])
-    status_text(record)
-    write_report(record, scratch / "report", None)
+    source.refresh()
+    for experiment in source.state.experiments:
+        experiment_json(source, experiment)
+        source.transcript(experiment)
+        source.script(experiment.code.commit)
+        source.diff(experiment, source.state.experiments[0])
+    status_text(source)
+    write_report(source, scratch / "report", None)
     assert outside.files() == before
-    return record.state.experiments
+    return source.state.experiments
 
 
-def losses(record, experiment):
-    return [step.loss for step in record.steps(experiment, experiment.runs[-1])]
+def losses(source, experiment):
+    return [step.loss for step in source.steps(experiment, experiment.runs[-1])]
 
 
 def test_a_loop_is_followed_and_its_checkout_stays_byte_for_byte(outside, tmp_path):
-    record = open_path(outside.path, None, None)
+    source = open_path(outside.path, None, None)
 
     def look():
-        return look_at_everything(record, outside, tmp_path)
+        return look_at_everything(source, outside, tmp_path)
 
-    assert (look(), record.alive, record.refresh()) == ([], False, False)
+    assert (look(), source.alive, source.refresh()) == ([], False, False)
 
     outside.train(0, 2, "w")
-    assert [(row.status, losses(record, row)) for row in look()] == [("pending", [9, 8])]
-    assert [(now.phase, now.experiment, now.fraction) for now in record.activities] == [("training", 0, 0.1)]
+    assert [(row.status, losses(source, row)) for row in look()] == [("pending", [9, 8])]
+    assert [(now.phase, now.experiment, now.fraction) for now in source.activities] == [("training", 0, 0.1)]
     outside.train(2, 3)
     outside.score(3)
     assert [(row.status, row.score) for row in look()] == [("pending", 3)]
     outside.record(3, "keep", "baseline")
-    assert [(row.status, losses(record, row)) for row in look()] == [("kept", [9, 8, 7])]
-    assert record.state.running_state(record.alive)[0] == "running"
+    assert [(row.status, losses(source, row)) for row in look()] == [("kept", [9, 8, 7])]
+    assert source.state.running_state(source.alive)[0] == "running"
 
     outside.edit("A = 1.0", "A = 2.0")
-    assert "-A = 1.0\n+A = 2.0\n" in record.diff(look()[1])
-    assert "A = 2.0" in record.script(look()[1].code.commit)
+    assert "-A = 1.0\n+A = 2.0\n" in source.diff(look()[1])
+    assert "A = 2.0" in source.script(look()[1].code.commit)
     outside.commit("Double A\n\nIt might help.")
     assert [row.description for row in look()] == ["baseline", "Double A"]
     outside.train(5, 7, "w")
-    assert [losses(record, row) for row in look()] == [[9, 8, 7], [4, 3]]
-    assert [record.log(row, row.runs[0]) for row in look()] == [None, outside.path / "run.log"]
-    words = "".join(entry.text for entry in record.transcript(look()[1]))
+    assert [losses(source, row) for row in look()] == [[9, 8, 7], [4, 3]]
+    assert [source.log(row, row.runs[0]) for row in look()] == [None, outside.path / "run.log"]
+    words = "".join(entry.text for entry in source.transcript(look()[1]))
     assert "It might help." in words and "step 00006" in words
 
     outside.score(4)
     outside.record(4, "discard", "double A")
     outside.reset()
     assert [(row.status, row.score) for row in look()] == [("kept", 3), ("reverted", 4)]
-    assert "-A = 1.0\n+A = 2.0\n" in record.diff(look()[1])  # only the reflog holds it now
-    assert (record.state.best_id, record.state.pending, record.refresh()) == (0, {}, False)
+    assert "-A = 1.0\n+A = 2.0\n" in source.diff(look()[1])  # only the reflog holds it now
+    assert (source.state.best_id, source.state.pending, source.refresh()) == (0, {}, False)
 
 
 def test_an_edit_made_during_a_run_is_a_row_of_its_own(outside):
@@ -70,10 +70,10 @@ def test_an_edit_made_during_a_run_is_a_row_of_its_own(outside):
     outside.commit("Double A")
     outside.train(0, 2, "w")
     outside.edit("B = 1.0", "B = 2.0")
-    record = open_path(outside.path, None, None)
-    running, edit = record.state.undecided()
-    assert (running.description, list(record.state.in_flight)) == ("Double A", [running.id])
-    assert "+B = 2.0" in record.diff(edit) and "+A = 2.0" not in record.diff(edit)
+    source = open_path(outside.path, None, None)
+    running, edit = source.state.undecided()
+    assert (running.description, list(source.state.in_flight)) == ("Double A", [running.id])
+    assert "+B = 2.0" in source.diff(edit) and "+A = 2.0" not in source.diff(edit)
 
 
 def test_viewing_runs_nothing_that_the_checkout_configures(outside, tmp_path):
@@ -95,9 +95,9 @@ def test_viewing_runs_nothing_that_the_checkout_configures(outside, tmp_path):
     for name, value in (dict.fromkeys(commands.split(), str(program)) | options).items():
         outside.git("config", name, value)
 
-    record = open_path(outside.path, None, None)
-    rows = look_at_everything(record, outside, tmp_path)
-    assert "+A = 0.5" in record.diff(rows[1]) and "+B = 2.0" in record.diff(rows[3])
+    source = open_path(outside.path, None, None)
+    rows = look_at_everything(source, outside, tmp_path)
+    assert "+A = 0.5" in source.diff(rows[1]) and "+B = 2.0" in source.diff(rows[3])
     assert not marker.exists()
     outside.git("diff")
     assert marker.exists()  # as it would after any ordinary look
@@ -112,8 +112,8 @@ def test_commits_are_found_by_description_and_never_borrowed(outside):
     outside.experiment("B = 1.0", "B = 0.5", 2, "keep")
     outside.record(2.2, "discard", "tried without a commit")
     outside.record(2.2, "discard", "long gone", commit="fffffff")
-    record = open_path(outside.path, None, None)
-    diffs = [record.diff(row) for row in record.state.experiments]
+    source = open_path(outside.path, None, None)
+    diffs = [source.diff(experiment) for experiment in source.state.experiments]
     assert "+A = 0.5" in diffs[1] and "results.tsv" not in diffs[1]
     assert diffs[3:] == [None, None]
 
@@ -122,15 +122,15 @@ def test_a_loop_that_went_quiet_is_stopped(outside):
     outside.train(0, 2, "w")
     for name in ("run.log", "results.tsv", "train.py"):
         os.utime(outside.path / name, (0, time.time() - checkout.QUIET - 1))
-    record = open_path(outside.path, None, None)
-    assert (record.state.running_state(record.alive)[0], record.activities) == ("stopped", [])
+    source = open_path(outside.path, None, None)
+    assert (source.state.running_state(source.alive)[0], source.activities) == ("stopped", [])
     outside.train(2, 3)
-    assert record.refresh() and record.state.running_state(record.alive)[0] == "running"
+    assert source.refresh() and source.state.running_state(source.alive)[0] == "running"
 
 
 def test_a_table_that_turns_unreadable_keeps_its_last_history(outside):
     outside.record(3, "keep", "baseline")
-    record = open_path(outside.path, None, None)
+    source = open_path(outside.path, None, None)
     outside.write("results.tsv", "rewriting")
-    assert record.refresh() and record.state.best.score == 3
-    assert "last history that could be read" in record.warnings[0]
+    assert source.refresh() and source.state.best.score == 3
+    assert "last history that could be read" in source.warnings[0]

@@ -3,8 +3,9 @@ import pytest
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.values import Verdict
 from autoresearch_tui.judge.background import background_run
-from autoresearch_tui.judge.headline import describe_gain, headline
+from autoresearch_tui.judge.headline import headline
 from autoresearch_tui.judge.noise import noise
+from autoresearch_tui.summary import describe_gain
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import CRASH, Scripted, night_with_noise
 
@@ -34,7 +35,7 @@ def test_the_gain_is_worded_with_care_before_any_fresh_run():
     assert describe_gain(night.state) == "no gain yet"
     night.idea(truth=-1.5)
     assert headline(night.state) is None
-    assert describe_gain(night.state) == "0.5000 better than the baseline, not yet checked by fresh runs"
+    assert describe_gain(night.state) == "0.5000 better than the baseline, unverified"
 
 
 def test_the_headline_ignores_the_run_that_won():

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.values import FIRST_SEED, Code, RunSpec
-from autoresearch_tui.judge.headline import describe_gain
 from autoresearch_tui.judge.noise import Noise, noise
+from autoresearch_tui.summary import describe_gain
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import BUDGET, CRASH, Scripted, night_with_noise, result
 

@@ -12,7 +12,7 @@ IDEAS = [
 
 
 @pytest.fixture(scope="session")
-def night(tmp_path_factory, private_machine):
+def finished(tmp_path_factory, private_machine):
     """A real campaign, not to be changed: #1, #3 and #5 kept, #2 reverted, #4 crashed; then #3 taken out."""
     workspace = Workspace.create(tmp_path_factory.mktemp("night") / "work")
     workspace.cli("run", *workspace.options(*IDEAS))

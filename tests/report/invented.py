@@ -14,7 +14,7 @@ SPENT = Usage(input_tokens=9_000, output_tokens=800, dollars=0.04)
 
 
 def invented(ideas, words="Raise the learning rate"):
-    """A Record, with `words` wherever an agent, a script or the user could have put them."""
+    """A CampaignSource, with `words` wherever an agent, a script or the user could have put them."""
     state, chance = State(), random.Random(1)
 
     def happen(*events):

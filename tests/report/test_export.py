@@ -37,9 +37,9 @@ def applied(campaign, folder):
     return copy.git("log", "--reverse", "--format=%s", f"{campaign.state.start}..").splitlines()
 
 
-def imagined(night, folder, start, *scripts):
+def imagined(finished, folder, start, *scripts):
     """A campaign that starts from one script and keeps the others in turn, each with its description."""
-    copy = Workspace(shutil.copytree(night.path, folder / "imagined"))
+    copy = Workspace(shutil.copytree(finished.path, folder / "imagined"))
     campaign = CampaignReader(copy.folder)
     state = campaign.state
     state.experiments, state.best_history, state.best_id = [], [], None
@@ -52,8 +52,8 @@ def imagined(night, folder, start, *scripts):
     return campaign
 
 
-def test_a_reverted_keep_and_its_revert_are_left_out(night, tmp_path):
-    campaign = CampaignReader(night.folder)
+def test_a_reverted_keep_and_its_revert_are_left_out(finished, tmp_path):
+    campaign = CampaignReader(finished.folder)
     assert applied(campaign, tmp_path) == ["A = 0.5", "B = 0.875"]
     assert b"A = 0.5\nB = 0.875\nC = 1.0\n" in best_script(campaign)
 
@@ -61,41 +61,41 @@ def test_a_reverted_keep_and_its_revert_are_left_out(night, tmp_path):
 @pytest.mark.parametrize(
     "start", [b"A = 1\nB = 1\n", b"\xef\xbb\xbfA = 1\r\nB = 1\r\n", b"A = 1\nB = 1", b"# \xe9\n"]
 )
-def test_sizing_comes_first_and_any_file_or_subject_survives(night, tmp_path, start):
+def test_sizing_comes_first_and_any_file_or_subject_survives(finished, tmp_path, start):
     subject = "Réduire B, " * 9 + "=?utf-8?q?x?="
-    campaign = imagined(night, tmp_path, start, ("A = 2\nB = 1\n", "baseline"), ("A = 2\nB = 0", subject))
+    campaign = imagined(finished, tmp_path, start, ("A = 2\nB = 1\n", "baseline"), ("A = 2\nB = 0", subject))
     assert applied(campaign, tmp_path) == ["Start from the baseline's sizes and code", subject]
 
 
-def test_a_keep_that_others_built_on_stays_with_its_revert(night, tmp_path):
+def test_a_keep_that_others_built_on_stays_with_its_revert(finished, tmp_path):
     scripts = ("A = 1\n", "baseline"), ("A = 2\n", "two"), ("A = 3\n", "three")
-    campaign = imagined(night, tmp_path, b"A = 1\n", *scripts)
+    campaign = imagined(finished, tmp_path, b"A = 1\n", *scripts)
     campaign.state.experiments[1].status = "reverted"
     assert applied(campaign, tmp_path) == ["two", "three"]
 
 
-def test_with_no_change_there_is_no_patch(night, tmp_path):
+def test_with_no_change_there_is_no_patch(finished, tmp_path):
     with pytest.raises(UserError, match="no patch"):
-        patch_series(imagined(night, tmp_path, b"A = 1\n", ("A = 1\n", "baseline")))
+        patch_series(imagined(finished, tmp_path, b"A = 1\n", ("A = 1\n", "baseline")))
 
 
-def test_the_documented_commands_share_a_whole_campaign(night, tmp_path):
+def test_the_documented_commands_share_a_whole_campaign(finished, tmp_path):
     manual = (REPOSITORY / "docs" / "report.md").read_text(encoding="utf-8")
     push, fetch = (re.search(f"^git {verb} .*", manual, re.MULTILINE)[0] for verb in ("push", "fetch"))
     assert fetch == FETCH
-    mine = Workspace(shutil.copytree(night.path, tmp_path / "mine"))
+    mine = Workspace(shutil.copytree(finished.path, tmp_path / "mine"))
     mine.git("init", "-q", "--bare", "-b", "main", str(tmp_path / "hub"))
     mine.git("remote", "add", "origin", str(tmp_path / "hub"))
     mine.git("push", "-q", "origin", "main")
-    subprocess.run(push.replace("TAG", night.tag), shell=True, cwd=mine.path, check=True)
+    subprocess.run(push.replace("TAG", finished.tag), shell=True, cwd=mine.path, check=True)
 
     theirs = cloned(tmp_path / "hub", tmp_path / "theirs")
     plain = open_path(theirs.path, None, None)
-    assert [row.id for row in plain.state.experiments if row.promoted] == [0, 1, 3, 5, 6]
+    assert [each.id for each in plain.state.experiments if each.promoted] == [0, 1, 3, 5, 6]
     assert FETCH in plain.warnings[0] and "+A = 0.5" in plain.diff(plain.state.experiments[1])
 
     subprocess.run(fetch, shell=True, cwd=theirs.path, check=True)
-    whole, original = open_path(theirs.path, None, None), CampaignReader(night.folder)
+    whole, original = open_path(theirs.path, None, None), CampaignReader(finished.folder)
     shared = ("id", "status", "score", "commit", "description", "reason", "by", "evidence", "kind", "base")
     assert [[row[key] for key in shared] for row in history_rows(whole.state)] == [
         [row[key] for key in shared] for row in history_rows(original.state)
@@ -107,8 +107,8 @@ def test_the_documented_commands_share_a_whole_campaign(night, tmp_path):
         open_path(theirs.path, None, None, "tset")
 
 
-def test_a_clone_shows_the_later_verdict_of_an_experiment_that_has_two(night, tmp_path):
-    mine = Workspace(shutil.copytree(night.path, tmp_path / "mine"))
+def test_a_clone_shows_the_later_verdict_of_an_experiment_that_has_two(finished, tmp_path):
+    mine = Workspace(shutil.copytree(finished.path, tmp_path / "mine"))
     state = mine.state
     kept = state.experiments[1]
     tree = f"{kept.code.commit}^{{tree}}"

@@ -11,8 +11,8 @@ from autoresearch_tui.cli import output
 from tests.report.invented import invented
 
 
-def test_a_real_campaign(night):
-    campaign = CampaignReader(night.folder)
+def test_a_real_campaign(finished):
+    campaign = CampaignReader(finished.folder)
     rows, status = output.history_rows(campaign.state), output.status_json(campaign)
     assert [(row["status"], row["score"], row["by"]) for row in rows[2:]] == [
         ("reverted", 3.5, "judge"),
@@ -22,7 +22,11 @@ def test_a_real_campaign(night):
         ("kept", 2.375, "user"),
     ]
     assert (status["state"], status["pid"], status["branch"]) == ("stopped", None, "autoresearch/test")
-    assert status["best"] == {"id": 6, "score": 2.375, "commit": night.git("rev-parse", "autoresearch/test")}
+    assert status["best"] == {
+        "id": 6,
+        "score": 2.375,
+        "commit": finished.git("rev-parse", "autoresearch/test"),
+    }
     crash = campaign.state.experiments[4]
     assert "+GATE = 1 / 0" in output.experiment_json(campaign, crash)["diff"]
     assert "Traceback" in output.experiment_text(campaign, crash)
@@ -34,32 +38,32 @@ def test_a_real_campaign(night):
 
 
 def test_status_says_what_the_user_must_know():
-    record = invented(10, "Mind the heat")
+    source = invented(10, "Mind the heat")
     unpriced = Usage(input_tokens=5, unpriced_tokens=5)
     opened = e.Opened(11, "idea", "openai", "Widen it", Code(commit="abc"), unpriced)
-    fold(record.state, [e.Started(7), opened, e.Asked(11, "keep", "0.01 better")])
-    record.alive, record.activities = True, [Activity(phase="training", since=0, experiment=3, fraction=0.5)]
-    lines = {line[:12].strip(): line[13:] for line in output.status_text(record).splitlines()}
-    assert lines["State"] == "waiting (pid 7): #11 needs approval to keep"
+    fold(source.state, [e.Started(7), opened, e.Asked(11, "keep", "0.01 better")])
+    source.alive, source.activities = True, [Activity(phase="training", since=0, experiment=3, fraction=0.5)]
+    lines = {line[:12].strip(): line[13:] for line in output.status_text(source).splitlines()}
+    assert lines["State"] == "waiting: #11 needs approval to keep (pid 7)"
     assert lines["Now"].startswith("#3 training 50%")
     assert "autoresearch approve 11" in lines["Waiting"] and "90%" in lines["Gain"]
     assert lines["Sandbox"].endswith("files protected, network NOT blocked")
     assert lines["Spend"].startswith("$0.44 of $25") and "self-reported" in lines["Scores"]
     assert (lines["Remark"], lines["Message 1"]) == ("Mind the heat", "Mind the heat (not read yet)")
-    assert output.history_rows(record.state)[-1]["dollars"] is None
+    assert output.history_rows(source.state)[-1]["dollars"] is None
 
 
 def test_nothing_printed_can_command_the_terminal():
     words = "a\x1b]0;title\x07\x1b[2J\u202eb\nState  forged"
-    record = invented(10, words)
-    crash = record.state.experiments[3]
+    source = invented(10, words)
+    crash = source.state.experiments[3]
     data = (
-        output.history_rows(record.state),
-        output.status_json(record),
-        output.experiment_json(record, crash),
+        output.history_rows(source.state),
+        output.status_json(source),
+        output.experiment_json(source, crash),
     )
-    lined = output.history_text(record.state) + output.status_text(record)
-    rest = output.experiment_text(record, crash) + output.transcript_text([Entry(0, "tool", words, words)])
+    lined = output.history_text(source.state) + output.status_text(source)
+    rest = output.experiment_text(source, crash) + output.transcript_text([Entry(0, "tool", words, words)])
     assert "\nState  forged" not in lined
     assert "\\u001b" not in json.dumps(data) and "\\u202e" not in json.dumps(data)
     assert not {"\x1b", "\x07", "\u202e"} & {*lined, *rest}

@@ -28,16 +28,16 @@ class Parsed(HTMLParser):
         self.text += data
 
 
-def written(record, folder, sample=None):
+def written(source, folder, sample=None):
     """The HTML, and the Markdown as a renderer shows it."""
-    html, markdown = (path.read_text(encoding="utf-8") for path in write_report(record, folder, sample))
+    html, markdown = (path.read_text(encoding="utf-8") for path in write_report(source, folder, sample))
     return Parsed(html), Parsed(MarkdownIt("commonmark").enable("table").render(markdown))
 
 
 def test_both_forms_tell_the_whole_night(tmp_path):
-    record = invented(30)
-    gain = headline(record.state)
-    for page in written(record, tmp_path, "Once upon a time"):
+    source = invented(30)
+    gain = headline(source.state)
+    for page in written(source, tmp_path, "Once upon a time"):
         for words in (
             f"{figure(gain.gain)} better",
             f"90% interval {figure(gain.low)} to {figure(gain.high)}",
@@ -61,15 +61,15 @@ def test_outside_words_stay_words(tmp_path):
         assert "script" not in page.tags and "src" not in page.attributes
 
 
-def test_a_real_campaign_shows_its_diffs_and_crash(night, tmp_path):
-    for page in written(CampaignReader(night.folder), tmp_path):
+def test_a_real_campaign_shows_its_diffs_and_crash(finished, tmp_path):
+    for page in written(CampaignReader(finished.folder), tmp_path):
         assert "+A = 0.5" in page.text and "ZeroDivisionError" in page.text
 
 
 def test_a_very_long_campaign_makes_a_small_report(tmp_path):
     paths = write_report(invented(10_000), tmp_path, None)
     assert all(path.stat().st_size < 400_000 for path in paths)
-    assert "10,001" in paths[0].read_text(encoding="utf-8")
+    assert "10,000" in paths[0].read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -91,6 +91,6 @@ def test_an_imported_table_claims_no_interval(tmp_path, scores, title):
 
 def test_one_wild_score_does_not_flatten_the_chart():
     state = invented(30).state
-    next(row for row in state.experiments if row.status == "reverted").score = 50.0
+    next(each for each in state.experiments if each.status == "reverted").score = 50.0
     chart = chart_of(state, set())
     assert chart.beyond and chart.best[-1].y - chart.best[0].y > 40

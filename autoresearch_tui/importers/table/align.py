@@ -17,11 +17,11 @@ class Aligned:
     unreadable: list[int] = field(default_factory=list)
 
 
-def align(sheet: Grid, columns: Columns, metric: int) -> Aligned:
+def align(grid: Grid, columns: Columns, metric: int) -> Aligned:
     straight = [row for row in columns.sample if metric < len(row) and not _shift(row, columns)]
     known = [value for value in read_numbers([row[metric] for row in straight]) if value]
     typical, aligned = median(known) if known else None, Aligned()
-    for number, row in zip(sheet.lines, sheet.rows, strict=True):
+    for number, row in zip(grid.lines, grid.rows, strict=True):
         if shift := _shift(row, columns):
             row = _moved(row, columns, shift, metric, typical)
             aligned.moved.append(number)

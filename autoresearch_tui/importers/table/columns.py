@@ -13,10 +13,10 @@ SAMPLE = 500  # rows that a column is judged by
 
 
 class Columns:
-    def __init__(self, sheet: Grid, metric: str | None) -> None:
-        self.delimiter = sheet.delimiter
-        self.sample = sheet.rows[:: len(sheet.rows) // SAMPLE + 1]
-        self.header = sheet.header or _missing_header(self.sample, metric)
+    def __init__(self, grid: Grid, metric: str | None) -> None:
+        self.delimiter = grid.delimiter
+        self.sample = grid.rows[:: len(grid.rows) // SAMPLE + 1]
+        self.header = grid.header or _missing_header(self.sample, metric)
         self._whole = [row for row in self.sample if len(row) == len(self.header)]
         self.status = self._find_status()
         self.commit = next(iter(columns_for("commit", self.header)), None)

@@ -15,15 +15,15 @@ def read_table(lines: list[str], metric: str | None, goal: Goal | None) -> Impor
     return history_of(split_cells(lines), lines, metric, goal)
 
 
-def history_of(sheet: Grid, lines: list[str], metric: str | None, goal: Goal | None) -> ImportedHistory:
-    if not sheet.header and not sheet.rows:
+def history_of(grid: Grid, lines: list[str], metric: str | None, goal: Goal | None) -> ImportedHistory:
+    if not grid.header and not grid.rows:
         return empty_history(metric or "val_bpb", goal)
-    columns = Columns(sheet, metric)
-    at, warnings = columns.find_metric(metric, lambda at: bool(goal_shown(*_judged(sheet.rows, columns, at))))
-    aligned = align(sheet, columns, at)
+    columns = Columns(grid, metric)
+    at, warnings = columns.find_metric(metric, lambda at: bool(goal_shown(*_judged(grid.rows, columns, at))))
+    aligned = align(grid, columns, at)
     scores, statuses = _judged(aligned.rows, columns, at)
     if goal is None:
-        goal, doubts = choose_goal(columns.header[at], sheet.comments, scores, statuses)
+        goal, doubts = choose_goal(columns.header[at], grid.comments, scores, statuses)
         warnings += doubts
     rows = _rows(aligned.rows, columns, scores, statuses)
     return ImportedHistory(columns.header[at], goal, rows, warnings + _faults(aligned, columns, at, lines))

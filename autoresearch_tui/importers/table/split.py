@@ -27,34 +27,34 @@ class Grid:
 def split_cells(lines: list[str]) -> Grid:
     # `echo` without -e writes \t literally; a shell whose echo has no -e writes that too.
     tabbed = [line if "\t" in line else line.removeprefix("-e ").replace("\\t", "\t") for line in lines]
-    sheet = Grid(delimiter=_delimiter(tabbed))
-    lines = tabbed if sheet.delimiter == "\t" else lines
+    grid = Grid(delimiter=_delimiter(tabbed))
+    lines = tabbed if grid.delimiter == "\t" else lines
     later: Cells = []  # a header further down, with the same columns and perhaps more, in another order
-    for number, cells in _split_lines(lines, sheet.delimiter):
+    for number, cells in _split_lines(lines, grid.delimiter):
         line = lines[number - 1].lstrip()
-        if _is_better_header(sheet, cells):
-            _start_at_header(sheet, cells)
+        if _is_better_header(grid, cells):
+            _start_at_header(grid, cells)
         elif line.startswith(("#", "//", '"#')) and not _is_numbered_row(cells):
-            sheet.comments.append(line)
-        elif sheet.header and sheet.header[-1] in cells and {*sheet.header} <= {*cells}:
-            later = [] if cells == sheet.header else cells
+            grid.comments.append(line)
+        elif grid.header and grid.header[-1] in cells and {*grid.header} <= {*cells}:
+            later = [] if cells == grid.header else cells
         else:
-            for row in _unglued(cells, len(later or sheet.header) or 5):
-                sheet.rows.append(_reordered(row, later, sheet.header))
-                sheet.lines.append(number)
-    if not sheet.header and _starts_with_names(sheet.rows):
-        sheet.header, _ = sheet.rows.pop(0), sheet.lines.pop(0)
-    return sheet
+            for row in _unglued(cells, len(later or grid.header) or 5):
+                grid.rows.append(_reordered(row, later, grid.header))
+                grid.lines.append(number)
+    if not grid.header and _starts_with_names(grid.rows):
+        grid.header, _ = grid.rows.pop(0), grid.lines.pop(0)
+    return grid
 
 
-def _is_better_header(sheet: Grid, cells: Cells) -> bool:
+def _is_better_header(grid: Grid, cells: Cells) -> bool:
     """A title or a comment can look like a header, so one with more names that we know takes its place."""
-    if not sheet.header:
-        return len(sheet.rows) < SAMPLE and _is_header(cells)
-    if sheet.rows or not _is_header(cells):
+    if not grid.header:
+        return len(grid.rows) < SAMPLE and _is_header(cells)
+    if grid.rows or not _is_header(cells):
         return False
     wins_tie = not cells[0].startswith("#")
-    return _known(cells) + wins_tie > max(2, _known(sheet.header))
+    return _known(cells) + wins_tie > max(2, _known(grid.header))
 
 
 def _reordered(row: Cells, written: Cells, header: Cells) -> Cells:
@@ -90,13 +90,13 @@ def _starts_with_names(rows: list[Cells]) -> bool:
     return any(map(is_number, rows[1])) and not any(_is_value(cell) or is_status(cell) for cell in rows[0])
 
 
-def _start_at_header(sheet: Grid, cells: Cells) -> None:
-    sheet.comments.append(" ".join(sheet.header))
-    sheet.header = [cells[0].lstrip("#/ ") or cells[0], *cells[1:]]
-    above = list(zip(sheet.lines, sheet.rows, strict=True))
-    sheet.comments += (" ".join(row) for _, row in above if not any(map(is_status, row)))
-    sheet.lines = [number for number, row in above if any(map(is_status, row))]
-    sheet.rows = [row for row in sheet.rows if any(map(is_status, row))]
+def _start_at_header(grid: Grid, cells: Cells) -> None:
+    grid.comments.append(" ".join(grid.header))
+    grid.header = [cells[0].lstrip("#/ ") or cells[0], *cells[1:]]
+    above = list(zip(grid.lines, grid.rows, strict=True))
+    grid.comments += (" ".join(row) for _, row in above if not any(map(is_status, row)))
+    grid.lines = [number for number, row in above if any(map(is_status, row))]
+    grid.rows = [row for row in grid.rows if any(map(is_status, row))]
 
 
 def _is_header(cells: Cells) -> bool:

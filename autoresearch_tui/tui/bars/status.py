@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from textual import events
 
-from ...judge.headline import describe_gain
+from ...summary import describe_gain
 from ...text import one_line
 from ..keymap import ACTIONS, Action
 from ..render.labels import countdown, verdict

@@ -2,8 +2,8 @@
 
 from ...campaign.spending import spend_line, usage_text
 from ...campaign.state import State
-from ...judge.headline import describe_gain
 from ...judge.noise import noise
+from ...summary import describe_gain
 from ...text import figure, one_line
 from ..keymap import GROUPS
 from ..render.blocks import Block, drawn

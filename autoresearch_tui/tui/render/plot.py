@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from ...text import tick_format, tick_step, ticks
 from .lines import Line
 
 Point = tuple[float, float]
@@ -19,19 +20,12 @@ def is_drawable(value: float | None) -> bool:
     return value is not None and -_LARGEST < value < _LARGEST
 
 
-def round_step(span: float, count: float) -> float:
-    """The smallest of 1, 2 and 5 times a power of ten that covers the span in `count` steps."""
-    rough = max(span / count, 1e-12)
-    power = 10.0 ** math.floor(math.log10(rough))
-    return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * 0.999)
-
-
 def rounded_range(low: float, high: float) -> tuple[float, float]:
     """A little wider, to round numbers, so that the axis holds still while a curve grows."""
     if high - low <= max(abs(high), 1e-3) * 1e-7:
         margin = max(abs(high), 1e-3) * 0.01
         low, high = low - margin, high + margin
-    step = round_step(high - low, 25)
+    step = tick_step(high - low, 25)
     return math.floor(low / step) * step, math.ceil(high / step) * step
 
 
@@ -83,12 +77,12 @@ class Plot:
         return rows
 
     def x_axis(self, label: Callable[[float], str]) -> Line:
-        step = round_step(self.right, max(1, self.width // 11))
+        step = tick_step(self.right, max(1, self.width // 11))
         line: Line = []
         used = 0
-        for tick in range(int(self.right / step * 1.0001) + 1):
-            text = label(tick * step)
-            start = min(max(self.cell((tick * step, 0))[1] - len(text) // 2, 0), self.width - len(text))
+        for tick in ticks(0, self.right, step):
+            text = label(tick)
+            start = min(max(self.cell((tick, 0))[1] - len(text) // 2, 0), self.width - len(text))
             if text and (start > used or not tick):
                 line += [("─" * (start - used), "faint"), (text, "dim")]
                 used = start + len(text)
@@ -142,15 +136,12 @@ class Chart:
 
 def _y_labels(low: float, high: float, rows: int, label: Callable[[float], str] | None) -> dict[int, str]:
     """Round values at the rows that they fall in; a low chart has its two ends instead."""
-    step = round_step(high - low, max(rows / 2.2, 1) if rows > 5 else 25)
-    ticks = [tick * step for tick in range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)]
-    if rows <= 5 or len(ticks) < 2:
-        ticks, step = [high, low], round_step(high - low, 25)
-    places = max(0, -math.floor(math.log10(step) + 1e-9))
-    plain_enough = places <= 6 and max(abs(low), abs(high)) < 1e6
-    word = label or (f"{{:.{places}f}}" if plain_enough else "{:.3g}").format
-    plot = Plot(1, rows, 1, low, high)
-    return {plot.cell((0, tick))[0]: word(tick) for tick in ticks}
+    step = tick_step(high - low, max(rows / 2.2, 1) if rows > 5 else 25)
+    values = ticks(low, high, step)
+    if rows <= 5 or len(values) < 2:
+        values, step = [high, low], tick_step(high - low, 25)
+    plot, spec = Plot(1, rows, 1, low, high), tick_format(low, high, step)
+    return {plot.cell((0, value))[0]: label(value) if label else format(value, spec) for value in values}
 
 
 def sparkline(values: Sequence[float], top: float = 0.0) -> str:
