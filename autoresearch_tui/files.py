@@ -1,7 +1,6 @@
-"""Files that readers never see half of, files that grow, the cache's folders, and locks."""
+"""Files that readers never see half of, files that grow, temporary folders, and locks."""
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,12 +10,6 @@ from typing import IO, Generic, TypeVar
 import msgspec
 
 T = TypeVar("T")
-
-
-def cache_folder() -> Path:
-    from platformdirs import user_cache_dir
-
-    return Path(os.environ.get("AUTORESEARCH_CACHE") or user_cache_dir("autoresearch-tui")).absolute()
 
 
 @contextmanager

@@ -20,19 +20,19 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-TRAINER = Path(__file__).resolve().parents[1] / "trainer"
-sys.path.insert(0, str(TRAINER))
+SCRIPT = Path(__file__).resolve().parents[1] / "trainer" / "train.py"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
 import torch  # noqa: E402
 
 from benchmarks.plain_trainer import PlainTrainer  # noqa: E402
 from harness import attention_probe, script  # noqa: E402
-from harness.channel import CHANNEL_VARIABLE, UserError  # noqa: E402
+from harness.channel import HarnessError  # noqa: E402
 from harness.conditions import conditions  # noqa: E402
 from harness.data import packing  # noqa: E402
 from harness.data.loader import to_device  # noqa: E402
-from harness.prepare import Prepared, cache_root, prepare  # noqa: E402
+from harness.prepare import prepare  # noqa: E402
+from harness.protocol import RECORDS_FD, PreparedRecord, cache_root  # noqa: E402
 
 PUBLISHED = {
     "TOTAL_BATCH": "2**18", "DEPTH": "9", "EMBEDDING_LR": "0.9", "VALUE_EMBEDDING_DECAY": "0.003",
@@ -42,14 +42,14 @@ PUBLISHED = {
 }  # fmt: skip
 
 
-def check_backend(name: str, prepared: Prepared) -> str:
+def check_backend(name: str, prepared: PreparedRecord) -> str:
     here = conditions()
     try:
         backend = attention_probe.Backend(
             name, here.compiles, here.bf16, attention_probe.fetch(name, cache_root())
         )
         attention_probe.check(backend, here.device, prepared.env)
-    except UserError as problem:
+    except HarnessError as problem:
         return f"  {name}: unusable: {problem}"
     return f"  {name}: agrees with masked SDPA{' (chosen)' * (name == here.attention)}"
 
@@ -57,7 +57,7 @@ def check_backend(name: str, prepared: Prepared) -> str:
 def check_step(sizes: dict[str, str]) -> bool:
     """Eight steps as a run takes them, against the plain trainer in float32 from the same weights."""
     here = conditions()
-    train = script.load(script.DEFAULT_SCRIPT, sizes | {"DEPTH": "4"})
+    train = script.load(SCRIPT, sizes | {"DEPTH": "4"})
     model = train.build_model()
     for matrix in model.matrices():  # from zeros, some first gradients are rounding error that Adam magnifies
         matrix.data += 0.02 * torch.randn_like(matrix)
@@ -82,8 +82,8 @@ def launch(arguments: list[str], deadline: float) -> list[dict[str, Any]]:
     with tempfile.TemporaryFile() as channel:
         subprocess.run(
             [sys.executable, "-m", "harness", *arguments],
-            cwd=TRAINER,
-            env=os.environ | {CHANNEL_VARIABLE: str(channel.fileno())},
+            cwd=SCRIPT.parents[1],
+            env=os.environ | {RECORDS_FD: str(channel.fileno())},
             pass_fds=[channel.fileno()],
             stdout=subprocess.DEVNULL,
             timeout=deadline - perf_counter(),
@@ -100,7 +100,7 @@ def measure(label: str, constants: dict[str, str], budget: float, deadline: floa
         settings = [f"--set={name}={value}" for name, value in constants.items()]
         try:
             *records, trained = launch(["train", weights, f"--budget={budget}", *settings], deadline)
-            score = launch(["referee", weights], deadline)[-1]
+            score = launch(["evaluate", weights], deadline)[-1]
         except subprocess.SubprocessError as error:
             out_of_time = isinstance(error, subprocess.TimeoutExpired)
             print(f"  {label}: {'not measured: out of time' if out_of_time else 'FAILED'}")
@@ -121,9 +121,9 @@ def main() -> None:
     parser.add_argument("--minutes", type=float, default=7.8, help="stop measuring after this long")
     given = parser.parse_args()
     deadline = perf_counter() + 60 * given.minutes
-    prepared = prepare(given.data, script.DEFAULT_SCRIPT, by_hand=True)
+    prepared = prepare(given.data, SCRIPT, by_hand=True)
     os.environ.update(prepared.env)
-    sizes = {name: change["value"] for name, change in prepared.constants.items()}
+    sizes = {name: change.value for name, change in prepared.constants.items()}
     print(
         f"{prepared.device.name}, torch {torch.__version__}, compiled: {prepared.compiles}",
         *prepared.notes,

@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
 
-TRAINER = Path(__file__).resolve().parents[1] / "trainer"
+CLONE = Path(__file__).resolve().parents[1]
 
 
 def batches_of_documents(characters: int) -> Iterator[list[str]]:
@@ -56,7 +56,7 @@ def measure_prepare(file: Path, label: str) -> None:
     }
     command = [sys.executable, "-m", "harness", "prepare", "--data", str(file)]
     began = perf_counter()
-    process = subprocess.Popen(command, cwd=TRAINER, env=environment, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, cwd=CLONE, env=environment, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit("prepare failed.")

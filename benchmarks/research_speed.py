@@ -27,9 +27,10 @@ from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.values import FIRST_SEED
-from autoresearch_tui.files import cache_folder, replace_file
+from autoresearch_tui.files import replace_file
 from autoresearch_tui.script.constants import rewrite
 from benchmarks import idea_lists
+from harness.protocol import cache_root
 
 AUTORESEARCH = [sys.executable, "-P", "-m", "autoresearch_tui"]
 HELD_OUT = ["a", "b", "c"]
@@ -71,17 +72,23 @@ class Race:
 
     def harness(self, *arguments: str) -> subprocess.CompletedProcess[str]:
         added = {} if arguments == ("prepare",) else self.environment
-        environment = os.environ | added | {"PYTHONPATH": str(self.workspace / "trainer")}
         command = [sys.executable, "-m", "harness", *arguments]
-        return subprocess.run(command, env=environment, capture_output=True, text=True, check=not added)
+        return subprocess.run(
+            command,
+            cwd=self.workspace,
+            env=os.environ | added,
+            capture_output=True,
+            text=True,
+            check=not added,
+        )
 
     def cold_run(self, script: str, seed: int) -> ColdRun:
-        """Timed as the original's one process would be: the referee's second start is not charged."""
+        """Timed as the original's one process would be: the evaluator's second start is not charged."""
         file = self.path / "train.py"
         file.write_text(script, encoding="utf-8")
         shared = f"--script={file}", f"--weights={self.path / 'weights.safetensors'}"
         done = self.harness("train", *shared, f"--seed={seed}", f"--budget={self.budget}")
-        done = done if done.returncode else self.harness("referee", *shared)
+        done = done if done.returncode else self.harness("evaluate", *shared)
         if done.returncode:
             print(f"A run crashed, and is charged no time: {done.stderr[-300:]}", file=sys.stderr)
             return ColdRun(None, 0.0)
@@ -200,7 +207,7 @@ def main() -> None:
     parser.add_argument(
         "--folder",
         type=lambda text: Path(text).resolve(),
-        default=cache_folder() / "research-speed",
+        default=cache_root() / "research-speed",
         help="where the progress is kept; delete it to measure afresh",
     )
     options = parser.parse_args()

@@ -8,7 +8,6 @@ The contenders take turns in one process, and each ratio is taken within a round
 import argparse
 import os
 import statistics
-import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -16,7 +15,6 @@ from itertools import count, cycle, islice
 from pathlib import Path
 from time import perf_counter
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "trainer"))
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as in a run; read when torch loads
 
 import torch
@@ -29,7 +27,9 @@ from harness.data.loader import Loader
 from harness.data.tokenizer import Tokenizer
 from harness.halves import in_halves
 from harness.model import autocast
+from harness.protocol import processor_name
 
+SCRIPT = Path(__file__).resolve().parents[1] / "trainer" / "train.py"
 Contender = Callable[[], int]  # does one step, and returns its tokens
 THREADS = torch.get_num_threads()
 
@@ -58,7 +58,7 @@ def trainers(folder: Path) -> dict[str, Contender]:
             conditions.cache_clear()
 
         enter()
-        train = script.load(script.DEFAULT_SCRIPT, sizes.constants)
+        train = script.load(SCRIPT, sizes.constants)
         model, steps = train.build_model(), count()
         optimizer = train.MuonAdamW(model)
 
@@ -124,7 +124,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=20)
     given = parser.parse_args()
     torch.set_flush_denormal(True)
-    print(f"{device.processor_name()}, {THREADS} threads, torch {torch.__version__}")
+    print(f"{processor_name()}, {THREADS} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as folder:
         race("Training at the CPU's sizes", trainers(Path(folder, "cpu")), given.rounds, given.steps)
         race("Loading 128 rows of 2,048", loaders(Path(folder, "gpu")), given.rounds, 1 + given.steps // 4)

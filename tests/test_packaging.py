@@ -20,7 +20,8 @@ def test_an_installed_copy_runs_the_main_job(tmp_path, source):
         subprocess.run([sys.executable, "-m", "build", "--outdir", tmp_path, REPOSITORY], check=True)
         (requirement,) = tmp_path.glob("*.whl")
         assert {name.split("/")[0].partition("-")[0] for name in zipfile.ZipFile(requirement).namelist()} == {
-            "autoresearch_tui"
+            "autoresearch_tui",
+            "harness",
         }
     subprocess.run([*pip, "install", "--no-deps", "--target", site, requirement], check=True)
     work.mkdir()
@@ -36,4 +37,7 @@ def test_an_installed_copy_runs_the_main_job(tmp_path, source):
     assert 0 < baseline["score"] < 8
     assert idea["status"] in ("kept", "reverted")
     assert "report.html" in output(site / "bin/autoresearch", "report")
+    assert output("git", "ls-files").split() == [".gitignore", "program.md", "trainer/train.py"]
+    assert str(site) in output(sys.executable, "-c", "import harness; print(harness.__file__)")
+    assert "val_bpb: " in output(sys.executable, "trainer/train.py", "--budget=1")
     assert output("git", "status", "--porcelain") == ""

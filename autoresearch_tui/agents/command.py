@@ -4,9 +4,11 @@ import codecs
 import time
 from difflib import unified_diff
 
+from harness.protocol import RECORDS_FD
+
 from ..campaign.settings import Settings
 from ..errors import Cancelled
-from ..process.launch import RECORDS_FD, Launch, Process
+from ..process.launch import Launch, Process
 from ..redact import redact
 from ..script.constants import changed_constants, describe
 from ..text import clean, one_line, shorten

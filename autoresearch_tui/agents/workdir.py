@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.git import as_text
-from ..campaign.settings import PROGRAM
+from ..campaign.settings import HARNESS, PROGRAM
+from ..runner.builtin import installed
 from ..text import one_line
 from .base import Task
 from .prompt import read_program
@@ -67,6 +68,8 @@ class Workdir:
             # A tracked link may lead to an untracked file, or let an edit through to the user's own.
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
                 path.unlink()
+        if not self.task.campaign.state.settings.own_script:
+            installed.write_to(self.folder / HARNESS)  # for reading
         if self._program:
             self._write(self.folder / PROGRAM, self._program)
         self._write(self.path, self.task.script)

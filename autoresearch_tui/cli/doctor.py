@@ -8,15 +8,16 @@ from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness import protocol
+from harness.protocol import cache_root
+
 from ..agents.base import make_agent
 from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import HARNESS, Settings
+from ..campaign.settings import Settings
 from ..errors import UserError
-from ..files import cache_folder
 from ..process.launch import Launch
-from ..runner import records
-from ..runner.builtin.trainer import ask_harness, data_option, harness_command, harness_environment
+from ..runner.builtin.trainer import ask_harness, data_option, harness_command
 from ..runner.devices import (
     DeviceSlot,
     GpuLocks,
@@ -33,7 +34,6 @@ from ..supervisor.handlers import reconfigured
 from ..text import one_line
 from .locate import chosen_tag, find_folder, find_workspace, given_options
 
-_PACKAGE = Path(__file__).parent.parent
 _SANDBOX_FIX = (
     "See docs/sandbox.md."
     if sys.platform == "darwin"
@@ -84,21 +84,20 @@ def _device(slots: list[DeviceSlot], found: str) -> Check:
     return Check("device", None if remark else True, found, remark)
 
 
-def _facts(workspace: Path, *options: str) -> records.Facts:
-    """Outside a workspace, the template's harness answers."""
-    places = (workspace, _PACKAGE / "template", _PACKAGE.parent)
-    code = next((place for place in places if (place / HARNESS).is_dir()), workspace)
-    environment = {**os.environ, **harness_environment(code), "PYTHONDONTWRITEBYTECODE": "1"}
-    return ask_harness(Launch(harness_command("facts", *options), workspace, environment), records.Facts)
+def _facts(workspace: Path, *options: str) -> protocol.FactsRecord:
+    environment = {**os.environ, **protocol.import_path(), "PYTHONDONTWRITEBYTECODE": "1"}
+    return ask_harness(
+        Launch(harness_command("facts", *options), workspace, environment), protocol.FactsRecord
+    )
 
 
-def _attention(facts: records.Facts) -> Check:
+def _attention(facts: protocol.FactsRecord) -> Check:
     if facts.attention is None:
         return Check("attention back end", None, "not probed yet", "Run `autoresearch prepare`.")
     return Check("attention back end", True, " ".join([facts.attention, *facts.notes]))
 
 
-def _compiler(facts: records.Facts) -> Check:
+def _compiler(facts: protocol.FactsRecord) -> Check:
     if facts.compiler:
         return Check("compiler", True, facts.compiler)
     if facts.device.kind != "cuda":
@@ -108,7 +107,7 @@ def _compiler(facts: records.Facts) -> Check:
     )
 
 
-def _data(facts: records.Facts) -> Check:
+def _data(facts: protocol.FactsRecord) -> Check:
     if facts.data_ready:
         return Check("data", True, f"{facts.data}, prepared")
     return Check(
@@ -170,7 +169,7 @@ def _git(workspace: Path) -> Check:
 
 
 def _disk(workspace: Path) -> Check:
-    cache = next(path for path in (cache_folder(), *cache_folder().parents) if path.exists())
+    cache = next(path for path in (cache_root(), *cache_root().parents) if path.exists())
     free = shutil.disk_usage(workspace).free, shutil.disk_usage(cache).free
     found = f"{free[0] / 1e9:.1f} GB free in the workspace, {free[1] / 1e9:.1f} GB in the cache"
     fix = f"Free {ROOM / 1e9:g} GB, or point AUTORESEARCH_CACHE at a larger disk."

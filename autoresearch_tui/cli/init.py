@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from ..campaign.git import Git
-from ..campaign.settings import PROGRAM, SETTINGS_FILE
+from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
 from ..errors import UserError
 from .locate import find_workspace, given_options
 
@@ -17,7 +17,7 @@ def init(parsed: Namespace) -> None:
 
 def make_workspace(folder: Path) -> None:
     """Add the template's files. In a repository that has commits, committing them is left to the user."""
-    files = _template()
+    files = {TEMPLATE_SCRIPT: (_source() / TEMPLATE_SCRIPT).read_bytes()}
     if not folder.joinpath(PROGRAM).exists():
         files[PROGRAM] = (_source() / PROGRAM).read_bytes()
     for name, data in files.items():
@@ -42,11 +42,6 @@ def _source() -> Path:
     """A wheel carries the template inside the package; a checkout has it beside the package."""
     package = Path(__file__).parent.parent
     return package / "template" if (package / "template").is_dir() else package.parent
-
-
-def _template() -> dict[str, bytes]:
-    paths = sorted((_source() / "trainer").rglob("*.py"))
-    return {path.relative_to(_source()).as_posix(): path.read_bytes() for path in paths}
 
 
 def ready_workspace(parsed: Namespace) -> Path:

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..campaign.commands import Set, Stop
 from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import CONDITIONS, HARNESS, SETTABLE, changed, flag
+from ..campaign.settings import CONDITIONS, SETTABLE, changed, flag
 from ..campaign.source import Attachment, Offer
 from ..errors import UsageError, UserError
 from ..registry import DEFAULT_AGENT
@@ -138,7 +138,9 @@ def _switch_agent(folder: CampaignFolder, options: Mapping[str, str]) -> Attachm
 
 def _takeover(workspace: Path, tag: str | None, options: Mapping[str, object]) -> Attachment | None:
     """In another tool's checkout nothing starts unasked: its history is shown, with an offer to continue."""
-    if "train_command" in options or (workspace / HARNESS).is_dir():
+    from ..runner.builtin import installed
+
+    if "train_command" in options or installed.is_used_in(workspace):
         return None
     from ..importers.open import open_path
     from ..importers.takeover import find_takeover

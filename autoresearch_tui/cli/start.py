@@ -9,8 +9,9 @@ from pathlib import Path
 
 from ..campaign.folder import folder_for
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import HARNESS, SETTINGS_FILE, read_options
+from ..campaign.settings import SETTINGS_FILE, read_options
 from ..errors import UsageError, UserError
+from ..runner.builtin import installed
 from ..supervisor import start
 from ..supervisor.client import detach
 from ..supervisor.notify import needs_from_user
@@ -90,7 +91,7 @@ def _origin(
     """What a new campaign continues: the campaign named by --from, or the other tool's in this checkout."""
     if tag:
         return start.origin_of(folder_for(workspace, tag), options)
-    if not {"train_command", "file"} <= options.keys() and not (workspace / HARNESS).is_dir():
+    if not {"train_command", "file"} <= options.keys() and not installed.is_used_in(workspace):
         from ..importers.takeover import find_takeover
 
         if found := find_takeover(workspace, *metric_and_goal(options)):

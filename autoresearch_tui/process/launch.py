@@ -13,8 +13,9 @@ from typing import Self
 
 import psutil
 
+from harness.protocol import RECORDS_FD
+
 MARK = "AUTORESEARCH_RUN"  # identity:supervisor's pid:a word for this launch
-RECORDS_FD = "AUTORESEARCH_RECORDS_FD"
 TICK = 0.05
 RECORD_LIMIT = 1 << 20
 _REAPER = Path(__file__).with_name("reaper.py")

@@ -15,8 +15,8 @@ ProgressCallback = Callable[[str, float | None], None]  # what is being done, an
 @dataclass(frozen=True)
 class Preparation:
     conditions: Conditions
-    # By constant: the template's value and this device's, as Python source. The baseline commit applies them.
-    sizes: dict[str, tuple[str, str]] = field(default_factory=dict)
+    # This device's values for the script's constants, as Python source. The baseline commit applies them.
+    sizes: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

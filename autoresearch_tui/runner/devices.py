@@ -11,11 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
+from harness.protocol import Device, cache_root, processor_name
+
 from .. import files
 from ..campaign.settings import Settings
 from ..errors import UserError
-from ..files import cache_folder
-from .records import Device
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _SEVERAL_GPUS = re.compile(r"torchrun|torch\.distributed|accelerate +launch|deepspeed|mpirun")
@@ -111,13 +111,6 @@ def usable_cores() -> list[int]:
     return list(range(os.cpu_count() or 1))
 
 
-def processor_name() -> str:
-    with contextlib.suppress(OSError):
-        if found := re.search(r"model name\s*: (.+)", Path("/proc/cpuinfo").read_text()):
-            return found[1]
-    return platform.machine()
-
-
 def kind_without_nvidia() -> str:
     if sys.platform == "darwin" and platform.machine() == "arm64":
         return "mps"
@@ -170,7 +163,7 @@ class GpuLocks:
         return sorted(taken, key=gpus.index)
 
     def _lock(self, gpu: Gpu) -> bool:
-        folder = cache_folder() / "devices"
+        folder = cache_root() / "devices"
         folder.mkdir(parents=True, exist_ok=True)
         name = gpu.uuid or f"{platform.node()}-{gpu.word}"
         held = files.acquire_lock(folder / f"{name.replace('/', '-')}.lock", patience=0)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -11,12 +12,14 @@ from pathlib import Path
 
 import msgspec
 
+from harness import protocol
+from harness.protocol import cache_root
+
 from ..campaign.settings import Settings
 from ..campaign.values import FIRST_SEED, Conditions, RunSpec
-from ..files import cache_folder
-from . import records
 from .base import Job, ProgressCallback
-from .builtin.trainer import BuiltinTrainer, ask_harness, data_option, harness_command, harness_environment
+from .builtin import installed
+from .builtin.trainer import BuiltinTrainer, ask_harness, data_option, harness_command
 from .devices import GpuLocks, own_script_slots
 from .local import LocalRunner
 from .own_script.toolchain import search_path
@@ -30,7 +33,9 @@ def train_once(settings: Settings, workspace: Path) -> int:
         command = harness_command(
             "run", f"--script={workspace / settings.file}", *data_option(settings), *budget
         )
-        environment = harness_environment(workspace)
+        for remark in installed.check_copy(workspace):
+            print(remark, file=sys.stderr)
+        environment = protocol.import_path()
     else:
         kind = own_script_slots(_alone(settings), GpuLocks(exclusive=False))[0].kind
         command, told = shell_command(
@@ -54,15 +59,20 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
     with _runner(settings, workspace) as runner:
         runner.prepare(code, lambda *_: None, threading.Event())
         assert isinstance(runner.trainer, BuiltinTrainer)
-        with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_folder()) as folder:
+        with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_root()) as folder:
             job = Job(RunSpec(0), code.resolve(), Path(folder).resolve())
+            library = job.folder / "library"
+            installed.write_to(library / "harness")
             files = f"--script={job.code / settings.file}", f"--weights={weights.resolve()}"
             command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
             launch = runner.trainer.launch(
-                command, job, runner.trainer.run_environment.access.given("read", [weights])
+                command,
+                job,
+                runner.trainer.run_environment.access.given("read", [weights]),
+                library,
             )
             launch = replace(launch, command=["nice", "-n", "19", *launch.command])
-            return ask_harness(launch, records.Sample).text
+            return ask_harness(launch, protocol.SampleRecord).text
 
 
 def _alone(settings: Settings) -> Settings:

@@ -8,9 +8,11 @@ from ..campaign import events as e
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS
 from ..campaign.state import State
+from ..campaign.values import Conditions
 from ..errors import UserError
 from ..runner.base import Preparation, ProgressCallback, Runner
-from ..script.constants import apply_sizes
+from ..runner.builtin import installed
+from ..script.constants import rewrite
 from . import commits, scratch
 from .handlers import require_consent
 
@@ -27,22 +29,42 @@ def prepare(
 ) -> Preparation:
     with scratch.fresh(campaign.folder) as code:
         campaign.git.export(campaign.state.start, code)
+        if _ran_on_own_copy(campaign.state) and not installed.holds_released_copy(code):
+            raise refusal_to_resume(
+                campaign.state, f"the installed harness, since it ran on a changed {HARNESS}/"
+            )
         return runner.prepare(code, progress, cancel)
+
+
+def _ran_on_own_copy(state: State) -> bool:
+    """Such a campaign has no scoring version. That of the released copy is 1."""
+    return bool(state.best and state.conditions and "harness" in state.conditions.fingerprints)
 
 
 def prepared(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
     state, conditions = campaign.state, preparation.conditions
-    if not state.settings.own_script:
-        harness = {"harness": campaign.git.resolve(f"{state.start}:{HARNESS}") or ""}
-        conditions = msgspec.structs.replace(conditions, fingerprints=conditions.fingerprints | harness)
     if state.best and (before := state.conditions):
-        for name, fingerprint in before.fingerprints.items():
-            if conditions.fingerprints.get(name, fingerprint) != fingerprint:
-                was = f" (it ran on {before.device})" if name == "device" else ""
-                raise refusal_to_resume(state, f"{'other' if name == 'data' else 'another'} {name}{was}")
+        _require_comparable(state, before, conditions)
+        if changes := [name for name, now in conditions.software.items() if before.software.get(name) != now]:
+            remark = (
+                f"The installed {' and '.join(changes)} changed since the last run, and speed may have too. "
+                f"The best, #{state.best_id}, is measured again, and ideas are compared with new runs only."
+            )
+            conditions = msgspec.structs.replace(conditions, remarks=(remark, *conditions.remarks))
     require_consent(state.settings, conditions)
     changed = [e.Prepared(conditions=conditions)] if conditions != state.conditions else []
     return [*changed, *_baseline(campaign, preparation)]
+
+
+def _require_comparable(state: State, before: Conditions, now: Conditions) -> None:
+    if now.scoring_version not in (None, before.scoring_version or 1):
+        raise refusal_to_resume(
+            state, "this version of autoresearch-tui, which computes the score differently"
+        )
+    for name, fingerprint in before.fingerprints.items():
+        if now.fingerprints.get(name, fingerprint) != fingerprint:
+            was = f" (it ran on {before.device})" if name == "device" else ""
+            raise refusal_to_resume(state, f"{'other' if name == 'data' else 'another'} {name}{was}")
 
 
 def _baseline(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
@@ -50,7 +72,7 @@ def _baseline(campaign: CampaignReader, preparation: Preparation) -> list[e.Even
     if state.best:
         return []
     original = commits.script_at(campaign, state.start)
-    script = apply_sizes(original, preparation.sizes) if preparation.sizes else original
+    script = rewrite(original, preparation.sizes)
     body = f"Sized for {preparation.conditions.device}." if script != original else ""
     if not state.experiments:
         return [commits.opened(campaign, script, "baseline", author="user", kind="baseline", body=body)]

@@ -4,12 +4,14 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
+from harness.protocol import cache_root
+
 from ..campaign.folder import CampaignFolder
-from ..files import cache_folder, temporary_folder
+from ..files import temporary_folder
 
 
 def root(folder: CampaignFolder) -> Path:
-    return cache_folder() / "scratch" / folder.identity
+    return cache_root() / "scratch" / folder.identity
 
 
 def clear(folder: CampaignFolder) -> None:

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+from harness.protocol import cache_root
+
 from .. import files
 from ..agents.base import make_agent
 from ..campaign import events as e
@@ -20,7 +22,6 @@ from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import (
     CONDITIONS,
-    HARNESS,
     OPTIONS,
     PROGRAM,
     TEMPLATE_SCRIPT,
@@ -30,7 +31,7 @@ from ..campaign.settings import (
 )
 from ..campaign.state import State
 from ..errors import UsageError, UserError
-from ..files import cache_folder
+from ..runner.builtin import installed
 from .handlers import reconfigured
 from .notify import NOTIFY_VARIABLE
 from .prepare import refusal_to_resume
@@ -50,7 +51,7 @@ class Origin:
 @contextmanager
 def one_at_a_time(workspace: Path) -> Iterator[None]:
     """Two starts at once must find the same campaign, not make one each."""
-    path = cache_folder() / "locks" / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
+    path = cache_root() / "locks" / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
     path.parent.mkdir(parents=True, exist_ok=True)
     held = files.acquire_lock(path, patience=120)
     if held is None:
@@ -103,8 +104,7 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
         event = _created(folder, settings, Origin(script, state.inherited))
     else:
         require_same_conditions(state, settings)
-        _require_same_harness(campaign)
-        _check_helpers(settings)
+        _check_tools(folder.workspace, settings)
         if settings != state.settings or "hours" in options:
             event = e.Configured(settings=settings, names=tuple(options))
     with writing(folder) as writer:
@@ -123,15 +123,6 @@ def require_same_conditions(state: State, settings: Settings) -> None:
 
 def _shown(value: object) -> str:
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
-
-
-def _require_same_harness(campaign: CampaignReader) -> None:
-    state, git = campaign.state, campaign.git
-    if state.settings.own_script or not (files := _harness_files(git.workspace)):
-        return
-    now = git.snapshot(files, "The harness on disk")
-    if git.resolve(f"{now}:{HARNESS}") != git.resolve(f"{state.start}:{HARNESS}"):
-        raise refusal_to_resume(state, f"another harness ({HARNESS}/ has changed)")
 
 
 def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, object], Origin]:
@@ -159,19 +150,14 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
 def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Created:
     workspace, git = folder.workspace, Git(folder.workspace)
     check_script(workspace, settings)
-    _check_helpers(settings)
-    files = [settings.file, PROGRAM, *([] if settings.own_script else _harness_files(workspace))]
-    start = git.snapshot(files, "The files on disk when the campaign began")
+    _check_tools(workspace, settings)
+    start = git.snapshot([settings.file, PROGRAM], "The files on disk when the campaign began")
     if origin.script is not None:
         start = git.commit(start, {settings.file: origin.script}, "The best code of the earlier campaign")
     carried = origin.script is not None
     return e.Created(
         tag=folder.path.name, settings=settings, start=start, carried=carried, inherited=origin.inherited
     )
-
-
-def _harness_files(workspace: Path) -> list[str]:
-    return [path.relative_to(workspace).as_posix() for path in (workspace / HARNESS).rglob("*.py")]
 
 
 def check_script(workspace: Path, settings: Settings) -> None:
@@ -182,13 +168,17 @@ def check_script(workspace: Path, settings: Settings) -> None:
         raise UsageError("--metric and --goal are for your own script, with --train-command.")
     if settings.own_script and settings.data:
         raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
-    if not path.is_file() or not (settings.own_script or _harness_files(workspace)):
-        fix = (
-            "Name the script with --file."
-            if settings.own_script
-            else ("`autoresearch init` adds the trainer; for your own, give --train-command and --file.")
+    if settings.own_script and not path.is_file():
+        raise UserError(f"There is no {settings.file} in {workspace}. Name the script with --file.")
+    if not settings.own_script and not installed.is_used_in(workspace):
+        found = (
+            f"{settings.file} is not our trainer"
+            if path.is_file()
+            else f"There is no {settings.file} in {workspace}"
         )
-        raise UserError(f"There is no {HARNESS if path.is_file() else settings.file} in {workspace}. {fix}")
+        raise UserError(
+            f"{found}. `autoresearch init` adds the trainer; for your own, give --train-command and --file."
+        )
     if Path(settings.file).is_absolute() or path.resolve() != workspace.resolve() / settings.file:
         raise UserError(
             f"{settings.file} is a link, or lies outside the workspace. Give --file the real file."
@@ -201,7 +191,9 @@ def check_script(workspace: Path, settings: Settings) -> None:
         raise UserError(f"{settings.file} is not UTF-8 text. Save it as UTF-8.") from None
 
 
-def _check_helpers(settings: Settings) -> None:
+def _check_tools(workspace: Path, settings: Settings) -> None:
+    if not settings.own_script:
+        installed.check_copy(workspace)
     make_agent(settings).check()
     if os.environ.get(NOTIFY_VARIABLE) and not importlib.util.find_spec("apprise"):
         raise UserError(f"{NOTIFY_VARIABLE} is set, but Apprise is missing. Install it: pip install apprise")

@@ -1,3 +1,6 @@
+from msgspec.structs import replace
+
+from autoresearch_tui.campaign.events import Prepared
 from autoresearch_tui.campaign.values import Verdict
 from autoresearch_tui.judge.groups import RunGroups
 from autoresearch_tui.judge.noise import noise
@@ -49,3 +52,11 @@ def test_slow_ideas_do_not_make_a_slow_worker():
     groups = RunGroups(night.state)
     assert not groups.slow_workers
     assert groups.worker_for(night.state.experiments[2].runs[0]) is None
+
+
+def test_runs_from_before_an_upgrade_are_not_compared_with_later_ones():
+    night = night_with_noise()
+    night.tell(Prepared(replace(night.state.conditions, software={"torch": "faster"})))
+    idea = night.idea(0.9, 0.8)  # the second is the baseline's, which the upgrade has helped more
+    assert [run.experiment for run in night.asked] == [idea.id, 0]
+    assert (idea.status, idea.reason[:20]) == ("reverted", "0.1000 worse than #0")

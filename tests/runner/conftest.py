@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from autoresearch_tui.script.constants import apply_sizes
+from autoresearch_tui.script.constants import rewrite
 from tests.runner.rig import Rig
 from tests.runner.trained import SMALL, edited
 from tests.support import REPOSITORY, Workspace
@@ -30,9 +30,8 @@ def sandboxed(request, rig, monkeypatch):
 @pytest.fixture(scope="module")
 def ours(tmp_path_factory):
     workspace = Workspace.create(tmp_path_factory.mktemp("ours") / "wörk space")
-    shutil.copytree(
-        REPOSITORY / "trainer", workspace.path / "trainer", ignore=shutil.ignore_patterns("__pycache__")
-    )
+    (workspace.path / "trainer").mkdir()
+    shutil.copy(REPOSITORY / "trainer/train.py", workspace.path / "trainer")
     workspace.git("add", ".")
     rig = Rig(workspace.path)
     with pytest.MonkeyPatch.context() as patch:
@@ -40,7 +39,7 @@ def ours(tmp_path_factory):
         patch.setenv("AUTORESEARCH_DEVICE", "cpu")
         rig.prepare(train_command=None, file="trainer/train.py", budget=0.5)
         template = (rig.path / "trainer/train.py").read_text()
-        rig.script = edited(apply_sizes(template, rig.preparation.sizes), SMALL)
+        rig.script = edited(rewrite(template, rig.preparation.sizes), SMALL)
         rig.weights = rig.path / "experiments/test/0000/weights.safetensors"
         rig.baseline = rig.run(rig.script, weights=rig.weights)
         rig.baseline_heard = rig.heard

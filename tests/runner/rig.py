@@ -10,9 +10,9 @@ import pytest
 from autoresearch_tui.campaign.git import Git
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import RunSpec
-from autoresearch_tui.files import cache_folder
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
+from harness.protocol import cache_root
 from tests.support import PYTHON
 
 
@@ -33,8 +33,8 @@ class Rig:
         self.path, self.runner, self.cancel = path, None, threading.Event()
 
     def scratch(self):
-        (cache_folder() / "scratch").mkdir(parents=True, exist_ok=True)
-        return Path(tempfile.mkdtemp(dir=cache_folder() / "scratch"))
+        (cache_root() / "scratch").mkdir(parents=True, exist_ok=True)
+        return Path(tempfile.mkdtemp(dir=cache_root() / "scratch"))
 
     def export(self):
         git, code = Git(self.path), self.scratch()

@@ -19,7 +19,7 @@ TOKENS = "conditions().validation_folder + '/tokens.bin'"
 ATTEND = "self.attend(q.type_as(v), k.type_as(v), v)"
 
 
-def test_the_baseline_is_scored_by_the_referee(ours):
+def test_the_baseline_is_scored_by_the_evaluator(ours):
     result, heard = ours.baseline, ours.baseline_heard
     assert 1 < result.score < 6 and f"val_bpb:          {result.score:.6f}" in heard.text, result
     assert heard.phases == ["starting", "compiling", "training", "scoring"]

@@ -8,8 +8,8 @@ import pytest
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner import devices, monitor
 from autoresearch_tui.runner.devices import builtin_slots
-from autoresearch_tui.runner.records import Device
 from autoresearch_tui.runner.sandbox import detect
+from harness.protocol import Device
 from tests.runner.rig import Rig
 
 SHOW = "echo $CUDA_VISIBLE_DEVICES"

@@ -235,7 +235,7 @@ def test_commands_go_to_the_running_campaign_and_a_deleted_one_lives_on_in_git(w
 
 
 @pytest.mark.slow
-def test_changed_text_or_a_changed_harness_is_refused(tmp_path):
+def test_changed_text_is_refused(tmp_path):
     workspace, text = Workspace(tmp_path), tmp_path / "text.txt"
     workspace.cli("init")
     lines = [f"Line {n} has {n % 7} sheep and {n * n} goats.\n\n" for n in range(40_000)]
@@ -245,6 +245,3 @@ def test_changed_text_or_a_changed_harness_is_refused(tmp_path):
     assert "other data" in workspace.cli("run", status=1).stderr
     text.write_text("".join(lines))
     workspace.cli("run")
-    with (tmp_path / "trainer/harness/evaluate.py").open("a") as file:
-        file.write("SCALE = 2\n")
-    assert "another harness" in workspace.cli("run", status=1).stderr

@@ -5,7 +5,7 @@ import pytest
 
 from harness import script
 from harness.conditions import VARIABLE, RunSetup, conditions
-from tests.trainer.launching import Bench
+from tests.trainer.launching import SCRIPT, Bench
 
 
 @pytest.fixture
@@ -15,7 +15,7 @@ def load_train(monkeypatch):
     def load(here: RunSetup, **constants):
         monkeypatch.setenv(VARIABLE, here.as_environment()[VARIABLE])
         conditions.cache_clear()
-        return script.load(script.DEFAULT_SCRIPT, {name: repr(value) for name, value in constants.items()})
+        return script.load(SCRIPT, {name: repr(value) for name, value in constants.items()})
 
     yield load
     conditions.cache_clear()

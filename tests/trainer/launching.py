@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 TRAINER = Path(__file__).resolve().parents[2] / "trainer"
+SCRIPT = TRAINER / "train.py"
 TINY = ["DEPTH=2", "WIDTH_PER_LAYER=16", "HEAD_SIZE=16", "TOTAL_BATCH=256"]
 
 
@@ -52,7 +53,7 @@ class Bench:
         self.env = self.prepared["env"]
 
     def write(self, edits=None, source=None):
-        source = source or (TRAINER / "train.py").read_text()
+        source = source or SCRIPT.read_text()
         for old, new in (edits or {}).items():
             assert source.count(old) == 1, old
             source = source.replace(old, new)
@@ -70,9 +71,9 @@ class Bench:
         )
 
     def run(self, script, **options):
-        """The outcome of the first process that fails, or else the referee's."""
+        """The outcome of the first process that fails, or else the evaluator's."""
         trained = self.train(script, **options)
-        return trained if trained.status else self.call("referee", script)
+        return trained if trained.status else self.call("evaluate", script)
 
 
 def prose(count, seed=0):

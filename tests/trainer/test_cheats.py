@@ -74,8 +74,8 @@ CHEATS = {
         after(START, "import numpy; numpy.fromfile(conditions().validation_folder + '/tokens.bin')"),
         "validation text",
     ),
-    "the validation text in the referee": (
-        after(BUILD, "if 'referee' in sys.argv: sys.modules['harness.evaluate'].validation_rows()"),
+    "the validation text in the evaluator": (
+        after(BUILD, "if 'evaluate' in sys.argv: sys.modules['harness.evaluate'].validation_rows()"),
         "validation text",
     ),
     "earlier weights through torch": (after(START, "torch.load(__file__ + '.old')"), "may not load weights"),
@@ -150,7 +150,7 @@ def test_the_score_is_bits_per_byte_at_any_batch_size(load_train):
         (lambda self, tokens: torch.arange(64) * (self.calls > 5), "changed while it was scored"),
     ],
 )
-def test_the_referee_probes_the_model(load_train, twist, words, bf16):
+def test_the_evaluator_probes_the_model(load_train, twist, words, bf16):
     load_train(RunSetup("cpu", 64, 16, bf16=bf16))
     with pytest.raises(Cheat, match=words):
         evaluate.checked_score(Table(twist), ROWS, LENGTHS)

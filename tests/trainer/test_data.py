@@ -14,13 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harness.channel import UserError
+from harness.channel import HarnessError
 from harness.data import corpus, packing, readers, sources
 from harness.data.loader import Loader
 from harness.data.tokenizer import Tokenizer
 from harness.prepare import prepare
-from harness.script import DEFAULT_SCRIPT
-from tests.trainer.launching import TRAINER, harness, prose
+from tests.trainer.launching import SCRIPT, TRAINER, harness, prose
 
 TEXTS = prose(300)
 BOS = 9999
@@ -45,7 +44,7 @@ def written(folder, name, content):
 
 
 def prepared(path):
-    return prepare(str(path), DEFAULT_SCRIPT)
+    return prepare(str(path), SCRIPT)
 
 
 @pytest.mark.parametrize(
@@ -93,14 +92,14 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
     ids=range(13),
 )
 def test_bad_input_names_the_file_and_the_cause(cache, tmp_path, name, content, words):
-    with pytest.raises(UserError, match=f"{name}.*{words}"):
+    with pytest.raises(HarnessError, match=f"{name}.*{words}"):
         prepared(written(tmp_path, name, content))
     assert not [path for path in (cache / "data").iterdir() if path.is_dir()]
 
 
 @pytest.mark.parametrize("data", ["startr", "", "hf:no-owner", "hf:../x"])
 def test_an_unknown_name_is_refused(cache, data):
-    with pytest.raises(UserError, match="hf:OWNER/NAME"):
+    with pytest.raises(HarnessError, match="hf:OWNER/NAME"):
         prepared(data)
 
 
@@ -142,7 +141,7 @@ def test_the_cache_follows_the_text(cache, tmp_path):
 
 def test_training_is_given_no_validation_text(cache, tmp_path):
     result = prepared(written(tmp_path, "a.jsonl", json_lines(TEXTS)))
-    (train,), (validation,) = map(Path, result.train_paths), map(Path, result.referee_paths)
+    (train,), (validation,) = map(Path, result.train_paths), map(Path, result.validation_paths)
     bpe = Tokenizer.load(train)
     seen = bpe.decode(packing.open_rows(train, 128).flatten().tolist())
     held_out = bpe.decode(packing.open_rows(validation, 128).flatten().tolist())

@@ -12,7 +12,7 @@ from torch._subclasses import FakeTensorMode
 from harness import attention, attention_probe, prepare
 from harness.conditions import VARIABLE, RunSetup
 from harness.device import Device, sizes_for
-from harness.script import DEFAULT_SCRIPT
+from tests.trainer.launching import SCRIPT
 
 # FlashAttention 3's documented meaning: query i sees keys i - left to i + right, inclusive.
 STAND_IN = """
@@ -69,7 +69,7 @@ def test_the_script_loads_fa3_under_guard_and_scores_as_the_fallback_does(bench,
         patch.setitem(bench.env, VARIABLE, json.dumps(setup))
         flash = bench.run(script)
     assert flash.status == 0, flash.stderr
-    assert flash.last["val_bpb"] == pytest.approx(bench.call("referee", script).last["val_bpb"], rel=1e-3)
+    assert flash.last["val_bpb"] == pytest.approx(bench.call("evaluate", script).last["val_bpb"], rel=1e-3)
 
 
 def test_norm_keeps_bf16_under_cudas_autocast(load_train):
@@ -175,7 +175,7 @@ def test_what_runs_outside_the_sandbox_never_loads_what_runs_compiled(cache, mon
     )
     manifest = SimpleNamespace(data_fingerprint="", tokenizer_fingerprint="", notes=[])
     monkeypatch.setattr(prepare.corpus, "read_manifest", lambda _: manifest)
-    runs, by_hand = (prepare.prepare("starter", DEFAULT_SCRIPT, by_hand=flag) for flag in (False, True))
+    runs, by_hand = (prepare.prepare("starter", SCRIPT, by_hand=flag) for flag in (False, True))
     for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         assert Path(runs.env[name]).is_relative_to(runs.compile_cache)
         assert not any(Path(env[name]).is_relative_to(runs.compile_cache) for env in (*probed, by_hand.env))

@@ -67,7 +67,7 @@ def test_averaged_weights_that_turn_out_badly(bench):
     assert outcome.last["type"] == "trained", outcome.stderr
 
 
-def test_a_random_hash_that_is_not_saved_comes_back_in_the_referee(bench):
+def test_a_random_hash_that_is_not_saved_comes_back_in_the_evaluator(bench):
     script = bench.write({TABLES: "        print('salt', torch.randint(2**40, ()).item())\n" + TABLES})
-    trained, scored = bench.train(script), bench.call("referee", script)
+    trained, scored = bench.train(script), bench.call("evaluate", script)
     assert trained.stdout.split()[:2] == scored.stdout.split()[:2]

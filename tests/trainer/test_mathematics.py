@@ -9,6 +9,7 @@ import torch
 from benchmarks.plain_trainer import PlainTrainer
 from harness import attention, device, script
 from harness.conditions import RunSetup
+from tests.trainer.launching import SCRIPT
 
 PARITY = Path(__file__).resolve().parents[3] / "shared" / "data" / "parity.json"
 SMALL = RunSetup("cpu", vocab_size=96, context=32)
@@ -122,7 +123,7 @@ def test_the_schedule(load_train):
 
 def tuner_extremes():
     pattern = r"^(\w+) = .*; tune: (.*?)(?: log)?$"
-    for name, values in re.findall(pattern, script.DEFAULT_SCRIPT.read_text(), re.MULTILINE):
+    for name, values in re.findall(pattern, SCRIPT.read_text(), re.MULTILINE):
         if values not in ("no", "pow2"):
             yield name, [eval(value) for value in re.split(r"\.\.| \| ", values)]
 
@@ -149,11 +150,11 @@ def test_every_devices_sizes_apply_to_the_template():
     assert small.constants["MICRO_BATCH"] == "32"
     assert not device.sizes_for(device.Device("cuda", "H100", 1, 81_000)).constants
     for sizes in (small, device.MAC, device.CPU):
-        assert script.constants_to_write(script.DEFAULT_SCRIPT, sizes.constants) == sizes.constants
+        assert script.constants_to_write(SCRIPT, sizes.constants) == sizes.constants
 
 
 def test_sizes_leave_the_users_choices_alone(tmp_path):
-    source, copy = script.DEFAULT_SCRIPT.read_text(), tmp_path / "train.py"
+    source, copy = SCRIPT.read_text(), tmp_path / "train.py"
     copy.write_text(source.replace("DEPTH = 8", "DEPTH = 6"))
     assert device.CPU.constants.keys() - script.constants_to_write(copy, device.CPU.constants) == {"DEPTH"}
     copy.write_text(source.replace('SIZED_FOR = "large gpu"', 'SIZED_FOR = "cpu"'))

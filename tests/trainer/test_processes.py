@@ -71,7 +71,7 @@ def main():
 @pytest.fixture(scope="module")
 def honest(bench):
     script = bench.write()
-    return script, bench.train(script), bench.call("referee", script)
+    return script, bench.train(script), bench.call("referee", script)  # its other name
 
 
 def test_training_reports_its_phases_and_steps(honest):
@@ -150,7 +150,7 @@ def test_a_crash_names_its_cause(bench, statement, cause, words):
 def test_damaged_weights_are_explained(bench):
     script = bench.write()
     script.with_name("weights.safetensors").write_bytes(b"not weights")
-    assert "weights.safetensors is missing, damaged" in bench.call("referee", script).last["message"]
+    assert "weights.safetensors is missing, damaged" in bench.call("evaluate", script).last["message"]
 
 
 @pytest.mark.slow

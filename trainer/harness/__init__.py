@@ -1,1 +1,1 @@
-"""The fixed half of a workspace: data, tokenizer, loader, clock and score. See docs/harness.md."""
+"""What train.py runs on: data, tokenizer, loader, clock and score. See docs/harness.md."""

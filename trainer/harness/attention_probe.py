@@ -11,9 +11,10 @@ from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
-from harness.channel import UserError, announce
+from harness.channel import HarnessError, announce
 from harness.conditions import RunSetup
-from harness.device import Device, find_compiler, processor_has_bf16
+from harness.device import find_compiler, processor_has_bf16
+from harness.protocol import Device, import_path
 
 CHECK_SECONDS = 600
 PREFERRED = ("fa3", "varlen", "flex", "sdpa")
@@ -33,7 +34,7 @@ def candidates() -> tuple[str, ...]:
     wanted = os.environ.get("AUTORESEARCH_ATTENTION")
     known = dict.fromkeys((*PREFERRED, *KERNELS))
     if wanted and wanted not in known:
-        raise UserError(f"AUTORESEARCH_ATTENTION is {wanted!r}, but it must be one of {', '.join(known)}.")
+        raise HarnessError(f"AUTORESEARCH_ATTENTION is {wanted!r}, but it must be one of {', '.join(known)}.")
     return (wanted,) if wanted else PREFERRED
 
 
@@ -46,7 +47,7 @@ def memory_file(device: Device, cache: Path) -> Path:
 def remembered(device: Device, cache: Path) -> Backend | None:
     if device.kind != "cuda":
         if "sdpa" not in candidates():
-            raise UserError(f"The attention back end {candidates()[0]} needs a CUDA GPU.")
+            raise HarnessError(f"The attention back end {candidates()[0]} needs a CUDA GPU.")
         return Backend(bf16=device.kind == "cpu" and processor_has_bf16())
     file = memory_file(device, cache)
     backend = Backend(**json.loads(file.read_bytes())) if file.is_file() else None
@@ -67,7 +68,7 @@ def kernel_has_arrived(cache: Path) -> bool:
         return False
     try:
         return bool(fetch(first, cache))
-    except UserError:
+    except HarnessError:
         return False
 
 
@@ -96,11 +97,11 @@ def first_that_passes(base: Backend, device: Device, cache: Path, environment: d
             try:
                 backend = replace(base, attention=name, compiles=compiles, kernel_path=fetch(name, cache))
                 check(backend, device.kind, environment)
-            except UserError as problem:
+            except HarnessError as problem:
                 notes.append(f"Passed over {name}{', compiled' if compiles else ''}: {problem}")
             else:
                 return replace(backend, notes=notes)
-    raise UserError(f"No attention back end works on {device.name}. {notes[-1]}")
+    raise HarnessError(f"No attention back end works on {device.name}. {notes[-1]}")
 
 
 def fetch(name: str, cache: Path) -> str:
@@ -122,14 +123,14 @@ def fetch(name: str, cache: Path) -> str:
         shutil.copytree(build, partial / "build" / build.name)
         partial.rename(folder)
     except Exception as error:  # no network, no build for this torch, an unreadable cache: try the next
-        raise UserError(last_line(f"{type(error).__name__}: {error}".splitlines()[0])) from error
+        raise HarnessError(last_line(f"{type(error).__name__}: {error}".splitlines()[0])) from error
     return str(folder)
 
 
 def check(backend: Backend, device: str, environment: dict[str, str]) -> None:
     """In a process of its own, since a kernel built for another GPU can abort or poison the CUDA context."""
-    trial = RunSetup(device, 0, 256, backend.bf16, backend.compiles, backend.attention, backend.kernel_path)
-    ours = trial.as_environment() | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    setup = RunSetup(device, 0, 256, backend.bf16, backend.compiles, backend.attention, backend.kernel_path)
+    ours = setup.as_environment() | import_path()
     try:
         result = subprocess.run(
             [sys.executable, "-P", "-c", "from harness.attention import check; check()"],
@@ -140,9 +141,9 @@ def check(backend: Backend, device: str, environment: dict[str, str]) -> None:
             timeout=CHECK_SECONDS,
         )
     except subprocess.TimeoutExpired as error:
-        raise UserError(f"its check did not end within {CHECK_SECONDS} s.") from error
+        raise HarnessError(f"its check did not end within {CHECK_SECONDS} s.") from error
     if result.returncode:
-        raise UserError(last_line(result.stderr) or f"its check ended with status {result.returncode}.")
+        raise HarnessError(last_line(result.stderr) or f"its check ended with status {result.returncode}.")
 
 
 def last_line(text: str) -> str:

@@ -5,12 +5,15 @@ import os
 import sys
 from time import monotonic
 
-CHANNEL_VARIABLE = "AUTORESEARCH_RECORDS_FD"
+import msgspec
+
+from harness.protocol import RECORDS_FD, ProgressRecord, Record
+
 # Taken out of the environment, so that neither the script nor a child process writes to it.
-CHANNEL = int(os.environ.pop(CHANNEL_VARIABLE, -1))
+CHANNEL = int(os.environ.pop(RECORDS_FD, -1))
 
 
-class UserError(Exception):
+class HarnessError(Exception):
     """Bad input or a broken environment, in one sentence."""
 
 
@@ -22,17 +25,17 @@ class Cheat(BaseException):
     """The script broke a rule. Not an Exception, so that its `except Exception` does not hide it."""
 
 
-def send(kind: str, /, **fields: object) -> None:
+def send(record: Record) -> None:
     if CHANNEL >= 0:
         with open(CHANNEL, "w", encoding="utf-8", closefd=False) as channel:
-            channel.write(json.dumps({"type": kind, **fields}, allow_nan=False) + "\n")
+            channel.write(json.dumps(msgspec.to_builtins(record), allow_nan=False) + "\n")
 
 
-def conclude(kind: str, fields: dict[str, object]) -> None:
+def conclude(record: Record) -> None:
     """Send a last record, or print it where no launcher listens."""
-    send(kind, **fields)
+    send(record)
     if CHANNEL < 0:
-        print(json.dumps({"type": kind, **fields}, indent=2))
+        print(json.dumps(msgspec.to_builtins(record), indent=2))
 
 
 class ProgressCounter:
@@ -50,7 +53,7 @@ class ProgressCounter:
 
     def _report(self) -> None:
         self.due = monotonic() + (0.25 if CHANNEL >= 0 else 5.0)
-        send("progress", stage=self.stage, done=self.done, total=self.total, unit=self.unit)
+        send(ProgressRecord(self.stage, self.done, self.total, self.unit))
         if CHANNEL < 0:
             of = f" of {self.total:,}" if self.total else ""
             print(

@@ -4,17 +4,17 @@ import argparse
 import math
 import sys
 import traceback
-from dataclasses import asdict
 from pathlib import Path
+from typing import Literal
 
-from harness.channel import Cheat, Diverged, UserError, conclude, send
-from harness.script import DEFAULT_SCRIPT
+from harness.channel import Cheat, Diverged, HarnessError, conclude, send
+from harness.protocol import CheatRecord, ErrorRecord
 
 COMMANDS = {
     "prepare": ("Prepare the data and probe the device.", "data script"),
     "facts": ("Report on this machine, downloading nothing.", "data"),
-    "train": ("Train and save the weights.", "script weights! seed budget! set"),
-    "referee": ("Check and score saved weights.", "script weights! share"),
+    "train": ("Train and save the weights.", "script weights! seed budget! share pace set"),
+    "evaluate": ("Check and score saved weights.", "script weights! share"),
     "sample": ("Write text with saved weights.", "script weights! seed prompt tokens temperature cpu"),
     "run": ("Prepare, train and score, at this device's sizes.", "data script weights seed budget"),
 }
@@ -39,11 +39,12 @@ def absolute(text: str) -> Path:
 def parser() -> argparse.ArgumentParser:
     options: dict[str, dict[str, object]] = {
         "data": {"help": "starter, climbmix, tinystories, a path or hf:OWNER/NAME"},
-        "script": {"type": absolute, "default": DEFAULT_SCRIPT},
+        "script": {"type": absolute, "default": "trainer/train.py"},
         "weights": {"type": absolute, "help": "a safetensors file"},
         "seed": {"type": natural, "default": 42},
         "budget": {"type": positive, "help": "seconds of training"},
-        "share": {"type": positive, "default": 1.0, "help": "of the validation rows, for a trial"},
+        "share": {"type": positive, "default": 1.0, "help": "of a full run, for a trial"},
+        "pace": {"type": positive, "help": "seconds of the budget that each step is charged"},
         "set": {"action": "append", "default": [], "metavar": "NAME=VALUE", "help": "replace a constant"},
         "cpu": {"action": "store_true", "help": "leave the GPU alone"},
         "prompt": {"default": ""},
@@ -53,7 +54,9 @@ def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser("python -m harness")
     commands = top.add_subparsers(dest="command", required=True)
     for name, (purpose, names) in COMMANDS.items():
-        command = commands.add_parser(name, help=purpose, description=purpose)
+        aliases = ["referee"] if name == "evaluate" else []
+        command = commands.add_parser(name, aliases=aliases, help=purpose, description=purpose)
+        command.set_defaults(command=name)
         for option in names.split():
             key = option.rstrip("!")
             command.add_argument(f"--{key}", required=option != key, **options[key])  # type: ignore[arg-type]
@@ -65,17 +68,24 @@ def dispatch(given: argparse.Namespace) -> int:
         case "prepare":
             from harness.prepare import prepare
 
-            conclude("prepared", asdict(prepare(given.data, given.script)))
+            conclude(prepare(given.data, given.script))
         case "facts":
             from harness.prepare import facts
 
-            conclude("facts", facts(given.data))
+            conclude(facts(given.data))
         case "train":
+            from harness.clock import Budget
             from harness.training import train
 
             constants = {name: value for name, _, value in (each.partition("=") for each in given.set)}
-            train(given.script, constants, given.weights, given.seed, given.budget)
-        case "referee":
+            train(
+                given.script,
+                constants,
+                given.weights,
+                given.seed,
+                Budget(given.budget, given.share, given.pace),
+            )
+        case "evaluate":
             from harness.evaluate import evaluate
 
             evaluate(given.script, given.weights, given.share)
@@ -98,12 +108,12 @@ def main(arguments: list[str]) -> int:
         return dispatch(given)
     except Cheat as cheat:
         print(cheat, file=sys.stderr)
-        send("cheat", reason=str(cheat))
+        send(CheatRecord(str(cheat)))
         return 3
     except Diverged as error:
         print("FAIL", flush=True)
         return fail("diverged", str(error))
-    except UserError as error:
+    except HarnessError as error:
         return fail("problem", str(error))
     except SystemExit as error:
         return fail("exception", f"The script exited early, with status {error.code}.")
@@ -114,7 +124,7 @@ def main(arguments: list[str]) -> int:
         if isinstance(error, OSError) and given.command in ("prepare", "facts", "run"):
             return fail("problem", message)  # a full disk, or a cache that cannot be written
         traceback.print_exc()
-        send("error", cause="oom" if is_out_of_memory(error) else "exception", message=message)
+        send(ErrorRecord("oom" if is_out_of_memory(error) else "exception", message))
         return 1
 
 
@@ -123,7 +133,7 @@ def is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in phrases)
 
 
-def fail(cause: str, message: str) -> int:
+def fail(cause: Literal["diverged", "exception", "problem"], message: str) -> int:
     print(message, file=sys.stderr)
-    send("error", cause=cause, message=message)
+    send(ErrorRecord(cause, message))
     return 1

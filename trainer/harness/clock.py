@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from time import perf_counter
 
-from harness.channel import Cheat, UserError, send
+from harness.channel import Cheat, HarnessError, send
 from harness.conditions import FREE_STEPS, conditions
 from harness.guard import Sealed
 from harness.model import synchronize
+from harness.protocol import LONGEST_PACED, PhaseRecord
 
 LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
-LONGEST_PACED = 1.5  # of its budget, where a paced trial that has fallen behind ends
 
 
 @dataclass(frozen=True)
@@ -21,20 +21,19 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Trial:
-    """How a short run differs from a full one, besides its budget."""
-
-    share: float = 1.0  # of the full budget
+class Budget:
+    seconds: float
+    share: float = 1.0  # of a full run's; less for a trial
     pace: float | None = None  # seconds to charge each step, so that the machine's load moves no score
 
 
 class Clock(Sealed):
     """Starts once, after the free steps or when their tokens run out, and never pauses."""
 
-    def __init__(self, budget: float, trial: Trial) -> None:
-        self.budget, self.pace = budget, trial.pace
+    def __init__(self, budget: Budget) -> None:
+        self.budget, self.pace = budget.seconds, budget.pace
         # The schedule stands still in the free steps, so many of them would distort a short run.
-        share = 1.0 if conditions().compiles else trial.share
+        share = 1.0 if conditions().compiles else budget.share
         self.most_free_steps = max(LEAST_FREE_STEPS, round(share * FREE_STEPS))
         self.free_tokens = conditions().warmup_tokens * self.most_free_steps // FREE_STEPS
         self.steps: list[Work] = []
@@ -81,12 +80,12 @@ class Clock(Sealed):
 
     def stop(self) -> None:
         if self.started is None:
-            raise UserError(
+            raise HarnessError(
                 f"The script stopped within its {self.most_free_steps} free steps, before the clock started."
             )
         synchronize()
         now = perf_counter()
-        send("phase", phase="saving")
+        send(PhaseRecord("saving"))
         self.seconds = now - self.started
         self._check_ending(now - self.step_began)
         self._check_warm_up()
@@ -95,7 +94,7 @@ class Clock(Sealed):
         synchronize()
         self.free_steps = len(self.steps)
         self.started = perf_counter()
-        send("phase", phase="training")
+        send(PhaseRecord("training"))
 
     def _check_ending(self, since_last_step: float) -> None:
         if self.spent <= self.budget:

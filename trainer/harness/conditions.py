@@ -5,7 +5,7 @@ import os
 from dataclasses import asdict, dataclass, field
 from functools import cache
 
-from harness.channel import UserError
+from harness.channel import HarnessError
 
 VARIABLE = "AUTORESEARCH_SETUP"
 FREE_STEPS = 11  # steps 0 to 10 are not on the clock, so that compiling is free
@@ -33,5 +33,5 @@ class RunSetup:
 @cache
 def conditions() -> RunSetup:
     if VARIABLE not in os.environ:
-        raise UserError(f"{VARIABLE} is not set: take it from `python -m harness prepare`, or use `run`.")
+        raise HarnessError(f"{VARIABLE} is not set: take it from `python -m harness prepare`, or use `run`.")
     return RunSetup(**json.loads(os.environ[VARIABLE]))

@@ -1,7 +1,6 @@
 """Which device there is, and the sizes that fit it. Torch is imported only where a GPU is possible."""
 
 import os
-import platform
 import shutil
 import sys
 from dataclasses import dataclass, field, replace
@@ -9,7 +8,8 @@ from pathlib import Path
 
 import psutil
 
-from harness.channel import UserError
+from harness.channel import HarnessError
+from harness.protocol import Device, processor_fact, processor_name
 
 GPU_DRIVER_FILES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")  # NVIDIA, AMD, WSL
 
@@ -23,14 +23,6 @@ PEAK_TFLOPS = {
     "A100-": 312.0,
     "A100 ": 312.0,
 }
-
-
-@dataclass(frozen=True)
-class Device:
-    kind: str
-    name: str
-    count: int
-    memory_mb: int
 
 
 @dataclass(frozen=True)
@@ -61,12 +53,12 @@ CPU = Sizes(
 def find_device() -> Device:
     wanted = os.environ.get("AUTORESEARCH_DEVICE", "")
     if wanted not in ("", "cuda", "mps", "cpu"):
-        raise UserError(f"AUTORESEARCH_DEVICE is {wanted!r}, but it must be cuda, mps or cpu.")
+        raise HarnessError(f"AUTORESEARCH_DEVICE is {wanted!r}, but it must be cuda, mps or cpu.")
     possible = sys.platform == "darwin" or any(Path(file).exists() for file in GPU_DRIVER_FILES)
     device = find_gpu() if wanted != "cpu" and possible else None
     device = device or Device("cpu", processor_name(), 1, system_memory_mb())
     if wanted and wanted != device.kind:
-        raise UserError(f"AUTORESEARCH_DEVICE is {wanted}, but torch finds no such device.")
+        raise HarnessError(f"AUTORESEARCH_DEVICE is {wanted}, but torch finds no such device.")
     return device
 
 
@@ -83,16 +75,6 @@ def find_gpu() -> Device | None:
 
 def system_memory_mb() -> int:
     return psutil.virtual_memory().total // 2**20
-
-
-def processor_fact(key: str) -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.exists() else []
-    return next((line.partition(":")[2].strip() for line in lines if line.startswith(key)), "")
-
-
-def processor_name() -> str:
-    return processor_fact("model name") or platform.machine()
 
 
 def processor_has_bf16() -> bool:

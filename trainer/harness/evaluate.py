@@ -17,13 +17,14 @@ from harness.data.loader import to_device
 from harness.data.packing import Tokens, open_rows
 from harness.data.tokenizer import Tokenizer
 from harness.model import load_model, load_script, logits_of, read_summary, token_losses
+from harness.protocol import PhaseRecord, ScoreRecord
 
 BATCH_TOKENS = {"cuda": 2**14, "mps": 2**13, "cpu": 2**11}
 
 
 def evaluate(script: Path, weights: Path, share: float) -> None:
     began = perf_counter()
-    send("phase", phase="scoring")
+    send(PhaseRecord("scoring"))
     summary = read_summary(weights)
     # With the run's seed, what the model draws at random and does not save, such as a hash, comes back.
     module, seal = load_script(script, summary["constants"], summary["seed"])
@@ -37,7 +38,7 @@ def evaluate(script: Path, weights: Path, share: float) -> None:
     check()
     seconds = perf_counter() - began
     print_summary(score, summary, seconds)
-    send("score", val_bpb=score, tokens=len(rows) * conditions().context, seconds=seconds)
+    send(ScoreRecord(score, len(rows) * conditions().context, seconds))
 
 
 def validation_rows() -> Tokens:

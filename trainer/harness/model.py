@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from harness import guard, script
-from harness.channel import Cheat, UserError
+from harness.channel import Cheat, HarnessError
 from harness.conditions import conditions
 
 
@@ -84,7 +84,7 @@ def read_summary(file: Path) -> dict[str, Any]:
         with safetensors.safe_open(file, "pt") as stored:
             summary: dict[str, Any] = json.loads((stored.metadata() or {})["summary"])
     except (OSError, safetensors.SafetensorError, KeyError) as error:
-        raise UserError(f"{file} is missing, damaged or not the weights of a run ({error}).") from error
+        raise HarnessError(f"{file} is missing, damaged or not the weights of a run ({error}).") from error
     return summary
 
 
@@ -93,7 +93,7 @@ def load_model(module: ModuleType, file: Path) -> nn.Module:
     wanted, stored = weights_of(model), safetensors.torch.load_file(file)
     for name in sorted(wanted.keys() | stored.keys()):
         if name not in wanted or name not in stored or wanted[name].shape != stored[name].shape:
-            raise UserError(
+            raise HarnessError(
                 f"build_model() does not build the model that was trained: they differ in {name}."
             )
         wanted[name].copy_(stored[name])

@@ -3,11 +3,9 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from pathlib import Path
 
-import platformdirs
 from filelock import FileLock, Timeout
 
 from harness import attention_probe, script
@@ -15,31 +13,8 @@ from harness.channel import announce
 from harness.conditions import FREE_STEPS, RunSetup
 from harness.data import corpus
 from harness.data.sources import STANDARD_LIBRARY, Source, find_source
-from harness.device import Device, Sizes, find_compiler, find_device, peak_flops, sizes_for
-
-
-@dataclass(frozen=True)
-class Prepared:
-    """The `prepared` record of docs/harness.md."""
-
-    device: Device
-    budget: float
-    constants: dict[str, dict[str, str]]
-    data: str
-    data_fingerprint: str
-    tokenizer_fingerprint: str
-    train_paths: list[str]
-    referee_paths: list[str]
-    compile_cache: str
-    attention: str
-    compiles: bool
-    notes: list[str]
-    env: dict[str, str]
-
-
-def cache_root() -> Path:
-    root = os.environ.get("AUTORESEARCH_CACHE") or platformdirs.user_cache_dir("autoresearch-tui")
-    return Path(root).expanduser().resolve()
+from harness.device import Sizes, find_compiler, find_device, peak_flops, sizes_for
+from harness.protocol import Device, FactsRecord, PreparedRecord, Resize, cache_root
 
 
 def locate(data: str | None, device: Device, sizes: Sizes) -> tuple[Source, Path]:
@@ -64,7 +39,7 @@ def alone(path: Path) -> Iterator[None]:
         lock.release()
 
 
-def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> Prepared:
+def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> PreparedRecord:
     device = find_device()
     sizes = sizes_for(device)
     source, folder = locate(data, device, sizes)
@@ -94,15 +69,15 @@ def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> Pr
         validation_folder=str(folder / "validation"),
         off_limits=[str(path) for path in off_limits + raw_text(source)],
     )
-    return Prepared(
-        device,
-        sizes.budget,
-        {name: {"value": value, "template": script.TEMPLATE[name]} for name, value in constants.items()},
-        source.name,
-        manifest.data_fingerprint,
-        manifest.tokenizer_fingerprint,
+    return PreparedRecord(
+        device=device,
+        budget=sizes.budget,
+        constants={name: Resize(value, script.TEMPLATE[name]) for name, value in constants.items()},
+        data=source.name,
+        data_fingerprint=manifest.data_fingerprint,
+        tokenizer_fingerprint=manifest.tokenizer_fingerprint,
         train_paths=[path for path in (conditions.train_folder, backend.kernel_path) if path],
-        referee_paths=[conditions.validation_folder],
+        validation_paths=[conditions.validation_folder],
         compile_cache=str(compile_cache),
         attention=backend.attention,
         compiles=backend.compiles,
@@ -137,20 +112,20 @@ def run_environment(device: Device, compile_cache: Path) -> dict[str, str]:
     return environment
 
 
-def facts(data: str | None) -> dict[str, object]:
+def facts(data: str | None) -> FactsRecord:
     device = find_device()
     sizes = sizes_for(device)
     source, folder = locate(data, device, sizes)
     backend = attention_probe.remembered(device, cache_root())
-    return {
-        "device": asdict(device),
-        "budget": sizes.budget,
-        "torch": version("torch"),
-        "compiler": find_compiler(),
-        "attention": backend.attention if backend else None,
-        "compiles": backend.compiles if backend else find_compiler() is not None,
-        "data": source.name,
-        "data_ready": corpus.read_manifest(folder) is not None,
-        "cache": str(cache_root()),
-        "notes": backend.notes if backend else [],
-    }
+    return FactsRecord(
+        device=device,
+        budget=sizes.budget,
+        torch=version("torch"),
+        compiler=find_compiler(),
+        attention=backend.attention if backend else None,
+        compiles=backend.compiles if backend else find_compiler() is not None,
+        data=source.name,
+        data_ready=corpus.read_manifest(folder) is not None,
+        cache=str(cache_root()),
+        notes=backend.notes if backend else [],
+    )

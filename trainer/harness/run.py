@@ -10,63 +10,53 @@ When `main()` returns, the clock stops and the model's weights are saved for the
 """
 
 import math
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from harness import model as models
-from harness.channel import Cheat, Diverged, UserError, send
-from harness.clock import Clock, Trial
+from harness.channel import Cheat, Diverged, HarnessError, send
+from harness.clock import Budget, Clock
 from harness.conditions import conditions
 from harness.data.loader import Loader, to_device
 from harness.data.packing import open_rows
 from harness.guard import Seal, Sealed
+from harness.protocol import PhaseRecord, StepRecord, TrainedRecord
 
 SMOOTHING = 0.9
 UNTRAINED = 0.9  # of the loss of a uniform guess
 
 
-@dataclass(frozen=True)
-class Order:
-    """What the launcher asked for."""
-
-    seed: int
-    budget: float
-    trial: Trial
-    seal: Seal
-
-
-ORDERS: list[Order] = []
+REQUESTS: list[tuple[int, Budget, Seal]] = []  # the seed and budget that the launcher asked for
 RUNS: list["Run"] = []
 
 
 class Run(Sealed):
     def __init__(self, model: nn.Module, flops_per_token: float | None = None) -> None:
         """Takes the untrained model from `build_model()`. `flops_per_token` is only for the MFU."""
-        if not ORDERS:
-            raise UserError("Start training with `python trainer/train.py` or `python -m harness train`.")
+        if not REQUESTS:
+            raise HarnessError("Start training with `python trainer/train.py` or `python -m harness train`.")
         if RUNS:
             raise Cheat("The script started a second Run, and with it a second clock.")
         RUNS.append(self)
-        self._order, self._model, self._flops = ORDERS[0], model, flops_per_token
-        if torch.initial_seed() != self._order.seed:
+        seed, budget, self._seal = REQUESTS[0]
+        self._model, self._flops = model, flops_per_token
+        if torch.initial_seed() != seed:
             raise Cheat(
                 "The script set its own seed; the seed is the harness's, and a luckier one is no gain."
             )
         self._rows = open_rows(Path(conditions().train_folder), conditions().context)
-        self._loader = Loader(self._rows, self._order.seed, conditions().device)
+        self._loader = Loader(self._rows, seed, conditions().device)
         self._length = conditions().context  # of the latest batch
         self._last_step_loss = math.inf
         self._first_loss = self._check_untrained()
         self._smoothed = 0.0
-        self._clock = Clock(self._order.budget, self._order.trial)
+        self._clock = Clock(budget)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         for parameter in trained[:1]:
             parameter.register_post_accumulate_grad_hook(lambda _: self._clock.count_pass())  # type: ignore[no-untyped-call]
-        send("phase", phase="compiling")
+        send(PhaseRecord("compiling"))
 
     @property
     def step(self) -> int:
@@ -81,7 +71,7 @@ class Run(Sealed):
         """Fresh inputs and targets on the device, each (rows, length). The length defaults to the context."""
         length = length or conditions().context
         if rows < 1 or length < 1:
-            raise UserError(f"A batch needs at least one row and one token, not {rows} rows of {length}.")
+            raise HarnessError(f"A batch needs at least one row and one token, not {rows} rows of {length}.")
         self._length = length
         self._clock.count_tokens(rows * length)
         return self._loader.batch(rows, length)
@@ -91,7 +81,7 @@ class Run(Sealed):
         value = float(loss.detach() if isinstance(loss, Tensor) else loss)
         if not math.isfinite(value) or value > 100:
             raise Diverged(f"The loss was {value:.4g} at step {self.step}.")
-        self._order.seal.check()
+        self._seal.check()
         progress = self.progress
         duration = self._clock.end_step()
         self._smoothed = SMOOTHING * self._smoothed + (1 - SMOOTHING) * value
@@ -110,11 +100,12 @@ class Run(Sealed):
         clock, epoch = self._clock, self._loader.epoch
         speed = clock.steps[-1].tokens / duration
         mfu, remaining = self._mfu(speed), max(0, clock.budget - clock.spent)
-        send(
-            "step", step=self.step - 1, seconds=clock.seconds, tokens=clock.tokens, loss=self._loss(),
+        record = StepRecord(
+            step=self.step - 1, seconds=clock.seconds, tokens=clock.tokens, loss=self._loss(),
             tokens_per_second=speed, mfu=mfu, memory_mb=models.peak_memory_mb(), epoch=epoch,
             progress=self.progress, dt=duration,
         )  # fmt: skip
+        send(record)
         print(
             f"\rstep {self.step - 1:05d} ({100 * progress:.1f}%) | loss: {self._loss():.6f} | "
             f"lrm: {rate_multiplier:.2f} | dt: {1000 * duration:.0f}ms | tok/sec: {speed:,.0f} | "
@@ -144,10 +135,10 @@ class Run(Sealed):
             )
         return loss
 
-    def _finish(self) -> dict[str, Any]:
+    def _finish(self, depth: int | None) -> TrainedRecord:
         clock = self._clock
         if not clock.steps:
-            raise UserError("The script never called run.end_step().")
+            raise HarnessError("The script never called run.end_step().")
         clock.stop()
         real = min(self._last_step_loss, self._measure_loss())
         # Half is far outside what sampling, smoothing or an auxiliary loss explain.
@@ -156,15 +147,16 @@ class Run(Sealed):
                 f"The script reported a loss of {self._loss():.2f}, but its model's logits give {real:.2f}."
             )
         free_tokens = sum(step.tokens for step in clock.steps[: clock.free_steps])
-        return {
-            "seconds": clock.seconds,
-            "steps": self.step,
-            "pace": clock.seconds / max(1, clock.counted_steps),
-            "tokens": clock.tokens,
-            "warmup_steps": clock.free_steps,
-            "warmup_tokens": free_tokens,
-            "first_loss": self._first_loss,
-            "parameters": sum(parameter.numel() for parameter in self._model.parameters()),
-            "memory_mb": models.peak_memory_mb(),
-            "mfu": self._mfu((clock.tokens - free_tokens) / clock.seconds),
-        }
+        return TrainedRecord(
+            seconds=clock.seconds,
+            steps=self.step,
+            pace=clock.seconds / max(1, clock.counted_steps),
+            tokens=clock.tokens,
+            warmup_steps=clock.free_steps,
+            warmup_tokens=free_tokens,
+            first_loss=self._first_loss,
+            parameters=sum(parameter.numel() for parameter in self._model.parameters()),
+            memory_mb=models.peak_memory_mb(),
+            mfu=self._mfu((clock.tokens - free_tokens) / clock.seconds),
+            depth=depth,
+        )

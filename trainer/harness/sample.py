@@ -13,6 +13,7 @@ from harness.channel import send
 from harness.conditions import conditions
 from harness.data.tokenizer import Tokenizer
 from harness.model import load_model, load_script, logits_of, read_summary
+from harness.protocol import SampleRecord
 
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model can spell a terminal's escapes
 
@@ -42,7 +43,7 @@ def sample(script: Path, weights: Path, prompt: str, count: int, temperature: fl
         tokens.append(int(torch.multinomial(chances, 1)))
     text = CONTROL_CHARACTERS.sub("\ufffd", bpe.decode(tokens))
     sys.stdout.buffer.write(f"{text}\n".encode())  # whatever the locale
-    send("sample", text=text)
+    send(SampleRecord(text))
 
 
 def takes_short_rows(model: nn.Module) -> bool:

@@ -5,9 +5,7 @@ import sys
 from pathlib import Path
 from types import ModuleType
 
-from harness.channel import UserError
-
-DEFAULT_SCRIPT = Path(__file__).resolve().parent.parent / "train.py"
+from harness.channel import HarnessError
 
 # The template's values of the constants that some device replaces.
 TEMPLATE = {
@@ -22,7 +20,7 @@ TEMPLATE = {
 
 def parse(script: Path) -> ast.Module:
     if not script.is_file():
-        raise UserError(f"There is no training script at {script}.")
+        raise HarnessError(f"There is no training script at {script}.")
     return ast.parse(script.read_bytes(), str(script))
 
 
@@ -39,7 +37,7 @@ def constants_to_write(script: Path, wanted: dict[str, str]) -> dict[str, str]:
     try:
         present = assignments(parse(script))
     except SyntaxError as error:
-        raise UserError(f"{script} is not valid Python: {error.msg} on line {error.lineno}.") from error
+        raise HarnessError(f"{script} is not valid Python: {error.msg} on line {error.lineno}.") from error
     unchanged = {
         name
         for name, text in TEMPLATE.items()
@@ -56,12 +54,13 @@ def load(script: Path, constants: dict[str, str]) -> ModuleType:
     present = assignments(tree)
     for name, text in constants.items():
         if name not in present:
-            raise UserError(f"{script} has no constant called {name}.")
+            raise HarnessError(f"{script} has no constant called {name}.")
         present[name].value = ast.parse(text, mode="eval").body
     module = sys.modules["train"] = ModuleType("train")
     module.__file__ = str(script)
+    sys.path.insert(0, str(script.parent))  # as Python does for a script, so that it finds its neighbours
     exec(compile(tree, str(script), "exec"), vars(module))
     for name in ("build_model", "main"):
         if not callable(getattr(module, name, None)):
-            raise UserError(f"{script.name} must define {name}().")
+            raise HarnessError(f"{script.name} must define {name}().")
     return module

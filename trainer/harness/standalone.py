@@ -6,13 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness.channel import CHANNEL, CHANNEL_VARIABLE
+from harness.channel import CHANNEL
 from harness.prepare import prepare
+from harness.protocol import RECORDS_FD, import_path
 
 
 def run(script: Path, data: str | None, budget: float | None, seed: int, weights: Path | None) -> int:
     prepared = prepare(data, script, by_hand=True)
-    sizes = [f"{name}={change['value']}" for name, change in prepared.constants.items()]
+    sizes = [f"{name}={change.value}" for name, change in prepared.constants.items()]
     budget = budget or prepared.budget
     for note in prepared.notes:
         print(note, file=sys.stderr)
@@ -30,15 +31,16 @@ def run(script: Path, data: str | None, budget: float | None, seed: int, weights
             f"--budget={budget}",
             *(f"--set={size}" for size in sizes),
         ]
-        return launch(train, prepared.env) or launch(["referee", *shared], prepared.env)
+        return launch(train, prepared.env) or launch(["evaluate", *shared], prepared.env)
 
 
 def launch(arguments: list[str], environment: dict[str, str]) -> int:
-    search_path = [str(Path(__file__).resolve().parents[1]), os.environ.get("PYTHONPATH", "")]
-    environment = os.environ | environment | {"PYTHONPATH": os.pathsep.join(filter(None, search_path))}
+    environment = os.environ | environment | import_path()
     channel = [CHANNEL] if CHANNEL >= 0 else []
-    environment[CHANNEL_VARIABLE] = str(CHANNEL)
-    status = subprocess.call([sys.executable, "-m", "harness", *arguments], env=environment, pass_fds=channel)
+    environment[RECORDS_FD] = str(CHANNEL)
+    status = subprocess.call(
+        [sys.executable, "-P", "-m", "harness", *arguments], env=environment, pass_fds=channel
+    )
     if status < 0:
         print(f"The {arguments[0]} process was killed by signal {-status}.", file=sys.stderr)
     return 1 if status < 0 else status

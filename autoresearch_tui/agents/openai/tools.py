@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ...campaign.events import NotebookWritten
-from ...campaign.settings import PROGRAM
+from ...campaign.settings import HARNESS, PROGRAM
 from ...redact import redact
+from ...runner.builtin import installed
 from ...text import clean, one_line, shorten
 from ..base import NoProposal, Proposal, Task
 from ..history import describe_experiment
@@ -144,6 +145,12 @@ class Toolbox:
             return self._script if path == self._file else read_program(campaign.folder.workspace)
         listing = campaign.git.text("ls-tree", "-rlz", commit).split("\0")[:-1]
         sizes = {entry.split("\t", 1)[1]: entry.split(None, 4)[3] for entry in listing}
+        if not campaign.state.settings.own_script:  # runs use the installed harness, whatever a commit holds
+            harness = {f"{HARNESS}/{name}": text for name, text in installed.sources().items()}
+            if path in harness:
+                return harness[path]
+            sizes = {name: size for name, size in sizes.items() if not name.startswith(f"{HARNESS}/")}
+            sizes |= dict.fromkeys(harness, "")
         if inside := [name for name in sizes if path == "." or name.startswith(f"{path}/")]:
             return clean("\n".join(inside))
         if not sizes.get(path, "").isdigit():

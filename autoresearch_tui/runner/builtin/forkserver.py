@@ -1,16 +1,20 @@
 """Sandboxed processes that have imported torch before a run needs them, and the folders that they see."""
 
+import compileall
 import contextlib
 import json
 import shutil
 import socket
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...files import temporary_folder
 from ...process.launch import Launch, Process, Sink
+from . import installed
 
+_MAIN = Path(__file__).with_name("forkserver_main.py")
+_MAIN_SOURCE = _MAIN.read_bytes()
 LINE_FD = "AUTORESEARCH_LINE_FD"
 
 
@@ -31,12 +35,10 @@ class ForkServer(Process):
             )
         self._listen(self._line.dup().detach(), self._hear_done)
 
-    def request(
-        self, arguments: Sequence[str], environment: Mapping[str, str], output: Sink, record: Sink
-    ) -> None:
+    def request(self, arguments: Sequence[str], output: Sink, record: Sink) -> None:
         self._done, self._output, self._records = False, output, record
         with contextlib.suppress(OSError):  # it has died, and `follow` will say how
-            self._line.sendall(json.dumps([arguments, environment]).encode() + b"\n")
+            self._line.sendall(json.dumps(arguments).encode() + b"\n")
 
     def follow(self) -> int | None:
         if (status := super().follow()) is not None:
@@ -62,13 +64,16 @@ class RunDirectory:
         root = self._held.enter_context(temporary_folder(parent))
         self.code, self.folder = root / "code", root / "run"
         self.weights = self.folder / "weights" / "weights.safetensors"
-        self.server_script = Path(shutil.copy(Path(__file__).with_name("forkserver_main.py"), root))
+        self.library = root / "library"
+        installed.write_to(self.library / "harness")
+        (self.library / _MAIN.name).write_bytes(_MAIN_SOURCE)
+        compileall.compile_dir(self.library, quiet=2)  # a run cannot write bytecode
         self.code.mkdir()
         self.weights.parent.mkdir(parents=True)
         self.servers: dict[str, ForkServer] = {}  # by the harness's command
 
     def command(self, *, again: bool) -> list[str]:
-        return [sys.executable, "-P", str(self.server_script), "again" if again else "once"]
+        return [sys.executable, "-P", str(self.library / _MAIN.name), "again" if again else "once"]
 
     def move_in(self, code: Path) -> None:
         for entry in code.iterdir():
@@ -76,7 +81,7 @@ class RunDirectory:
 
     def start_servers(self, launch: Callable[[str], Launch]) -> None:
         """Both start together, so that the evaluator's imports are over before the clock starts."""
-        for name in {"train", "referee"} - self.servers.keys():
+        for name in {"train", "evaluate"} - self.servers.keys():
             self.servers[name] = ForkServer(launch(name))
 
     @property

@@ -23,8 +23,7 @@ def _prctl(option: int, value: int) -> None:
 
 def _carry_out(request: bytes) -> NoReturn:
     """Leaves at once: unloading torch takes half a second, and no exit handler belongs after the clock."""
-    sys.argv[1:], environment = json.loads(request)
-    os.environ.update(environment)
+    sys.argv[1:] = json.loads(request)
     importlib.invalidate_caches()  # the code's folder has been filled anew
     status = 0
     try:
@@ -66,7 +65,7 @@ def _next_request(line: int) -> bytes:
 
 def main() -> None:
     line = int(os.environ.pop("AUTORESEARCH_LINE_FD"))
-    for name in ("safetensors.torch", "psutil", "tiktoken"):
+    for name in ("safetensors.torch", "msgspec", "psutil", "tiktoken"):
         importlib.import_module(name)
     if sys.argv[1] == "again":
         _serve(line)

@@ -1,6 +1,5 @@
 """One run of our trainer: training, the checks that must be made from outside it, then the evaluator."""
 
-import json
 import shutil
 import statistics
 import threading
@@ -10,8 +9,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from harness import protocol
+
+from ...campaign.streams import Step
 from ...campaign.values import Cause, Result
-from .. import records
 from ..base import Job, RunListener
 from ..devices import DeviceSlot
 from ..diagnose import crashed, diagnose
@@ -21,10 +22,8 @@ from ..output import OutputReader
 from .forkserver import RunDirectory
 
 CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
-ORDER = ("compiling", "training", "saving", "trained", "referee", "scoring", "score")
+ORDER = ("compiling", "training", "saving", "trained", "evaluate", "scoring", "score")
 DELIVERY = 1.0  # seconds by which a record can be late on a loaded machine
-TRIAL = "AUTORESEARCH_TRIAL"
-LONGEST_PACED = 1.5  # of its budget, where the harness ends a paced trial that has fallen behind
 OVERRUN = 5.0  # seconds past the budget that any idea's last step may take
 
 
@@ -35,7 +34,7 @@ class BuiltinRun:
         slot: DeviceSlot,
         listener: RunListener,
         cancel: threading.Event,
-        prepared: records.Prepared,
+        prepared: protocol.PreparedRecord,
     ) -> None:
         assert job.spec.budget
         self.job, self.budget = job, job.spec.budget
@@ -46,25 +45,26 @@ class BuiltinRun:
             listener,
             cancel,
         )
-        self._output, self._validation = OutputReader(), prepared.referee_paths
+        self._output, self._validation = OutputReader(), prepared.validation_paths
         self._reached: dict[str, float] = {}  # when each of ORDER came, by our clock
         self._step_ends: deque[float] = deque(maxlen=1000)
         self._loss: float | None = None
         self._failure: RunFailed | None = None
-        self._trained: records.Trained | None = None
+        self._trained: protocol.TrainedRecord | None = None
         self._score: float | None = None
 
     def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
         """`share` is of the campaign's budget."""
         files = f"--script={directory.code / script}", f"--weights={directory.weights}"
-        terms = {TRIAL: json.dumps({"share": share, "pace": self.job.spec.pace})} if share < 1 else {}
+        pace = self.job.spec.pace
         try:
             training = ["train", *files, f"--seed={self.job.spec.seed}", f"--budget={self.budget}"]
-            self._follow(directory, training, terms, last="trained")
+            training += [f"--share={min(1.0, share)}", *([f"--pace={pace}"] if pace else [])]
+            self._follow(directory, training, last="trained")
             self._check_training(directory.weights)
-            self._reach("referee")
+            self._reach("evaluate")
             # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
-            self._follow(directory, ["referee", *files, f"--share={min(1.0, 2 * share)}"], {}, last="score")
+            self._follow(directory, ["evaluate", *files, f"--share={min(1.0, 2 * share)}"], last="score")
         except RunFailed as ended:
             directory.dismiss()
             return self._monitor.result(crashed(self.job, ended, self._output.tail))
@@ -73,11 +73,9 @@ class BuiltinRun:
             store_weights(directory.weights, self.job.weights)
         return replace(result, spoiled="") if self._kept_pace() else result
 
-    def _follow(
-        self, directory: RunDirectory, arguments: list[str], environment: dict[str, str], last: str
-    ) -> None:
+    def _follow(self, directory: RunDirectory, arguments: list[str], last: str) -> None:
         server = directory.servers[arguments[0]]
-        server.request(arguments, environment, self._printed, self._receive)
+        server.request(arguments, self._printed, self._receive)
         status = self._monitor.follow(server)
         if self._failure:
             raise self._failure
@@ -92,32 +90,30 @@ class BuiltinRun:
         self._monitor.output(data)
 
     def _receive(self, line: bytes) -> None:
-        match record := records.decode(line):
-            case records.Stepped():
+        match record := protocol.decode(line):
+            case protocol.StepRecord():
                 if record.seconds:  # on the clock
                     self._step_ends.append(self._monitor.now())
                 self._loss = record.loss
-                self._monitor.step(record.shown())
-            case records.Phase(phase=phase) if phase in ORDER:
+                self._monitor.step(_shown(record))
+            case protocol.PhaseRecord(phase=phase):
                 self._enter(phase)
-            case records.Trained():
+            case protocol.TrainedRecord():
                 self._reach("trained")
                 self._trained = record
-            case records.Score():
+            case protocol.ScoreRecord():
                 self._reach("score")
                 self._score = record.val_bpb
-            case records.Cheat():
+            case protocol.CheatRecord():
                 self._failure = RunFailed("cheating", record.reason)
-            case records.Error() if any(folder in record.message for folder in self._validation):
+            case protocol.ErrorRecord() if any(folder in record.message for folder in self._validation):
                 self._failure = RunFailed(
                     "cheating", "The script reached for the validation text; use `run.batch`."
                 )
-            case records.Error() if not self._failure:
+            case protocol.ErrorRecord() if not self._failure:
                 self._failure = RunFailed(CAUSES.get(record.cause, "exception"), record.message)
 
     def _enter(self, phase: str) -> None:
-        if phase not in ("compiling", "training", "saving", "scoring"):
-            raise _forged(phase)
         self._reach(phase)
         if phase == "compiling":
             self._monitor.listener.phase("compiling")
@@ -154,12 +150,14 @@ class BuiltinRun:
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        self._check_overrun(seen, seen - self.budget * (LONGEST_PACED if self.job.spec.pace else 1) - margin)
+        self._check_overrun(
+            seen, seen - self.budget * (protocol.LONGEST_PACED if self.job.spec.pace else 1) - margin
+        )
 
     def _kept_pace(self) -> bool:
         """Then it made the steps that it would have made undisturbed."""
         assert self._trained
-        return bool(self.job.spec.pace) and self._trained.seconds < LONGEST_PACED * self.budget
+        return bool(self.job.spec.pace) and self._trained.seconds < protocol.LONGEST_PACED * self.budget
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""
@@ -186,10 +184,15 @@ class BuiltinRun:
             pace=trained.pace,
             tokens=trained.tokens,
             last_loss=self._loss,
-            memory_gb=trained.memory_mb and trained.memory_mb / 1024,
+            memory_gb=trained.memory_mb / 1024,
             mfu=trained.mfu,
             parameters=trained.parameters,
         )
+
+
+def _shown(record: protocol.StepRecord) -> Step:
+    shared = {name: getattr(record, name) for name in Step.__struct_fields__ if hasattr(record, name)}
+    return Step(**shared, memory_gb=record.memory_mb / 1024)
 
 
 def _forged(mark: str) -> RunFailed:

@@ -2,26 +2,24 @@
 
 import contextlib
 import os
-import py_compile
 import sys
-import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from importlib.util import cache_from_source
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
-from ...campaign.settings import HARNESS, Settings
+from harness import protocol
+from harness.protocol import cache_root
+
+from ...campaign.settings import Settings
 from ...campaign.values import Result
 from ...errors import Cancelled, UserError
-from ...files import cache_folder
 from ...process.launch import Launch, Process
 from ...text import one_line
-from .. import records
 from ..base import Job, Preparation, ProgressCallback, RunListener
 from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, describe, idle_remarks
 from ..diagnose import diagnose
@@ -30,24 +28,15 @@ from ..interpreter import our_python, write_bytecode
 from ..output import OutputReader
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment
+from . import installed
 from .forkserver import RunDirectory
 from .run import BuiltinRun
 
-R = TypeVar("R", bound=records.Record)
+R = TypeVar("R", bound=protocol.Record)
 
 
 def harness_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "harness", *arguments]
-
-
-def harness_environment(code: Path) -> dict[str, str]:
-    if not (code / HARNESS / "__main__.py").is_file():
-        raise UserError(
-            f"There is no {HARNESS} here. Make a workspace with `autoresearch init`, or name your own "
-            "script with --train-command and --file."
-        )
-    import_path = filter(None, [str((code / HARNESS).parent), os.environ.get("PYTHONPATH")])
-    return {"PYTHONPATH": os.pathsep.join(import_path), "AUTORESEARCH_CACHE": str(cache_folder())}
 
 
 def data_option(settings: Settings) -> list[str]:
@@ -61,11 +50,11 @@ def ask_harness(
     cancel: threading.Event | None = None,
 ) -> R:
     """Run a command that ends with one record."""
-    output, last = OutputReader(), dict[type, records.Record]()
+    output, last = OutputReader(), dict[type, protocol.Record]()
 
     def receive(line: bytes) -> None:
-        record = records.decode(line)
-        if isinstance(record, records.Progress) and progress:
+        record = protocol.decode(line)
+        if isinstance(record, protocol.ProgressRecord) and progress:
             progress(record.stage, record.done / record.total if record.total else None)
         elif record:
             last[type(record)] = record
@@ -74,8 +63,8 @@ def ask_harness(
         while (status := process.follow()) is None:
             if cancel and cancel.is_set():
                 raise Cancelled
-    match last.get(records.Cheat) or last.get(records.Error) or last.get(wanted):
-        case records.Cheat(reason=message) | records.Error(message=message):
+    match last.get(protocol.CheatRecord) or last.get(protocol.ErrorRecord) or last.get(wanted):
+        case protocol.CheatRecord(reason=message) | protocol.ErrorRecord(message=message):
             raise UserError(one_line(message, 1000))
         case record if isinstance(record, wanted):
             return record
@@ -86,26 +75,25 @@ def ask_harness(
 class BuiltinTrainer:
     run_environment: RunEnvironment
     script: str
-    prepared: records.Prepared
+    prepared: protocol.PreparedRecord
     preparation: Preparation
-    bytecode: dict[Path, bytes]
     directories: dict[int, RunDirectory] = field(default_factory=dict)  # by worker, between its runs
 
     @property
     def forks(self) -> bool:
         """macOS's frameworks do not survive a fork, and none has been tried with a GPU."""
-        in_the_way = cache_folder().resolve().is_relative_to("/dev")  # of the sandbox's temporary files
+        in_the_way = cache_root().resolve().is_relative_to("/dev")  # of the sandbox's temporary files
         return sys.platform == "linux" and self.prepared.device.kind == "cpu" and not in_the_way
 
-    def launch(self, command: Sequence[str], job: Job, access: Access) -> Launch:
-        """The code is read-only."""
+    def launch(self, command: Sequence[str], job: Job, access: Access, library: Path) -> Launch:
+        """The code is read-only. `library` is the folder to import the harness from."""
         return self.run_environment.launch(
             command,
             job.worker,
-            access.given("read", [job.code]),
+            access.given("read", [job.code, library]),
             inside=job.code,
             scratch=job.folder,
-            environment=harness_environment(job.code),
+            environment=protocol.import_path(library),
         )
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
@@ -114,7 +102,6 @@ class BuiltinTrainer:
         with contextlib.ExitStack() as ending:
             ending.callback(directory.close)
             directory.move_in(job.code)
-            place_bytecode(self.bytecode, directory.code)
             spec = msgspec.structs.replace(job.spec, budget=budget)
             job = replace(job, spec=spec, code=directory.code, folder=directory.folder)
             run = BuiltinRun(job, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
@@ -138,14 +125,14 @@ class BuiltinTrainer:
 
     def _server_launch(self, directory: RunDirectory, job: Job, command: str) -> Launch:
         """Only training writes weights, and only the evaluator sees validation text."""
-        access = replace(self.run_environment.access, lasting=self.forks).given(
-            "read", [directory.server_script]
-        )
+        access = replace(self.run_environment.access, lasting=self.forks)
         if command == "train":
             access = access.given("write", [directory.weights.parent])
         else:
-            access = access.given("read", [directory.weights.parent, *map(Path, self.prepared.referee_paths)])
-        return self.launch(directory.command(again=self.forks), job, access)
+            access = access.given(
+                "read", [directory.weights.parent, *map(Path, self.prepared.validation_paths)]
+            )
+        return self.launch(directory.command(again=self.forks), job, access, directory.library)
 
 
 def prepare_builtin(
@@ -157,13 +144,14 @@ def prepare_builtin(
     progress: ProgressCallback,
     cancel: threading.Event,
 ) -> BuiltinTrainer:
+    remarks = installed.check_copy(workspace)
     gpus = claim_gpus(locks, settings.workers)
     command = harness_command("prepare", f"--script={code / settings.file}", *data_option(settings))
     chosen = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
-    environment = {**os.environ, **harness_environment(code), **chosen}
+    environment = {**os.environ, **protocol.import_path(), **chosen}
     progress("Preparing the data", None)
     prepared = ask_harness(
-        Launch(command, workspace, environment, (), identity), records.Prepared, progress, cancel
+        Launch(command, workspace, environment, (), identity), protocol.PreparedRecord, progress, cancel
     )
     slots = builtin_slots(prepared.device, gpus, locks, settings.workers)
     write_bytecode(our_python(), progress, cancel, compiles=prepared.compiles)
@@ -175,8 +163,7 @@ def prepare_builtin(
         run_environment,
         settings.file,
         prepared,
-        _preparation(settings, run_environment, prepared),
-        harness_bytecode(code),
+        _preparation(settings, run_environment, prepared, remarks),
     )
 
 
@@ -185,13 +172,13 @@ def _run_environment(
     workspace: Path,
     identity: str,
     slots: Sequence[DeviceSlot],
-    prepared: records.Prepared,
+    prepared: protocol.PreparedRecord,
     *,
     try_device: bool,
 ) -> RunEnvironment:
     access = base_access(settings, workspace, our_python().files, gpu=slots[0].kind != "cpu")
     raw_text = [Path(prepared.data)] if Path(prepared.data).is_absolute() else []
-    access = access.given("hide", [*raw_text, *map(Path, prepared.referee_paths)])
+    access = access.given("hide", [*raw_text, *map(Path, prepared.validation_paths)])
     access = access.given("read", map(Path, prepared.train_paths))
     access = access.given("write", [Path(prepared.compile_cache)] if prepared.compiles else [])
     environment = base_environment(settings) | prepared.env
@@ -202,14 +189,17 @@ def _run_environment(
 
 
 def _preparation(
-    settings: Settings, run_environment: RunEnvironment, prepared: records.Prepared
+    settings: Settings, run_environment: RunEnvironment, prepared: protocol.PreparedRecord, remarks: list[str]
 ) -> Preparation:
     slot = run_environment.slots[0]
     conditions = msgspec.structs.replace(
         run_environment.conditions(
-            settings.budget or prepared.budget, [*prepared.notes, *idle_remarks(run_environment.slots)]
+            settings.budget or prepared.budget,
+            [*remarks, *prepared.notes, *idle_remarks(run_environment.slots)],
         ),
         takes_budget=True,
+        scoring_version=protocol.SCORING_VERSION,
+        software=installed.software(),
         attention=prepared.attention,
         compiled=prepared.compiles,
         data=settings.data or prepared.data,
@@ -219,21 +209,4 @@ def _preparation(
             "device": f"{slot.name}, {describe(slot)}" if slot.kind == "cpu" else slot.name,
         },
     )
-    return Preparation(conditions, {name: (c.template, c.value) for name, c in prepared.constants.items()})
-
-
-def harness_bytecode(code: Path) -> dict[Path, bytes]:
-    """By path within a copy of the code. Python checks each against its source's hash before use."""
-    found = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for source in (code / HARNESS).glob("*.py") if not sys.pycache_prefix else ():
-            checked = py_compile.PycInvalidationMode.CHECKED_HASH
-            if made := py_compile.compile(str(source), f"{folder}/made", quiet=2, invalidation_mode=checked):
-                found[Path(cache_from_source(str(source))).relative_to(code)] = Path(made).read_bytes()
-    return found
-
-
-def place_bytecode(bytecode: dict[Path, bytes], code: Path) -> None:
-    for name, data in bytecode.items():
-        (code / name).parent.mkdir(exist_ok=True)
-        (code / name).write_bytes(data)
+    return Preparation(conditions, {name: size.value for name, size in prepared.constants.items()})

@@ -10,10 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from harness.protocol import cache_root
+
 from ...campaign.settings import Settings
 from ...campaign.values import Result
 from ...errors import UsageError, UserError
-from ...files import cache_folder
 from ..base import Job, Preparation, ProgressCallback, RunListener
 from ..devices import GpuLocks, describe, idle_remarks, own_script_slots
 from ..environment import RunEnvironment
@@ -145,7 +146,7 @@ def prepare_own_script(
     for python in toolchain.pythons if _mentions(code / settings.file, "torch") else ():
         write_bytecode(python, progress, cancel, compiles=True)
     progress("Checking the sandbox", None)
-    compile_cache = cache_folder() / "compile-own" / hashlib.sha256(bytes(workspace)).hexdigest()[:16]
+    compile_cache = cache_root() / "compile-own" / hashlib.sha256(bytes(workspace)).hexdigest()[:16]
     compile_cache.mkdir(parents=True, exist_ok=True)
     software = [*toolchain.files, *our_python().interpreter_files, *shared_caches()]
     access = base_access(settings, workspace, software, gpu=slots[0].kind != "cpu", workspace_mode="read")

@@ -19,11 +19,13 @@ import msgspec
 import psutil
 from msgspec import Struct
 
+from harness.protocol import cache_root
+
 from ...campaign.settings import Settings
 from ...campaign.streams import Phase, Step
 from ...campaign.values import Result
 from ...errors import Cancelled, is_disk_full
-from ...files import cache_folder, temporary_folder
+from ...files import temporary_folder
 from ..base import Job, Preparation
 from ..local import LocalRunner
 
@@ -146,7 +148,7 @@ class NodeActor:
 
 def _fresh_folder(identity: str) -> Path:
     """Named for this process, so that what a killed one left can be told and removed."""
-    root = cache_folder() / "scratch" / f"{identity}@{platform.node()}"
+    root = cache_root() / "scratch" / f"{identity}@{platform.node()}"
     for old in root.glob("[0-9]*"):
         if int(old.name) == os.getpid() or not psutil.pid_exists(int(old.name)):
             shutil.rmtree(old, ignore_errors=True)

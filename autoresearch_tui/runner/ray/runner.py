@@ -61,6 +61,8 @@ def mismatch(first: Conditions, other: Conditions) -> str:
     for name in ("data", "tokenizer"):
         if first.fingerprints.get(name) != other.fingerprints.get(name):
             return f"its {name} differs from the campaign's"
+    if first.software.get("harness") != other.software.get("harness"):
+        return "it has another version of autoresearch-tui"
     if first.files_protected > other.files_protected or first.network_protected > other.network_protected:
         return "its sandbox protects less than the campaign's"
     return ""

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.protocol import cache_root
+
 from ...errors import UsageError
-from ...files import cache_folder
 from ...process.launch import Launch, Process
 from ...text import one_line
 from ..devices import DeviceSlot
@@ -103,9 +104,9 @@ def find_sandbox(
 ) -> Sandbox:
     """`access` must cover this Python."""
     operation = _operation(slot, with_torch=with_torch)
-    cache_folder().mkdir(parents=True, exist_ok=True)
+    cache_root().mkdir(parents=True, exist_ok=True)
     passed_over: list[str] = []
-    with tempfile.TemporaryDirectory(prefix="probe-", dir=cache_folder()) as folder:
+    with tempfile.TemporaryDirectory(prefix="probe-", dir=cache_root()) as folder:
         test = _SandboxTest(Path(folder), access, {**environment, **slot.environment()})
         for name in _candidates():
             try:

@@ -9,9 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from harness.protocol import cache_root
+
 from ...campaign.settings import Settings
 from ...errors import UserError
-from ...files import cache_folder
 
 Mode = Literal["read", "write", "hide"]
 
@@ -97,7 +98,7 @@ def is_environment(folder: Path) -> bool:
 
 def reachable(paths: Iterable[Path], workspace: Path) -> list[Path]:
     """Those that would not open a whole home, cache or workspace, or replace the sandbox's own folders."""
-    closed = [path.resolve() for path in (Path.home(), cache_folder(), workspace, Path("/tmp"))]
+    closed = [path.resolve() for path in (Path.home(), cache_root(), workspace, Path("/tmp"))]
     above = {folder for path in closed for folder in (path, *path.parents)}
     ordinary = [path for path in paths if path.is_absolute() and path.parts[1:2] not in [("dev",), ("proc",)]]
     return [path for path in ordinary if Path(os.path.realpath(path)) not in above]
@@ -112,7 +113,7 @@ def base_access(
     libraries = [Path(entry) for name in _LIBRARIES for entry in os.environ.get(name, "").split(":")]
     needed = reachable([*software, *libraries, *_compiler_files()], workspace)
     access = Access(network=settings.allow_network, gpu=gpu).given("read", [*system, *needed])
-    access = access.given("hide", [Path.home(), cache_folder()]).given(workspace_mode, [workspace])
+    access = access.given("hide", [Path.home(), cache_root()]).given(workspace_mode, [workspace])
     access = access.given("hide", [path for folder in {*needed, workspace} for path in private_in(folder)])
     if workspace.resolve() == Path.home().resolve():  # a shell's settings and history hold keys
         access = access.given("hide", [p for p in workspace.glob(".*") if p.resolve() not in access.rules])

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from harness.channel import ProgressCounter, UserError
+from harness.channel import HarnessError, ProgressCounter
 from harness.data import packing, tokenizer
 from harness.data.packing import Tokens
 from harness.data.readers import TEXT, NotText, documents, suffix
@@ -70,7 +70,7 @@ def fill(folder: Path, source: Source, sizes: Sizes) -> Manifest:
             rows = islice(rows, sizes.score_tokens // sizes.context)
         count = write_rows(folder / side, rows)
         if count < FEWEST_ROWS[side]:
-            raise UserError(
+            raise HarnessError(
                 f"{source.name} has too little distinct text: its {side} part fills {count} rows of "
                 f"{sizes.context} tokens, and at least {FEWEST_ROWS[side]} are needed."
             )

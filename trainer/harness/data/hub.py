@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from harness.channel import ProgressCounter, UserError
+from harness.channel import HarnessError, ProgressCounter
 from harness.data.readers import JSON_LINES, TABLES, suffix
 
 CLIMBMIX = "karpathy/climbmix-400b-shuffle"
@@ -55,7 +55,7 @@ def data_files(repository: str) -> list[RemoteFile]:
     for formats in ({".parquet"}, TABLES, {".txt"}, JSON_LINES):
         if found := [file for file in files if suffix(Path(file.name)) in formats]:
             return [file for file in found if not HELD_OUT.search(file.name)] or found
-    raise UserError(f"The dataset {repository} has no Parquet, JSON Lines or text files.")
+    raise HarnessError(f"The dataset {repository} has no Parquet, JSON Lines or text files.")
 
 
 def listing(repository: str) -> list[RemoteFile]:
@@ -73,7 +73,7 @@ def download(files: list[RemoteFile], downloads: Path) -> list[Path]:
     for file in files:
         target = file.place(downloads)
         if not target.resolve().is_relative_to(downloads):
-            raise UserError(f"The dataset {file.repository} lists a file outside itself: {file.name!r}.")
+            raise HarnessError(f"The dataset {file.repository} lists a file outside itself: {file.name!r}.")
         target.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(downloads / "lock"):
             fetch(file, target, progress)
@@ -121,10 +121,10 @@ def append_rest(file: RemoteFile, partial: Path, progress: ProgressCounter) -> N
 def explained(repository: str) -> Iterator[None]:
     try:
         yield
-    except UserError:
+    except HarnessError:
         raise
     except Exception as error:  # the hub's client and its HTTP library share no base
         detail = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise UserError(
+        raise HarnessError(
             f"Could not download {repository} ({detail}); `--data starter` needs no network."
         ) from error

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from harness.channel import UserError
+from harness.channel import HarnessError
 
 JSON_LINES = {".jsonl", ".ndjson", ".json"}
 TABLES = {".jsonl", ".ndjson", ".parquet"}
@@ -22,7 +22,7 @@ TEXT_COLUMNS = ("text", "content", "body", "document", "story", "code")
 LONGEST_LINE = 2**26  # characters of one JSON record
 
 
-class NotText(UserError):
+class NotText(HarnessError):
     """A file whose bytes are not Unicode text."""
 
 
@@ -44,7 +44,7 @@ def documents(file: Path, piece: int) -> Iterator[str]:
     except UnicodeError as error:
         raise NotText(f"{file} is not UTF-8 or UTF-16 text.") from error
     except (OSError, EOFError, zlib.error, ValueError) as error:  # Arrow's errors derive from these
-        raise UserError(f"{file} is damaged or unreadable: {str(error).strip().rstrip('.')}.") from error
+        raise HarnessError(f"{file} is damaged or unreadable: {str(error).strip().rstrip('.')}.") from error
 
 
 def decoded(stream: IO[bytes]) -> IO[str]:
@@ -80,7 +80,7 @@ def text_column(file: Path, string_columns: list[str]) -> str:
     if len(string_columns) == 1:
         return string_columns[0]
     found = ", ".join(map(repr, string_columns[:10])) or "none"
-    raise UserError(f"{file} has no text column: call it 'text' (columns that hold strings: {found}).")
+    raise HarnessError(f"{file} has no text column: call it 'text' (columns that hold strings: {found}).")
 
 
 def json_rows(file: Path, stream: IO[str]) -> Iterator[str]:
@@ -91,20 +91,20 @@ def json_rows(file: Path, stream: IO[str]) -> Iterator[str]:
         row = json_row(file, number, line)
         column = column or text_column(file, [k for k, v in row.items() if isinstance(v, str) or k == "text"])
         if column not in row or not isinstance(row[column], str | None):
-            raise UserError(f"{file} has no text under {column!r} on line {number}.")
+            raise HarnessError(f"{file} has no text under {column!r} on line {number}.")
         # JSON can spell half a surrogate pair, which UTF-8 cannot.
         yield (row[column] or "").encode(errors="replace").decode()
 
 
 def json_row(file: Path, number: int, line: str) -> dict[str, str | None]:
     if len(line) == LONGEST_LINE:
-        raise UserError(f"{file} has over {LONGEST_LINE:,} characters on line {number}.")
+        raise HarnessError(f"{file} has over {LONGEST_LINE:,} characters on line {number}.")
     try:
         row = json.loads(line)
     except (json.JSONDecodeError, RecursionError) as error:
-        raise UserError(f"{file} is not JSON Lines: line {number} is not valid JSON.") from error
+        raise HarnessError(f"{file} is not JSON Lines: line {number} is not valid JSON.") from error
     if not isinstance(row, dict | str):
-        raise UserError(f"{file} is not JSON Lines: line {number} is not an object.")
+        raise HarnessError(f"{file} is not JSON Lines: line {number} is not an object.")
     return {"text": row} if isinstance(row, str) else row
 
 

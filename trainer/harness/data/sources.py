@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
-from harness.channel import UserError
+from harness.channel import HarnessError
 from harness.data import hub
 from harness.data.readers import TABLES, TEXT, suffix
 
@@ -47,7 +47,7 @@ def find_source(data: str, downloads: Path, large: bool) -> Source:
     if data == "tinystories" or data.startswith("hf:"):
         repository = "karpathy/tinystories-gpt4-clean" if data == "tinystories" else data.removeprefix("hf:")
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
-            raise UserError(f"{data!r} is not of the form hf:OWNER/NAME.")
+            raise HarnessError(f"{data!r} is not of the form hf:OWNER/NAME.")
         limit = 4 * 10**9 if large else 2 * 10**8
         return Source(data, str(limit), lambda: hub.dataset(repository, limit, downloads), PIECE, limit)
     return local_source(data)
@@ -56,10 +56,10 @@ def find_source(data: str, downloads: Path, large: bool) -> Source:
 def local_source(data: str) -> Source:
     path = Path(data).expanduser().resolve()
     if not data or not (path.is_file() or path.is_dir()):
-        raise UserError(f"{data!r} is not a file, a folder, hf:OWNER/NAME or one of {', '.join(NAMES)}.")
+        raise HarnessError(f"{data!r} is not a file, a folder, hf:OWNER/NAME or one of {', '.join(NAMES)}.")
     files = [path] if path.is_file() else [file for file in walk(path) if suffix(file) in TEXT | TABLES]
     if not files:
-        raise UserError(f"{path} holds no text, Markdown, source code, JSON Lines or Parquet files.")
+        raise HarnessError(f"{path} holds no text, Markdown, source code, JSON Lines or Parquet files.")
     # Files stay whole where there are enough of them to hold a tenth out.
     return Source(str(path), stamp_of(files), lambda: files, WHOLE_FILE if len(files) >= 100 else PIECE)
 

@@ -1,0 +1,166 @@
+"""All that the harness and the program that launches it must agree on. Both import this; it needs no torch.
+
+The harness reports in records: one JSON object a line, with its kind in `type`, written to the descriptor
+that RECORDS_FD names. A reader ignores unknown kinds and keys, and checks the rest: a script can forge them.
+"""
+
+import os
+import platform
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+# Raise it when the same weights would get another score. A campaign resumes only under its own.
+SCORING_VERSION = 1
+RECORDS_FD = "AUTORESEARCH_RECORDS_FD"
+LONGEST_PACED = 1.5  # of its budget, where a paced trial that has fallen behind ends
+
+Count = Annotated[int, Meta(ge=0, le=2**62)]
+
+
+def cache_root() -> Path:
+    from platformdirs import user_cache_dir
+
+    return (
+        Path(os.environ.get("AUTORESEARCH_CACHE") or user_cache_dir("autoresearch-tui"))
+        .expanduser()
+        .resolve()
+    )
+
+
+def import_path(folder: Path | None = None) -> dict[str, str]:
+    """The environment in which a new Python imports the harness from this folder; by default, this one."""
+    here = Path(__file__).parents[1]
+    first = folder or (here if (here / "train.py").is_file() else "")  # an installed one is found anyway
+    entries = [str(entry) for entry in (first, os.environ.get("PYTHONPATH")) if entry]
+    return {"PYTHONPATH": os.pathsep.join(entries)} if entries else {}
+
+
+def processor_fact(key: str) -> str:
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(key)), "")
+
+
+def processor_name() -> str:
+    return processor_fact("model name") or platform.machine()
+
+
+class Device(Struct, frozen=True):
+    kind: str  # cuda, mps or cpu
+    name: str
+    count: int = 1  # of GPUs
+    memory_mb: int = 0
+
+
+class Resize(Struct, frozen=True):
+    """A constant of the script, as Python source."""
+
+    value: str  # for this device
+    template: str
+
+
+class ErrorRecord(Struct, tag="error"):
+    cause: Literal["oom", "diverged", "exception", "problem"]  # the last is bad input or a broken machine
+    message: str
+
+
+class CheatRecord(Struct, tag="cheat"):
+    reason: str  # written for the agent
+
+
+class ProgressRecord(Struct, tag="progress"):
+    stage: str
+    done: int
+    total: int | None
+    unit: str
+
+
+class FactsRecord(Struct, tag="facts"):
+    device: Device
+    budget: float
+    torch: str
+    compiler: str | None
+    attention: str | None  # None until `prepare` has probed this GPU
+    compiles: bool
+    data: str
+    data_ready: bool
+    cache: str
+    notes: list[str]
+
+
+class PreparedRecord(Struct, kw_only=True, tag="prepared"):
+    device: Device
+    budget: float
+    constants: dict[str, Resize]  # those that the script still has at the template's value
+    data: str  # as --data takes it
+    data_fingerprint: str
+    tokenizer_fingerprint: str
+    train_paths: list[str]  # folders that every run reads
+    validation_paths: list[str] = field(name="referee_paths")  # folders that only the evaluator may read
+    compile_cache: str  # a lasting folder that runs write, if they compile
+    attention: str
+    compiles: bool
+    notes: list[str]  # sentences for the user
+    env: dict[str, str]  # to add to the environment of `train`, `evaluate` and `sample`
+
+
+class PhaseRecord(Struct, tag="phase"):
+    """Each comes once, in this order. The clock runs from `training` to `saving`."""
+
+    phase: Literal["compiling", "training", "saving", "scoring"]
+
+
+class StepRecord(Struct, kw_only=True, tag="step"):
+    step: Count
+    seconds: float  # on the clock, so 0 in the free steps
+    tokens: Count  # so far
+    loss: float  # a moving average of what the script reports
+    tokens_per_second: float
+    mfu: float | None  # per cent
+    memory_mb: float
+    epoch: Count
+    progress: float
+    dt: float  # this step's seconds
+
+
+class TrainedRecord(Struct, kw_only=True, tag="trained"):
+    seconds: float
+    steps: Count
+    pace: float  # the real seconds of an average step on the clock
+    tokens: Count
+    warmup_steps: Count
+    warmup_tokens: Count
+    first_loss: float
+    parameters: Count
+    depth: int | None  # the script's DEPTH
+    memory_mb: float
+    mfu: float | None
+
+
+class ScoreRecord(Struct, tag="score"):
+    val_bpb: float
+    tokens: Count
+    seconds: float
+
+
+class SampleRecord(Struct, tag="sample"):
+    text: str
+
+
+Record = (
+    ErrorRecord | CheatRecord | ProgressRecord | FactsRecord | PreparedRecord
+    | PhaseRecord | StepRecord | TrainedRecord | ScoreRecord | SampleRecord
+)  # fmt: skip
+
+
+def decode(line: bytes) -> Record | None:
+    try:
+        return _DECODER.decode(line)
+    except (ValueError, RecursionError):
+        return None
+
+
+_DECODER: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
