@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from .campaign.state import Experiment, Run, RunningState, State
+from .campaign.state import Experiment, Message, Run, RunningState, State
 from .campaign.streams import Activity
 from .campaign.values import Conditions
 from .judge.headline import Headline, headline
@@ -80,9 +80,14 @@ def tally_text(counts: Counter[str]) -> str:
 def running_state(state: State, alive: bool) -> tuple[RunningState, str]:
     """The campaign's state in a word, and the rest of the phrase: ` by you`, `: the supervisor died`."""
     word, reason = state.running_state(alive)
+    reason = one_line(reason, LONG)
     if reason.startswith(f"{word} "):
         return word, reason.removeprefix(word)
     return word, reason and f": {reason}"
+
+
+def messages_in_force(state: State) -> list[Message]:
+    return [message for message in state.messages if not message.withdrawn]
 
 
 def branch(state: State) -> str | None:

@@ -23,7 +23,7 @@ import psutil
 
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.streams import Activity, Transcript
-from tests.tui.night import Night, lines, step
+from tests.tui.fake_campaign import FakeCampaign, lines, step
 from tests.tui.terminal import Terminal
 
 STEPS = 950  # of a five-minute run on an H100
@@ -112,18 +112,18 @@ def held_down(terminal: Terminal, count: int) -> list[float]:
     ]
 
 
-def streaming(terminal: Terminal, night: Night, seconds: float) -> Iterator[Figure]:
+def streaming(terminal: Terminal, campaign: FakeCampaign, seconds: float) -> Iterator[Figure]:
     """Thirteen steps a second, four times an H100's pace, while the agent thinks ahead."""
-    activity = night.in_flight(0.3)
-    night.doing(activity, Activity(phase="thinking", since=time.time(), slot=0))
+    activity = campaign.in_flight(0.3)
+    campaign.doing(activity, Activity(phase="thinking", since=time.time(), slot=0))
     terminal.when(lambda text: "● training" in text, every=1)
-    number, jobs = len(night.state.experiments) - 1, Transcript(night.folder.thinking(0))
+    number, jobs = len(campaign.state.experiments) - 1, Transcript(campaign.folder.thinking(0))
     written: dict[int, float] = {}
 
     def train() -> None:
         for index in range(STEPS // 3, STEPS // 3 + int(seconds * 13)):
             written[index] = time.perf_counter()
-            night.train(number, 1, index, index + 1)
+            campaign.train(number, 1, index, index + 1)
             jobs.add("text", "a few more words " + "\n\n" * (index % 20 == 0))
             terminal.listen(1 / 13)
 
@@ -135,13 +135,13 @@ def streaming(terminal: Terminal, night: Night, seconds: float) -> Iterator[Figu
         for index, moment in written.items()
     ]
     yield "a new step on screen", percentiles(delays)
-    night.add(events.RunDropped(number, 1), events.Decided(number, "reverted", "user", "aborted"))
+    campaign.add(events.RunDropped(number, 1), events.Decided(number, "reverted", "user", "aborted"))
 
 
-def replayed_night(terminal: Terminal, night: Night, experiments: int) -> str:
+def replayed_night(terminal: Terminal, campaign: FakeCampaign, experiments: int) -> str:
     sizes = []
     for index in range(experiments + 1):
-        night.idea()
+        campaign.idea()
         terminal.listen(0.21)
         if index % (experiments // 4) == 0:
             sizes.append(memory(terminal))
@@ -154,19 +154,19 @@ def answer_time(workspace: Path, command: str) -> float:
     return time.perf_counter() - started
 
 
-def campaign(workspace: Path, size: int) -> Night:
+def paused_campaign(workspace: Path, size: int) -> FakeCampaign:
     workspace.mkdir()
-    night = Night(workspace, versions=101)
-    night.padding, night.steps_a_run = PADDING, 5
-    night.play(max(size - 100, 0))
-    night.steps_a_run = STEPS
-    night.play(min(size, 100))
-    night.add(events.Paused("paused by you"))
-    night.come_alive()
-    return night
+    campaign = FakeCampaign(workspace, versions=101)
+    campaign.padding, campaign.steps_a_run = PADDING, 5
+    campaign.play(max(size - 100, 0))
+    campaign.steps_a_run = STEPS
+    campaign.play(min(size, 100))
+    campaign.add(events.Paused("paused by you"))
+    campaign.come_alive()
+    return campaign
 
 
-def ours(opener: Opener, night: Night, scale: float, replay: bool) -> Iterator[Figure]:
+def ours(opener: Opener, campaign: FakeCampaign, scale: float, replay: bool) -> Iterator[Figure]:
     with opener() as terminal:
         terminal.when(is_full, every=1.5)
         yield "idle", load(terminal, partial(terminal.listen, 15 * scale))
@@ -176,11 +176,11 @@ def ours(opener: Opener, night: Night, scale: float, replay: bool) -> Iterator[F
         yield "other keys to paint", percentiles(presses(terminal, OTHER_KEYS * round(1 + scale))[0])
         yield "j held down", percentiles(held_down(terminal, int(80 * scale)))
         yield "esc to paint", percentiles(presses(terminal, "j\x1b" * 5, patience=0.4)[0][1::2])
-        night.add(events.Resumed())
-        yield from streaming(terminal, night, 12 * scale)
+        campaign.add(events.Resumed())
+        yield from streaming(terminal, campaign, 12 * scale)
         yield "memory", memory(terminal)
         if replay:
-            yield "memory over a night", replayed_night(terminal, night, int(NIGHT * scale))
+            yield "memory over a night", replayed_night(terminal, campaign, int(NIGHT * scale))
 
 
 def leet(opener: Opener, scale: float) -> Iterator[Figure]:
@@ -226,28 +226,30 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="screen-speed-") as name:
         root = Path(name)
         os.environ["AUTORESEARCH_CACHE"] = str(root / "cache")
-        nights = {f"{size:,} experiments": campaign(root / str(size), size) for size in options.sizes}
+        campaigns = {
+            f"{size:,} experiments": paused_campaign(root / str(size), size) for size in options.sizes
+        }
         openers: dict[str, Opener] = {
-            title: partial(Terminal, AUTORESEARCH, night.folder.workspace, os.environ)
-            for title, night in nights.items()
+            title: partial(Terminal, AUTORESEARCH, campaign.folder.workspace, os.environ)
+            for title, campaign in campaigns.items()
         }
         if options.wandb:
             openers["wandb leet"] = leet_opener(options.wandb.absolute(), root / "leet")
         rounds = [  # interleaved; the first round only warms the caches
             {
-                title: first_frame(opener, is_full if title in nights else has_chart)
+                title: first_frame(opener, is_full if title in campaigns else has_chart)
                 for title, opener in openers.items()
             }
             for _ in range(1 + round(6 * scale))
         ][1:]
         report("First full frame", ((title, spread([each[title] for each in rounds])) for title in openers))
-        for index, (title, night) in enumerate(nights.items()):
+        for index, (title, campaign) in enumerate(campaigns.items()):
             times = {
-                command: [answer_time(night.folder.workspace, command) for _ in range(round(6 * scale))]
+                command: [answer_time(campaign.folder.workspace, command) for _ in range(round(6 * scale))]
                 for command in ("status", "history")
             }
             report(f"Commands, {title}", ((command, spread(each)) for command, each in times.items()))
-            report(f"The screen, {title}", ours(openers[title], night, scale, replay=not index))
+            report(f"The screen, {title}", ours(openers[title], campaign, scale, replay=not index))
         if options.wandb:
             report("wandb leet", leet(openers["wandb leet"], scale))
 

@@ -81,8 +81,8 @@ def main() -> None:
     path, (width, height) = options.path.resolve(), map(int, options.size.split("x"))
     try:
         campaign = CampaignReader(next(iter(campaigns(path)), CampaignFolder(path)))
-    except UserError as problem:
-        parser.error(str(problem))
+    except UserError as error:
+        parser.error(str(error))
     wait_for_a_run(campaign)
     with tempfile.TemporaryDirectory() as cache:  # the default theme, whatever this user has chosen
         os.environ.update(

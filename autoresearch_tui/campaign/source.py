@@ -25,7 +25,7 @@ class CampaignSource(Protocol):
 
     @property
     def warnings(self) -> list[str]:
-        """What the reader should know about the record itself, such as lines that could not be read."""
+        """What the reader should know about the files themselves, such as lines that could not be read."""
 
     def refresh(self) -> bool:
         """Catch up with the disk, cheaply; true if state, alive or activities changed."""
@@ -57,7 +57,7 @@ class Offer:
 
 
 class Controls(Protocol):
-    """Both calls block, and raise Problem."""
+    """Both calls block, and raise UserError."""
 
     def send(self, command: Command) -> Reply: ...
 
@@ -69,7 +69,7 @@ class Controls(Protocol):
 class Attachment:
     """What the screen is opened on. Without controls it only watches."""
 
-    record: CampaignSource
+    source: CampaignSource
     controls: Controls | None = None
     offers: Callable[[], tuple[Offer, ...]] = tuple  # ask again when the conditions or settings change
     identity: str = ""  # stable for one campaign, to remember when the user last looked

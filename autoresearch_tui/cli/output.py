@@ -84,7 +84,7 @@ def status_json(source: CampaignSource) -> Json:
         "conditions": state.conditions,
         "activities": source.activities,
         "waiting": [_question(state, experiment) for experiment in state.waiting()],
-        "messages": [message for message in state.messages if not message.withdrawn],
+        "messages": summary.messages_in_force(state),
         "warnings": source.warnings,
     }
     return _cleaned(status)
@@ -174,8 +174,7 @@ def status_text(source: CampaignSource) -> str:
         *_conditions(state),
         *(
             (f"Message {message.id}", message.text + ("" if message.read else " (not read yet)"))
-            for message in state.messages
-            if not message.withdrawn
+            for message in summary.messages_in_force(state)
         ),
         *(("Warning", warning) for warning in source.warnings),
     ]

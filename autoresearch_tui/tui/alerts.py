@@ -5,40 +5,44 @@ import time
 import zlib
 from collections import Counter
 
+from .. import summary
 from ..campaign.source import Attachment, CampaignSource
 from ..campaign.state import State
-from ..text import figure, one_line
+from ..text import figure, one_line, rough_duration
 from .preferences import recall, remember
-from .render.labels import ago
 
 
-class LastLook:
-    """When the user last had this campaign on screen, how many rows it had, and which was the best."""
+class LastVisit:
+    """When the user last had this campaign on screen, how many experiments it had, and its best."""
 
     def __init__(self, attachment: Attachment) -> None:
-        self._record = attachment.record
+        self._source = attachment.source
         self._name = attachment.identity and f"seen-{zlib.crc32(os.fsencode(attachment.identity)):08x}"
 
     def save(self) -> None:
-        state = self._record.state
+        state = self._source.state
         if self._name:
             best = -1 if state.best_id is None else state.best_id
             remember(self._name, f"{time.time()} {len(state.experiments)} {best}")
 
     def since(self) -> str:
         try:
-            at, rows, best = map(float, recall(self._name).split())
+            at, seen, best = map(float, recall(self._name).split())
         except ValueError:
             return ""
-        state = self._record.state
-        new = [row for row in state.experiments if row.id >= rows or (row.decided or 0) > at]
-        counts = Counter(row.status for row in new if row.status != "pending")
+        state = self._source.state
+        new = [
+            experiment
+            for experiment in state.experiments
+            if experiment.id >= seen or (experiment.decided or 0) > at
+        ]
+        counts: Counter[str] = Counter(
+            experiment.status for experiment in new if experiment.status != "pending"
+        )
         if not counts:
             return ""
-        tally = ", ".join(
-            f"{counts[word]:,} {word}" for word in ("kept", "reverted", "crashed", "other") if counts[word]
-        )
-        return f"Since you last looked, {ago(time.time() - at)}: {tally}.{_new_best(state, int(best))}"
+        ago, tally = rough_duration(time.time() - at), summary.tally_text(counts)
+        return f"Since you last looked, {ago} ago: {tally}.{_new_best(state, int(best))}"
 
 
 def _new_best(state: State, before: int) -> str:
@@ -51,8 +55,8 @@ def _new_best(state: State, before: int) -> str:
 class Alerts:
     """Each call to `fresh` gives the sentences that have become true since the last."""
 
-    def __init__(self, record: CampaignSource) -> None:
-        self._record = record
+    def __init__(self, source: CampaignSource) -> None:
+        self._source = source
         self._known = self._standing()
 
     def fresh(self) -> list[str]:
@@ -60,15 +64,15 @@ class Alerts:
         return [text for key, text in self._known.items() if key not in before]
 
     def _standing(self) -> dict[object, str]:
-        state, found = self._record.state, dict[object, str]()
-        for row in state.waiting():
-            found[row.question] = f"#{row.id} is waiting for your approval"
+        state, found = self._source.state, dict[object, str]()
+        for experiment in state.waiting():
+            found[experiment.question] = f"#{experiment.id} is waiting for your approval"
         if state.best and state.best.id and state.best.evidence == "confirmed":
             found[state.best.id] = f"#{state.best.id} is a confirmed new best: {figure(state.best.score)}"
         if state.away and state.away.why == "cap":
             found["cap"] = state.away.reason
-        if state.stopped or (state.pid and not self._record.alive):
-            found["stopped"] = f"The campaign stopped: {state.running_state(self._record.alive)[1]}"
+        if state.stopped or (state.pid and not self._source.alive):
+            found["stopped"] = f"The campaign {''.join(summary.running_state(state, self._source.alive))}"
         return found
 
 
@@ -80,11 +84,11 @@ def notification(text: str) -> str:
 
 def parting_lines(attachment: Attachment) -> list[str]:
     """How to come back, and how to get at the best."""
-    state = attachment.record.state
+    state = attachment.source.state
     if not attachment.controls:
         return []
     tag = one_line(state.tag)
-    if attachment.record.alive:
+    if attachment.source.alive:
         lines = [
             f"Campaign {tag} keeps running.",
             "`autoresearch` comes back to it; `autoresearch stop` ends it.",

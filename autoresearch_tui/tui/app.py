@@ -1,4 +1,4 @@
-"""The application around the desk: its keys, themes and command palette, and what is printed on leaving."""
+"""The Textual application: key bindings, themes, the command palette, and what is printed on leaving."""
 
 import gc
 from collections.abc import Iterable
@@ -22,13 +22,12 @@ class Autoresearch(App[None], inherit_bindings=False):
     TITLE = "autoresearch"
     COMMAND_PALETTE_BINDING = "colon"
     CSS = """
-    Desk { layers: panes dialog; overflow: hidden hidden; }
+    MainScreen { layers: panes dialog; align: center bottom; overflow: hidden hidden; }
     #header { height: 2; }
     #panes { height: 1fr; layout: grid; grid-size: 2 2; grid-columns: 9fr 11fr; grid-rows: 2fr 3fr; }
     #panes.one { grid-size: 1 1; }
     #footer { height: 1; }
     #field { display: none; padding: 0 3; }
-    #dialog { display: none; layer: dialog; position: absolute; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(key, f"press({key!r})", show=False, priority=True) for key in (*BY_KEY, *"56789")
@@ -39,14 +38,14 @@ class Autoresearch(App[None], inherit_bindings=False):
         theme = preferred_theme(self.console.color_system)
         self._typed_ahead: list[events.Key] | None = None
         self.animation_level = "none"
-        self.desk = MainScreen(attachment, theme, self._call_user)
+        self.main_screen = MainScreen(attachment, theme, self._alert)
         if theme != PLAIN:
             self.register_theme(textual_theme(DARK))
             self.register_theme(textual_theme(LIGHT))
         self.theme = theme
 
     def get_default_screen(self) -> Screen[Any]:
-        return self.desk
+        return self.main_screen
 
     def on_ready(self) -> None:
         if not self.is_headless:
@@ -59,7 +58,7 @@ class Autoresearch(App[None], inherit_bindings=False):
             if self._typed_ahead is not None:
                 self._typed_ahead.append(event)
                 return
-            if event.key == "enter" and self.focused is self.desk.field:
+            if event.key == "enter" and self.focused is self.main_screen.field:
                 self._typed_ahead = []
         await super().on_event(event)
 
@@ -69,21 +68,25 @@ class Autoresearch(App[None], inherit_bindings=False):
             await self.on_event(event)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        """While the user types, or the palette is open, keys are theirs."""
+        """While the user types, or the command palette is open, keys are theirs."""
         if action != "press":
             return True
-        return self.screen is self.desk and (not self.desk.prompt or parameters[0] in ("escape", "ctrl+c"))
+        return self.screen is self.main_screen and (
+            not self.main_screen.prompt or parameters[0] in ("escape", "ctrl+c")
+        )
 
     def action_press(self, key: str) -> None:
-        self.desk.press(key)
+        self.main_screen.press(key)
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         for action in ACTIONS:
-            if action.label != "commands":
+            if action is not BY_KEY[self.COMMAND_PALETTE_BINDING]:
                 help = escape(f"{action.shown_keys[0]}  {action.help}")
-                yield SystemCommand(action.label.capitalize(), help, partial(self.desk.press, action.keys[0]))
+                yield SystemCommand(
+                    action.label.capitalize(), help, partial(self.main_screen.press, action.first_key)
+                )
 
-    def _call_user(self, text: str) -> None:
+    def _alert(self, text: str) -> None:
         if self._driver:
             self._driver.write(notification(text))
 
@@ -93,9 +96,9 @@ def open_screen(attachment: Attachment) -> None:
     gc.disable()  # until the first frame
     app = Autoresearch(attachment)
     app.run()
-    app.desk.catch_up()
-    app.desk.last_look.save()
-    for line in parting_lines(app.desk.view.attachment):
+    app.main_screen.catch_up()
+    app.main_screen.last_visit.save()
+    for line in parting_lines(app.main_screen.view.attachment):
         print(line)
     if app.return_code:
         raise SystemExit(app.return_code)

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Generic, TypeVar
 
+from ..campaign.commands import Command, Pause
+from ..campaign.preconditions import check
 from ..errors import UserError
 from . import handlers
-from .handlers import Outcome
+from .effects import Effect, Question
+from .navigation import PANES, Navigation
+from .pages.help import help_page
 from .view_model import ViewModel
 
-if TYPE_CHECKING:
-    from .navigation import Navigation
+Subject = TypeVar("Subject")
 
 _KEY_NAMES = {
     "slash": "/",
@@ -26,160 +29,170 @@ _KEY_NAMES = {
     "pagedown": "pgdn",
     "pageup": "pgup",
 }
-_PANES = ("agent", "diff", "training", "history")
 
 
 @dataclass(frozen=True)
-class Action:
-    keys: tuple[str, ...]
+class Action(Generic[Subject]):
+    keys: str  # Textual's names, with spaces between them
     label: str
     help: str
-    intent: Callable[[ViewModel], Outcome] | None = None  # for an action that needs the controls
-    effect: Callable[["Navigation"], Outcome] | None = None  # for one that does not
+    handler: Callable[[Subject], Effect]
     rank: int = 0  # in the footer, the higher the sooner it gives way; 0 is never there
     panes: tuple[str, ...] = ()  # the footer shows it only in these
+    relabel: Callable[[ViewModel], str] | None = None  # for the footer, where the key has two meanings
+
+    @property
+    def first_key(self) -> str:
+        return self.keys.split()[0]
 
     @property
     def shown_keys(self) -> list[str]:
-        return [_KEY_NAMES.get(key, key) for key in self.keys]
+        return [_KEY_NAMES.get(key, key) for key in self.keys.split()]
 
-    def outcome(self, panes: "Navigation") -> Outcome:
-        if self.intent:
-            panes.view.controls_or_problem()
-            return self.intent(panes.view)
-        return self.effect(panes) if self.effect else None
+
+class Browse(Action[Navigation]):
+    """A key that also works on a screen that only watches."""
+
+    def effect(self, navigation: Navigation) -> Effect:
+        return self.handler(navigation)
+
+
+class Control(Action[ViewModel]):
+    """A key that changes the campaign. Its command is checked by the supervisor's own rules."""
+
+    def effect(self, navigation: Navigation) -> Effect:
+        navigation.view.require_controls()
+        return self._checked(navigation.view)
 
     def applies(self, view: ViewModel) -> bool:
         try:
-            return not self.intent or self.intent(view) is not None
+            self._checked(view)
         except UserError:
             return False
+        return True
+
+    def _checked(self, view: ViewModel) -> Effect:
+        effect = self.handler(view)
+        command = effect.choices[0].effect if isinstance(effect, Question) else effect
+        if isinstance(command, Command):
+            check(view.state, command)
+        return effect
 
 
-def _control(
-    key: str, label: str, help: str, intent: Callable[[ViewModel], Outcome], rank: int = 0
-) -> Action:
-    return Action((key,), label, help, intent=intent, rank=rank)
+def _pause_label(view: ViewModel) -> str:
+    return "pause" if isinstance(handlers.pause(view), Pause) else "resume"
 
 
-def _look(
-    keys: str, label: str, help: str, effect: Callable[["Navigation"], Outcome], rank: int = 0, *panes: str
-) -> Action:
-    return Action(tuple(keys.split()), label, help, effect=effect, rank=rank, panes=panes)
+def _search_label(view: ViewModel) -> str:
+    return "filter" if view.pane == "history" else "search"
 
 
-def _focus(number: int) -> Action:
-    name = _PANES[number - 1]
-    return _look(str(number), f"{name} pane", f"Go to the {name} pane.", lambda p: p.go_to(name))
+def _go_to(number: int, name: str) -> Browse:
+    return Browse(str(number), f"{name} pane", f"Go to the {name} pane.", lambda n: n.go_to(name))
 
 
-GROUPS: dict[str, tuple[Action, ...]] = {
+def _toggle_help(navigation: Navigation) -> None:
+    navigation.toggle_page(HELP)
+
+
+GROUPS: dict[str, tuple[Browse | Control, ...]] = {
     "Steer": (
-        _control("p", "pause", "Pause once the run is over, or resume.", handlers.pause, 2),
-        _control("x", "abort", "Abort the run in flight.", handlers.abort, 9),
-        _control("a", "approve", "Approve what waits, or overrule a revert.", handlers.approve, 3),
-        _control("d", "reject", "Reject what waits.", handlers.reject, 3),
-        _control("r", "revert", "Revert the selected keep, however old.", handlers.revert, 4),
-        _control("u", "undo", "Undo the last revert.", handlers.undo, 15),
-        _control("t", "retry", "Try the selected idea again, on top of the best.", handlers.retry, 14),
-        _control("e", "edit", "Edit the waiting or best script, and run it.", handlers.edit, 13),
-        _control("s", "steer", "Tell the agent something.", handlers.steer, 5),
-        _control("w", "withdraw", "Withdraw a message to the agent.", handlers.withdraw),
-        _control("m", "asking", "Be asked never, before a keep, or always.", handlers.change_asking, 12),
-        _look(
+        Control(
+            "p", "pause", "Pause once the run is over, or resume.", handlers.pause, 2, relabel=_pause_label
+        ),
+        Control("x", "abort", "Abort the current run.", handlers.abort, 9),
+        Control("a", "approve", "Approve what waits, or keep a reverted idea.", handlers.approve, 3),
+        Control("d", "reject", "Reject what waits.", handlers.reject, 3),
+        Control("r", "revert", "Revert the selected keep, however old.", handlers.revert, 4),
+        Control("u", "undo", "Undo the last revert.", handlers.undo, 15),
+        Control("t", "retry", "Try the selected idea again, on top of the best.", handlers.retry, 14),
+        Control("e", "edit", "Edit the waiting or best script, and run it.", handlers.edit, 13),
+        Control("s", "steer", "Tell the agent something.", handlers.steer, 5),
+        Control("w", "withdraw", "Withdraw a message to the agent.", handlers.withdraw),
+        Control("m", "asking", "Be asked never, before a keep, or always.", handlers.change_asking, 12),
+        Browse(
             "A",
             "offer",
             "See what is on offer, such as a stronger agent.",
-            lambda p: handlers.consider_offers(p.view),
+            lambda n: handlers.consider_offers(n.view),
         ),
     ),
     "Look": (
-        _look(
-            "enter",
-            "details",
-            "Details: reason, runs, traceback and log.",
-            lambda p: p.show_details(),
-            4,
-            *_PANES,
+        Browse("enter", "details", "Details: reason, runs, traceback and log.", Navigation.details, 4, PANES),
+        Browse("c", "compare", "Compare: press on one row, then another.", Navigation.compare, 10, PANES),
+        Browse(
+            "b", "baseline to best", "The whole diff from baseline to best.", Navigation.whole_diff, 16, PANES
         ),
-        _look("c", "compare", "Compare: press on one row, then another.", lambda p: p.compare(), 10, *_PANES),
-        _look(
-            "b",
-            "baseline to best",
-            "The whole diff from baseline to best.",
-            lambda p: p.show_whole_diff(),
-            16,
-            *_PANES,
-        ),
-        _look(
-            "i",
-            "campaign",
-            "The campaign: gain, conditions, notebook.",
-            lambda p: p.show_campaign(),
-            17,
-            *_PANES,
-        ),
-        _look("l", "log", "The run's raw output, or its curves again.", lambda p: p.toggle_log(), 8, *_PANES),
-        _look("v", "axis", "Chart by time or by tokens.", lambda p: p.toggle_axis(), 6, "training"),
-        _look(
+        Browse("i", "campaign", "The campaign: gain, conditions, notebook.", Navigation.campaign, 17, PANES),
+        Browse("l", "log", "The run's raw output, or its curves again.", Navigation.toggle_log, 8, PANES),
+        Browse("v", "axis", "Chart by time or by tokens.", Navigation.toggle_axis, 6, ("training",)),
+        Browse(
             "left_square_bracket",
             "earlier run",
             "Chart the experiment's run before this one.",
-            lambda p: p.step_run(-1),
+            lambda n: n.step_run(-1),
         ),
-        _look("right_square_bracket", "later run", "Chart its next run.", lambda p: p.step_run(1)),
-        _look("slash", "filter", "Filter the history, or search a pane.", lambda p: p.search(), 6),
-        _look("n", "next match", "Go to the next match.", lambda p: p.active.next_match(1)),
-        _look("N", "previous match", "Go to the match before.", lambda p: p.active.next_match(-1)),
-        _look(
+        Browse("right_square_bracket", "later run", "Chart its next run.", lambda n: n.step_run(1)),
+        Browse(
+            "slash",
+            "filter",
+            "Filter the history, or search a pane.",
+            Navigation.search,
+            6,
+            relabel=_search_label,
+        ),
+        Browse("n", "next match", "Go to the next match.", lambda n: n.active.next_match(1)),
+        Browse("N", "previous match", "Go to the match before.", lambda n: n.active.next_match(-1)),
+        Browse(
             "f",
             "status",
             "List only kept, reverted or crashed rows.",
-            lambda p: p.history.next_status(),
+            lambda n: n.history.next_status(),
             18,
-            "history",
+            ("history",),
         ),
-        _look("o", "sort", "Sort by time, score or gain.", lambda p: p.history.next_order(), 18, "history"),
-        _look(
+        Browse(
+            "o", "sort", "Sort by time, score or gain.", lambda n: n.history.next_order(), 18, ("history",)
+        ),
+        Browse(
             "space",
             "unfold",
             "Unfold tool calls, or repeated crashes.",
-            lambda p: p.active.unfold(),
+            lambda n: n.active.unfold(),
             6,
-            "agent",
+            ("agent",),
         ),
-        _look("y", "copy", "Copy the hash, diff, transcript or log.", lambda p: p.copy(), 19),
+        Browse("y", "copy", "Copy the hash, diff, transcript or log.", Navigation.copy, 19),
     ),
     "Move": (
-        _look("j down", "down", "Down a line.", lambda p: p.active.move(1)),
-        _look("k up", "up", "Up a line.", lambda p: p.active.move(-1)),
-        _look("pagedown ctrl+d", "page down", "Down a page.", lambda p: p.turn_page(1)),
-        _look("pageup ctrl+u", "page up", "Up a page.", lambda p: p.turn_page(-1)),
-        _look("g home", "top", "To the top.", lambda p: p.active.jump(to_end=False)),
-        _look("G end", "end", "To the end, and follow it.", lambda p: p.active.jump(to_end=True)),
-        *map(_focus, range(1, 5)),
-        _look("tab right", "next pane", "Go to the next pane.", lambda p: p.cycle(1)),
-        _look("shift+tab left", "previous pane", "Go to the pane before.", lambda p: p.cycle(-1)),
-        _look(
-            "z",
-            "zoom",
-            "Zoom the pane, or unzoom it.",
-            lambda p: p.toggle_zoom(),
-            11,
-            *_PANES,
-        ),
-        _look("escape", "back", "Close, unzoom, or return to live.", lambda p: p.back(), 1, "sheet"),
+        Browse("j down", "down", "Down a line.", lambda n: n.active.move(1)),
+        Browse("k up", "up", "Up a line.", lambda n: n.active.move(-1)),
+        Browse("pagedown ctrl+d", "page down", "Down a page.", lambda n: n.turn_page(1)),
+        Browse("pageup ctrl+u", "page up", "Up a page.", lambda n: n.turn_page(-1)),
+        Browse("g home", "top", "To the top.", lambda n: n.active.jump(to_end=False)),
+        Browse("G end", "end", "To the end, and follow it.", lambda n: n.active.jump(to_end=True)),
+        *(_go_to(number, name) for number, name in enumerate(PANES, 1)),
+        Browse("tab right", "next pane", "Go to the next pane.", lambda n: n.cycle(1)),
+        Browse("shift+tab left", "previous pane", "Go to the pane before.", lambda n: n.cycle(-1)),
+        Browse("z", "zoom", "Zoom the pane, or unzoom it.", Navigation.toggle_zoom, 11, PANES),
+        Browse("escape", "back", "Close, unzoom, or return to live.", Navigation.back, 1, ("page",)),
     ),
     "Screen": (
-        _look("T", "theme", "Switch between dark and light.", lambda p: p.toggle_theme()),
-        _look(
-            "colon ctrl+p", "commands", "Find any of these by name.", lambda p: p.app.action_command_palette()
+        Browse("T", "theme", "Switch between dark and light.", Navigation.toggle_theme),
+        Browse(
+            "colon ctrl+p", "commands", "Find any of these by name.", lambda n: n.app.action_command_palette()
         ),
-        _look("question_mark", "help", "This list.", lambda p: p.show_help(), 1),
-        _look(
-            "q ctrl+c", "quit", "Quit. The campaign can keep running.", lambda p: handlers.leave(p.view), 1
+        Browse("question_mark", "help", "This list.", _toggle_help, 1),
+        Browse(
+            "q ctrl+c", "quit", "Quit. The campaign can keep running.", lambda n: handlers.leave(n.view), 1
         ),
     ),
 }
 ACTIONS = tuple(action for group in GROUPS.values() for action in group)
-BY_KEY = {key: action for action in ACTIONS for key in action.keys}
+BY_KEY = {key: action for action in ACTIONS for key in action.keys.split()}
+HELP = help_page(
+    {
+        title: [(" ".join(action.shown_keys), action.help) for action in group]
+        for title, group in GROUPS.items()
+    }
+)

@@ -1,9 +1,10 @@
-"""The one screen: it lays out the parts, keeps them up with the campaign, and gives each key its outcome."""
+"""The one screen: it lays out the parts, keeps them up with the campaign, and carries out what keys ask."""
 
 import asyncio
 import time
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, cast
 
 from textual.app import ComposeResult
@@ -14,37 +15,41 @@ from textual.widgets import Input
 from ..campaign.commands import Command
 from ..campaign.source import Attachment, Offer
 from ..errors import UserError
-from .alerts import Alerts, LastLook
+from .alerts import Alerts, LastVisit
+from .bars.footer import Footer
 from .bars.header import Header, WorkerStrip
-from .bars.status import Footer, Notices
-from .handlers import Leave, OpenEditor, Outcome, Prompt, Question, Restart
+from .bars.notices import Notices
+from .editor import edit_script
+from .effects import Effect, Leave, OpenEditor, Question, Restart, TextPrompt
 from .keymap import BY_KEY
 from .navigation import Navigation
 from .sender import Sender
 from .view_model import ViewModel
-from .widgets.dialog import Dialog, Field
-from .widgets.pane import Canvas, Pane
+from .widgets.dialog import Dialog, TextField
+from .widgets.pane import LineWidget, Pane
 
 POLL_SECONDS = 0.2
 FRAME_SECONDS = 0.02
 REPEAT_SECONDS = 0.06  # longer than the repeat of a held key
-FLASH_SECONDS = 8
 
 
 class MainScreen(Screen[None]):
     AUTO_FOCUS = ""
 
-    def __init__(self, attachment: Attachment, theme: str, call_user: Callable[[str], None]) -> None:
+    def __init__(self, attachment: Attachment, theme: str, alert: Callable[[str], None]) -> None:
         super().__init__()
         self.view = view = ViewModel(attachment, theme, self.in_background)
         self.header, self.strip, self.panes = Header(view), WorkerStrip(view), Navigation(view)
-        self.notices, self.footer, self.dialog = Notices(view), Footer(view), Dialog(view)
-        self.field = Field()
-        self.prompt: Prompt | None = None
-        self._sender, self._call_user = Sender(self), call_user
+        self.notices, self.footer, self.dialog = Notices(view), Footer(view), Dialog()
+        self.field = TextField()
+        self.prompt: TextPrompt | None = None
+        self._sender, self._alert = (
+            Sender(view, partial(self.in_background, in_turn=True), self.perform),
+            alert,
+        )
         self._turn = asyncio.Lock()
-        self._settling: Timer | None = None
-        self._flashed = self._moved = 0.0
+        self._pane_delay: Timer | None = None
+        self._moved = 0.0
         self.attach(attachment)
 
     def compose(self) -> ComposeResult:
@@ -60,17 +65,13 @@ class MainScreen(Screen[None]):
     def attach(self, attachment: Attachment) -> None:
         self.view.attach(attachment)
         self.panes.start()
-        self._alerts, self.last_look = Alerts(attachment.record), LastLook(attachment)
-        self.view.news = self.last_look.since()
-        self.last_look.save()
+        self._alerts, self.last_visit = Alerts(attachment.source), LastVisit(attachment)
+        self.view.since_last_visit = self.last_visit.since()
+        self.last_visit.save()
 
     def _poll(self) -> None:
         self.catch_up()
-        if (
-            self.view.flash
-            and self.view.flash[1] != "dim"
-            and time.monotonic() > self._flashed + FLASH_SECONDS
-        ):
+        if self.view.flash and time.monotonic() > self.view.flash.until:
             self.view.flash = None
             self.view.touch()
         self.sync()
@@ -78,85 +79,81 @@ class MainScreen(Screen[None]):
     def catch_up(self) -> None:
         view, before = self.view, self.view.revision
         try:
-            changed, fault = view.record.refresh(), ""
+            changed, read_error = view.source.refresh(), ""
         except (UserError, OSError) as error:
-            changed, fault = False, str(error)
-        if changed or fault != view.fault:
-            view.fault = fault
+            changed, read_error = False, str(error)
+        if changed or read_error != view.read_error:
+            view.read_error = read_error
             view.touch()
             for text in self._alerts.fresh():
-                self._call_user(text)
+                self._alert(text)
         if view.revision != before:
-            self.last_look.save()  # not only on leaving: a dropped connection gives no such chance
+            self.last_visit.save()  # not only on leaving: a dropped connection gives no such chance
 
     def sync(self) -> None:
         """Repaint whatever has changed."""
-        width, height = self.app.size
+        width = self.app.size.width
         panes = self.panes.arranged()
         _give_height(self.strip, self.strip.rows_needed(width))
         _give_height(self.notices, len(self.notices.rows(width)))
-        self.dialog.place(width, height - len(self.notices.rows(width)))
-        if self._settling:
+        if self._pane_delay:
             panes = [pane for pane in panes if pane is self.panes.history]
-        for canvas in (self.header, self.strip, *panes, self.notices, self.footer, self.dialog):
-            if canvas.display:
-                canvas.sync()
+        for widget in (self.header, self.strip, *panes, self.notices, self.footer):
+            if widget.display:
+                widget.sync()
 
     def press(self, key: str) -> None:
         if self.prompt:
             self._finish_prompt(self.field.value if key == "enter" else "")
         elif self.dialog.question:
-            self._answer(key)
+            self._answer(self.dialog.question, key)
         elif action := BY_KEY.get(key):
             self.view.flash = None
-            self._attempt(lambda: action.outcome(self.panes))
+            self._attempt(lambda: action.effect(self.panes))
 
-    def _answer(self, key: str) -> None:
-        question = self.dialog.question
-        assert question
-        again = key in BY_KEY["q"].keys and isinstance(question.choices[0].outcome, Leave)
-        if choice := self.dialog.choice_for("enter" if again else "escape" if key == "ctrl+c" else key):
-            self.dialog.question = None
-            self._attempt(lambda: choice.outcome)
+    def _answer(self, question: Question, key: str) -> None:
+        if BY_KEY.get(key) is BY_KEY["q"] and isinstance(question.choices[0].effect, Leave):
+            key = "enter"  # quitting twice quits
+        if choice := question.choice_for(key):
+            self.dialog.close()
+            self._attempt(lambda: choice.effect)
 
-    def _attempt(self, decide: Callable[[], Outcome]) -> None:
+    def _attempt(self, decide: Callable[[], Effect]) -> None:
         before = self.view.selected
         try:
             self.perform(decide())
-        except UserError as problem:
-            self.tell(str(problem), "warn")
-        self._flashed = time.monotonic()
+        except UserError as error:
+            self.view.tell(str(error), "warn")
         if self.view.selected not in (before, None) and self.panes.history.is_active():
-            self._let_settle()
+            self._delay_panes()
         self.view.touch()
         self.sync()
 
-    def perform(self, outcome: Outcome) -> None:
-        match outcome:
+    def perform(self, effect: Effect) -> None:
+        match effect:
             case Command():
-                self._sender.send(outcome)
+                self._sender.send(effect)
             case Question():
-                self.dialog.question = outcome
-            case Prompt():
-                self._begin_prompt(outcome)
+                self.dialog.ask(effect, self.view.theme)
+            case TextPrompt():
+                self._begin_prompt(effect)
             case OpenEditor():
-                self._sender.edit(outcome.experiment)
+                self.perform(edit_script(self.app, self.view, effect.experiment))
             case Restart():
                 self._sender.restart()
             case Offer():
-                self._sender.accept(outcome)
+                self._sender.accept(effect)
+            case Attachment():
+                self.attach(effect)
             case Leave(stop=True):
                 self._sender.stop_and_leave()
             case Leave():
                 self.app.exit()
 
-    def tell(self, text: str, role: str) -> None:
-        self.view.flash, self._flashed = (text, role), time.monotonic()
-
     def in_background(
         self, work: Callable[[], Any], then: Callable[[Any], None], *, in_turn: bool = False
     ) -> None:
-        """`then` gets the result, or the Problem. Commands go `in_turn`, so they arrive in order."""
+        """`then` gets the result, or a UserError. Commands go `in_turn`, so they arrive in order."""
 
         async def run() -> None:
             try:
@@ -164,30 +161,31 @@ class MainScreen(Screen[None]):
                     result = await asyncio.to_thread(work)
             except (UserError, OSError) as error:
                 result = UserError(str(error))
+            if in_turn:
+                self.catch_up()  # so that the reply is not ahead of the panes
             then(result)
             self.view.touch()
             self.sync()
 
-        self.run_worker(
-            cast(Any, run), description="background"
-        )  # not run(): a worker may be cancelled unstarted
+        # Not run(): a worker may be cancelled before it starts, which would leave that unawaited.
+        self.run_worker(cast(Any, run), description="background")
 
-    def _let_settle(self) -> None:
+    def _delay_panes(self) -> None:
         """The cursor is painted first; the other panes follow at once, or when a held key is let go."""
         held, self._moved = time.monotonic() < self._moved + REPEAT_SECONDS * 2, time.monotonic()
-        if self._settling:
-            self._settling.stop()
-        self._settling = self.set_timer(REPEAT_SECONDS if held else FRAME_SECONDS, self._settled)
+        if self._pane_delay:
+            self._pane_delay.stop()
+        self._pane_delay = self.set_timer(REPEAT_SECONDS if held else FRAME_SECONDS, self._end_delay)
 
-    def _settled(self) -> None:
-        self._settling = None
+    def _end_delay(self) -> None:
+        self._pane_delay = None
         self.sync()
 
-    def _begin_prompt(self, prompt: Prompt) -> None:
+    def _begin_prompt(self, prompt: TextPrompt) -> None:
         self.prompt, self.field.value, self.field.cursor_position = prompt, prompt.text, len(prompt.text)
         self.footer.display, self.field.display = False, True
         self.set_focus(self.field, scroll_visible=False)
-        self.tell(f"{prompt.title} Then enter, or esc to cancel.", "dim")
+        self.view.tell(f"{prompt.title} Then enter, or esc to cancel.", "dim", lasting=True)
 
     def _finish_prompt(self, text: str) -> None:
         prompt, self.prompt, self.view.flash = self.prompt, None, None
@@ -207,15 +205,15 @@ class MainScreen(Screen[None]):
         if self.prompt and self.app.app_focus:
             self.set_focus(self.field, scroll_visible=False)
 
-    def on_canvas_pressed(self, event: Canvas.Pressed) -> None:
+    def on_pane_pressed(self, event: Pane.Pressed) -> None:
         self.press(event.key)
 
     def on_pane_touched(self, event: Pane.Touched) -> None:
-        if event.pane in self.panes.four and not self.prompt:
+        if event.pane in self.panes.main_panes and not self.prompt:
             self.panes.go_to(event.pane.id or "")
         self._attempt(lambda: None)
 
 
-def _give_height(canvas: Canvas, rows: int) -> None:
-    if not canvas.styles.height or canvas.styles.height.value != rows:
-        canvas.styles.height = rows
+def _give_height(widget: LineWidget, rows: int) -> None:
+    if not widget.styles.height or widget.styles.height.value != rows:
+        widget.styles.height = rows

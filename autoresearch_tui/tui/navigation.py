@@ -1,11 +1,12 @@
-"""The four panes and the sheet, and moving about in them. Nothing here changes the campaign."""
+"""The four panes and the page that can take their place, and moving about in them."""
 
 from textual.widget import Widget
 
 from ..errors import UserError
-from .handlers import Prompt
-from .pages.about import HELP, campaign_page
+from ..summary import baseline
+from .effects import TextPrompt
 from .pages.base import Page, PageView
+from .pages.campaign import campaign_page
 from .pages.experiment import comparison_page, details_page
 from .panes.agent import AgentPane
 from .panes.diff import DiffPane
@@ -16,25 +17,27 @@ from .theme import DARK, LIGHT, PLAIN
 from .view_model import ViewModel
 from .widgets.pane import Pane
 
+PANES = ("agent", "diff", "training", "history")
+
 
 class Navigation(Widget):
     def __init__(self, view: ViewModel) -> None:
-        self.view: ViewModel = view
-        self.history: HistoryPane = HistoryPane(view)
-        self.training, self.sheet = TrainingPane(view), PageView(view)
-        self.four: list[Pane] = [AgentPane(view), DiffPane(view), self.training, self.history]
+        self.view = view
+        self.history = HistoryPane(view)
+        self.training, self.page_view = TrainingPane(view), PageView(view)
+        self.main_panes: list[Pane] = [AgentPane(view), DiffPane(view), self.training, self.history]
         self._zoomed = False
-        self._under_sheet = view.pane, view.selected
-        super().__init__(*self.four, self.sheet, id="panes")
+        self._under_page = view.pane, view.selected
+        super().__init__(*self.main_panes, self.page_view, id="panes")
 
     @property
     def active(self) -> Pane:
-        return next(pane for pane in (*self.four, self.sheet) if pane.is_active())
+        return next(pane for pane in (*self.main_panes, self.page_view) if pane.is_active())
 
     def arranged(self) -> list[Pane]:
         """Show the panes that should be seen, and return them."""
-        seen = [self.active] if self._zoomed or self.sheet.is_active() else self.four
-        for pane in (*self.four, self.sheet):
+        seen = [self.active] if self._zoomed or self.page_view.is_active() else self.main_panes
+        for pane in (*self.main_panes, self.page_view):
             if pane.display != (pane in seen):
                 pane.display = pane in seen
         if self.has_class("one") != (len(seen) == 1):
@@ -42,22 +45,22 @@ class Navigation(Widget):
         return seen
 
     def go_to(self, name: str) -> None:
-        self.view.pane, self.sheet.open_page = name, None
+        self.view.pane, self.page_view.open_page = name, None
 
     def cycle(self, step: int) -> None:
-        index = self.four.index(self.active) + step if self.active in self.four else 0
-        self.go_to(self.four[index % len(self.four)].id or "")
+        index = self.main_panes.index(self.active) + step if self.active in self.main_panes else 0
+        self.go_to(self.main_panes[index % len(self.main_panes)].id or "")
 
     def toggle_zoom(self) -> None:
-        self._zoomed = not self._zoomed and not self.sheet.is_active()
+        self._zoomed = not self._zoomed and not self.page_view.is_active()
 
     def turn_page(self, direction: int) -> None:
         self.active.move(direction * self.active.page_size)
 
     def back(self) -> None:
-        if self.sheet.is_active():
-            self.sheet.sought = ""
-            pane, self.view.selected = self._under_sheet
+        if self.page_view.is_active():
+            self.page_view.search_text = ""
+            pane, self.view.selected = self._under_page
             self.go_to(pane)
         elif self._zoomed:
             self._zoomed = False
@@ -68,34 +71,34 @@ class Navigation(Widget):
         """On the history, which gets the whole screen where another tool's table is all there is."""
         self.go_live()
         self.go_to("history")
-        state, record = self.view.state, self.view.record
+        state, source = self.view.state, self.view.source
         self._zoomed = False
-        if not state.created and not state.pending and state.best and len(state.experiments) > 1:
-            self._zoomed = record.script(state.best.code.commit) is None
+        if state.imported and not state.pending and state.best and len(state.experiments) > 1:
+            self._zoomed = source.script(state.best.code.commit) is None
 
     def go_live(self) -> None:
         view = self.view
         view.selected = view.chosen_run = view.to_compare = None
-        view.news = ""
-        for pane in self.four:
+        view.since_last_visit = ""
+        for pane in self.main_panes:
             pane.reset()
 
-    def search(self) -> Prompt:
+    def search(self) -> TextPrompt:
         pane = self.active
         title = (
             "Filter by idea, reason, status, #id or hash." if pane is self.history else "Search this pane."
         )
-        return Prompt(title, pane.seek, as_you_type=True, text=pane.sought)
+        return TextPrompt(title, pane.search, as_you_type=True, text=pane.search_text)
 
     def copy(self) -> None:
         name, text = self.active.copy()
         if not text.strip():
             raise UserError(f"There is no {name} to copy.")
         self.app.copy_to_clipboard(text)
-        self.view.flash = f"Copied the {name}.", "good"
+        self.view.tell(f"Copied the {name}.", "good")
 
     def toggle_log(self) -> None:
-        self.training.shows_log = not self.training.shows_log or self.sheet.is_active()
+        self.training.shows_log = not self.training.shows_log or self.page_view.is_active()
         if self.training.shows_log:
             self.go_to("training")
 
@@ -104,7 +107,7 @@ class Navigation(Widget):
         self.training.shows_log = False
 
     def step_run(self, direction: int) -> None:
-        shown = self.view.shown_or_problem()
+        shown = self.view.require_shown()
         run = self.view.run_of(shown)
         if not run or len(shown.runs) < 2:
             raise UserError(f"#{shown.id} has no other run.")
@@ -119,16 +122,16 @@ class Navigation(Widget):
         self.app.theme = self.view.theme = LIGHT if self.view.theme == DARK else DARK
         remember("theme", self.view.theme)
 
-    def show_details(self) -> None:
-        if self.sheet.is_active():
+    def details(self) -> None:
+        if self.page_view.is_active():
             self.back()
         else:
-            number = self.view.shown_or_problem().id
+            number = self.view.require_shown().id
             self._open(details_page(self.view, number))
             self.view.selected = number  # so that keys act on the experiment on the page
 
     def compare(self) -> None:
-        view, shown = self.view, self.view.shown_or_problem()
+        view, shown = self.view, self.view.require_shown()
         if view.to_compare is None or view.to_compare >= len(view.state.experiments):
             view.to_compare = view.selected = shown.id
             self.go_to("history")
@@ -141,26 +144,24 @@ class Navigation(Widget):
         old, new = sorted((other, shown), key=lambda experiment: experiment.id)
         self._open(comparison_page(view, f"#{old.id} against #{new.id}", old, new, self.training.axis))
 
-    def show_whole_diff(self) -> None:
+    def whole_diff(self) -> None:
         state = self.view.state
-        if not state.best or len(state.best_history) < 2:
+        first, best = baseline(state), state.best
+        if not first or not best or first is best:
             raise UserError("Nothing has been kept since the baseline.")
-        first, title = (
-            state.experiments[state.best_history[0]],
-            f"From the baseline to the best, #{state.best.id}",
-        )
-        self._open(comparison_page(self.view, title, first, state.best, self.training.axis))
+        title = f"From the baseline to the best, #{best.id}"
+        self._open(comparison_page(self.view, title, first, best, self.training.axis))
 
-    def show_campaign(self) -> None:
+    def campaign(self) -> None:
         self._open(campaign_page(self.view))
 
-    def show_help(self) -> None:
-        if self.sheet.open_page is HELP:
+    def toggle_page(self, page: Page) -> None:
+        if self.page_view.open_page is page:
             self.back()
         else:
-            self._open(HELP)
+            self._open(page)
 
     def _open(self, page: Page) -> None:
-        if not self.sheet.is_active():
-            self._under_sheet = self.view.pane, self.view.selected
-        self.view.pane, self.sheet.open_page = "sheet", page
+        if not self.page_view.is_active():
+            self._under_page = self.view.pane, self.view.selected
+        self.view.pane, self.page_view.open_page = "page", page

@@ -11,8 +11,8 @@ from .preferences import recall
 # Over SSH and in tmux there are often only 256 colours, so each of these also rounds to a good one of those.
 _COLOURS = {
     # role: (dark, light)
-    "paper": ("#16171b", "#fcfcfc"),
-    "ink": ("#d8dae0", "#292b31"),
+    "background": ("#16171b", "#fcfcfc"),
+    "foreground": ("#d8dae0", "#292b31"),
     "dim": ("#9095a1", "#656a76"),
     "faint": ("#4a4e5a", "#bbbec6"),
     "accent": ("#6cb6ff", "#0b62c9"),
@@ -53,9 +53,17 @@ def _colours(theme: str) -> dict[str, str]:
     return {role: pair[theme == LIGHT] for role, pair in _COLOURS.items()}
 
 
+def clickable(roles: str, key: str) -> str:
+    """The roles for text on which a click presses a key."""
+    return f"{roles} @{key}"
+
+
 @cache
 def style(theme: str, roles: str) -> Style:
     """Later roles win."""
+    roles, _, key = roles.partition("@")
+    if key:
+        return style(theme, roles) + Style.from_meta({"@click": f"app.press({key!r})"})
     if theme == PLAIN:
         looks = _TYPEFACES | _BASIC
         if "cursor" in roles:  # reversed, each colour would be a patch
@@ -63,20 +71,20 @@ def style(theme: str, roles: str) -> Style:
         return Style.parse(" ".join(looks.get(role, "") for role in roles.split()))
     colours = _colours(theme)
     looks = {role: f"on {value}" if role in _BACKGROUNDS else value for role, value in colours.items()}
-    looks |= _TYPEFACES | ({"dim": colours["ink"]} if "cursor" in roles else {})
+    looks |= _TYPEFACES | ({"dim": colours["foreground"]} if "cursor" in roles else {})
     words = [looks[role] for role in roles.split()]
-    return Style.parse(" ".join([colours["ink"], "on", colours["paper"], *words]))
+    return Style.parse(" ".join([colours["foreground"], "on", colours["background"], *words]))
 
 
 def textual_theme(theme: str) -> Theme:
-    """The same colours, for the parts that Textual draws: the text field and the command palette."""
+    """The same colours, for what Textual draws: the dialog, the text field and the command palette."""
     colours = _colours(theme)
     return Theme(
         name=theme,
         dark=theme == DARK,
         primary=colours["accent"],
-        foreground=colours["ink"],
-        background=colours["paper"],
+        foreground=colours["foreground"],
+        background=colours["background"],
         surface=colours["band"],
         panel=colours["band"],
     )

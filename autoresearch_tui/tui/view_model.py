@@ -1,20 +1,30 @@
 """What the user is looking at: the campaign, and where they are in it. Every part draws from this."""
 
+import math
+import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from ..campaign.source import Attachment, Controls, Offer
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Step
 from ..errors import UserError
-from .render.lines import Span
+from .render.labels import StatusLabel, status_label
 
 T = TypeVar("T")
-InBackground = Callable[
-    [Callable[[], Any], Callable[[Any], None]], None
-]  # the work, and what takes its result
+# It is given the work, and what takes its result.
+InBackground = Callable[[Callable[[], Any], Callable[[Any], None]], None]
 
 FETCHED_LIMIT = 16
+FLASH_SECONDS = 8
+
+
+class Flash(NamedTuple):
+    """The answer to the last key."""
+
+    text: str
+    role: str
+    until: float
 
 
 class ViewModel:
@@ -22,19 +32,20 @@ class ViewModel:
         self.theme = theme
         self.stamp = 0  # grows whenever anything that is drawn from here may have changed
         self.pane = "history"  # the one that takes the keys
+        self.drafts: dict[str, str] = {}  # the user's edits that have not been accepted, by commit
         self._in_background = in_background
-        self._last_state, self._replacements = attachment.record.state, 0
+        self._last_state, self._replacements = attachment.source.state, 0
         self.attach(attachment)
 
     def attach(self, attachment: Attachment) -> None:
-        self.attachment, self.record = attachment, attachment.record
+        self.attachment, self.source = attachment, attachment.source
         self._offers: tuple[Hashable, tuple[Offer, ...]] = None, ()
         self.selected: int | None = None  # None follows whatever is live
         self.chosen_run: tuple[int, int] | None = None  # an experiment's id, and one of its runs' numbers
         self.to_compare: int | None = None
-        self.flash: Span | None = None  # the answer to the last key
-        self.news = ""  # what happened while the user was away
-        self.fault = ""  # why the record cannot be read just now
+        self.flash: Flash | None = None
+        self.since_last_visit = ""  # what has happened, in a sentence
+        self.read_error = ""  # why the campaign cannot be read just now
         self._fetched: dict[Hashable, Any] = {}
         self._derived: dict[Callable[[State], Any], tuple[Hashable, Any]] = {}
         self.touch()
@@ -42,9 +53,12 @@ class ViewModel:
     def touch(self) -> None:
         self.stamp += 1
 
+    def tell(self, text: str, role: str, *, lasting: bool = False) -> None:
+        self.flash = Flash(text, role, math.inf if lasting else time.monotonic() + FLASH_SECONDS)
+
     @property
     def state(self) -> State:
-        return self.record.state
+        return self.source.state
 
     @property
     def revision(self) -> Hashable:
@@ -74,18 +88,22 @@ class ViewModel:
         ideas = [experiment for experiment in running if experiment.status == "pending"]
         return next(iter(state.waiting() or ideas or running or state.undecided() or experiments[-1:]), None)
 
-    def shown_or_problem(self) -> Experiment:
+    def require_shown(self) -> Experiment:
         if not self.shown:
             raise UserError("There is no experiment yet.")
         return self.shown
 
-    def controls_or_problem(self) -> Controls:
+    def require_controls(self) -> Controls:
         if not self.attachment.controls:
             raise UserError("This screen only watches: nothing can be changed from here.")
         return self.attachment.controls
 
+    def status(self, experiment: Experiment) -> StatusLabel:
+        """The stage of a pending experiment takes the judge, so it is not worked out for each frame."""
+        return self.derived(_pending_labels).get(experiment.id) or status_label(self.state, experiment)
+
     def run_of(self, experiment: Experiment) -> Run | None:
-        """The run to chart: the one chosen, else the one in flight, else the last that the verdict used."""
+        """The run to chart: the chosen one, else the running one, else the last that the verdict used."""
         chosen = [run for run in experiment.runs if (experiment.id, run.number) == self.chosen_run]
         judged = [run for run in experiment.runs if run.purpose == "verdict"]
         return (
@@ -93,13 +111,13 @@ class ViewModel:
         )
 
     def steps(self, experiment: Experiment, run: Run | None) -> list[Step]:
-        return self.record.steps(experiment, run) if run else []
+        return self.source.steps(experiment, run) if run else []
 
     def activity_of(self, experiment: Experiment) -> Activity | None:
-        return next((doing for doing in self.record.activities if doing.experiment == experiment.id), None)
+        return next((doing for doing in self.source.activities if doing.experiment == experiment.id), None)
 
     def activity(self, phase: str) -> Activity | None:
-        return next((doing for doing in self.record.activities if doing.phase == phase), None)
+        return next((doing for doing in self.source.activities if doing.phase == phase), None)
 
     def derived(self, compute: Callable[[State], T]) -> T:
         """Something that takes a pass over the whole campaign, worked out once for each change."""
@@ -118,3 +136,7 @@ class ViewModel:
             self._in_background(work, lambda value: cache.update({key: value} if key in cache else {}))
         value: T | UserError | None = cache[key]
         return value
+
+
+def _pending_labels(state: State) -> dict[int, StatusLabel]:
+    return {experiment.id: status_label(state, experiment) for experiment in state.undecided()}

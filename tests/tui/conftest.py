@@ -1,6 +1,6 @@
 import pytest
 
-from tests.tui.night import Night
+from tests.tui.fake_campaign import FakeCampaign
 
 
 @pytest.fixture(autouse=True)
@@ -20,10 +20,10 @@ async def _no_wait(*_):
 
 
 @pytest.fixture
-def night(tmp_path):
-    (tmp_path / "night").mkdir()
-    night = Night(tmp_path / "night")
-    night.steps_a_run = 40
-    night.come_alive()
-    yield night
-    night.die()
+def campaign(tmp_path):
+    (tmp_path / "workspace").mkdir()
+    campaign = FakeCampaign(tmp_path / "workspace")
+    campaign.steps_a_run = 40
+    campaign.come_alive()
+    yield campaign
+    campaign.die()

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from autoresearch_tui.campaign.streams import Entry, Step
 from autoresearch_tui.tui.panes.agent import TranscriptBlocks
 from autoresearch_tui.tui.panes.diff import parse
-from autoresearch_tui.tui.render.blocks import Block, LogBlocks, rows_of
+from autoresearch_tui.tui.render.blocks import Block, rows_of
 from autoresearch_tui.tui.render.charts import Curve, ProgressChart, gap, loss_chart
 from autoresearch_tui.tui.render.lines import fit, plain, width_of, wrapped
-from tests.tui.night import step
+from autoresearch_tui.tui.render.log import LogBlocks
+from tests.tui.fake_campaign import step
 
 WIDTHS = st.integers(4, 60)
 
@@ -76,9 +77,9 @@ def test_the_gap_is_taken_at_the_same_moment():
     assert round(gap(ahead, best, "seconds"), 4) == -0.05
 
 
-def test_one_wild_score_does_not_flatten_the_progress_chart(night):
-    assert max(row.score or 0 for row in night.play(20).state.experiments) > 1.8
-    lines = ProgressChart(night.state, 60, 10).lines(None)
+def test_one_wild_score_does_not_flatten_the_progress_chart(campaign):
+    assert max(experiment.score or 0 for experiment in campaign.play(20).state.experiments) > 1.8
+    lines = ProgressChart(campaign.state, 60, 10).lines(None)
     assert max(labels(lines)) < 1.02
     assert "▴" in plain(lines[0])
 

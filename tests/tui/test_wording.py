@@ -7,9 +7,10 @@ import pytest
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.tui.panes.diff import parse
-from autoresearch_tui.tui.panes.history import Table
+from autoresearch_tui.tui.panes.history_table import HistoryTable
+from autoresearch_tui.tui.render.labels import status_label
 from autoresearch_tui.tui.render.lines import plain
-from tests.tui.seat import controlling, seated
+from tests.tui.driver import controlling, opened
 
 
 def test_a_hunk_is_headed_by_its_class_or_function_but_never_by_a_constant():
@@ -20,30 +21,33 @@ def test_a_hunk_is_headed_by_its_class_or_function_but_never_by_a_constant():
 
 
 @pytest.mark.parametrize("goal", ["min", "max"])
-def test_a_trial_row_shows_its_gap_to_the_trial_of_its_base(night, goal):
-    night.add(e.Configured(Settings(file="train.py", goal=goal), ("goal",)))
-    night.play(1).measure(0, 1.2, "trial", "noise")
-    night.measure(night.open(), 1.25, "trial")
-    assert "trial +0.0500" in plain(Table(night.state, 70).row(night.state.experiments[1]))
+def test_a_trial_row_shows_its_gap_to_the_trial_of_its_base(campaign, goal):
+    campaign.add(e.Configured(Settings(file="train.py", goal=goal), ("goal",)))
+    campaign.play(1).measure(0, 1.2, "trial", "noise")
+    campaign.measure(campaign.open(), 1.25, "trial")
+    state, experiment = campaign.state, campaign.state.experiments[1]
+    assert "trial +0.0500" in plain(HistoryTable(state, 70).row(experiment, status_label(state, experiment)))
 
 
-async def test_the_whole_gain_does_not_carry_the_evidence_of_the_last_keep(night):
-    night.play(1).measure(night.open(), 0.9879)
-    night.keep(1, confirmed=False)
-    async with seated(controlling(night.folder)) as seat:
-        await seat.sees("★ #1 is the best: 0.0100 better than the baseline")
+async def test_the_whole_gain_does_not_carry_the_evidence_of_the_last_keep(campaign):
+    campaign.play(1).measure(campaign.open(), 0.9879)
+    campaign.keep(1, confirmed=False)
+    async with opened(controlling(campaign.folder)) as screen:
+        await screen.sees("★ #1 is the best: 0.0100 better than the baseline")
 
 
-async def test_a_failing_agent_is_not_called_rate_limited_and_a_pause_is_said_once(night):
-    night.play(1).add(e.AgentAway("waiting", "The command exited with status 1", time.time() + 3000))
-    night.add(e.Paused("paused by you"))
-    async with seated(controlling(night.folder)) as seat:
-        await seat.sees("agent away", "‖ paused by you", "‖ Paused by you. Press p")
+async def test_a_failing_agent_is_not_called_rate_limited_and_a_pause_is_said_once(campaign):
+    campaign.play(1).add(
+        e.AgentAway("waiting", "The command printed `rate limit` and failed", time.time() + 3000)
+    )
+    campaign.add(e.Paused("paused by you"))
+    async with opened(controlling(campaign.folder)) as screen:
+        await screen.sees("agent unavailable", "‖ paused by you", "‖ Paused by you. Press p")
 
 
-async def test_a_best_that_is_unmeasured_or_level_is_put_plainly(night):
-    night.play(1).keep(night.open())
-    async with seated(controlling(night.folder)) as seat:
-        await seat.sees("★ #1 is the best: not measured yet")
-        night.measure(1, 0.9979)
-        await seat.sees("no gain", pane="header")
+async def test_a_best_that_is_unmeasured_or_level_is_put_plainly(campaign):
+    campaign.play(1).keep(campaign.open())
+    async with opened(controlling(campaign.folder)) as screen:
+        await screen.sees("★ #1 is the best: not measured yet")
+        campaign.measure(1, 0.9979)
+        await screen.sees("no gain", pane="header")

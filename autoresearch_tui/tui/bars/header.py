@@ -1,61 +1,59 @@
 """The top lines: is it alive, what is each worker doing, is it getting better, and under what conditions."""
 
-import re
 import time
 from collections.abc import Hashable
 
 from textual import events
 
+from ... import summary
 from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
-from ...judge.headline import headline
 from ...text import duration, figure, one_line
 from ..panes.training import OTHER_RUNS
-from ..render.labels import countdown, doing, statuses
-from ..render.lines import Line, bar, fit, joined, spread, those_that_fit, tinted, width_of
+from ..render.labels import countdown, doing, has_failed
+from ..render.lines import Line, bar, fit, joined, spread, those_that_fit, width_of, with_role
 from ..view_model import ViewModel
-from ..widgets.pane import Canvas, Pane
+from ..widgets.pane import LineWidget, Pane
 
 STOPPED_WIDTH = 32  # past this, the reason for a stop gives way to the gain
 _DOT = (" · ", "faint")
 _ASKING = {"never": "never asks", "keep": "asks to keep", "always": "always asks"}
-_AWAY = {"waiting": "agent away", "cap": "cost cap reached", "broken": "agent failed"}
-_LIMITED = re.compile(r"(rate|usage)[ _-]?limit|too many requests", re.IGNORECASE)
-CELL = 19  # the least width of one worker
+_AWAY = {"waiting": "agent unavailable", "cap": "cost cap reached", "broken": "agent failed"}
+CELL = 19  # the least width of one worker in the strip
 MOST_ROWS = 3
 
 
-class Header(Canvas):
+class Header(LineWidget):
     def __init__(self, view: ViewModel) -> None:
         super().__init__(view, "header")
 
     def signature(self) -> Hashable:
-        return self.view.stamp, self.view.record.alive and int(time.time())
+        return self.view.stamp, self.view.source.alive and int(time.time())
 
     def draw(self, width: int, height: int) -> list[Line]:
         view, room = self.view, width - 2
         tag = [(one_line(view.state.tag, 24 if width >= 100 else 10) or "autoresearch", "bold"), ("  ", "")]
         status = _status(view, time.time(), bar_width=min(max((width - 66) // 3, 6), 36))
         score = list(view.derived(_score))
-        needed = width_of(status) if view.record.alive else min(width_of(status), STOPPED_WIDTH)
+        needed = width_of(status) if view.source.alive else min(width_of(status), STOPPED_WIDTH)
         while len(score) > 1 and needed + width_of([*tag, *joined(score)]) + 2 > room:
             score.pop()
         top = spread([*tag, *status], joined(score), room)
-        return [tinted(fit([(" ", ""), *line], width), "band") for line in (top, _facts(view, room))]
+        return [with_role(fit([(" ", ""), *line], width), "band") for line in (top, _facts(view, room))]
 
 
 def _status(view: ViewModel, now: float, bar_width: int) -> Line:
-    state, record = view.state, view.record
-    condition, why = state.running_state(record.alive)
-    if condition == "stopped":
+    state, source = view.state, view.source
+    word, why = summary.running_state(state, source.alive)
+    if word == "stopped":
         return _stopped(view, why)
-    if condition == "waiting":
+    if word == "waiting":
         waiting = state.waiting()[0]
         since = waiting.question.at if waiting.question else now
         return [(f"? #{waiting.id} waiting for you", "warn bold"), (f" {duration(now - since)}", "dim")]
-    if condition == "paused":
-        return [("‖ paused", "warn bold"), (_reason("paused", why), "dim")]
+    if word == "paused":
+        return [("‖ paused", "warn bold"), (why, "dim")]
     pausing = [("  then pausing", "warn")] if state.pause is not None else []
     activity = _main_activity(view)
     if not activity:
@@ -72,18 +70,12 @@ def _stopped(view: ViewModel, why: str) -> Line:
     state = view.state
     if not state.stopped and not state.pid and not view.attachment.controls:
         return [("○ watching", "bold"), ("  nothing is running", "dim")]
-    failed = state.stopped.failed if state.stopped else bool(state.pid)
-    return [("■ stopped", "bad bold" if failed else "warn bold"), (_reason("stopped", why), "")]
-
-
-def _reason(condition: str, why: str) -> str:
-    """What follows the condition, which is not said twice: `paused by you`."""
-    why = one_line(why)
-    return why.removeprefix(condition) if why.startswith(f"{condition} by ") else f"  {why}"
+    failed = has_failed(state, view.source.alive)
+    return [("■ stopped", "bad bold" if failed else "warn bold"), (why, "")]
 
 
 def _main_activity(view: ViewModel) -> Activity | None:
-    activities = view.record.activities
+    activities = view.source.activities
     running = [activity for activity in activities if activity.experiment is not None]
     shown = [activity for activity in running if view.shown and activity.experiment == view.shown.id]
     working = [activity for activity in activities if activity.phase != "ready"]
@@ -110,38 +102,32 @@ def _score(state: State) -> list[Line]:
     if not best:
         return [[("no score yet", "dim")]]
     score = [("best ", "dim"), (figure(best.score) or f"#{best.id} unmeasured", "bold")]
-    first = state.experiments[state.best_history[0] if state.best_history else 0]
-    if found := headline(state):
-        reach = f" ±{figure(found.high - found.gain)}" if found.high > found.gain else ""
-        which = "" if found.best_id == best.id else f" as of #{found.best_id}"
-        return [score, *_gain(state, found.gain, found.baseline, reach + which)]
-    if best is first or first.score is None or best.score is None:
+    if not (gain := summary.overall_gain(state)):
         return [score]
-    return [score, *_gain(state, state.gain(first.score, best.score), first.score, " unchecked")]
-
-
-def _gain(state: State, gain: float, baseline: float, caveat: str) -> list[Line]:
-    if not gain:
-        return [[("no gain" + caveat, "dim")]]
-    arrow = "▼" if (gain >= 0) == (state.settings.goal == "min") else "▲"
-    size = [(f"{arrow}{figure(abs(gain))}", "good bold" if gain > 0 else "bad"), (caveat, "dim")]
-    return [size, [(f"{figure(abs(gain / baseline) * 100, 1)}%", "dim")] if baseline else []]
+    caveat = " unverified"
+    if found := gain.verified:
+        caveat = (f" ±{figure(found.high - found.gain)}" if found.high > found.gain else "") + gain.as_of
+    if not gain.amount:
+        return [score, [("no gain" + caveat, "dim")]]
+    size = f"{'▼' if gain.after < gain.before else '▲'}{figure(abs(gain.amount))}"
+    percent = [(gain.percent, "dim")] if gain.percent else []
+    return [score, [(size, "good bold" if gain.amount > 0 else "bad"), (caveat, "dim")], percent]
 
 
 def _facts(view: ViewModel, width: int) -> Line:
-    state, counts = view.state, view.derived(statuses)
+    state, counts = view.state, view.derived(summary.tally)
     decided = counts.total() - counts["pending"]
     tally = [(f"{counts['kept']:,} kept", ""), (f" of {decided:,}", "dim")]
     parts: list[tuple[int, Line]] = [(1, tally if decided else [])]
-    if state.created:  # another tool's campaign has none of these
-        model = state.settings.model if state.settings.agent != "tuner" else None
+    if not state.imported:
+        model = state.settings.model if state.settings.agent_kind.language_model else None
         spend = spend_line(state) if width >= 116 else spend_text(state)
         parts += [
             (4, [(one_line(model or state.settings.agent, 30), "dim")]),
             (0, _away(state)),
             (2, [(spend, "dim")]),
             (2, [(_ASKING[state.settings.ask], "dim" if state.settings.ask == "never" else "warn")]),
-            (8, [(countdown(state.deadline if view.record.alive else None, time.time(), "{} left"), "dim")]),
+            (8, [(countdown(state.deadline if view.source.alive else None, time.time(), "{} left"), "dim")]),
         ]
     parts.append((3, [] if view.attachment.controls else [("read-only", "other")]))
     return those_that_fit([*parts, *_conditions(state, brief=width < 100)], width, _DOT)
@@ -150,8 +136,7 @@ def _facts(view: ViewModel, width: int) -> Line:
 def _away(state: State) -> Line:
     if not state.away:
         return []
-    limited = state.away.why == "waiting" and _LIMITED.search(state.away.reason)
-    words = "rate-limited" if limited else _AWAY[state.away.why]
+    words = "rate-limited" if state.away.rate_limited else _AWAY[state.away.why]
     return [(words + countdown(state.away.until, time.time(), " {}"), "warn")]
 
 
@@ -181,7 +166,7 @@ def _workers(state: State) -> dict[int, int | None]:
     }
 
 
-class WorkerStrip(Canvas):
+class WorkerStrip(LineWidget):
     def __init__(self, view: ViewModel) -> None:
         super().__init__(view, "workers")
         self._columns = self._cell_width = 1
@@ -191,7 +176,7 @@ class WorkerStrip(Canvas):
         return min(-(-workers // max((width - 1) // CELL, 1)), MOST_ROWS) if workers > 1 else 0
 
     def signature(self) -> Hashable:
-        return self.view.stamp, self.view.record.alive and int(time.time())
+        return self.view.stamp, self.view.source.alive and int(time.time())
 
     def draw(self, width: int, height: int) -> list[Line]:
         workers = _workers(self.view.state)
@@ -205,7 +190,7 @@ class WorkerStrip(Canvas):
 
     def _cell(self, worker: int, number: int | None, width: int) -> Line:
         view, label = self.view, (f"w{worker} ", "dim")
-        if number is None or not view.record.alive:
+        if number is None or not view.source.alive:
             return [label, ("! failing", "bad") if worker in view.state.faults else ("idle", "dim")]
         experiment = view.state.experiments[number]
         role = "accent" if experiment is view.shown else OTHER_RUNS[number % len(OTHER_RUNS)]

@@ -21,19 +21,18 @@ class PageView(Pager):
     copied = "page"
 
     def __init__(self, view: ViewModel) -> None:
-        super().__init__(view, "sheet")
+        super().__init__(view, "page")
         self.open_page: Page | None = None
 
     def signature(self) -> Hashable:
-        return self.view.stamp, bool(self.view.state.in_flight) and self.view.record.alive and int(
-            time.time()
-        )
+        is_running = self.view.state.in_flight and self.view.source.alive
+        return self.view.stamp, int(time.time()) if is_running else None
 
     def body(self, width: int, height: int) -> list[Line]:
         if not self.open_page:
             return []
         self.heading = self.titled("", self.open_page.title)
-        return self.page(Document(self.open_page, self.open_page.blocks(width)), width, height)
+        return self.visible_rows(Document(self.open_page, self.open_page.blocks(width)), width, height)
 
     def copy(self) -> tuple[str, str]:
         diff = self.open_page.copied() if self.open_page and self.open_page.copied else None

@@ -1,17 +1,17 @@
 """The pages on one experiment and on a pair: reasons, runs, settings, curves, diff and log."""
 
-import time
-
+from ... import summary
 from ...campaign.spending import usage_text
 from ...campaign.state import Experiment, Run, State
 from ...campaign.values import Result
 from ...errors import UserError
-from ...text import duration, figure, one_line
+from ...text import compact, date_and_time, duration, figure, one_line
 from ..panes.diff import diff_of
-from ..render.blocks import Block, LogBlocks, drawn
+from ..render.blocks import Block, drawn
 from ..render.charts import Axis, Curve, legend, loss_chart, usable_axis
-from ..render.labels import change_of, count, look_of, run_name, verdict
+from ..render.labels import numbered_run, verdict
 from ..render.lines import plain
+from ..render.log import LogBlocks
 from ..view_model import ViewModel
 from .base import Page, diff_section, facts, grid, section
 
@@ -28,9 +28,9 @@ def _blocks(view: ViewModel, number: int, log: LogBlocks, width: int) -> list[Bl
     if number >= len(state.experiments):
         return [Block("This experiment is no longer on record.", "dim")]
     experiment = state.experiments[number]
-    mark, *rest = verdict(state, experiment)
+    mark, *rest = verdict(view.status(experiment), experiment)
     run = view.run_of(experiment)
-    output = log.of(view.record.log(experiment, run) if run else None)[-LOG_LINES:]
+    output = log.of(view.source.log(experiment, run) if run else None)[-LOG_LINES:]
     return [
         Block(one_line(experiment.description, 2000), "bold"),
         Block(plain(rest), lead=(mark,)),
@@ -44,24 +44,16 @@ def _blocks(view: ViewModel, number: int, log: LogBlocks, width: int) -> list[Bl
 
 
 def _facts(state: State, experiment: Experiment) -> list[tuple[str, str]]:
-    change = change_of(state, experiment)
-    against = (
-        "" if change is None else f"  ({figure(change, 6, signed=True)} against #{experiment.code.base})"
-    )
-    thought = f", after thinking for {duration(experiment.thinking_seconds)}" * (
-        experiment.thinking_seconds >= 1
-    )
+    thinking = experiment.thinking_seconds
+    thought = f", after thinking for {duration(thinking)}" if thinking >= 1 else ""
     return [
-        (one_line(state.settings.metric, 11), figure(experiment.score, 6) + against),
+        (one_line(state.settings.metric, 11), summary.score_and_change(state, experiment)),
         ("commit", one_line(experiment.code.commit)),
-        ("earlier", ", ".join(code.commit[:7] for code in experiment.earlier)),
+        ("old commits", ", ".join(code.commit[:7] for code in experiment.earlier)),
         ("by", one_line(experiment.author) + thought),
-        (
-            "opened",
-            time.strftime("%a %d %b %H:%M", time.localtime(experiment.opened)) if experiment.opened else "",
-        ),
+        ("opened", date_and_time(experiment.opened) if experiment.opened else ""),
         ("cost", usage_text(experiment.usage)),
-        ("concerns", ", ".join(f"#{target}" for target in experiment.targets)),
+        ("refers to", ", ".join(f"#{target}" for target in experiment.targets)),
         ("written as", one_line(experiment.status_as_written or "")),
     ]
 
@@ -73,16 +65,12 @@ def _runs(experiment: Experiment, width: int) -> list[Block]:
 
 def _run(experiment: Experiment, run: Run) -> list[str]:
     result = run.result
-    start = [
-        str(run.number),
-        run_name(experiment, run).partition(" (")[0],
-        str(run.seed) if run.started else "",
-    ]
+    start = [str(run.number), summary.run_name(run), str(run.seed) if run.started else ""]
     if not result:
         return [*start, "", "", "", "", "", "running"]
-    outcome = figure(result.score, 6) or result.cause or "no score"
+    ending = figure(result.score, 6) or result.cause or "no score"
     remarks = [
-        f"spoiled: {one_line(result.spoiled)}" if result.spoiled else "",
+        f"not comparable: {one_line(result.spoiled)}" if result.spoiled else "",
         f"of {run.commit[:7]}" if run.commit != experiment.code.commit else "",
         one_line(result.device),
     ]
@@ -90,10 +78,10 @@ def _run(experiment: Experiment, run: Run) -> list[str]:
         *start,
         duration(result.seconds) if result.seconds else "",
         f"{result.steps:,}" if result.steps else "",
-        count(result.tokens) if result.tokens else "",
+        compact(result.tokens) if result.tokens else "",
         figure(result.memory_gb, 1),
         figure(result.last_loss, 3),
-        " · ".join(filter(None, [outcome, *remarks])),
+        " · ".join(filter(None, [ending, *remarks])),
     ]
 
 
@@ -120,16 +108,8 @@ def comparison_page(view: ViewModel, title: str, old: Experiment, new: Experimen
 
 
 def _figures(view: ViewModel, old: Experiment, new: Experiment, width: int) -> list[Block]:
-    names = [
-        "",
-        "idea",
-        "status",
-        one_line(view.state.settings.metric),
-        "steps",
-        "tokens",
-        "parameters",
-        "GB",
-    ]
+    metric = one_line(view.state.settings.metric)
+    names = "", "idea", "status", metric, "steps", "tokens", "parameters", "GB"
     before, after = _column(view, old), _column(view, new)
     if old.score is not None and new.score is not None:
         after[3] += f"  ({figure(new.score - old.score, 6, signed=True)})"
@@ -142,22 +122,22 @@ def _column(view: ViewModel, experiment: Experiment) -> list[str]:
     return [
         f"#{experiment.id}",
         one_line(experiment.description),
-        look_of(view.state, experiment).span[0] + (f", {experiment.evidence}" if experiment.evidence else ""),
+        view.status(experiment).span[0] + (f", {experiment.evidence}" if experiment.evidence else ""),
         figure(experiment.score, 6),
         f"{result.steps:,}" + (" in a trial" if run and run.kind == "trial" else "") if result.steps else "",
-        count(result.tokens) if result.tokens else "",
-        count(result.parameters) if result.parameters else "",
+        compact(result.tokens) if result.tokens else "",
+        compact(result.parameters) if result.parameters else "",
         figure(result.memory_gb, 1),
     ]
 
 
 def _settings(view: ViewModel, old: Experiment, new: Experiment, width: int) -> list[Block]:
-    record, commits = view.record, (old.code.commit, new.code.commit)
+    source, commits = view.source, (old.code.commit, new.code.commit)
 
     def changes() -> dict[str, tuple[str, str]]:
         from ...script.constants import changed_constants
 
-        before, after = map(record.script, commits)
+        before, after = map(source.script, commits)
         return changed_constants(before, after) if before and after else {}
 
     found = view.fetched(("settings", commits), changes)
@@ -177,5 +157,5 @@ def _curves(view: ViewModel, old: Experiment, new: Experiment, axis: Axis, width
 
 
 def _curve(view: ViewModel, experiment: Experiment, run: Run | None, *, dotted: bool) -> Curve:
-    name = f"#{experiment.id} {run_name(experiment, run) if run else ''}"
+    name = f"#{experiment.id} {numbered_run(experiment, run) if run else ''}"
     return Curve(name, view.steps(experiment, run), "warn" if dotted else "accent", dotted)

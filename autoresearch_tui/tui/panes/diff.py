@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ...campaign.state import Experiment
 from ...errors import UserError
 from ..render.blocks import LINE_LIMIT, Block, python_lexer
-from ..render.lines import Line, harmless
+from ..render.lines import Line, printable
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
 
@@ -32,9 +32,9 @@ class Diff(NamedTuple):
 
 def diff_of(view: ViewModel, experiment: Experiment, against: Experiment | None = None) -> Diff | None:
     """None while git is being asked."""
-    record = view.record
+    source = view.source
     key = experiment.id, experiment.code, against and against.code
-    found = view.fetched(key, lambda: parse(record.diff(experiment, against)))
+    found = view.fetched(key, lambda: parse(source.diff(experiment, against)))
     return Diff("", [], absent=str(found)) if isinstance(found, UserError) else found
 
 
@@ -72,7 +72,7 @@ def _blocks(text: str) -> list[Block]:
                 (f"{sign} ", role),
             )
             blocks.append(
-                Block(harmless(line[1:]), lead=lead, syntax="python", fill=fill, needed=None if fill else 0)
+                Block(printable(line[1:]), lead=lead, syntax="python", fill=fill, needed=None if fill else 0)
             )
             old, new = old + (sign != "+"), new + (sign != "-")
     return blocks
@@ -142,7 +142,9 @@ class DiffPane(Pager):
             self._diff, self._about = diff, self._wording(shown, brief=width < 56)
         name = PurePath(self.view.state.settings.file).name
         self.heading = self.titled("2", name, self._about, self._diff.counts)
-        return self.page(Document(self._diff.text, self._blocks, empty=self._diff.absent), width, height)
+        return self.visible_rows(
+            Document(self._diff.text, self._blocks, empty=self._diff.absent), width, height
+        )
 
     def _diff_of(self, shown: Experiment | None) -> Diff | None:
         if not shown:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from ...campaign.state import Experiment, Run
 from ...campaign.streams import Step
-from ...text import figure, one_line
-from ..render.blocks import LogBlocks, log_signature
+from ...text import compact, figure, one_line
 from ..render.charts import Axis, Curve, gap, legend, loss_chart, throughput_chart, usable_axis
-from ..render.labels import count, run_name
+from ..render.labels import numbered_run
 from ..render.lines import Line, fit, placeholder, spread, those_that_fit, width_of
+from ..render.log import LogBlocks, log_signature
 from ..render.plot import is_drawable, sparkline
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
@@ -18,7 +18,7 @@ OTHER_RUNS = ("other", "extra", "warn", "good", "bad")  # the colours of other w
 
 # A field of Step, its unit, its wording and the top of its scale, if it has one.
 _GAUGES: tuple[tuple[str, str, Callable[[float], str], float], ...] = (
-    ("tokens_per_second", "tok/s", count, 0),
+    ("tokens_per_second", "tok/s", compact, 0),
     ("mfu", "MFU", "{:.0f}%".format, 100),
     ("memory_gb", "GB", "{:.3g}".format, 0),
     ("gpu_use", "GPU", "{:.0f}%".format, 100),
@@ -40,12 +40,14 @@ class TrainingPane(Pager):
             return self.view.stamp, log_signature(self._log_path())
         shown = self.view.shown
         growing = [shown, *self._others(shown)] if shown else []
-        return self.view.stamp, *(len(self.view.steps(row, self.view.run_of(row))) for row in growing)
+        return self.view.stamp, *(
+            len(self.view.steps(experiment, self.view.run_of(experiment))) for experiment in growing
+        )
 
-    def seek(self, text: str) -> None:
+    def search(self, text: str) -> None:
         if text:
             self._open_log()
-        super().seek(text)
+        super().search(text)
 
     def copy(self) -> tuple[str, str]:
         self._open_log()
@@ -59,17 +61,19 @@ class TrainingPane(Pager):
     def _log_path(self) -> Path | None:
         shown = self.view.shown
         run = self.view.run_of(shown) if shown else None
-        return self.view.record.log(shown, run) if shown and run else None
+        return self.view.source.log(shown, run) if shown and run else None
 
     def body(self, width: int, height: int) -> list[Line]:
         shown = self.view.shown
         run = self.view.run_of(shown) if shown else None
-        about = f"#{shown.id} {run_name(shown, run)}" if shown and run else ""
+        about = f"#{shown.id} {numbered_run(shown, run)}" if shown and run else ""
         self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
         if self.shows_log:
             path = self._log_path()
             empty = "This run has no output. Press l for its curves."
-            return self.page(Document(path, self._log.of(path), follows=True, empty=empty), width, height)
+            return self.visible_rows(
+                Document(path, self._log.of(path), follows=True, empty=empty), width, height
+            )
         charts = self._charts(shown, run, width, height) if shown and run else []
         return charts or placeholder(self._why_empty(shown, run), width, height)
 
@@ -99,8 +103,12 @@ class TrainingPane(Pager):
 
     def _other_curves(self, shown: Experiment) -> list[Curve]:
         return [
-            Curve(f"#{row.id}", self.view.steps(row, row.running), OTHER_RUNS[row.id % len(OTHER_RUNS)])
-            for row in self._others(shown)
+            Curve(
+                f"#{experiment.id}",
+                self.view.steps(experiment, experiment.running),
+                OTHER_RUNS[experiment.id % len(OTHER_RUNS)],
+            )
+            for experiment in self._others(shown)
         ]
 
     def _reference(self, shown: Experiment, run: Run) -> list[Curve]:

@@ -1,15 +1,10 @@
 """Documents as lists of blocks, each one line of text. One is coloured and wrapped only when seen."""
 
 import re
-from collections.abc import Hashable
 from functools import cache, lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from .lines import Line, Span, cut, fit, harmless, marked, plain, tinted, width_of, wrapped
-
-WINDOW = 1_000_000  # bytes read from the end when a log is opened
-
+from .lines import Line, Span, cut, fit, marked, plain, printable, width_of, with_role, wrapped
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -37,26 +32,31 @@ def text_of(block: Block) -> str:
 
 
 @lru_cache(512)
-def rows_of(block: Block, width: int, sought: str = "") -> list[Line]:
+def rows_of(block: Block, width: int, search_text: str = "") -> list[Line]:
     lead, line = _coloured(block)
     if block.stress[1] > block.stress[0]:
         line = marked(line, *block.stress, f"{block.fill}-word")
     indent = width_of(lead)
-    if block.needed is not None and block.needed < width - indent and not sought:
+    if block.needed is not None and block.needed < width - indent and not search_text:
         line = cut(line, width - indent)
-    pieces = wrapped(highlighted(line, sought), width - indent) if line else [line]
-    rows = [[*highlighted(lead, sought), *pieces[0]], *([(" " * indent, ""), *piece] for piece in pieces[1:])]
-    return [tinted(fit(row, width), block.fill) for row in rows] if block.fill else rows
+    pieces = wrapped(highlighted(line, search_text), width - indent) if line else [line]
+    rows = [
+        [*highlighted(lead, search_text), *pieces[0]],
+        *([(" " * indent, ""), *piece] for piece in pieces[1:]),
+    ]
+    return [with_role(fit(row, width), block.fill) for row in rows] if block.fill else rows
 
 
-def highlighted(line: Line, sought: str) -> Line:
-    for found in list(re.finditer(re.escape(sought), plain(line), re.IGNORECASE))[:50] if sought else ():
+def highlighted(line: Line, search_text: str) -> Line:
+    for found in (
+        list(re.finditer(re.escape(search_text), plain(line), re.IGNORECASE))[:50] if search_text else ()
+    ):
         line = marked(line, *found.span(), "warn match")
     return line
 
 
 def _coloured(block: Block) -> tuple[Line, Line]:
-    text, lead = harmless(block.text[:LINE_LIMIT]), list(block.lead)
+    text, lead = printable(block.text[:LINE_LIMIT]), list(block.lead)
     if block.syntax == "markdown":
         bullet, line = _markdown(text)
         lead += bullet
@@ -64,7 +64,7 @@ def _coloured(block: Block) -> tuple[Line, Line]:
         line = _python(text) if block.syntax else [(text, "")] if text else []
     if len(block.text) > LINE_LIMIT:
         line.append((f" … {len(block.text) - LINE_LIMIT:,} more characters", "dim italic"))
-    return lead, tinted(line, block.role) if block.role else line
+    return lead, with_role(line, block.role) if block.role else line
 
 
 _OPENING = re.compile(r"( {0,12})(#{1,6}|[-*+]|\d{1,3}[.)]|>) +")
@@ -83,9 +83,9 @@ def _markdown(text: str) -> tuple[Line, Line]:
         return [], _inline(text)
     indent, mark, rest = opening[1], opening[2], _inline(text[opening.end() :])
     if mark.startswith("#"):
-        return [], tinted(rest, "accent bold")
+        return [], with_role(rest, "accent bold")
     if mark == ">":
-        return [(f"{indent}▏ ", "faint")], tinted(rest, "dim")
+        return [(f"{indent}▏ ", "faint")], with_role(rest, "dim")
     return [(f"{indent}{mark if mark[0].isdigit() else '•'} ", "accent")], rest
 
 
@@ -94,7 +94,7 @@ def _inline(text: str) -> Line:
     at = 0
     for found in _INLINE.finditer(text):
         role = found.lastgroup or ""
-        inner = tinted(_inline(found[role]), role) if role == "bold" else [(found[role], role)]
+        inner = with_role(_inline(found[role]), role) if role == "bold" else [(found[role], role)]
         line += [(text[at : found.start()], ""), *inner]
         at = found.end()
     return [*line, (text[at:], "")]
@@ -128,53 +128,3 @@ def _python(text: str) -> Line:
             piece = line.pop()[0] + piece
         line.append((piece, role))
     return line
-
-
-def log_signature(path: Path | None) -> Hashable:
-    if not path or not path.is_file():
-        return None
-    status = path.stat()
-    return path, status.st_size, status.st_mtime_ns
-
-
-class LogBlocks:
-    def __init__(self, window: int = WINDOW) -> None:
-        self._window = window
-        self._signature: Hashable = None
-        self._path: Path | None = None
-        self._start = 0
-        self._data = b""  # the whole lines that are in _blocks
-        self._blocks: list[Block] = []
-        self._last: list[Block] = []
-
-    def of(self, path: Path | None) -> list[Block]:
-        signature = log_signature(path)
-        if not path or not signature:
-            return []
-        if signature != self._signature:
-            self._signature = signature
-            self._read(path)
-        return self._blocks + self._last
-
-    def _read(self, path: Path) -> None:
-        size = path.stat().st_size
-        if path != self._path or not self._start + len(self._data) <= size <= self._start + 2 * self._window:
-            self._start_over(path, max(0, size - self._window))
-        with path.open("rb") as file:
-            file.seek(self._start)
-            data = file.read(2 * self._window)
-        if not data.startswith(self._data):
-            self._start_over(path, self._start)
-        whole = max(data.rfind(b"\n"), data.rfind(b"\r", 0, -1)) + 1
-        self._blocks += _lines(data[len(self._data) : whole])
-        self._data, self._last = data[:whole], _lines(data[whole:])
-
-    def _start_over(self, path: Path, start: int) -> None:
-        self._path, self._start, self._data = path, start, b""
-        self._blocks = (
-            [Block(f"The first {start:,} bytes are only in {path}.", "dim italic")] if start else []
-        )
-
-
-def _lines(data: bytes) -> list[Block]:
-    return [Block(line.decode(errors="replace")) for line in data.splitlines()]

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...campaign.state import Experiment, State
 from ...campaign.streams import Step
-from .labels import count
+from ...text import compact
 from .lines import Line, joined
 from .plot import Chart, Layer, Point, is_drawable
 
@@ -15,11 +15,11 @@ STEEP_PART = 0.15  # of a run; its losses are left off the top of the chart
 
 X_LABELS: dict[Axis, Callable[[float], str]] = {
     "seconds": lambda seconds: f"{seconds:g}s",
-    "tokens": count,
+    "tokens": compact,
     "step": lambda step: f"{step:,.0f}" if step == int(step) else "",
 }
-WILD = 3  # a score this many times the middle half's spread beyond it is pinned to the chart's edge
-WILD_BEST = 30
+OUTLIER = 3  # interquartile ranges; a score further out is pinned to the chart's edge
+OUTLIER_BEST = 30  # the same for a score that was once the best
 MOST_DOTS = 2_500  # more would only fall on each other; the running best is always whole
 
 
@@ -69,7 +69,7 @@ def throughput_chart(
     if not rates:
         return []
     values = 0.0, max(rates[len(rates) * 9 // 10] * 1.15, 1.0)
-    chart = Chart(width, height, _extent(series, right), values, y_label=count, gutter=5)
+    chart = Chart(width, height, _extent(series, right), values, y_label=compact, gutter=5)
     return _drawn(chart, curves, series, axis)
 
 
@@ -111,7 +111,11 @@ class ProgressChart:
 
     def __init__(self, state: State, width: int, height: int) -> None:
         stride = len(state.experiments) // MOST_DOTS + 1
-        scored = [(row.id, row.score) for row in state.experiments[::stride] if row.score is not None]
+        scored = [
+            (experiment.id, experiment.score)
+            for experiment in state.experiments[::stride]
+            if experiment.score is not None
+        ]
         points: list[Point] = [point for point in scored if is_drawable(point[1])]
         bests = [(number, state.experiments[number].score) for number in state.best_history]
         line: list[Point] = [(x, y) for x, y in bests if y is not None and is_drawable(y)]
@@ -139,8 +143,8 @@ def _range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
     spread = max(third - first, abs(third) * 0.002)
     if len(scores) < 4:
         spread = max(spread, abs(third) * 0.1)
-    usual = [y for y in scores if first - WILD * spread <= y <= third + WILD * spread]
-    shown = [y for _, y in bests if first - WILD_BEST * spread <= y <= third + WILD_BEST * spread]
+    usual = [y for y in scores if first - OUTLIER * spread <= y <= third + OUTLIER * spread]
+    shown = [y for _, y in bests if first - OUTLIER_BEST * spread <= y <= third + OUTLIER_BEST * spread]
     shown += [usual[0], usual[-1], *(y for _, y in bests[-1:])]
     return min(shown), max(shown)
 
@@ -151,7 +155,7 @@ def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> 
     for x, y in bests:
         stairs += [(x, stairs[-1][1]), (x, y)] if stairs else [(x, y)]
     stairs += [(last, y) for _, y in stairs[-1:]]
-    wild = {
+    outliers = {
         plot.cell(point): ("▴" if point[1] > plot.high else "▾", "dim")
         for point in points
         if not plot.low <= point[1] <= plot.high
@@ -160,4 +164,4 @@ def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> 
     marks = {
         plot.cell(point): ("•", "good bold") for point in bests if few and plot.low <= point[1] <= plot.high
     }
-    return plot.scatter(points, "dim") | wild | plot.curve(stairs, "good") | marks
+    return plot.scatter(points, "dim") | outliers | plot.curve(stairs, "good") | marks

@@ -1,6 +1,7 @@
-"""Lines of the screen as plain data: text with roles, which a palette later turns into colours.
+"""Lines of the screen as plain data: text with roles, which theme.py later turns into colours.
 
 Nothing here is parsed as markup, and every line passes through `fit`, so outside text stays text.
+Rich's Text can do the same, but takes several times as long for each line.
 """
 
 import re
@@ -29,13 +30,13 @@ def _cells(text: str) -> int:
     return len(text) if text.isascii() else cell_len(text)
 
 
-def harmless(text: str) -> str:
+def printable(text: str) -> str:
     return text if text.isprintable() else clean(text).replace("\n", " ").expandtabs(4)
 
 
 def cut(line: Iterable[Span], width: int) -> Line:
     """At most `width` cells, with an ellipsis where something is left out."""
-    spans = [(harmless(text), role) for text, role in line if text]
+    spans = [(printable(text), role) for text, role in line if text]
     if width_of(spans) <= width:
         return spans
     kept: Line = []
@@ -66,7 +67,7 @@ def centred(line: Line, width: int) -> Line:
     return [(" " * ((width - width_of(line)) // 2), ""), *line]
 
 
-def tinted(line: Iterable[Span], role: str) -> Line:
+def with_role(line: Iterable[Span], role: str) -> Line:
     """The line with a role beneath its own, such as a background."""
     return [(text, f"{role} {own}") for text, own in line]
 
@@ -121,7 +122,7 @@ def wrapped(line: Line, width: int) -> list[Line]:
 
 def placeholder(text: str, width: int, height: int) -> list[Line]:
     """A sentence in the middle of an empty area, to say what comes next."""
-    rows = [centred(row, width) for row in wrapped([(harmless(text), "dim")], min(width - 2, 44))]
+    rows = [centred(row, width) for row in wrapped([(printable(text), "dim")], min(width - 2, 44))]
     return [*([] for _ in range((height - len(rows)) // 2)), *rows]
 
 

@@ -1,73 +1,53 @@
 """Asking the user: a question in a box over the panes, and the line that they type on."""
 
+from rich.text import Text
 from textual import events
-from textual.widgets import Input
+from textual.widgets import Input, Static
 
 from ...campaign.commands import MESSAGE_LIMIT
-from ...text import clean
-from ..handlers import Choice, Question
-from ..render.lines import Line, joined, width_of, wrapped
-from ..view_model import ViewModel
-from .pane import Pane
+from ...text import clean, one_line
+from ..effects import CANCEL, Choice, Question
+from ..theme import clickable, style
 
 WIDTH = 72
 
 
-class Dialog(Pane):
-    def __init__(self, view: ViewModel) -> None:
-        super().__init__(view, "dialog")
+class Dialog(Static):
+    """It sits low, so that the diff can still be read, and is not modal, so that the panes stay live."""
+
+    ALLOW_SELECT = False
+    DEFAULT_CSS = f"""
+    Dialog {{
+        display: none; layer: dialog; width: {WIDTH}; max-width: 100%; margin-bottom: 6; padding: 1;
+        background: $background; border: round $primary; border-title-style: bold;
+    }}
+    """
+
+    def __init__(self) -> None:
+        super().__init__(id="dialog")
+        self.auto_links = False
         self.question: Question | None = None
-        self._options: list[Line] = []
-        self._first_option = 0
 
-    def is_active(self) -> bool:
-        return True
+    def ask(self, question: Question, theme: str) -> None:
+        buttons = [_button(choice, theme) for choice in (*question.choices, CANCEL)]
+        choices = Text("   ").join(buttons)
+        if choices.cell_len > WIDTH - self.gutter.width:
+            choices = Text("\n").join(buttons)
+        self.border_title = Text(one_line(question.title))
+        self.update(Text.assemble(clean(question.detail), "\n\n", choices) if question.detail else choices)
+        self.question, self.display = question, True
 
-    def choices(self) -> list[Choice]:
-        return [*self.question.choices, Choice("n", "cancel", None)] if self.question else []
-
-    def choice_for(self, key: str) -> Choice | None:
-        keyed = {choice.key: choice for choice in self.choices()}
-        return keyed.get({"enter": self.choices()[0].key, "escape": "n"}.get(key, key))
-
-    def place(self, width: int, height: int) -> None:
-        """Low on the screen, so that the diff can still be read."""
-        self.display = self.question is not None
-        if self.question:
-            wide = min(WIDTH, width - 2)
-            tall = min(len(self.body(wide - 4, height)) + 2, height)
-            self.styles.width, self.styles.height = wide, tall
-            self.styles.offset = (width - wide) // 2, max(0, min(height * 11 // 20, height - tall - 2))
-
-    def body(self, width: int, height: int) -> list[Line]:
-        if not self.question:
-            return []
-        self.heading = [(self.question.title, "accent bold")]
-        text = [
-            row for line in clean(self.question.detail).splitlines() for row in wrapped([(line, "")], width)
-        ]
-        options = [
-            [(f" {choice.key} ", "cursor bold"), (f" {choice.label}", "")] for choice in self.choices()
-        ]
-        together = joined(options, ("   ", ""))
-        self._options = options if width_of(together) > width else [together]
-        self._first_option = len(text) + 1 + bool(text)
-        return [[], *text, *([[]] if text else []), *self._options, []]
-
-    def clicked(self, row: int, column: int, times: int) -> None:
-        index = row - self._first_option
-        if 0 <= index < len(self._options):
-            for choice in self.choices()[index:]:
-                column -= len(choice.label) + 7
-                if column < 0 or len(self._options) > 1:
-                    self.post_message(self.Pressed(choice.key))
-                    return
-
-    def move(self, lines: int) -> None:
-        """The wheel does nothing here."""
+    def close(self) -> None:
+        self.question, self.display = None, False
 
 
-class Field(Input):
+def _button(choice: Choice, theme: str) -> Text:
+    key = f" {choice.key} ", style(theme, clickable("cursor bold", choice.key))
+    label = f" {one_line(choice.label)}", style(theme, clickable("", choice.key))
+    return Text.assemble(key, label)
+
+
+class TextField(Input):
     def __init__(self) -> None:
         super().__init__(id="field", compact=True, max_length=MESSAGE_LIMIT, select_on_focus=False)
         self.cursor_blink = False

@@ -10,7 +10,7 @@ from ..render.lines import Line, placeholder
 from ..view_model import ViewModel
 from .pane import Pane
 
-Place = tuple[int, int]  # a block, and a row within it
+Position = tuple[int, int]  # a block, and a row within it
 
 
 class Document(NamedTuple):
@@ -26,11 +26,11 @@ class Pager(Pane):
     def __init__(self, view: ViewModel, id: str) -> None:
         super().__init__(view, id)
         self.document = Document(None, [])
-        self._top: Place | None = (0, 0)  # None follows the end
+        self._top: Position | None = (0, 0)  # None follows the end
         self._match = -1
         self._width, self._height = 1, 1
 
-    def page(self, document: Document, width: int, height: int) -> list[Line]:
+    def visible_rows(self, document: Document, width: int, height: int) -> list[Line]:
         """The visible rows of the document, which becomes the one that the keys move through."""
         if document.subject != self.document.subject:
             self._top, self._match = None if document.follows else (0, 0), -1
@@ -43,29 +43,29 @@ class Pager(Pane):
         rows, after = self._rows_from(top)
         if end > (0, 0):
             self.thumb = top[0] / total, after / total if top < end else 1.0
-        self.footnote = self._position(total - after if top < end else 0)
+        self.footnote = self._footnote(total - after if top < end else 0)
         return rows
 
-    def _position(self, below: int) -> Line:
-        search = [(f"/{self.sought}", "warn"), ("  n next  " if below else "  n next", "dim")]
+    def _footnote(self, below: int) -> Line:
+        search = [(f"/{self.search_text}", "warn"), ("  n next  " if below else "  n next", "dim")]
         more = f"↓ {below:,} more" + (" · G follows" if self.document.follows else "")
-        return (search if self.sought else []) + ([(more, "dim")] if below else [])
+        return (search if self.search_text else []) + ([(more, "dim")] if below else [])
 
     def _laid_out(self, index: int) -> list[Line]:
-        return rows_of(self.document.blocks[index], self._width, self.sought)
+        return rows_of(self.document.blocks[index], self._width, self.search_text)
 
-    def _rows_from(self, top: Place) -> tuple[list[Line], int]:
+    def _rows_from(self, top: Position) -> tuple[list[Line], int]:
         index, rows = top[0] + 1, self._laid_out(top[0])[top[1] :]
         while len(rows) < self._height and index < len(self.document.blocks):
             rows += self._laid_out(index)
             index += 1
         return rows[: self._height], index
 
-    def _last_page(self) -> Place:
+    def _last_page(self) -> Position:
         return self._shifted((len(self.document.blocks), 0), -self._height)
 
-    def _shifted(self, place: Place, rows: int) -> Place:
-        index, row = place[0], place[1] + rows
+    def _shifted(self, position: Position, rows: int) -> Position:
+        index, row = position[0], position[1] + rows
         while row < 0 and index > 0:
             index -= 1
             row += len(self._laid_out(index))
@@ -85,21 +85,21 @@ class Pager(Pane):
     def jump(self, *, to_end: bool) -> None:
         self._top = None if to_end else (0, 0)
 
-    def seek(self, text: str) -> None:
-        self.sought, self._match = text, -1
+    def search(self, text: str) -> None:
+        self.search_text, self._match = text, -1
         self._find(1)
 
     def next_match(self, direction: int) -> None:
-        if not self.sought:
+        if not self.search_text:
             raise UserError("Search first, with /.")
         if not self._find(direction):
-            raise UserError(f"“{self.sought}” is not in this {self.copied}.")
+            raise UserError(f"“{self.search_text}” is not in this {self.copied}.")
 
     def _find(self, direction: int) -> bool:
-        blocks, sought = self.document.blocks, self.sought.lower()
-        for distance in range(1, len(blocks) + 1 if sought else 0):
+        blocks, search_text = self.document.blocks, self.search_text.lower()
+        for distance in range(1, len(blocks) + 1 if search_text else 0):
             index = (self._match + distance * direction) % len(blocks)
-            if sought in text_of(blocks[index]).lower():
+            if search_text in text_of(blocks[index]).lower():
                 rows = self._laid_out(index)
                 row = next((y for y, line in enumerate(rows) if any("match" in role for _, role in line)), 0)
                 self._match, self._top = index, self._shifted((index, row), -min(1, self._height // 4))

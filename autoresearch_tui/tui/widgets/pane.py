@@ -17,15 +17,8 @@ from ..view_model import ViewModel
 WHEEL_LINES = 3
 
 
-class Canvas(Widget):
+class LineWidget(Widget):
     ALLOW_SELECT = False
-
-    class Pressed(Message):
-        """A click that stands for a key."""
-
-        def __init__(self, key: str) -> None:
-            super().__init__()
-            self.key = key
 
     def __init__(self, view: ViewModel, id: str) -> None:
         super().__init__(id=id)
@@ -77,8 +70,18 @@ class Canvas(Widget):
         return rows[: size.height] + [[] for _ in range(size.height - len(rows))]
 
 
-class Pane(Canvas):
-    """A framed canvas that takes keys. `body` draws the inside, and sets what goes on the frame."""
+class Pane(LineWidget):
+    """A framed widget that takes keys. `body` draws the inside, and sets what goes on the frame.
+
+    The frame is drawn here because Textual repaints a whole widget whenever a title on its border changes.
+    """
+
+    class Pressed(Message):
+        """A double click that stands for a key."""
+
+        def __init__(self, key: str) -> None:
+            super().__init__()
+            self.key = key
 
     class Touched(Message):
         """The mouse did something in a pane."""
@@ -92,7 +95,7 @@ class Pane(Canvas):
         self.heading: Line = []
         self.footnote: Line = []
         self.thumb: tuple[float, float] | None = None  # the visible part, from 0 to 1
-        self.sought = ""
+        self.search_text = ""
 
     @property
     def inside(self) -> Size:
@@ -104,7 +107,7 @@ class Pane(Canvas):
 
     def reset(self) -> None:
         """Forget the search, and anything else that keeps the pane from showing what is live."""
-        self.sought = ""
+        self.search_text = ""
 
     def body(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -115,7 +118,7 @@ class Pane(Canvas):
     def jump(self, *, to_end: bool) -> None:
         raise NotImplementedError
 
-    def seek(self, text: str) -> None:
+    def search(self, text: str) -> None:
         raise NotImplementedError
 
     def copy(self) -> tuple[str, str]:
@@ -128,7 +131,7 @@ class Pane(Canvas):
     def unfold(self) -> None:
         raise UserError("Nothing folds here. Tool calls and repeated crashes do.")
 
-    def clicked(self, row: int, column: int, times: int) -> None:
+    def clicked(self, row: int, times: int) -> None:
         """A click on a row of the inside."""
 
     def is_active(self) -> bool:
@@ -168,7 +171,7 @@ class Pane(Canvas):
     def on_click(self, event: events.Click) -> None:
         self.post_message(self.Touched(self))
         if 0 < event.y <= self.inside.height:
-            self.clicked(event.y - 1, event.x - 2, event.chain)
+            self.clicked(event.y - 1, event.chain)
 
     def on_mouse_scroll_down(self) -> None:
         self._wheel(WHEEL_LINES)

@@ -10,7 +10,7 @@ from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.tui.app import Autoresearch
 
 
-class Seat:
+class ScreenDriver:
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
 
@@ -23,7 +23,7 @@ class Seat:
         return "\n".join(self.lines)
 
     def pane(self, name):
-        region = self.app.desk.query_one(f"#{name}").region
+        region = self.app.main_screen.query_one(f"#{name}").region
         return "\n".join(line[region.x : region.right] for line in self.lines[region.y : region.bottom])
 
     async def press(self, *keys):
@@ -53,14 +53,14 @@ class Seat:
 
     async def select(self, number):
         await self.press("4", "g")
-        while self.app.desk.view.selected > number:
+        while self.app.main_screen.view.selected > number:
             await self.press("j")
 
 
 @asynccontextmanager
-async def seated(attachment, size=(120, 36)):
+async def opened(attachment, size=(120, 36)):
     async with Autoresearch(attachment).run_test(size=size) as pilot:
-        yield Seat(pilot)
+        yield ScreenDriver(pilot)
 
 
 def controlling(folder, **more):

@@ -59,7 +59,7 @@ def lines(records: list[Step] | list[Entry]) -> bytes:
     return msgspec.json.Encoder().encode_lines(records)
 
 
-class Night:
+class FakeCampaign:
     """Plays the supervisor's part: it writes the journal and the streams, and can hold the lock."""
 
     def __init__(self, workspace: Path, settings: Settings | None = None, versions: int = 12) -> None:
@@ -165,7 +165,7 @@ class Night:
             else:
                 self.add(e.Decided(number, "reverted", "judge", f"{change:.4f} worse than #{best.id}"))
 
-    def play(self, experiments: int) -> "Night":
+    def play(self, experiments: int) -> "FakeCampaign":
         for _ in range(experiments):
             self.idea()
         return self

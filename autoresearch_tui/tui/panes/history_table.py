@@ -1,0 +1,139 @@
+"""The table in the history pane: which experiments it lists, in what order, and each one's row."""
+
+import math
+import time
+from collections.abc import Callable
+from itertools import groupby
+from typing import NamedTuple
+
+from ...campaign.spending import cost_text
+from ...campaign.state import Experiment, State
+from ...judge.calibration import Calibration
+from ...judge.groups import RunGroups
+from ...judge.runs import TrialSpec
+from ...summary import change
+from ...text import figure, one_line
+from ..render.labels import StatusLabel, only_tried, signed
+from ..render.lines import Line, Span, cut, fit
+from ..view_model import ViewModel
+
+STATUS_FILTERS = ("", "kept", "reverted", "crashed")
+ORDERS = ("newest first", "best score first", "biggest gain first")
+FOLD_FROM = 3  # crashes in a row
+
+
+class Listing(NamedTuple):
+    words: str = ""
+    status: str = ""
+    order: str = ORDERS[0]
+    unfolded: bool = False
+
+
+class ListedRows(NamedTuple):
+    ids: list[int]
+    folds: dict[int, list[int]]  # the newest of some crashes in a row, and all of them
+
+
+def rows_for(view: ViewModel, listing: Listing) -> ListedRows:
+    found = view.state.experiments[::-1]
+    if listing.status:
+        found = [experiment for experiment in found if experiment.status == listing.status]
+    if words := listing.words.lower().split():
+        found = [experiment for experiment in found if _matches(view, experiment, words)]
+    if listing.order != ORDERS[0]:
+        found.sort(key=_rank(view.state, listing.order))
+    if listing != Listing():
+        return ListedRows([experiment.id for experiment in found], {})
+    rows = ListedRows([], {})
+    for crashed, group in groupby(found, lambda experiment: experiment.status == "crashed"):
+        ids = [experiment.id for experiment in group]
+        if crashed and len(ids) >= FOLD_FROM:
+            rows.folds[ids[0]], ids = ids, ids[:1]
+        rows.ids.extend(ids)
+    return rows
+
+
+def _matches(view: ViewModel, experiment: Experiment, words: list[str]) -> bool:
+    """`#12` is that experiment alone; any other word may be anywhere, or begin the hash."""
+    trial = "trial" if only_tried(experiment) else ""
+    stage = view.status(experiment).word if experiment.promoted or experiment.status == "pending" else ""
+    status = experiment.status, stage, experiment.status_as_written, experiment.evidence, trial
+    parts = *status, experiment.description, experiment.reason
+    text = " ".join(filter(None, parts)).lower()
+    return all(
+        word == f"#{experiment.id}"
+        or word in text
+        or (len(word) >= 4 and experiment.code.commit.startswith(word))
+        for word in words
+    )
+
+
+def _rank(state: State, order: str) -> Callable[[Experiment], float]:
+    def rank(experiment: Experiment) -> float:
+        value = experiment.score if order == ORDERS[1] else change(state, experiment)
+        return math.inf if value is None or math.isnan(value) else state.gain(value, 0)
+
+    return rank
+
+
+class HistoryTable:
+    """The columns that a width has room for."""
+
+    def __init__(self, state: State, width: int) -> None:
+        self.state, self.width = state, width
+        score = max(len(figure(state.best.score)) if state.best else 0, 6)
+        self._id = len(str(max(len(state.experiments) - 1, 10)))
+        sizes = {  # each column's width, and the least width of table that shows it
+            "commit": (7, 60),
+            "status": (11, 0) if width >= 39 else (1, 0),
+            "score": (max(score, min(len(state.settings.metric), 9 if width >= 46 else 7)), 0),
+            "Δ": (7, 54),
+            "evidence": (12, math.inf if state.imported else 88),
+            "time": (5, math.inf if state.imported else 110),
+            "cost": (7, 120 if state.usage.dollars else math.inf),
+        }
+        self._columns = {name: size for name, (size, least) in sizes.items() if width >= least}
+        self._gap = "  " if width >= 76 else " "
+        self._calibrations: dict[TrialSpec, Calibration] = {}
+
+    def head(self) -> Line:
+        names = {name: (name if size > 1 else "", "dim") for name, size in self._columns.items()}
+        names["score"] = one_line(self.state.settings.metric), "dim"
+        return self._laid_out(("#", "dim"), names, [("idea", "dim")])
+
+    def row(self, experiment: Experiment, status: StatusLabel, folded: int = 0) -> Line:
+        faded = "dim" if experiment.status in ("reverted", "crashed") else ""
+        score = (figure(experiment.score), "bold" if experiment.status == "kept" else faded)
+        cells = {
+            "commit": (one_line(experiment.code.commit)[:7], "dim"),
+            "status": status.span if self._columns["status"] > 1 else (status.mark, status.role),
+            "score": ("trial", "dim italic") if only_tried(experiment) else score,
+            "Δ": self._trial_gap(experiment)
+            if only_tried(experiment)
+            else signed(self.state, change(self.state, experiment)),
+            "evidence": (experiment.evidence or "", "good" if experiment.evidence == "confirmed" else "dim"),
+            "time": (time.strftime("%H:%M", time.localtime(experiment.opened)), "dim"),
+            "cost": (cost_text(experiment.usage) if experiment.usage.dollars else "", "dim"),
+        }
+        fold = [(f"▸ {folded} crashes ", "bad")] if folded else []
+        idea = [*fold, (one_line(experiment.description, self.width), faded)]
+        return self._laid_out((str(experiment.id), faded), cells, idea)
+
+    def _trial_gap(self, experiment: Experiment) -> Span:
+        """Its trial against that of the best that it started from, as the judge took it."""
+        spec = TrialSpec.of(experiment.runs[-1])
+        if not spec.budget or "Δ" not in self._columns:
+            return "", ""
+        if spec not in self._calibrations:
+            self._calibrations[spec] = Calibration(self.state, spec, RunGroups(self.state))
+        trial = self._calibrations[spec].trial_of(experiment)
+        return signed(self.state, self.state.gain(0, trial.gain) if trial else None)[0], "dim italic"
+
+    def _laid_out(self, number: tuple[str, str], cells: dict[str, tuple[str, str]], idea: Line) -> Line:
+        line = [(number[0].rjust(self._id) + self._gap, number[1])]
+        for name, size in self._columns.items():
+            text, role = cells[name]
+            text = text.rjust(size) if name in ("score", "Δ", "cost") else text
+            exact = [(text.ljust(size), role)] if len(text) <= size and text.isascii() else None
+            line += [*(exact or fit([(text, role)], size)), (self._gap, "")]
+        return cut([*line, *idea], self.width)
