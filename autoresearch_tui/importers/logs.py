@@ -22,7 +22,7 @@ PIECE = 1 << 16
 CLOSELY = 1 << 21  # bytes at the end where every step is read; before them, steps are counted and sampled
 MARK = 256  # bytes that tell a log that grew from one that was written anew
 _HALF_SCORE = re.compile(rb"\nval_bpb: {2,}\d*\.?\d{0,5}\Z")  # the original pads it, and gives six decimals
-Outcome = Literal["complete", "incomplete", "crashed"]
+LogOutcome = Literal["complete", "incomplete", "crashed"]
 
 
 class LogSummary(Struct, frozen=True, kw_only=True):
@@ -30,7 +30,7 @@ class LogSummary(Struct, frozen=True, kw_only=True):
     last_loss: float | None
     metric: str
     score: float | None
-    outcome: Outcome
+    outcome: LogOutcome
     cause: Cause | None
     reason: str
 

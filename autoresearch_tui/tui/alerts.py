@@ -53,13 +53,13 @@ def _new_best(state: State, before: int) -> str:
 
 
 class Alerts:
-    """Each call to `fresh` gives the sentences that have become true since the last."""
+    """Each call to `new` gives the sentences that have become true since the last."""
 
     def __init__(self, source: CampaignSource) -> None:
         self._source = source
         self._known = self._standing()
 
-    def fresh(self) -> list[str]:
+    def new(self) -> list[str]:
         before, self._known = self._known, self._standing()
         return [text for key, text in self._known.items() if key not in before]
 

@@ -85,7 +85,7 @@ class MainScreen(Screen[None]):
         if changed or read_error != view.read_error:
             view.read_error = read_error
             view.touch()
-            for text in self._alerts.fresh():
+            for text in self._alerts.new():
                 self._alert(text)
         if view.revision != before:
             self.last_visit.save()  # not only on leaving: a dropped connection gives no such chance

@@ -8,7 +8,7 @@ from tests.support import Workspace
 
 
 @pytest.fixture
-def night(outside):
+def checkout(outside):
     """Its best is not its last keep."""
     outside.record(3, "keep", "baseline")
     outside.experiment("A = 1.0", "A = 0.5", 2.5, "keep")
@@ -17,15 +17,15 @@ def night(outside):
     return outside
 
 
-def test_the_best_code_and_the_old_ideas_carry_over(night):
-    before, found = night.files(), find_takeover(night.path)
+def test_the_best_code_and_the_old_ideas_carry_over(checkout):
+    before, found = checkout.files(), find_takeover(checkout.path)
     assert (found.file, found.metric, found.goal) == ("train.py", "val_bpb", "min")
     assert b"A = 0.5\nB = 1.0\nC = 1.0\n" in found.script
     assert found.inherited == ("kept -0.5000: A = 0.5", "reverted +1.0000: B = 2.0", "kept +0.2500: C = 1.25")
     assert "the best is #1" in found.summary and "not the one on disk" in found.summary
-    assert night.files() == before
-    night.reset()
-    assert find_takeover(night.path).script is None
+    assert checkout.files() == before
+    checkout.reset()
+    assert find_takeover(checkout.path).script is None
 
 
 def test_a_best_that_git_lacks_is_owned_up_to(outside):
@@ -63,12 +63,12 @@ def test_a_mere_script_is_no_checkout(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_campaign_continues_from_the_best_code_in_the_checkouts_own_environment(night):
+def test_a_campaign_continues_from_the_best_code_in_the_checkouts_own_environment(checkout):
     import venv
 
-    venv.create(night.path / ".venv", symlinks=True)
-    theirs = {name: (night.path / name).read_bytes() for name in ("train.py", "results.tsv", "run.log")}
-    workspace = Workspace(night.path)
+    venv.create(checkout.path / ".venv", symlinks=True)
+    theirs = {name: (checkout.path / name).read_bytes() for name in ("train.py", "results.tsv", "run.log")}
+    workspace = Workspace(checkout.path)
     workspace.cli("run", "--tag", workspace.tag, "--experiments", 1)
     assert (workspace.state.experiments[0].score, len(workspace.state.inherited)) == (2.5, 3)
-    assert theirs == {name: (night.path / name).read_bytes() for name in theirs}
+    assert theirs == {name: (checkout.path / name).read_bytes() for name in theirs}

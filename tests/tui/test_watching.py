@@ -135,7 +135,7 @@ def test_the_user_is_alerted_once_for_each_of_four_things_and_no_other(campaign)
     def after(*events):
         campaign.add(*events)
         source.refresh()
-        return alerts.fresh()
+        return alerts.new()
 
     campaign.measure(campaign.open(), 0.99)
     assert after(e.Asked(1, "keep")) == ["#1 is waiting for your approval"]

@@ -26,7 +26,7 @@ def details_page(view: ViewModel, number: int) -> Page:
 def _blocks(view: ViewModel, number: int, log: LogBlocks, width: int) -> list[Block]:
     state = view.state
     if number >= len(state.experiments):
-        return [Block("This experiment is no longer on record.", "dim")]
+        return [Block("This experiment is no longer in the history.", "dim")]
     experiment = state.experiments[number]
     mark, *rest = verdict(view.status(experiment), experiment)
     run = view.run_of(experiment)

@@ -104,13 +104,14 @@ class HistoryTable:
     def row(self, experiment: Experiment, status: StatusLabel, folded: int = 0) -> Line:
         faded = "dim" if experiment.status in ("reverted", "crashed") else ""
         score = (figure(experiment.score), "bold" if experiment.status == "kept" else faded)
+        difference = signed(self.state, change(self.state, experiment))
+        if only_tried(experiment):
+            score, difference = ("trial", "dim italic"), self._trial_gap(experiment)
         cells = {
             "commit": (one_line(experiment.code.commit)[:7], "dim"),
             "status": status.span if self._columns["status"] > 1 else (status.mark, status.role),
-            "score": ("trial", "dim italic") if only_tried(experiment) else score,
-            "Δ": self._trial_gap(experiment)
-            if only_tried(experiment)
-            else signed(self.state, change(self.state, experiment)),
+            "score": score,
+            "Δ": difference,
             "evidence": (experiment.evidence or "", "good" if experiment.evidence == "confirmed" else "dim"),
             "time": (time.strftime("%H:%M", time.localtime(experiment.opened)), "dim"),
             "cost": (cost_text(experiment.usage) if experiment.usage.dollars else "", "dim"),
@@ -129,7 +130,7 @@ class HistoryTable:
         trial = self._calibrations[spec].trial_of(experiment)
         return signed(self.state, self.state.gain(0, trial.gain) if trial else None)[0], "dim italic"
 
-    def _laid_out(self, number: tuple[str, str], cells: dict[str, tuple[str, str]], idea: Line) -> Line:
+    def _laid_out(self, number: Span, cells: dict[str, Span], idea: Line) -> Line:
         line = [(number[0].rjust(self._id) + self._gap, number[1])]
         for name, size in self._columns.items():
             text, role = cells[name]

@@ -134,7 +134,7 @@ class TrainingPane(Pager):
         if not run:
             if shown.question:
                 return f"#{shown.id} has not run. It will once you approve it."
-            return f"#{shown.id} waits for its turn." if shown.status == "pending" else "No run is on record."
+            return f"#{shown.id} waits for its turn." if shown.status == "pending" else "It has no run."
         if not run.result:
             return "The loss curve starts with the first training step. Press l for the raw log."
         cause = f" ({one_line(run.result.detail or run.result.cause)})" if run.result.cause else ""

@@ -19,7 +19,8 @@ class Dialog(Static):
     DEFAULT_CSS = f"""
     Dialog {{
         display: none; layer: dialog; width: {WIDTH}; max-width: 100%; margin-bottom: 6; padding: 1;
-        background: $background; border: round $primary; border-title-style: bold;
+        color: $foreground; background: $background;
+        border: round $primary; border-title-style: bold;
     }}
     """
 

@@ -49,7 +49,7 @@ class LineWidget(Widget):
         size, theme = self.outer_size, self.view.theme
         if self._drawn[:2] != (size, theme):
             self._rows, self._strips = [], [Strip.blank(size.width)] * size.height
-        rows = self._fresh_rows(size, theme)
+        rows = self._current_rows(size, theme)
         changed = [y for y, row in enumerate(rows) if y >= len(self._rows) or row != self._rows[y]]
         for y in changed:
             segments = [Segment(text, style(theme, role)) for text, role in fit(rows[y], size.width)]
@@ -57,7 +57,7 @@ class LineWidget(Widget):
         self._rows = rows
         return changed
 
-    def _fresh_rows(self, size: Size, theme: str) -> list[Line]:
+    def _current_rows(self, size: Size, theme: str) -> list[Line]:
         try:
             wanted = size, theme, self.signature()
             if wanted == self._drawn or not size:
