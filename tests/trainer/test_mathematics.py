@@ -11,7 +11,7 @@ from harness import attention, device, script
 from harness.conditions import RunSetup
 from tests.trainer.launching import SCRIPT
 
-PARITY = Path(__file__).resolve().parents[3] / "shared" / "data" / "parity.json"
+PARITY = Path(__file__).with_name("parity.json")
 SMALL = RunSetup("cpu", vocab_size=96, context=32)
 
 
@@ -47,8 +47,8 @@ def train_steps(train, model, count):
         optimizer.step(step, step / count)
 
 
-@pytest.mark.skipif(not PARITY.exists(), reason="the original's figures are not beside this checkout")
 def test_matches_the_originals_figures(load_train):
+    """The original in float32 agrees with them to 5e-6; one wrong detail moves a figure by over 1e-3."""
     expected = json.loads(PARITY.read_text())
     train = load_train(SMALL)
     model = train.GPT(train.Shape(96, 32, depth=5, heads=4, kv_heads=4, head_size=16))
