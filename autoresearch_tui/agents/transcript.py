@@ -2,6 +2,7 @@
 
 import asyncio
 import difflib
+import os
 import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -49,7 +50,8 @@ class TranscriptWriter:
         self._written = self._waiting = ""
 
     def _write(self, text: str) -> None:
-        new = text.removeprefix(self._written)
+        # Redaction may have replaced some of the letters that are written already.
+        new = text[len(os.path.commonprefix([text, self._written])) :]  # noqa: RUF071
         for start in range(0, len(new), ENTRY_LIMIT):
             self._transcript.add(self._kind, new[start : start + ENTRY_LIMIT])
         self._written = text[-_HARMLESS:]

@@ -1,5 +1,7 @@
 """The cap and its wording, the offers, and where keys may go."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -99,24 +101,26 @@ def test_an_agent_that_cannot_be_made_is_wrong_use(options):
         make_agent(Settings(**options))
 
 
-class Heard(list):
+class RecordedTranscript:
+    text = ""
+
     def add(self, _kind, text):
-        self.append(text)
+        self.text += text
 
 
-@given(st.lists(st.sampled_from([OTHERS, "s", "sk-or", " ", "layers\n"]), max_size=8), st.data())
-def test_a_key_is_hidden_wherever_the_stream_is_split(words, data):
-    text, heard = "".join(words), Heard()
+@given(st.lists(st.sampled_from([OTHERS, "s", "sk-or ", " ", "layers\n"]), max_size=8), st.data())
+def test_a_key_is_hidden_and_nothing_else_changes_wherever_the_stream_is_split(words, data):
+    text, transcript = "".join(words), RecordedTranscript()
     cuts = sorted(data.draw(st.sets(st.integers(0, len(text)))))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("OPENAI_API_KEY", OTHERS)
-        narrator = TranscriptWriter(heard)
+        writer = TranscriptWriter(transcript)
         for start, end in zip([0, *cuts], [*cuts, None], strict=True):
-            narrator.stream("text", text[start:end])
-            narrator.tick()
-        narrator.flush()
-    assert "sk-or-v" not in "".join(heard)
-    assert "".join(heard) == text or OTHERS in text or len(text) > 20
+            writer.stream("text", text[start:end])
+            writer.tick()
+        writer.flush()
+    hidden = r"(s|sk|sk-)?\[key\]"  # up to three letters are written before they are known to start a key
+    assert re.fullmatch(hidden.join(map(re.escape, text.split(OTHERS))), transcript.text)
 
 
 def test_offers_come_from_keys_and_installed_agents(tmp_path, monkeypatch):

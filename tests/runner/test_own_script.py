@@ -9,6 +9,7 @@ import pytest
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.errors import UserError
+from autoresearch_tui.runner.interference import Interference
 from autoresearch_tui.runner.standalone import train_once
 from tests.support import PYTHON
 
@@ -86,8 +87,9 @@ def test_a_script_with_no_steps_cannot_run_far_past_its_budget(rig, monkeypatch)
     rig.prepare(budget=0.1)
     longer = "import time; time.sleep(0.5); print('val_bpb: 1')"
     monkeypatch.setattr("autoresearch_tui.runner.limits.SPARE", 0)
+    monkeypatch.setattr(Interference, "verdict", lambda *_, **__: "")  # a busy machine would excuse the run
     result = rig.run(longer, baseline=Result(seconds=0.1))
-    assert result.spoiled or (result.cause == "timeout" and "budget of 0.1 s" in result.detail)
+    assert result.cause == "timeout" and "budget of 0.1 s" in result.detail
     assert rig.run(longer, baseline=Result(seconds=60)).score == 1
 
 
