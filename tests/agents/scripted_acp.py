@@ -87,3 +87,5 @@ while request := receive():
         send(id=request["id"], **plan.get("opening", {"result": {"sessionId": "s"}}))
     elif request["method"] == "session/prompt":
         send(id=request["id"], **prompt(request["params"]))
+    elif request["method"] in ("session/set_mode", "session/set_title"):
+        send(id=request["id"], result={})

@@ -6,10 +6,11 @@ import time
 
 import pytest
 
-from autoresearch_tui.runner import monitor
+from autoresearch_tui.runner import limits, monitor
 from autoresearch_tui.runner.devices import usable_cores
 from autoresearch_tui.runner.interference import CpuTime, Interference, lost_seconds
 from tests.runner.rig import Heard
+from tests.support import SCRIPT
 
 
 def verdict(used, rate=None, best=None, on_gpu=False, **more):
@@ -54,7 +55,10 @@ def test_these_spoil_a_run():
     assert "dropped" in verdict(ALONE, rate=70, best=100, on_gpu=True, rates=[100.0] * 70 + [40.0] * 30)
 
 
-def test_a_machine_that_slept_spoils_the_run(rig, monkeypatch):
+@pytest.fixture
+def sleeping_machine(monkeypatch):
+    """A run's listener. At the first step the calendar jumps by ten minutes, as after a suspend."""
+
     class Clock:
         slept = 0
         monotonic = staticmethod(time.monotonic)
@@ -65,8 +69,18 @@ def test_a_machine_that_slept_spoils_the_run(rig, monkeypatch):
     monkeypatch.setattr(monitor, "time", clock := Clock())
     heard = Heard()
     heard.step = lambda _: setattr(clock, "slept", 600)
-    result = rig.run(heard=heard)
+    return heard
+
+
+def test_a_machine_that_slept_spoils_the_run(rig, sleeping_machine):
+    result = rig.run(heard=sleeping_machine)
     assert result.score == 3 and "slept" in result.spoiled
+
+
+def test_a_disturbed_run_that_times_out_is_spoiled_too(rig, sleeping_machine, monkeypatch):
+    monkeypatch.setattr(limits, "STILLNESS", 1.5)
+    result = rig.run(SCRIPT.replace('GATE = ""', 'GATE = "never"'), sleeping_machine)
+    assert result.cause == "timeout" and "slept" in result.spoiled
 
 
 @contextlib.contextmanager
