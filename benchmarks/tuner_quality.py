@@ -34,7 +34,7 @@ from autoresearch_tui.script.source import fingerprint
 
 TRAINER = (Path(__file__).parent.parent / "trainer" / "train.py").read_text(encoding="utf-8")
 SETTINGS = "".join(line for line in TRAINER.splitlines(keepends=True) if "; tune:" in line)
-KNOBS = space(SETTINGS).parameters
+PARAMETERS = space(SETTINGS).parameters
 NOISE = 0.02  # of the attainable gain, as in the original's published night
 Values = dict[str, Any]
 
@@ -44,15 +44,16 @@ class Surface:
 
     def __init__(self, seed: int) -> None:
         rng = random.Random(seed)
-        self.depths = {parameter: rng.lognormvariate(0, 1.3) for parameter in KNOBS}
-        self.skews = {parameter: rng.uniform(-0.5, 0.5) for parameter in KNOBS}
+        self.depths = {parameter: rng.lognormvariate(0, 1.3) for parameter in PARAMETERS}
+        self.skews = {parameter: rng.uniform(-0.5, 0.5) for parameter in PARAMETERS}
         self.bests = {
-            parameter: _drawn(parameter, rng, rng.gauss(0, 1) * rng.choice((0.3, 1.3))) for parameter in KNOBS
+            parameter: _drawn(parameter, rng, rng.gauss(0, 1) * rng.choice((0.3, 1.3)))
+            for parameter in PARAMETERS
         }
-        numeric = [parameter for parameter in KNOBS if not parameter.options]
+        numeric = [parameter for parameter in PARAMETERS if not parameter.options]
         self.partners = dict(zip(rng.sample(numeric, 8), rng.sample(numeric, 8), strict=True))
         self.cliff = rng.choice([parameter for parameter in numeric if parameter.name.endswith("_LR")])
-        self.attainable = self._loss({parameter.name: parameter.value for parameter in KNOBS})
+        self.attainable = self._loss({parameter.name: parameter.value for parameter in PARAMETERS})
 
     def score(self, values: Values) -> float | None:
         """1 at the start and 0 at the optimum; None for a crash."""
@@ -66,7 +67,7 @@ class Surface:
     def _loss(self, values: Values) -> float:
         off = {
             parameter: parameter.position(values[parameter.name]) - parameter.position(self.bests[parameter])
-            for parameter in KNOBS
+            for parameter in PARAMETERS
         }
         total = 0.0
         for parameter, depth in self.depths.items():
@@ -82,11 +83,11 @@ def _drawn(parameter: Parameter, rng: random.Random, steps: float) -> Any:
     return parameter.at(parameter.position(parameter.value) + steps)
 
 
-class Night:
+class InMemoryCampaign:
     """A campaign in memory, with just enough of a reader for the tuner."""
 
     def __init__(self, script: str, folder: Path) -> None:
-        self.state, self.folder = State(), folder_for(folder, "night")
+        self.state, self.folder = State(), folder_for(folder, "benchmark")
         self.transcript = Transcript(folder / "transcript.jsonl")
         self._scripts: dict[str, str] = {}
         self.open(script, "baseline")
@@ -112,7 +113,7 @@ class Night:
             self.folder.path,
             transcript,
             cancel,
-            print,
+            self.add,
             None,
             drafts,
         )
@@ -143,11 +144,11 @@ def values_of(script: str) -> Values:
     return {name: constant.value for name, constant in read_constants(script).items()}
 
 
-Proposer = Callable[[Night, float | None], str]  # is told the last idea's score
+Proposer = Callable[[InMemoryCampaign, float | None], str]  # is told the last idea's score
 
 
 def tuner(seed: int) -> Proposer:
-    return lambda night, _: Tuner(Settings()).propose(night.task()).script
+    return lambda campaign, _: Tuner(Settings()).propose(campaign.task()).script
 
 
 def _span(parameter: Parameter) -> tuple[float, float]:
@@ -162,9 +163,11 @@ def random_search(seed: int) -> Proposer:
     """One to three constants of the best, anywhere in their ranges."""
     rng = random.Random(seed)
 
-    def propose(night: Night, _: float | None) -> str:
-        picked = rng.sample(KNOBS, rng.randint(1, 3))
-        return rewrite(night.best_script, {k.name: k.written(k.at(rng.uniform(*_span(k)))) for k in picked})
+    def propose(campaign: InMemoryCampaign, _: float | None) -> str:
+        picked = rng.sample(PARAMETERS, rng.randint(1, 3))
+        return rewrite(
+            campaign.best_script, {one.name: one.written(one.at(rng.uniform(*_span(one)))) for one in picked}
+        )
 
     return propose
 
@@ -175,15 +178,16 @@ def plain_tpe(seed: int) -> Proposer:
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed))
-    study.enqueue_trial({parameter.name: parameter.position(parameter.value) for parameter in KNOBS})
+    study.enqueue_trial({parameter.name: parameter.position(parameter.value) for parameter in PARAMETERS})
 
     def ask() -> str:
         trial = study.ask()
         return rewrite(
-            SETTINGS, {k.name: k.written(k.at(trial.suggest_float(k.name, *_span(k)))) for k in KNOBS}
+            SETTINGS,
+            {one.name: one.written(one.at(trial.suggest_float(one.name, *_span(one)))) for one in PARAMETERS},
         )
 
-    def propose(night: Night, score: float | None) -> str:
+    def propose(campaign: InMemoryCampaign, score: float | None) -> str:
         study.tell(len(study.get_trials(deepcopy=False)) - 1, 100.0 if score is None else score)
         return ask()
 
@@ -191,29 +195,31 @@ def plain_tpe(seed: int) -> Proposer:
     return propose
 
 
-def play(proposer: Proposer, seed: int, ideas: int, night: Night, *, trials: bool = False) -> list[float]:
+def play(
+    proposer: Proposer, seed: int, ideas: int, campaign: InMemoryCampaign, *, trials: bool = False
+) -> list[float]:
     """The true gain after each idea. With trials, an idea that looks clearly worse gets no full score."""
     surface, rng = Surface(seed), random.Random(-seed)
     for _ in range(2):
-        night.run(0, Result(score=1 + rng.gauss(0, NOISE)))
-    night.decide(0, "kept")
-    score, truth, gains = night.state.experiments[0].score, 1.0, []
+        campaign.run(0, Result(score=1 + rng.gauss(0, NOISE)))
+    campaign.decide(0, "kept")
+    score, truth, gains = campaign.state.experiments[0].score, 1.0, []
     for _ in range(ideas):
-        script = proposer(night, score)
-        number = night.open(script, describe(changed_constants(night.best_script, script)))
+        script = proposer(campaign, score)
+        number = campaign.open(script, describe(changed_constants(campaign.best_script, script)))
         true = surface.score(values_of(script))
         score = None if true is None else true + rng.gauss(0, NOISE)
-        best = night.state.experiments[night.state.best_id or 0].score
+        best = campaign.state.experiments[campaign.state.best_id or 0].score
         if true is None or score is None or best is None:
-            night.run(number, Result(cause="divergence"))
-            night.decide(number, "crashed")
+            campaign.run(number, Result(cause="divergence"))
+            campaign.decide(number, "crashed")
         elif trials and true + rng.gauss(0, 2 * NOISE) > truth + NOISE:
-            night.run(number, Result(score=score + 1), "trial")
-            night.decide(number, "reverted")
+            campaign.run(number, Result(score=score + 1), "trial")
+            campaign.decide(number, "reverted")
         else:
-            night.run(number, Result(score=score))
-            night.decide(number, "kept" if score < best - NOISE / 2 else "reverted")
-            truth = true if night.state.best_id == number else truth
+            campaign.run(number, Result(score=score))
+            campaign.decide(number, "kept" if score < best - NOISE / 2 else "reverted")
+            truth = true if campaign.state.best_id == number else truth
         gains.append(1 - truth)
     return gains
 
@@ -222,8 +228,11 @@ def quality(folder: Path, seeds: range, ideas: int, trials: bool) -> None:
     marks = sorted({min(mark, ideas) for mark in (15, 50, ideas)})
     print(f"{'true gain after':16}", *(f"{mark:>8} ideas" for mark in marks))
     for maker in (tuner, random_search, plain_tpe):
-        nights = [play(maker(seed), seed, ideas, Night(SETTINGS, folder), trials=trials) for seed in seeds]
-        columns = [[night[mark - 1] for night in nights] for mark in marks]
+        curves = [
+            play(maker(seed), seed, ideas, InMemoryCampaign(SETTINGS, folder), trials=trials)
+            for seed in seeds
+        ]
+        columns = [[curve[mark - 1] for curve in curves] for mark in marks]
         errors = [statistics.stdev(column) / math.sqrt(len(seeds)) for column in columns]
         cells = (
             f"{statistics.fmean(column):7.0%} ± {error:4.0%}"
@@ -237,14 +246,14 @@ def cost(folder: Path, length: int) -> None:
     seconds: list[float] = []
     early = random_search(0)
 
-    def timed(night: Night, score: float | None) -> str:
-        if night.state.ideas < length - 20:
-            return early(night, score)
-        began, script = time.process_time(), tuner(0)(night, score)
+    def timed(campaign: InMemoryCampaign, score: float | None) -> str:
+        if campaign.state.ideas < length - 20:
+            return early(campaign, score)
+        began, script = time.process_time(), tuner(0)(campaign, score)
         seconds.append(time.process_time() - began)
         return script
 
-    play(timed, 0, length, Night(TRAINER, folder))
+    play(timed, 0, length, InMemoryCampaign(TRAINER, folder))
     print(f"at {length:,} experiments: {statistics.median(seconds[1:]) * 1000:.0f} ms a proposal")
 
 

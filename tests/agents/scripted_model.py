@@ -52,7 +52,7 @@ class ScriptedModel(ThreadingHTTPServer):
         turn = self.turns.pop(0) if len(self.turns) > 1 else self.turns[0]
         return turn(request) if callable(turn) else turn
 
-    def heard(self, number=-1):
+    def request_text(self, number=-1):
         return json.dumps(self.requests[number])
 
 

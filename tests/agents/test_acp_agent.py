@@ -15,7 +15,7 @@ from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavail
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.errors import Cancelled, UserError
-from tests.agents.desk import Desk
+from tests.agents.campaign import CampaignFixture
 from tests.support import PYTHON, SCRIPT, wait_for
 
 EDITED = SCRIPT.replace("A = 1.0", "A = 0.5")
@@ -35,20 +35,22 @@ def command(tmp_path):
 
 
 @pytest.fixture
-def script(workspace, command):
-    def script(*turns, max_cost=25.0, **plan):
-        return Desk(workspace, agent="acp", agent_command=command(*turns, **plan), max_cost=max_cost)
+def scripted(workspace, command):
+    def scripted(*turns, max_cost=25.0, **plan):
+        return CampaignFixture(
+            workspace, agent="acp", agent_command=command(*turns, **plan), max_cost=max_cost
+        )
 
-    return script
+    return scripted
 
 
 @pytest.fixture
-def noted(tmp_path):
-    def noted(name):
+def logged(tmp_path):
+    def logged(name):
         lines = (tmp_path / "log").read_text().split("\n")[:-1] if (tmp_path / "log").exists() else []
         return [entry[name] for entry in map(json.loads, lines) if name in entry]
 
-    return noted
+    return logged
 
 
 def once(condition, action):
@@ -62,117 +64,120 @@ def is_gone(pid):
         return True
 
 
-def test_an_idea_is_made_in_a_scratch_copy_with_the_gpu_hidden(script, noted, workspace):
+def test_an_idea_is_made_in_a_copy_with_the_gpu_hidden(scripted, logged, workspace):
     (workspace.path / ".env").write_text("untracked")
-    desk = script([["cost", 0.25], *IDEA], usage=USAGE)
-    proposal = desk.propose()
+    campaign = scripted([["cost", 0.25], *IDEA], usage=USAGE)
+    proposal = campaign.propose()
     assert (proposal.script, proposal.description, proposal.hypothesis) == (EDITED, "Halve A", "It is large.")
-    assert (noted("gpu"), noted("files")) == ([""], [["program.md", "train.py"]])
-    assert "Lower the score." in noted("prompt")[0]
-    assert desk.entries("tool") == ["edit train.py"]
-    assert desk.state.notebook == "One\nTwo"
-    assert (desk.state.usage.dollars, desk.state.usage.input_tokens) == (0.25, 10_000)
+    assert (logged("gpu"), logged("files")) == ([""], [["program.md", "train.py"]])
+    assert "Lower the score." in logged("prompt")[0]
+    assert campaign.entries("tool") == ["edit train.py"]
+    assert campaign.state.notebook == "One\nTwo"
+    assert (campaign.state.usage.dollars, campaign.state.usage.input_tokens) == (0.25, 10_000)
     assert (workspace.path / "train.py").read_text() == SCRIPT
-    assert is_gone(noted("pid")[0])
+    assert is_gone(logged("pid")[0])
 
 
-def test_only_reading_the_copy_and_editing_the_script_are_granted(script, noted, workspace):
+def test_only_reading_the_copy_and_editing_the_script_are_granted(scripted, logged, workspace):
     granted = [("read", "program.md"), ("search", ""), ("edit", "train.py"), ("edit", "")]
     outside = str(workspace.path / "train.py")
     denied = [("read", outside), ("read", "../x"), ("search", "~"), ("edit", outside), ("edit", "program.md")]
     denied += [("execute", ""), ("fetch", ""), ("other", "train.py")]
-    script([*(["ask", *request] for request in granted + denied), *IDEA]).propose()
-    assert noted("permission") == ["allow_once"] * len(granted) + ["reject_once"] * len(denied)
+    scripted([*(["ask", *request] for request in granted + denied), *IDEA]).propose()
+    assert logged("permission") == ["allow_once"] * len(granted) + ["reject_once"] * len(denied)
 
 
-def test_an_agent_known_to_name_its_paths_must_do_so(script, noted):
-    desk = script([["ask", "edit", ""], ["ask", "read", ""], ["ask", "search", ""], *IDEA])
-    desk.agent._program = replace(desk.agent._program, names_paths=True)
-    desk.propose()
-    assert noted("permission") == ["reject_once", "reject_once", "allow_once"]
+def test_an_agent_known_to_name_its_paths_must_do_so(scripted, logged):
+    campaign = scripted([["ask", "edit", ""], ["ask", "read", ""], ["ask", "search", ""], *IDEA])
+    campaign.agent._program = replace(campaign.agent._program, names_paths=True)
+    campaign.propose()
+    assert logged("permission") == ["reject_once", "reject_once", "allow_once"]
 
 
-def test_a_call_whose_end_is_never_told_still_shows(script):
-    desk = script([["ask", "read", "program.md"], *IDEA])
-    assert desk.propose().description == "Halve A"
-    assert sorted(desk.entries("tool")) == ["edit train.py", "read program.md"]
+def test_a_call_whose_end_is_never_told_still_shows(scripted):
+    campaign = scripted([["ask", "read", "program.md"], *IDEA])
+    assert campaign.propose().description == "Halve A"
+    assert sorted(campaign.entries("tool")) == ["edit train.py", "read program.md"]
 
 
-def test_an_edit_made_without_asking_is_refused_with_the_reason(script, noted):
-    desk = script([WRITE, ["write", "helper.py", ""]], [["say", "Just the script, then."]])
-    assert desk.propose().description == "Just the script, then."
-    assert "also touched helper.py" in noted("prompt")[1]
+def test_an_edit_made_without_asking_is_refused_with_the_reason(scripted, logged):
+    campaign = scripted([WRITE, ["write", "helper.py", ""]], [["say", "Just the script, then."]])
+    assert campaign.propose().description == "Just the script, then."
+    assert "also touched helper.py" in logged("prompt")[1]
 
 
-def test_an_agent_that_only_chats_gets_three_tries_or_one_at_a_repair(script, noted):
-    desk = script([["say", "Shall I go on?"]])
+def test_an_agent_that_only_chats_gets_three_tries_or_one_at_a_repair(scripted, logged):
+    campaign = scripted([["say", "Shall I go on?"]])
     with pytest.raises(NoProposal, match="no usable edit"):
-        desk.propose()
-    assert len(noted("prompt")) == 3
-    assert desk.state.usage.unpriced_tokens  # it reported nothing, which is not free
-    desk.add_crash()
+        campaign.propose()
+    assert len(logged("prompt")) == 3
+    assert campaign.state.usage.unpriced_tokens  # it reported nothing, which is not free
+    campaign.add_crash()
     with pytest.raises(NoProposal, match="no repair"):
-        desk.propose(repair=1)
-    assert "no such thing as D" in noted("prompt")[3]
+        campaign.propose(repair=1)
+    assert "no such thing as D" in logged("prompt")[3]
 
 
-def test_an_agent_that_hangs_is_ended(script, noted, monkeypatch):
+def test_an_agent_that_hangs_is_ended(scripted, logged, monkeypatch):
     monkeypatch.setattr(agent, "SILENCE", 0.2)
     with pytest.raises(Unavailable, match="silent"):
-        script([["wait for cancel"]]).propose()
-    assert is_gone(noted("pid")[0])
+        scripted([["wait for cancel"]]).propose()
+    assert is_gone(logged("pid")[0])
 
 
-def test_cancelling_leaves_no_process(script, noted):
-    desk = script([["spawn"], ["wait for cancel"]])
-    once(lambda: noted("child"), desk.cancel.set)
+def test_cancelling_leaves_no_process(scripted, logged):
+    campaign = scripted([["spawn"], ["wait for cancel"]])
+    once(lambda: logged("child"), campaign.cancel.set)
     with pytest.raises(Cancelled):
-        desk.propose()
-    wait_for(lambda: all(map(is_gone, noted("pid") + noted("child"))))
+        campaign.propose()
+    wait_for(lambda: all(map(is_gone, logged("pid") + logged("child"))))
 
 
 @pytest.mark.slow
-def test_a_killed_supervisor_takes_the_agent_with_it(command, noted, workspace):
+def test_a_killed_supervisor_takes_the_agent_with_it(command, logged, workspace):
     busy = command([["wait for file", "never"]])
     agent_options = ["--agent", "acp", "--agent-command", busy, "--allow-unsandboxed"]
     supervisor = workspace.start(*workspace.options(), *agent_options)
-    wait_for(lambda: noted("prompt"))
+    wait_for(lambda: logged("prompt"))
     supervisor.kill()
-    wait_for(lambda: all(map(is_gone, noted("pid"))))
+    wait_for(lambda: all(map(is_gone, logged("pid"))))
 
 
-def test_a_message_interrupts_the_turn_at_its_next_step(script, noted, tmp_path):
-    desk = script([["wait for file", str(tmp_path / "said")], WRITE, ["wait for cancel"]], IDEA)
-    once(lambda: noted("prompt"), lambda: (desk.say("Mind B."), (tmp_path / "said").touch()))
-    assert desk.propose().description == "Halve A"
-    assert ["Mind B." in prompt for prompt in noted("prompt")] == [False, True]
-    assert "Lower the score." in noted("prompt")[1]
-    assert desk.state.messages[0].read
+def test_a_message_interrupts_the_turn_at_its_next_step(scripted, logged, tmp_path):
+    campaign = scripted([["wait for file", str(tmp_path / "said")], WRITE, ["wait for cancel"]], IDEA)
+    once(lambda: logged("prompt"), lambda: (campaign.say("Mind B."), (tmp_path / "said").touch()))
+    assert campaign.propose().description == "Halve A"
+    assert ["Mind B." in prompt for prompt in logged("prompt")] == [False, True]
+    assert "Lower the score." in logged("prompt")[1]
+    assert campaign.state.messages[0].read
 
 
-def test_a_withdrawal_is_told_to_the_session_that_heard_the_message(script, noted, tmp_path):
-    desk = script([["wait for file", str(tmp_path / "said")], WRITE, ["wait for cancel"]], IDEA)
-    desk.say("Mind B.")
-    desk.say("Mind C.")
-    once(lambda: noted("prompt"), lambda: (desk.record(e.Withdrawn(message=1)), (tmp_path / "said").touch()))
-    desk.propose()
-    assert "stop following it: Mind B." in noted("prompt")[1]
-    assert "- Mind C." in noted("prompt")[1]
-    assert desk.entries("user") == ["Mind B.", "Mind C."]
+def test_a_withdrawal_is_told_to_the_session_that_heard_the_message(scripted, logged, tmp_path):
+    campaign = scripted([["wait for file", str(tmp_path / "said")], WRITE, ["wait for cancel"]], IDEA)
+    campaign.say("Mind B.")
+    campaign.say("Mind C.")
+    once(
+        lambda: logged("prompt"),
+        lambda: (campaign.record(e.Withdrawn(message=1)), (tmp_path / "said").touch()),
+    )
+    campaign.propose()
+    assert "stop following it: Mind B." in logged("prompt")[1]
+    assert "- Mind C." in logged("prompt")[1]
+    assert campaign.entries("user") == ["Mind B.", "Mind C."]
 
 
-def test_the_cap_ends_a_turn_midway(script, noted):
-    desk = script([["cost", 2.0], WRITE, ["wait for cancel"]], max_cost=1.0)
+def test_the_cap_ends_a_turn_midway(scripted, logged):
+    campaign = scripted([["cost", 2.0], WRITE, ["wait for cancel"]], max_cost=1.0)
     for _ in range(2):
         with pytest.raises(CapReached):
-            desk.propose()
-    assert (len(noted("prompt")), desk.state.usage.dollars) == (1, 2.0)
+            campaign.propose()
+    assert (len(logged("prompt")), campaign.state.usage.dollars) == (1, 2.0)
 
 
-def test_a_subscription_has_no_cap(script):
-    desk = script([["cost", 2.0], *IDEA], max_cost=0.0, login="account", usage=USAGE)
-    assert desk.propose().script == EDITED
-    assert (desk.state.usage.dollars, desk.state.usage.subscription_tokens) == (0, 10_500)
+def test_a_subscription_has_no_cap(scripted):
+    campaign = scripted([["cost", 2.0], *IDEA], max_cost=0.0, login="account", usage=USAGE)
+    assert campaign.propose().script == EDITED
+    assert (campaign.state.usage.dollars, campaign.state.usage.subscription_tokens) == (0, 10_500)
 
 
 @pytest.mark.parametrize(
@@ -183,10 +188,10 @@ def test_a_subscription_has_no_cap(script):
         {"code": -32603, "message": "Internal error: Claude AI usage limit reached|2208988800"},
     ],
 )
-def test_a_usage_limit_lasts_until_it_resets(script, error):
+def test_a_usage_limit_lasts_until_it_resets(scripted, error):
     reset = datetime(2040, 1, 1, tzinfo=UTC)
     with pytest.raises(Unavailable, match="usage limit") as caught:
-        script([["error", error]]).propose()
+        scripted([["error", error]]).propose()
     assert 0 <= caught.value.until - reset.timestamp() <= 60
 
 
@@ -201,19 +206,19 @@ def test_a_usage_limit_lasts_until_it_resets(script, error):
         (["exit", "Fell over the-secret-key"], NoProposal, "exited: Fell over"),
     ],
 )
-def test_faults_are_told_apart_and_hide_the_key(script, monkeypatch, step, fault, words):
+def test_faults_are_told_apart_and_hide_the_key(scripted, monkeypatch, step, fault, words):
     monkeypatch.setenv("SOME_API_KEY", "the-secret-key")
-    desk = script([["say", "I have the-sec"], ["say", "ret-key."], step])
+    campaign = scripted([["say", "I have the-sec"], ["say", "ret-key."], step])
     with pytest.raises(fault, match=words) as caught:
-        desk.propose()
-    assert "the-secret-key" not in str(caught.value) + "".join(desk.entries("text"))
+        campaign.propose()
+    assert "the-secret-key" not in str(caught.value) + "".join(campaign.entries("text"))
 
 
-def test_check_finds_an_agent_that_is_logged_out(script, noted):
-    desk = script(IDEA, opening={"error": {"code": -32000, "message": "Authentication required"}})
+def test_check_finds_an_agent_that_is_logged_out(scripted, logged):
+    campaign = scripted(IDEA, opening={"error": {"code": -32000, "message": "Authentication required"}})
     with pytest.raises(UserError, match="not logged in"):
-        desk.agent.check()
-    assert not noted("prompt")
+        campaign.agent.check()
+    assert not logged("prompt")
 
 
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])

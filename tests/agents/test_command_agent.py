@@ -7,14 +7,14 @@ import pytest
 from autoresearch_tui.agents import command
 from autoresearch_tui.agents.base import NoProposal
 from autoresearch_tui.errors import Cancelled, UsageError
-from tests.agents.desk import Desk
+from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT, wait_for
 
 EDIT = "sed 's/A = 1.0/A = 0.5/' train.py >new && mv new train.py"
 
 
 def agent(workspace, line):
-    return Desk(workspace, agent="command", agent_command=line)
+    return CampaignFixture(workspace, agent="command", agent_command=line)
 
 
 def is_gone(pid_file):
@@ -27,10 +27,10 @@ def test_the_last_line_of_stdout_describes_the_edit(workspace, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
     monkeypatch.setenv("SOME_API_KEY", "hunter2hunter2")
     looks = 'grep Lower; echo "gpu=[$CUDA_VISIBLE_DEVICES] $SOME_API_KEY"; ls -A'
-    desk = agent(workspace, f"{looks}; {EDIT}; printf '\\033[1mHalve A'; echo warning >&2")
-    proposal = desk.propose()
+    campaign = agent(workspace, f"{looks}; {EDIT}; printf '\\033[1mHalve A'; echo warning >&2")
+    proposal = campaign.propose()
     assert (proposal.script, proposal.description) == (SCRIPT.replace("A = 1.0", "A = 0.5"), "Halve A")
-    said = "".join(desk.entries("text"))
+    said = "".join(campaign.entries("text"))
     assert "warning" in said
     assert "Lower the score.\ngpu=[] [key]\nprogram.md\ntrain.py\n" in said.replace("warning\n", "")
     assert workspace.git("status", "--short", "--untracked-files=no") == ""
@@ -41,9 +41,9 @@ def test_a_silent_edit_is_described_by_its_constants(workspace):
 
 
 def test_a_refused_edit_is_told_why_and_starts_clean(workspace):
-    desk = agent(workspace, f"if grep -q 'does not parse'; then {EDIT}; else echo 'def (' >>train.py; fi")
-    assert desk.propose().script == SCRIPT.replace("A = 1.0", "A = 0.5")
-    assert ["does not parse" in note for note in desk.entries("note")] == [True]
+    campaign = agent(workspace, f"if grep -q 'does not parse'; then {EDIT}; else echo 'def (' >>train.py; fi")
+    assert campaign.propose().script == SCRIPT.replace("A = 1.0", "A = 0.5")
+    assert ["does not parse" in note for note in campaign.entries("note")] == [True]
 
 
 @pytest.mark.parametrize(
@@ -76,13 +76,13 @@ def test_time_is_bounded(workspace, monkeypatch):
 
 
 def test_output_streams_and_cancelling_leaves_no_process(workspace, tmp_path):
-    desk = agent(workspace, f"sleep 600 & echo $! >{tmp_path}/pid; echo Thinking; wait")
+    campaign = agent(workspace, f"sleep 600 & echo $! >{tmp_path}/pid; echo Thinking; wait")
     with ThreadPoolExecutor() as pool:
-        proposing = pool.submit(desk.propose)
+        proposing = pool.submit(campaign.propose)
         try:
-            wait_for(lambda: "Thinking" in "".join(desk.entries("text")))
+            wait_for(lambda: "Thinking" in "".join(campaign.entries("text")))
         finally:
-            desk.cancel.set()
+            campaign.cancel.set()
         assert isinstance(proposing.exception(), Cancelled)
     assert is_gone(tmp_path / "pid")
 

@@ -11,7 +11,7 @@ from autoresearch_tui.agents.openai import agent
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.errors import Cancelled, UsageError, UserError
-from tests.agents.desk import Desk
+from tests.agents.campaign import CampaignFixture
 from tests.agents.scripted_model import CACHED, INPUT, OUTPUT, Refusal, ScriptedModel, Turn
 from tests.support import SCRIPT, wait_for
 
@@ -41,33 +41,33 @@ def server(monkeypatch):
 
 
 @pytest.fixture
-def script(api, server, workspace):
-    def script(*turns, model="gpt-6.2-sol", **options):
+def scripted(api, server, workspace):
+    def scripted(*turns, model="gpt-6.2-sol", **options):
         server.turns = list(turns)
         base_url = server.url if api == "chat" else None
-        return Desk(workspace, agent="openai", base_url=base_url, model=model, **options)
+        return CampaignFixture(workspace, agent="openai", base_url=base_url, model=model, **options)
 
-    return script
+    return scripted
 
 
-def test_an_idea_streams_uses_the_tools_and_is_priced(script, server):
+def test_an_idea_streams_uses_the_tools_and_is_priced(scripted, server):
     looking = [
         ("read_file", {"path": "."}),
         ("show_experiment", {"id": 0}),
         ("write_notebook", {"text": "A?"}),
     ]
-    desk = script(Turn(calls=looking, reasoning="Let me look around first."), IDEA)
-    proposal = desk.propose()
+    campaign = scripted(Turn(calls=looking, reasoning="Let me look around first."), IDEA)
+    proposal = campaign.propose()
     assert (proposal.script, proposal.description, proposal.hypothesis) == (EDITED, *SUBMIT[1].values())
-    assert "".join(desk.entries("reasoning")) == "Let me look around first."
-    assert "".join(desk.entries("text")) == "I will halve A."
+    assert "".join(campaign.entries("reasoning")) == "Let me look around first."
+    assert "".join(campaign.entries("text")) == "I will halve A."
     tools = ["read .", "look at #0", "write the notebook", "edit train.py", "submit: Halve A"]
-    assert desk.entries("tool") == tools
-    assert "Lower the score." in server.heard(0)
-    assert "program.md\\ntrain.py" in server.heard(1)
-    assert "kept, score 3.0000" in server.heard(1)
-    assert desk.state.notebook == "A?"
-    usage = desk.state.usage
+    assert campaign.entries("tool") == tools
+    assert "Lower the score." in server.request_text(0)
+    assert "program.md\\ntrain.py" in server.request_text(1)
+    assert "kept, score 3.0000" in server.request_text(1)
+    assert campaign.state.notebook == "A?"
+    usage = campaign.state.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (
         2 * INPUT,
         2 * CACHED,
@@ -78,8 +78,8 @@ def test_an_idea_streams_uses_the_tools_and_is_priced(script, server):
 
 
 @only_responses
-def test_responses_stores_nothing_and_replays_reasoning(script, server):
-    script(Turn("Editing.", [EDIT], reasoning="Hm."), Turn(calls=[SUBMIT])).propose()
+def test_responses_stores_nothing_and_replays_reasoning(scripted, server):
+    scripted(Turn("Editing.", [EDIT], reasoning="Hm."), Turn(calls=[SUBMIT])).propose()
     request = server.requests[1]
     assert request["store"] is False
     assert request["reasoning"]["effort"]
@@ -90,32 +90,32 @@ def test_responses_stores_nothing_and_replays_reasoning(script, server):
 
 
 @only_responses
-def test_a_parameter_that_the_model_refuses_is_left_out(script, server):
+def test_a_parameter_that_the_model_refuses_is_left_out(scripted, server):
     refusals = [
         Refusal(400, {"param": f"reasoning.{name}", "message": "No."}) for name in ("summary", "effort")
     ]
-    assert script(*refusals, IDEA).propose().script == EDITED
+    assert scripted(*refusals, IDEA).propose().script == EDITED
     assert [request.get("reasoning") for request in server.requests[1:]] == [{"effort": "medium"}, None]
 
 
 @only_chat
-def test_only_tracked_files_of_the_workspace_can_be_read(script, server, workspace):
+def test_only_tracked_files_of_the_workspace_can_be_read(scripted, server, workspace):
     (workspace.path / ".env").write_text("untracked words")
     paths = [".env", "../work/.env", str(workspace.path / ".env"), ".git/config", "a\0b"]
-    desk = script(Turn(calls=[("read_file", {"path": path}) for path in paths]), IDEA)
-    desk.propose()
-    assert server.heard().count("The workspace has no") == len(paths)
-    assert "untracked words" not in server.heard()
+    campaign = scripted(Turn(calls=[("read_file", {"path": path}) for path in paths]), IDEA)
+    campaign.propose()
+    assert server.request_text().count("The workspace has no") == len(paths)
+    assert "untracked words" not in server.request_text()
 
 
 @pytest.mark.parametrize("ending", ["cut", "dropped", "failed", "error", "length", "garbage"])
-def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(script, server, ending):
+def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(scripted, server, ending):
     broken = Turn("Half a thought", [("edit", {"old": "B = 1.0", "new": "B = 9.0"})], ending=ending)
-    desk = script(broken, IDEA)
-    assert desk.propose().script == EDITED
+    campaign = scripted(broken, IDEA)
+    assert campaign.propose().script == EDITED
     assert server.requests[0] == server.requests[1]
-    assert len(desk.entries("fault")) == 1
-    assert desk.state.usage.input_tokens > INPUT  # the broken reply is billed too
+    assert len(campaign.entries("fault")) == 1
+    assert campaign.state.usage.input_tokens > INPUT  # the broken reply is billed too
 
 
 @pytest.mark.parametrize(
@@ -132,80 +132,80 @@ def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(script, serv
     ],
 )
 @mostly_chat
-def test_retries_are_bounded(script, server, turn, requests, words):
+def test_retries_are_bounded(scripted, server, turn, requests, words):
     with pytest.raises(NoProposal, match=words):
-        script(turn).propose()
+        scripted(turn).propose()
     assert len(server.requests) == requests
 
 
-def test_malformed_calls_are_explained_to_the_model(script, server):
+def test_malformed_calls_are_explained_to_the_model(scripted, server):
     calls = [("edit", '{"old": '), ("shell", {}), ("edit", {"old": "= 1.0", "new": ""}), ("submit", "[]")]
-    assert script(Turn(calls=calls), IDEA).propose().script == EDITED
+    assert scripted(Turn(calls=calls), IDEA).propose().script == EDITED
     for words in ("cannot be used", "no such tool", "occurs 3 times"):
-        assert words in server.heard()
+        assert words in server.request_text()
 
 
 @only_chat
-def test_a_half_made_idea_is_not_submitted(script, server):
+def test_a_half_made_idea_is_not_submitted(scripted, server):
     missed, mended = (("edit", {"old": old, "new": "B = 0.5"}) for old in ("B = 7", "B = 1.0"))
-    desk = script(Turn(calls=[EDIT, missed, SUBMIT]), Turn(calls=[mended, SUBMIT]))
-    assert desk.propose().script == EDITED.replace("B = 1.0", "B = 0.5")
+    campaign = scripted(Turn(calls=[EDIT, missed, SUBMIT]), Turn(calls=[mended, SUBMIT]))
+    assert campaign.propose().script == EDITED.replace("B = 1.0", "B = 0.5")
 
 
 @only_chat
-def test_a_refused_edit_is_explained_and_can_be_mended(script, server):
+def test_a_refused_edit_is_explained_and_can_be_mended(scripted, server):
     break_it, mend_it = (
         ("edit", {"old": "A = 1.0", "new": "A = ("}),
         ("edit", {"old": "A = (", "new": "A = 0.5"}),
     )
-    assert script(Turn(calls=[break_it, SUBMIT]), Turn(calls=[mend_it, SUBMIT])).propose().script == EDITED
-    assert "does not parse" in server.heard()
+    assert scripted(Turn(calls=[break_it, SUBMIT]), Turn(calls=[mend_it, SUBMIT])).propose().script == EDITED
+    assert "does not parse" in server.request_text()
 
 
 @pytest.mark.parametrize("overflow", [OVERFLOW, Refusal(400, {"type": "exceed_context_size_error"})])
 @mostly_chat
-def test_an_overflow_starts_again_with_a_shorter_brief(script, server, overflow):
-    desk = script(Turn(calls=[EDIT]), overflow, IDEA)
+def test_an_overflow_starts_again_with_a_shorter_prompt(scripted, server, overflow):
+    campaign = scripted(Turn(calls=[EDIT]), overflow, IDEA)
     for number in range(1, 25):
-        desk.add_experiment(f"Idea {number}", Code(commit=desk.commit, base=0), Result(score=4.0))
-        desk.record(e.Decided(experiment=number, status="reverted", by="judge", reason="worse"))
-    desk.say("Keep it small.")
-    assert desk.propose().script == EDITED
-    assert len(server.heard(2)) < len(server.heard(0))
-    assert "Keep it small." in server.heard(2)
+        campaign.add_experiment(f"Idea {number}", Code(commit=campaign.commit, base=0), Result(score=4.0))
+        campaign.record(e.Decided(experiment=number, status="reverted", by="judge", reason="worse"))
+    campaign.say("Keep it small.")
+    assert campaign.propose().script == EDITED
+    assert len(server.request_text(2)) < len(server.request_text(0))
+    assert "Keep it small." in server.request_text(2)
 
 
-def test_a_short_rate_limit_is_sat_out_and_a_long_one_is_handed_back(script, server):
+def test_a_short_rate_limit_is_sat_out_and_a_long_one_is_handed_back(scripted, server):
     limit = {"code": "rate_limit_exceeded", "message": "Slow down."}
-    desk = script(
+    campaign = scripted(
         Refusal(429, limit, {"retry-after-ms": "20"}), IDEA, Refusal(429, limit, {"retry-after": "900"})
     )
-    assert desk.propose().script == EDITED
+    assert campaign.propose().script == EDITED
     before = time.time()
     with pytest.raises(Unavailable, match="rate-limiting") as caught:
-        desk.propose()
+        campaign.propose()
     assert before + 900 <= caught.value.until <= time.time() + 900
     assert len(server.requests) == 3
 
 
 @only_chat
-def test_a_repair_is_worth_a_longer_wait(script, monkeypatch):
+def test_a_repair_is_worth_a_longer_wait(scripted, monkeypatch):
     monkeypatch.setattr(agent, "PATIENCE", 0)
-    desk = script(Refusal(429, {"message": "Slow down."}, {"retry-after-ms": "50"}), IDEA)
-    desk.add_crash()
-    assert desk.propose(repair=1).script == EDITED
+    campaign = scripted(Refusal(429, {"message": "Slow down."}, {"retry-after-ms": "50"}), IDEA)
+    campaign.add_crash()
+    assert campaign.propose(repair=1).script == EDITED
 
 
-def test_an_outage_is_no_retry_storm(script, server):
+def test_an_outage_is_no_retry_storm(scripted, server):
     with pytest.raises(Unavailable, match="unavailable"):
-        script(Refusal(503, {"message": "Back soon."})).propose()
+        scripted(Refusal(503, {"message": "Back soon."})).propose()
     assert len(server.requests) == 3
 
 
-def test_a_server_that_hangs_is_left(script, monkeypatch):
+def test_a_server_that_hangs_is_left(scripted, monkeypatch):
     monkeypatch.setattr(agent, "SILENCE", 0.05)
     with pytest.raises(Unavailable, match="does not answer"):
-        script(Turn(ending="hang")).propose()
+        scripted(Turn(ending="hang")).propose()
 
 
 @pytest.mark.parametrize(
@@ -222,25 +222,25 @@ def test_a_server_that_hangs_is_left(script, monkeypatch):
     ],
 )
 @mostly_chat
-def test_what_cannot_mend_itself_is_said_once(script, server, refusal, words):
+def test_what_cannot_mend_itself_is_said_once(scripted, server, refusal, words):
     with pytest.raises(Broken, match=words) as caught:
-        script(refusal).propose()
+        scripted(refusal).propose()
     assert KEY not in str(caught.value)
     assert len(server.requests) == 1
 
 
 @only_chat
 @pytest.mark.parametrize("status", [400, 403, 404])
-def test_a_refusal_from_a_server_that_has_answered_does_not_end_the_models_night(script, status):
-    desk = script(IDEA, Refusal(status, {"message": "The tunnel is offline."}), IDEA)
-    desk.propose()
+def test_a_refusal_from_a_server_that_has_answered_does_not_end_the_models_night(scripted, status):
+    campaign = scripted(IDEA, Refusal(status, {"message": "The tunnel is offline."}), IDEA)
+    campaign.propose()
     with pytest.raises(NoProposal, match="offline"):
-        desk.propose()
-    assert desk.propose().script == EDITED
+        campaign.propose()
+    assert campaign.propose().script == EDITED
 
 
 @only_chat
-def test_geminis_signatures_go_back_and_mistrals_parts_are_read(script, server):
+def test_geminis_signatures_go_back_and_mistrals_parts_are_read(scripted, server):
     thought = {"type": "thinking", "thinking": [{"type": "text", "text": "Hm."}]}
     signed = {"google": {"thought_signature": "sealed"}}
     deltas = [
@@ -251,122 +251,126 @@ def test_geminis_signatures_go_back_and_mistrals_parts_are_read(script, server):
             ]
         },
     ]
-    desk = script(Turn(deltas=deltas), Turn(calls=[SUBMIT]))
-    assert desk.propose().script == EDITED
-    assert (desk.entries("reasoning"), desk.entries("text")) == (["Hm."], ["Editing."])
+    campaign = scripted(Turn(deltas=deltas), Turn(calls=[SUBMIT]))
+    assert campaign.propose().script == EDITED
+    assert (campaign.entries("reasoning"), campaign.entries("text")) == (["Hm."], ["Editing."])
     assert server.requests[1]["messages"][2]["tool_calls"][0]["extra_content"] == signed
 
 
 @only_chat
-def test_half_an_emoji_spoils_nothing(script):
-    desk = script(Turn("Smile \ud83d", [EDIT]), Turn(calls=[SUBMIT]))
-    assert desk.propose().script == EDITED
+def test_half_an_emoji_spoils_nothing(scripted):
+    campaign = scripted(Turn("Smile \ud83d", [EDIT]), Turn(calls=[SUBMIT]))
+    assert campaign.propose().script == EDITED
 
 
-def test_an_echoed_key_is_never_stored(script):
+def test_an_echoed_key_is_never_stored(scripted):
     echoes = [("write_notebook", {"text": KEY}), (KEY, {}), ("read_file", {"path": KEY}), EDIT]
     leak = ("edit", {"old": "B = 1.0", "new": f"B = {KEY!r}"})
     submit = ("submit", {"description": KEY, "hypothesis": KEY})
-    desk = script(
+    campaign = scripted(
         Refusal(500, {"message": KEY}),
         Turn(calls=[leak, submit]),
         Turn(f"It is {KEY}.", [("edit", {"old": repr(KEY), "new": "1.0"}), *echoes, submit], reasoning=KEY),
     )
-    assert KEY not in repr(desk.propose()) + desk.stored()
-    assert "".join(desk.entries("text")) == "It is [key]."
+    assert KEY not in repr(campaign.propose()) + campaign.stored()
+    assert "".join(campaign.entries("text")) == "It is [key]."
 
 
-def test_words_show_while_the_reply_is_open_and_cancelling_ends_it(script):
-    desk = script(Turn("Thinking about layers", ending="hang"))
+def test_words_show_while_the_reply_is_open_and_cancelling_ends_it(scripted):
+    campaign = scripted(Turn("Thinking about layers", ending="hang"))
 
     def cancel_once_shown():
         try:
-            wait_for(lambda: "".join(desk.entries("text")) == "Thinking about layers")
+            wait_for(lambda: "".join(campaign.entries("text")) == "Thinking about layers")
         finally:
-            desk.cancel.set()
+            campaign.cancel.set()
 
     threading.Thread(target=cancel_once_shown).start()
     with pytest.raises(Cancelled):
-        desk.propose()
-    assert desk.state.usage.dollars
+        campaign.propose()
+    assert campaign.state.usage.dollars
 
 
 @pytest.mark.parametrize(("model", "words"), [("gpt-6.2-sol", r"\$0.03"), ("llama-3.3-70b", "12k tokens")])
 @mostly_chat
-def test_the_cap_stops_an_idea_midway(script, server, model, words):
-    desk = script(Turn(calls=[("read_file", {"path": "train.py"})]), model=model, max_cost=0.03)
+def test_the_cap_stops_an_idea_midway(scripted, server, model, words):
+    campaign = scripted(Turn(calls=[("read_file", {"path": "train.py"})]), model=model, max_cost=0.03)
     for _ in range(2):
         with pytest.raises(CapReached, match=words):
-            desk.propose()
+            campaign.propose()
     assert len(server.requests) == 2
 
 
-def test_a_server_that_reports_no_usage_still_counts(script):
-    desk = script(Turn(calls=[EDIT, SUBMIT], usage=False), model="mystery")
-    desk.propose()
-    assert desk.state.usage.unpriced_tokens > 500
-    assert desk.state.usage.dollars == 0
+def test_a_server_that_reports_no_usage_still_counts(scripted):
+    campaign = scripted(Turn(calls=[EDIT, SUBMIT], usage=False), model="mystery")
+    campaign.propose()
+    assert campaign.state.usage.unpriced_tokens > 500
+    assert campaign.state.usage.dollars == 0
 
 
-def test_a_message_reaches_the_next_step_even_after_a_submission(script, server):
-    desk = script(Turn(calls=[EDIT, SUBMIT], meanwhile=lambda: desk.say("Mind B.")), Turn(calls=[SUBMIT]))
-    desk.propose()
-    assert ("Mind B." in server.heard(0), "Mind B." in server.heard(1)) == (False, True)
-    assert desk.state.messages[0].read
-    assert desk.entries("user") == ["Mind B."]
+def test_a_message_reaches_the_next_step_even_after_a_submission(scripted, server):
+    campaign = scripted(
+        Turn(calls=[EDIT, SUBMIT], meanwhile=lambda: campaign.say("Mind B.")), Turn(calls=[SUBMIT])
+    )
+    campaign.propose()
+    assert ("Mind B." in server.request_text(0), "Mind B." in server.request_text(1)) == (False, True)
+    assert campaign.state.messages[0].read
+    assert campaign.entries("user") == ["Mind B."]
 
 
 @only_chat
-def test_a_repair_is_charged_to_its_experiment_and_may_be_declined(script, server):
-    desk = script(Turn(calls=[("show_experiment", {"id": 1})]), IDEA, Turn("It cannot work."))
-    desk.add_crash()
-    assert desk.propose(repair=1).script == EDITED
-    assert "choose something else" not in server.heard(0)
-    assert "> NameError: no such thing as D" in server.heard(1)
-    assert desk.state.experiments[1].usage.input_tokens == 2 * INPUT
+def test_a_repair_is_charged_to_its_experiment_and_may_be_declined(scripted, server):
+    campaign = scripted(Turn(calls=[("show_experiment", {"id": 1})]), IDEA, Turn("It cannot work."))
+    campaign.add_crash()
+    assert campaign.propose(repair=1).script == EDITED
+    assert "choose something else" not in server.request_text(0)
+    assert "> NameError: no such thing as D" in server.request_text(1)
+    assert campaign.state.experiments[1].usage.input_tokens == 2 * INPUT
     with pytest.raises(NoProposal, match="no repair"):
-        desk.propose(repair=1)
+        campaign.propose(repair=1)
     assert len(server.requests) == 3
 
 
-def test_check_finds_a_bad_key_and_spends_nothing(script, server):
-    desk = script(IDEA)
-    desk.agent.check()
+def test_check_finds_a_bad_key_and_spends_nothing(scripted, server):
+    campaign = scripted(IDEA)
+    campaign.agent.check()
     server.models = Refusal(404, {})
-    desk.agent.check()
+    campaign.agent.check()
     server.models = Refusal(401, {"message": KEY})
     with pytest.raises(UserError, match="refused the key"):
-        desk.agent.check()
+        campaign.agent.check()
     assert not server.requests
 
 
 @only_responses
-def test_check_names_the_missing_key(script, monkeypatch):
+def test_check_names_the_missing_key(scripted, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     with pytest.raises(UserError, match="needs a key in OPENAI_API_KEY"):
-        script(IDEA).agent.check()
+        scripted(IDEA).agent.check()
 
 
 @only_chat
-def test_a_local_server_needs_no_key_and_its_only_model_no_name(script, server, monkeypatch):
+def test_a_local_server_needs_no_key_and_its_only_model_no_name(scripted, server, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     monkeypatch.setenv("OPENAI_ORG_ID", "org-private")
-    desk = script(IDEA, model=None)
+    campaign = scripted(IDEA, model=None)
     server.models = ["one", "two"]
     with pytest.raises(UsageError, match="--model, for example one, two"):
-        desk.agent.check()
+        campaign.agent.check()
     server.models = ["one"]
-    desk.propose()
+    campaign.propose()
     assert server.requests[0]["model"] == "one"
     assert "org-private" not in str(server.headers[-1])
-    assert not desk.agent.thinks_ahead
+    assert not campaign.agent.thinks_ahead
 
 
 def test_a_server_that_is_down(workspace):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        desk = Desk(workspace, agent="openai", base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1")
+        campaign = CampaignFixture(
+            workspace, agent="openai", base_url=f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        )
         with pytest.raises(UserError, match="cannot be reached"):
-            desk.agent.check()
+            campaign.agent.check()
         with pytest.raises(Unavailable, match="cannot be reached"):
-            desk.propose()
+            campaign.propose()

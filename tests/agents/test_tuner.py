@@ -1,4 +1,4 @@
-import contextlib
+import re
 import statistics
 
 import pytest
@@ -16,7 +16,7 @@ from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Conditions, Result
 from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
 from benchmarks import tuner_quality as quality
-from benchmarks.tuner_quality import TRAINER, Night, values_of
+from benchmarks.tuner_quality import TRAINER, InMemoryCampaign, values_of
 
 TWO = "A = 1.0  # tune: 0.1..10 log\nB = 1.0  # tune: 0.1..10 log\n"
 
@@ -24,41 +24,41 @@ TWO = "A = 1.0  # tune: 0.1..10 log\nB = 1.0  # tune: 0.1..10 log\n"
 @pytest.fixture
 def begin(tmp_path):
     def begin(script, score=10.0, goal="min"):
-        night = Night(script, tmp_path)
-        night.state.settings = replace(night.state.settings, goal=goal)
-        night.run(0, Result(score=score))
-        night.decide(0, "kept")
-        return night
+        campaign = InMemoryCampaign(script, tmp_path)
+        campaign.state.settings = replace(campaign.state.settings, goal=goal)
+        campaign.run(0, Result(score=score))
+        campaign.decide(0, "kept")
+        return campaign
 
     return begin
 
 
-def propose(night, drafts=()):
-    return Tuner(Settings()).propose(night.task(drafts))
+def propose(campaign, drafts=()):
+    return Tuner(Settings()).propose(campaign.task(drafts))
 
 
-def play(night, score_of, ideas):
+def play(campaign, score_of, ideas):
     """Returns the constants of every proposal. `score_of` gives a number, or the cause of a crash."""
     proposed = []
     for _ in range(ideas):
-        proposal = propose(night)
-        assert 1 <= len(changed_constants(night.best_script, proposal.script)) <= 3
+        proposal = propose(campaign)
+        assert 1 <= len(changed_constants(campaign.best_script, proposal.script)) <= 3
         proposed.append(values_of(proposal.script))
-        number, score = night.open(proposal.script, proposal.description), score_of(proposed[-1])
+        number, score = campaign.open(proposal.script, proposal.description), score_of(proposed[-1])
         if isinstance(score, str):
-            night.run(number, Result(cause=score))
-            night.decide(number, "crashed")
+            campaign.run(number, Result(cause=score))
+            campaign.decide(number, "crashed")
         else:
-            night.run(number, Result(score=score))
-            night.decide(
-                number, "kept" if night.state.gain(night.state.best.score, score) > 0 else "reverted"
+            campaign.run(number, Result(score=score))
+            campaign.decide(
+                number, "kept" if campaign.state.gain(campaign.state.best.score, score) > 0 else "reverted"
             )
     assert len({repr(values) for values in proposed}) == ideas
     return proposed
 
 
-def transcript(night):
-    return night.transcript.path.read_text()
+def transcript(campaign):
+    return campaign.transcript.path.read_text()
 
 
 @pytest.mark.parametrize(("goal", "sign"), [("min", 1), ("max", -1)])
@@ -67,24 +67,27 @@ def test_it_finds_the_optimum_of_a_script_with_no_annotations(begin, goal, sign)
         return sign * ((values["lr"] - 0.7) ** 2 + (values["width"] / 64 - 0.25) ** 2)
 
     script = "lr = 0.1\nwidth = 64\n"
-    night = begin(script, score(values_of(script)), goal)
-    play(night, score, 20)
-    assert abs(night.state.best.score) < 0.02
+    campaign = begin(script, score(values_of(script)), goal)
+    play(campaign, score, 20)
+    assert abs(campaign.state.best.score) < 0.02
 
 
 def test_it_beats_random_search_over_the_trainers_constants(tmp_path):
     def gain(maker):
-        nights = [quality.play(maker(seed), seed, 40, Night(quality.SETTINGS, tmp_path)) for seed in range(4)]
-        return statistics.fmean(night[-1] for night in nights)
+        curves = [
+            quality.play(maker(seed), seed, 40, InMemoryCampaign(quality.SETTINGS, tmp_path))
+            for seed in range(4)
+        ]
+        return statistics.fmean(curve[-1] for curve in curves)
 
     assert gain(quality.tuner) > 1.3 * gain(quality.random_search) > 0
 
 
 def test_it_says_what_it_tries_and_why_and_tpe_takes_over(begin):
-    night, said = begin("A = 1.0  # the gain; tune: 0.01..100 log\n", 4.0), []
+    campaign, said = begin("A = 1.0  # the gain; tune: 0.01..100 log\n", 4.0), []
     for _ in range(10):
-        play(night, lambda values: (values["A"] - 3) ** 2, 1)
-        said.append(transcript(night))
+        play(campaign, lambda values: (values["A"] - 3) ** 2, 1)
+        said.append(transcript(campaign))
     assert "(the gain). Not measured yet" in said[0] and "#1 tried" in said[1]
     assert any("was chosen from" in words for words in said)
 
@@ -101,57 +104,59 @@ def test_under_the_supervisor_it_gains_and_respects_a_revert_after_a_restart(wor
 
 
 def test_a_restart_changes_nothing(begin):
-    night = begin(TWO)
-    play(night, lambda values: abs(values["A"] - 3) + values["B"], 12)
-    before = propose(night)
+    campaign = begin(TWO)
+    play(campaign, lambda values: abs(values["A"] - 3) + values["B"], 12)
+    before = propose(campaign)
     history._EDITS.clear(), history._SETTINGS.clear()
-    assert propose(night) == before
+    assert propose(campaign) == before
 
 
 def test_it_reads_a_bounded_part_of_a_long_campaign(begin):
-    night, read = begin(TWO), []
+    campaign, read = begin(TWO), []
     for number in range(1, 600):
-        night.run(night.open(rewrite(TWO, {"A": f"1.{number:04}"}), ""), Result(score=11.0))
-        night.decide(number, "reverted")
-    night.script = lambda commit, script=night.script: read.append(commit) or script(commit)
-    propose(night)
+        campaign.run(campaign.open(rewrite(TWO, {"A": f"1.{number:04}"}), ""), Result(score=11.0))
+        campaign.decide(number, "reverted")
+    campaign.script = lambda commit, script=campaign.script: read.append(commit) or script(commit)
+    propose(campaign)
     assert len(read) <= history.WINDOW + 1
     read.clear()
-    propose(night)
+    propose(campaign)
     assert not read
 
 
 def test_what_the_user_took_back_stays_out_however_good_or_old(begin, monkeypatch):
     monkeypatch.setattr(history, "WINDOW", 5)
-    night = begin(TWO)
-    night.run(night.open(rewrite(TWO, {"A": "3.0"}), "A"), Result(score=1.0))
-    night.add(e.Decided(1, "reverted", "user", "no"))
-    proposed = play(night, lambda values: 8 + abs(values["A"] - 3) + abs(values["B"] - 1), 40)
+    campaign = begin(TWO)
+    campaign.run(campaign.open(rewrite(TWO, {"A": "3.0"}), "A"), Result(score=1.0))
+    campaign.add(e.Decided(1, "reverted", "user", "no"))
+    proposed = play(campaign, lambda values: 8 + abs(values["A"] - 3) + abs(values["B"] - 1), 40)
     assert not [values for values in proposed if 2 < values["A"] < 4.5]
 
 
 def test_ideas_in_flight_and_drafts_get_other_constants(begin):
-    night = begin(TWO + "C = 1.0  # tune: log\n")
-    first = propose(night)
-    night.open(first.script, first.description)
-    second = propose(night)
-    third = propose(night, drafts=(second.description,))
+    campaign = begin(TWO + "C = 1.0  # tune: log\n")
+    first = propose(campaign)
+    campaign.open(first.script, first.description)
+    second = propose(campaign)
+    third = propose(campaign, drafts=(second.description,))
     assert sorted(one.description[0] for one in (first, second, third)) == ["A", "B", "C"]
 
 
 def test_it_keeps_clear_of_what_ran_out_of_memory(begin):
-    night = begin("SIZE = 64  # tune: pow2\n" + TWO, 1 / 64)
-    proposed = play(night, lambda values: "out of memory" if values["SIZE"] > 128 else 1 / values["SIZE"], 30)
-    assert values_of(night.best_script)["SIZE"] == 128
+    campaign = begin("SIZE = 64  # tune: pow2\n" + TWO, 1 / 64)
+    proposed = play(
+        campaign, lambda values: "out of memory" if values["SIZE"] > 128 else 1 / values["SIZE"], 30
+    )
+    assert values_of(campaign.best_script)["SIZE"] == 128
     assert 1 <= sum(values["SIZE"] > 128 for values in proposed) <= 3
 
 
 def test_a_failed_trial_is_evidence_but_its_score_is_not(begin):
     def after_trial(score):
-        night = begin("A = 1.0  # tune: log\n")
-        night.run(night.open("A = 2.0  # tune: log\n", ""), Result(score=score), "trial")
-        night.decide(1, "reverted")
-        return propose(night)
+        campaign = begin("A = 1.0  # tune: log\n")
+        campaign.run(campaign.open("A = 2.0  # tune: log\n", ""), Result(score=score), "trial")
+        campaign.decide(1, "reverted")
+        return propose(campaign)
 
     assert after_trial(0.0) == after_trial(99.0)
     assert values_of(after_trial(0.0).script)["A"] < 1
@@ -159,10 +164,10 @@ def test_a_failed_trial_is_evidence_but_its_score_is_not(begin):
 
 
 def test_a_gain_from_new_code_is_not_credited_to_a_constant(begin):
-    night = begin(TWO)
-    night.run(night.open(rewrite(TWO, {"A": "2.0"}) + "print(A)\n", ""), Result(score=1.0))
-    night.decide(1, "kept")
-    assert propose(night).hypothesis.startswith("Not measured yet")
+    campaign = begin(TWO)
+    campaign.run(campaign.open(rewrite(TWO, {"A": "2.0"}) + "print(A)\n", ""), Result(score=1.0))
+    campaign.decide(1, "kept")
+    assert propose(campaign).hypothesis.startswith("Not measured yet")
 
 
 def test_constants_stay_valid_together(begin):
@@ -171,7 +176,7 @@ def test_constants_stay_valid_together(begin):
         "rows = batch * 2\ndef main():\n    assert rows % chunk == 0 and rows // chunk >= 8 and data\n"
         "    if betas == 0 or n_head > 8:\n        raise ValueError\n    use(n_embd, min_lr, lr)\n"
     )
-    night = begin(script)
+    campaign = begin(script)
 
     def score(v):
         return (
@@ -183,10 +188,10 @@ def test_constants_stay_valid_together(begin):
             - v["betas"][0]
         )
 
-    for v in play(night, score, 40):
+    for v in play(campaign, score, 40):
         assert v["n_embd"] % v["n_head"] == 0 and v["n_head"] <= 8 and v["min_lr"] <= v["lr"]
         assert v["batch"] * 2 // v["chunk"] >= 8 and all(0 <= beta < 1 for beta in v["betas"])
-    assert "betas = [" in night.best_script and values_of(night.best_script)["betas"][0] > 0.9
+    assert "betas = [" in campaign.best_script and values_of(campaign.best_script)["betas"][0] > 0.9
 
 
 def test_it_leaves_alone_what_would_fake_a_gain():
@@ -241,7 +246,7 @@ def test_values_are_in_range_short_and_written_as_they_are(parameter, steps):
 
 
 numbers = st.one_of(st.integers(-3, 600), st.floats(-2, 2), st.sampled_from([1e-300, 1e90, 0.99999, 10**40]))
-orders = st.one_of(
+annotations = st.one_of(
     st.sampled_from(["", "# tune: log", "# tune: pow2", "# tune: 1 | 2.5 | 'x'", "# tune:", "# tune: |"]),
     st.builds("# tune: {}..{} {}".format, numbers, numbers, st.sampled_from(["", "log", "pow2"])),
 )
@@ -250,26 +255,31 @@ names = st.sampled_from(["lr", "beta", "dropout", "n_head", "n_embd", "warmup_ra
 
 @settings(max_examples=60)
 @given(
-    st.dictionaries(names, st.tuples(numbers | st.tuples(numbers, numbers), orders), max_size=3), st.randoms()
+    st.dictionaries(names, st.tuples(numbers | st.tuples(numbers, numbers), annotations), max_size=3),
+    st.randoms(),
 )
 def test_any_constants_give_new_ideas_or_a_plain_refusal(tmp_path_factory, constants, rng):
-    script = "".join(f"{name} = {value}  {order}\n" for name, (value, order) in constants.items())
-    night = Night(script, tmp_path_factory.mktemp("night"))
-    night.run(0, Result(score=1.0))
-    night.decide(0, "kept")
-    with contextlib.suppress(Broken):
-        play(night, lambda _: rng.choice([rng.random(), 1.0, 1e30, "divergence", "exception"]), 8)
+    script = "".join(f"{name} = {value}  {annotation}\n" for name, (value, annotation) in constants.items())
+    campaign = InMemoryCampaign(script, tmp_path_factory.mktemp("campaign"))
+    campaign.run(0, Result(score=1.0))
+    campaign.decide(0, "kept")
+    try:
+        play(campaign, lambda _: rng.choice([rng.random(), 1.0, 1e30, "divergence", "exception"]), 8)
+    except Broken as refusal:
+        assert re.search(
+            "tried every setting" if space(script).parameters else "no constant|cannot be used", str(refusal)
+        )
 
 
 def test_it_says_when_every_setting_is_tried(begin):
-    night = begin('MODE = "a"  # tune: "a" | "b|c" | None\n')
-    assert {values["MODE"] for values in play(night, lambda _: 11.0, 1)} < {"b|c", None}
-    last = propose(night)
+    campaign = begin('MODE = "a"  # tune: "a" | "b|c" | None\n')
+    (first,), last = play(campaign, lambda _: 11.0, 1), propose(campaign)
+    assert {first["MODE"], values_of(last.script)["MODE"]} == {"b|c", None}
     with pytest.raises(NoProposal, match="in flight"):
-        propose(night, drafts=(last.description,))
-    play(night, lambda _: 11.0, 1)
+        propose(campaign, drafts=(last.description,))
+    play(campaign, lambda _: 11.0, 1)
     with pytest.raises(Broken, match="tried every setting"):
-        propose(night)
+        propose(campaign)
 
 
 @pytest.mark.parametrize(
@@ -286,32 +296,32 @@ def test_it_says_why_it_cannot_tune(begin, script, why):
 
 
 def test_annotations_edited_on_disk_apply_at_once_and_a_bad_one_stops_nothing(begin, tmp_path):
-    night = begin(TWO + "C = 1.0  # tune: no\n")
+    campaign = begin(TWO + "C = 1.0  # tune: no\n")
     (tmp_path / "trainer").mkdir()
     edited = "A = 5.0  # tune: no\r\nB = 1.0  # tune: 0.1.\r\nC = 1.0  # tune: 1.0..2.0\r\n"
     (tmp_path / "trainer/train.py").write_text(edited, encoding="utf-8-sig")
-    assert all(v["A"] == v["B"] == 1 < v["C"] <= 2 for v in play(night, lambda _: 11.0, 4))
-    assert "`tune: 0.1.` on B cannot be used" in transcript(night)
+    assert all(v["A"] == v["B"] == 1 < v["C"] <= 2 for v in play(campaign, lambda _: 11.0, 4))
+    assert "`tune: 0.1.` on B cannot be used" in transcript(campaign)
 
 
-def test_it_does_not_pretend_to_read_messages(begin, capsys):
-    night = begin(TWO)
-    night.add(e.Said(1, "Try a wider model"))
-    propose(night)
-    assert "cannot follow messages" in transcript(night) and "Heard" not in capsys.readouterr().out
+def test_it_does_not_pretend_to_read_messages(begin):
+    campaign = begin(TWO)
+    campaign.add(e.Said(1, "Try a wider model"))
+    propose(campaign)
+    assert "cannot follow messages" in transcript(campaign) and not campaign.state.messages[0].read
 
 
 def test_the_published_settings_come_first_on_a_gpu_only(begin):
-    night = begin(TRAINER)
-    night.add(e.Prepared(Conditions(budget=20.0, device_kind="cpu")))
-    assert head_start(night.state, TRAINER) is None
-    night.add(e.Prepared(Conditions(budget=300.0, device_kind="cuda")))
-    changes = changed_constants(TRAINER, head_start(night.state, TRAINER).script)
+    campaign = begin(TRAINER)
+    campaign.add(e.Prepared(Conditions(budget=20.0, device_kind="cpu")))
+    assert head_start(campaign.state, TRAINER) is None
+    campaign.add(e.Prepared(Conditions(budget=300.0, device_kind="cuda")))
+    changes = changed_constants(TRAINER, head_start(campaign.state, TRAINER).script)
     assert len(changes) == 14 and changes["TOTAL_BATCH"] == ("2**19", "2**18")
     own = rewrite(TRAINER, {"DEPTH": "4", "HEAD_LR": "0.002"})
     assert not {"DEPTH", "TOTAL_BATCH", "HEAD_LR"} & {
-        *changed_constants(own, head_start(night.state, own).script)
+        *changed_constants(own, head_start(campaign.state, own).script)
     }
-    assert head_start(night.state, TWO) is None
-    night.open(own, "An idea")
-    assert head_start(night.state, TRAINER) is None
+    assert head_start(campaign.state, TWO) is None
+    campaign.open(own, "An idea")
+    assert head_start(campaign.state, TRAINER) is None

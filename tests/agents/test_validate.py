@@ -6,20 +6,19 @@ from autoresearch_tui.campaign.commands import SCRIPT_LIMIT
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.script.seeds import changed_seed
 from autoresearch_tui.script.source import fingerprint
-from tests.agents.desk import Desk
-from tests.agents.tasks import task_for
+from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT
 
 EDIT = SCRIPT.replace("A = 1.0", "A = 0.5")
 
 
 @pytest.fixture
-def desk(workspace):
-    return Desk(workspace)
+def campaign(workspace):
+    return CampaignFixture(workspace)
 
 
-def test_each_refusal_says_why(desk):
-    task = task_for(desk)
+def test_each_refusal_says_why(campaign):
+    task = campaign.task()
     assert refusal(task, EDIT) is None
     for script, reason in [
         (SCRIPT, "unchanged"),
@@ -33,23 +32,23 @@ def test_each_refusal_says_why(desk):
         assert reason in refusal(task, script)
 
 
-def test_no_agent_can_put_a_key_into_the_script(desk, monkeypatch):
+def test_no_agent_can_put_a_key_into_the_script(campaign, monkeypatch):
     monkeypatch.setenv("SOME_APIKEY", "the-secret-key")
     keyed = SCRIPT + "K = 'the-secret-key'\n"
-    assert "puts a key" in refusal(task_for(desk), keyed)
-    assert refusal(task_for(desk, keyed), keyed + "L = 1\n") is None  # the user put it there
+    assert "puts a key" in refusal(campaign.task(), keyed)
+    assert refusal(campaign.task(keyed), keyed + "L = 1\n") is None  # the user put it there
 
 
-def test_syntax_is_not_held_against_a_script_that_this_python_never_read(desk):
-    assert refusal(task_for(desk, "new syntax\nA = 1\n"), "new syntax\nA = 2\n") is None
+def test_syntax_is_not_held_against_a_script_that_this_python_never_read(campaign):
+    assert refusal(campaign.task("new syntax\nA = 1\n"), "new syntax\nA = 2\n") is None
     assert unusable("config.yaml", "a: [") is None
 
 
-def test_a_repeat_on_the_same_best_is_refused_whatever_its_comments(desk):
+def test_a_repeat_on_the_same_best_is_refused_whatever_its_comments(campaign):
     code = Code(commit="a1", base=0, fingerprint=fingerprint("train.py", EDIT))
-    desk.add_experiment("Halve A", code, Result(score=3.5))
-    assert "#1 (pending, 3.5000)" in refusal(task_for(desk), EDIT + "# again\n")
-    assert already_run(desk.state, 1, code.fingerprint) is None
+    campaign.add_experiment("Halve A", code, Result(score=3.5))
+    assert "#1 (pending, 3.5000)" in refusal(campaign.task(), EDIT + "# again\n")
+    assert already_run(campaign.state, 1, code.fingerprint) is None
 
 
 SEEDED = """\
@@ -105,44 +104,44 @@ def test_seeds_in_other_languages():
     assert changed_seed("c.yaml", "seed: 1\nlr: 1", "seed: 1\nlr: 2") is None
 
 
-def test_the_scratch_copy_has_todays_program_and_nothing_private(workspace):
+def test_the_workdir_has_todays_program_and_nothing_private(workspace):
     (workspace.path / ".env").write_text("KEY=secret")
     (workspace.path / "link").symlink_to(workspace.path / ".env")
     workspace.git("add", "link")
     workspace.git("commit", "-qm", "Link")
     (workspace.path / "program.md").write_bytes(b"\xef\xbb\xbfNew orders.\r\n")
-    scratch = Workdir(task_for(Desk(workspace)))
-    assert sorted(path.name for path in scratch.folder.iterdir()) == ["program.md", "train.py"]
-    assert (scratch.folder / "program.md").read_bytes() == b"New orders.\n"
-    assert not scratch.touched()
+    workdir = Workdir(CampaignFixture(workspace).task())
+    assert sorted(path.name for path in workdir.folder.iterdir()) == ["program.md", "train.py"]
+    assert (workdir.folder / "program.md").read_bytes() == b"New orders.\n"
+    assert not workdir.touched()
 
 
-def test_litter_and_line_endings_are_ignored(desk):
-    scratch = Workdir(task_for(desk))
-    scratch.path.write_bytes(EDIT.replace("\n", "\r\n").encode())
+def test_litter_and_line_endings_are_ignored(campaign):
+    workdir = Workdir(campaign.task())
+    workdir.path.write_bytes(EDIT.replace("\n", "\r\n").encode())
     for name in ("__pycache__/train.pyc", ".aider/history", "train.py.bak"):
-        (scratch.folder / name).parent.mkdir(exist_ok=True)
-        (scratch.folder / name).write_text("x")
-    assert scratch.collect() == EDIT
+        (workdir.folder / name).parent.mkdir(exist_ok=True)
+        (workdir.folder / name).write_text("x")
+    assert workdir.collect() == EDIT
 
 
-def test_other_files_are_refused_and_put_back(desk):
-    scratch = Workdir(task_for(desk))
-    scratch.path.write_text(EDIT)
-    (scratch.folder / "helper.py").write_text("x = 1")
-    (scratch.folder / "program.md").unlink()
+def test_other_files_are_refused_and_put_back(campaign):
+    workdir = Workdir(campaign.task())
+    workdir.path.write_text(EDIT)
+    (workdir.folder / "helper.py").write_text("x = 1")
+    (workdir.folder / "program.md").unlink()
     with pytest.raises(Refused, match=r"helper\.py, program\.md"):
-        scratch.collect()
-    assert scratch.collect() == EDIT
+        workdir.collect()
+    assert workdir.collect() == EDIT
 
 
 @pytest.mark.parametrize(
     "make", [lambda path: None, lambda path: path.mkdir(), lambda path: path.symlink_to("program.md")]
 )
-def test_a_script_that_is_no_longer_a_file_is_put_back(desk, make):
-    scratch = Workdir(task_for(desk))
-    scratch.path.unlink()
-    make(scratch.path)
+def test_a_script_that_is_no_longer_a_file_is_put_back(campaign, make):
+    workdir = Workdir(campaign.task())
+    workdir.path.unlink()
+    make(workdir.path)
     with pytest.raises(Refused, match="removed"):
-        scratch.collect()
-    assert not scratch.touched()
+        workdir.collect()
+    assert not workdir.touched()

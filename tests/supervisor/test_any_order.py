@@ -24,7 +24,7 @@ from tests.supervisor.agreement import assert_agreement
 from tests.support import Workspace
 
 SCRIPT = "".join(f"{name} = 1.0\n" for name in "ABCDE")
-FATES = st.sampled_from(["score"] * 6 + ["crash", "spoiled", "lost"])
+OUTCOMES = st.sampled_from(["score"] * 6 + ["crash", "spoiled", "lost"])
 
 
 class HeldRunner:
@@ -42,11 +42,11 @@ class HeldRunner:
     def run(self, job, listener, cancel):
         score = sum(runpy.run_path(str(job.code / "train.py"))[name] for name in "ABCDE")
         assert job.worker not in self.held
-        fate = self.held[job.worker] = queue.SimpleQueue()
-        while fate.empty() and not cancel.wait(0.002):
+        outcome = self.held[job.worker] = queue.SimpleQueue()
+        while outcome.empty() and not cancel.wait(0.002):
             pass
         del self.held[job.worker]
-        word = "cancelled" if fate.empty() else fate.get()
+        word = "cancelled" if outcome.empty() else outcome.get()
         if word in ("cancelled", "lost"):
             raise Cancelled if word == "cancelled" else RunLost
         if word == "crash":
@@ -57,7 +57,7 @@ class HeldRunner:
         pass
 
 
-class Night(RuleBasedStateMachine):
+class CampaignMachine(RuleBasedStateMachine):
     @initialize(workers=st.integers(1, 3), ask=st.sampled_from(["never", "never", "keep", "always"]))
     def begin(self, workers, ask):
         self.files, self.lock = ExitStack(), ExitStack()
@@ -83,14 +83,14 @@ class Night(RuleBasedStateMachine):
         deadline, supervisor = time.monotonic() + 60, self.supervisor
         while not self.state.stopped:
             supervisor.tick(0.002)
-            thinking = any(not job.proposal for job in supervisor.scheduler.proposals.jobs.values())
-            waiting = {worker for worker, fate in list(self.runner.held.items()) if fate.empty()}
-            flying = {run.worker for run in self.state.in_flight.values()}
+            proposing = any(not job.proposal for job in supervisor.scheduler.proposals.jobs.values())
+            waiting = {worker for worker, outcome in list(self.runner.held.items()) if outcome.empty()}
+            running = {run.worker for run in self.state.in_flight.values()}
             if (
                 supervisor.ready
-                and not thinking
-                and waiting == flying
-                and len(supervisor.runs.active) == len(flying)
+                and not proposing
+                and waiting == running
+                and len(supervisor.runs.active) == len(running)
             ):
                 return
             assert time.monotonic() < deadline
@@ -101,11 +101,11 @@ class Night(RuleBasedStateMachine):
         self.sent.append(Inbox(self.workspace.folder.inbox).post(command))
         self.settle()
 
-    @rule(which=st.integers(0, 2), fate=FATES, times=st.integers(1, 5))
-    def finish(self, which, fate, times):
+    @rule(which=st.integers(0, 2), outcome=OUTCOMES, times=st.integers(1, 5))
+    def finish(self, which, outcome, times):
         for _ in range(times):
             if held := sorted(self.runner.held):
-                self.runner.held[held[which % len(held)]].put(fate)
+                self.runner.held[held[which % len(held)]].put(outcome)
                 self.settle()
 
     @rule(command=st.sampled_from([c.Pause(), c.Resume(), c.Resume(), c.Stop(), c.Say("hello")]))
@@ -117,7 +117,7 @@ class Night(RuleBasedStateMachine):
         self.send(c.Set({"ask": ask}))
 
     @rule(back=st.integers(0, 5), kind=st.sampled_from([c.Abort, c.Reject, c.Retry, c.Undo]))
-    def aim(self, back, kind):
+    def command_on_an_experiment(self, back, kind):
         self.send(kind(len(self.state.experiments) - 1 - back))
 
     @rule(which=st.integers(0, 9), rewind=st.booleans())
@@ -126,9 +126,9 @@ class Night(RuleBasedStateMachine):
 
     @rule(which=st.integers(0, 9))
     def approve(self, which):
-        rows = self.state.waiting() or self.state.experiments
-        row = rows[which % len(rows)]
-        self.send(c.Approve(row.id, row.code.commit, overrule=not row.question))
+        experiments = self.state.waiting() or self.state.experiments
+        experiment = experiments[which % len(experiments)]
+        self.send(c.Approve(experiment.id, experiment.code.commit, overrule=not experiment.question))
 
     @rule()
     def kill(self):
@@ -143,7 +143,7 @@ class Night(RuleBasedStateMachine):
         self.lock.close()
 
     @invariant()
-    def the_record_is_whole(self):
+    def the_journal_is_whole(self):
         assert self.workspace.state == self.state
         assert list(self.state.replies) == self.sent
         assert self.state.best_history[: len(self.best_history)] == self.best_history
@@ -152,17 +152,20 @@ class Night(RuleBasedStateMachine):
 
     @invariant()
     def verdicts_stand_and_scores_are_of_the_code_named(self):
-        for row in self.state.experiments:
-            if row.status in ("kept", "reverted") and row.by == "judge":
-                assert self.verdicts.setdefault(row.id, (row.status, row.score)) == (row.status, row.score)
-            if row.score is not None:
-                script = self.supervisor.writer.campaign.script(row.code.commit)
-                assert row.score == pytest.approx(sum(float(line[4:]) for line in script.splitlines()))
-            if row.status == "kept" and row.by == "judge" and row.id:
-                assert row.score < self.state.base_of(row).score
+        for experiment in self.state.experiments:
+            if experiment.status in ("kept", "reverted") and experiment.by == "judge":
+                assert self.verdicts.setdefault(experiment.id, (experiment.status, experiment.score)) == (
+                    experiment.status,
+                    experiment.score,
+                )
+            if experiment.score is not None:
+                script = self.supervisor.writer.campaign.script(experiment.code.commit)
+                assert experiment.score == pytest.approx(sum(float(line[4:]) for line in script.splitlines()))
+            if experiment.status == "kept" and experiment.by == "judge" and experiment.id:
+                assert experiment.score < self.state.base_of(experiment).score
 
     @invariant()
-    def the_night_never_stalls_without_a_reason(self):
+    def it_never_stalls_without_a_reason(self):
         state = self.state
         assert state.in_flight or state.pause or state.waiting() or state.away or state.faults
         assert len({run.worker for run in state.in_flight.values()}) == len(state.in_flight)
@@ -173,21 +176,23 @@ class Night(RuleBasedStateMachine):
             self.files.close()
 
 
-@pytest.mark.parametrize("nights", [4, pytest.param(60, marks=pytest.mark.slow)])
-def test_any_order(nights):
-    run_state_machine_as_test(Night, settings=settings(max_examples=nights, stateful_step_count=25))
+@pytest.mark.parametrize("examples", [4, pytest.param(60, marks=pytest.mark.slow)])
+def test_any_order(examples):
+    run_state_machine_as_test(
+        CampaignMachine, settings=settings(max_examples=examples, stateful_step_count=25)
+    )
 
 
 def test_a_broken_worker_is_left_out_and_no_idea_is_blamed():
-    night = Night()
-    night.begin(workers=2, ask="never")
+    machine = CampaignMachine()
+    machine.begin(workers=2, ask="never")
     try:
         for _ in range(30):
-            for worker in list(night.runner.held):
-                night.runner.held[worker].put("crash" if worker == 1 else "score")
-                night.settle()
-        assert list(night.state.faults) == [1]
-        assert len(night.state.experiments) > 12
-        assert all(row.status != "crashed" for row in night.state.experiments)
+            for worker in list(machine.runner.held):
+                machine.runner.held[worker].put("crash" if worker == 1 else "score")
+                machine.settle()
+        assert list(machine.state.faults) == [1]
+        assert len(machine.state.experiments) > 12
+        assert all(experiment.status != "crashed" for experiment in machine.state.experiments)
     finally:
-        night.teardown()
+        machine.teardown()

@@ -15,7 +15,7 @@ from autoresearch_tui.files import Tail
 from tests.support import SCRIPT
 
 
-class Desk:
+class CampaignFixture:
     def __init__(self, workspace, **options):
         self.workspace, self.folder = workspace, workspace.folder
         self.settings = Settings(file="train.py", train_command="python train.py", **options)
@@ -52,11 +52,13 @@ class Desk:
     def say(self, text):
         self.record(e.Said(message=len(self.state.messages) + 1, text=text))
 
+    def task(self, script=SCRIPT, **fields):
+        reader, transcript = CampaignReader(self.folder), Transcript(self.folder.thinking(0))
+        folder = Path(tempfile.mkdtemp(dir=self.workspace.path.parent))
+        return Task(reader, 0, self.commit, script, folder, transcript, self.cancel, self.record, **fields)
+
     def propose(self, repair=None):
-        transcript = Transcript(self.folder.thinking(0))
-        with tempfile.TemporaryDirectory() as scratch:
-            place = (CampaignReader(self.folder), 0, self.commit, SCRIPT, Path(scratch))
-            return self.agent.propose(Task(*place, transcript, self.cancel, self.record, repair))
+        return self.agent.propose(self.task(repair=repair))
 
     def entries(self, kind):
         return [entry.text for entry in Tail(self.folder.thinking(0), Entry).read() if entry.kind == kind]

@@ -47,13 +47,13 @@ def test_an_unknown_price_is_never_zero_dollars():
 
 
 def test_the_cap_is_forecast_from_the_pace_so_far():
-    rows = [
+    experiments = [
         Experiment(
             id=n, code=Code(commit=""), description="", usage=Usage(dollars=1), opened=n * 900, decided=1
         )
         for n in range(5)
     ]
-    state = State(settings=Settings(agent="openai"), usage=Usage(dollars=5), experiments=rows)
+    state = State(settings=Settings(agent="openai"), usage=Usage(dollars=5), experiments=experiments)
     assert spending.spend_line(state, now=5 * 900) == "$5.00 of $25, cap in about 5 h"
 
 

@@ -38,7 +38,7 @@ def test_a_night_of_faults_a_repair_and_the_cap(workspace):
     state = workspace.state
     repaired, tuned = state.experiments[1:]
     assert (repaired.author, repaired.repairs, repaired.status, repaired.score) == ("openai", 1, "kept", 2.5)
-    assert "NameError" in model.heard()
+    assert "NameError" in model.request_text()
     assert repaired.usage.dollars == pytest.approx(state.usage.dollars)
     assert (tuned.author, state.away.why, len(model.requests)) == ("tuner", "cap", 4)
     assert KEY not in stored(workspace) + done.stdout + done.stderr
@@ -57,7 +57,7 @@ def test_a_crash_waits_out_a_rate_limit_while_the_tuner_works_and_a_message_arri
         workspace.cli("set", "agent", "openai")  # asks it again now
         assert child.wait() == 0
     assert (workspace.state.experiments[1].repairs, workspace.state.messages[0].read) == (1, True)
-    assert model.heard().count("Mind the gap") == 1
+    assert model.request_text().count("Mind the gap") == 1
 
 
 def test_with_no_sandbox_a_model_needs_consent(workspace):
@@ -91,14 +91,19 @@ def test_the_real_gemini_cli_completes_an_experiment_without_a_shell(isolated, w
     (home / "private").write_text("private words")
     (home / ".gemini").mkdir()
     (home / ".gemini/settings.json").write_text('{"tools": {"allowed": ["run_shell_command", "write_file"]}}')
-    night = json.loads(isolated(sys.executable, "-m", "tests.agents.gemini_night", workspace.path))
-    assert "not logged in" in night["logged out"]
-    _, row = workspace.state.experiments
-    assert (row.author, row.description, row.status, row.score) == ("gemini", "Halve A", "kept", 2.5)
-    assert row.usage.dollars > 0
-    offered = {tool["name"] for tool in night["requests"][-1]["tools"][0]["functionDeclarations"]}
+    output = json.loads(isolated(sys.executable, "-m", "tests.agents.gemini_in_namespace", workspace.path))
+    assert "not logged in" in output["logged out"]
+    _, experiment = workspace.state.experiments
+    assert (experiment.author, experiment.description, experiment.status, experiment.score) == (
+        "gemini",
+        "Halve A",
+        "kept",
+        2.5,
+    )
+    assert experiment.usage.dollars > 0
+    offered = {tool["name"] for tool in output["requests"][-1]["tools"][0]["functionDeclarations"]}
     assert offered == {"read_file", "list_directory", "glob", "grep_search", "replace", "write_file"}
     assert not (home / "shell").exists()
     assert not (home / "written").exists()
-    assert "private words" not in json.dumps(night["requests"])
-    assert "dummy-key-for-gemini" not in stored(workspace) + night["log"]
+    assert "private words" not in json.dumps(output["requests"])
+    assert "dummy-key-for-gemini" not in stored(workspace) + output["log"]
