@@ -15,11 +15,12 @@ from ..errors import UsageError
 from ..redact import redact
 
 REPAIRS = 2  # tries that an agent gets at an experiment that crashed
+TASK_MINUTES = 30  # the longest that an agent may work on one task
 
 
 @dataclass(frozen=True)
 class Task:
-    """One idea to think of, or one crash to repair. The agent works on it in a thread of its own."""
+    """One edit to propose, or one crash to repair. The agent works on it in a thread of its own."""
 
     campaign: CampaignReader  # this thread's own reader; refresh() brings in the user's new messages
     base: int  # the experiment that is best as the task begins
@@ -28,9 +29,9 @@ class Task:
     scratch: Path  # an empty folder, removed afterwards
     transcript: Transcript
     cancel: threading.Event  # once set, raise Cancelled within a second and leave no process behind
-    report: Callable[[Spent | Heard | NotebookWritten], None]  # has the supervisor journal it, shortly
+    report: Callable[[Spent | Heard | NotebookWritten], None]  # queues an event for the supervisor to journal
     repair: int | None = None  # the experiment to repair; its last run holds the crash
-    drafts: tuple[str, ...] = ()  # the descriptions of ideas that are thought of but have no id yet
+    drafts: tuple[str, ...] = ()  # the descriptions of proposals that have no experiment id yet
 
 
 @dataclass(frozen=True)
@@ -47,10 +48,10 @@ class Agent(Protocol):
 
     @property
     def thinks_ahead(self) -> bool:
-        """Whether it is slow enough, and far enough from the device, to think while a run is measured."""
+        """Whether to ask it for the next edit during a run: it is slow, and does not use the device."""
 
     def check(self) -> None:
-        """Raise Problem, with the fix, if the agent cannot work here. Spends no money."""
+        """Raise UserError, with the fix, if the agent cannot work here. Spends no money."""
 
     def propose(self, task: Task) -> Proposal: ...
 
@@ -59,7 +60,10 @@ def make_agent(settings: Settings) -> Agent:
     if settings.agent_kind.needs_command and not (settings.agent_command or "").strip():
         raise UsageError(f"--agent {settings.agent} needs --agent-command, the command that starts it.")
     if settings.agent_command and redact(settings.agent_command) != settings.agent_command:
-        raise UsageError("--agent-command is stored with the campaign, so pass the key in the environment.")
+        raise UsageError(
+            "--agent-command seems to contain an API key, which would be stored with the campaign. "
+            "Pass the key in an environment variable."
+        )
     agent: Agent = pkgutil.resolve_name(f"{__package__}.{settings.agent_kind.factory}")(settings)
     return agent
 
@@ -73,7 +77,7 @@ class NoProposal(Fault):
 
 
 class Unavailable(Fault):
-    """A rate limit, an outage or a subscription's limit. With no `until`, the supervisor backs off."""
+    """The agent cannot work for now. With no `until`, the supervisor backs off."""
 
     def __init__(self, reason: str, until: float | None = None) -> None:
         super().__init__(reason)
@@ -81,7 +85,7 @@ class Unavailable(Fault):
 
 
 class RateLimited(Unavailable):
-    pass
+    """The provider is up, and refuses more requests for now."""
 
 
 class CapReached(Fault):

@@ -1,4 +1,4 @@
-"""--agent command: any program that reads the brief on stdin and edits the script in its folder."""
+"""--agent command: any program that reads the prompt on stdin and edits the script in its folder."""
 
 import codecs
 import time
@@ -12,18 +12,21 @@ from ..process.launch import Launch, Process
 from ..redact import redact
 from ..script.constants import changed_constants, describe
 from ..text import clean, one_line, shorten
-from .base import NoProposal, Proposal, Task
+from .base import TASK_MINUTES, NoProposal, Proposal, Task
 from .prompt import build_prompt, fenced
-from .transcript import IDEA_MINUTES, TranscriptWriter
+from .transcript import TranscriptWriter
 from .validate import ATTEMPTS
 from .workdir import Refused, Workdir, environment
 
 OUTPUT_LIMIT = 20_000_000  # characters
 _DIFF_SHOWN = 4_000
-_BRIEF = ".autoresearch-brief"
-# The brief is a file, so a command that never reads it blocks nobody. Stdout goes down the channel for
-# records, apart from stderr, and `echo` ends its last line.
-_WRAPPER = f'exec <{_BRIEF} >/dev/fd/${RECORDS_FD}; rm {_BRIEF}; /bin/sh -c "$1"; set -- $?; echo; exit "$1"'
+_PROMPT_FILE = ".autoresearch-prompt"
+# The prompt is a file, so a command that never reads it blocks nobody. Stdout is sent to the
+# process's records pipe, to keep it apart from stderr, and `echo` ends its last line.
+_WRAPPER = (
+    f"exec <{_PROMPT_FILE} >/dev/fd/${RECORDS_FD}; rm {_PROMPT_FILE}; "
+    '/bin/sh -c "$1"; set -- $?; echo; exit "$1"'
+)
 
 
 class CommandAgent:
@@ -36,27 +39,27 @@ class CommandAgent:
         """A command shows whether it works only when it is run."""
 
     def propose(self, task: Task) -> Proposal:
-        scratch, complaint = Workdir(task), ""
+        workdir, feedback = Workdir(task), ""
         for _ in range(ATTEMPTS):
-            last_line = self._run(task, build_prompt(task).text + complaint)
-            if not scratch.touched():
-                raise NoProposal(f"The agent's command made no edit to {scratch.file}.")
+            last_line = self._run(task, build_prompt(task).text + feedback)
+            if not workdir.touched():
+                raise NoProposal(f"The agent's command made no edit to {workdir.file}.")
             try:
-                script = scratch.collect()
+                script = workdir.collect()
                 return Proposal(script, last_line or _description(task.script, script))
             except Refused as refused:
                 reason = str(refused)
             task.transcript.add("note", redact(f"Refused: {reason}"))
-            complaint = _complaint(reason, task.script, scratch.start_over())
+            feedback = _refusal_feedback(reason, task.script, workdir.start_over())
         raise NoProposal(redact(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}"))
 
     def _run(self, task: Task, prompt: str) -> str:
         """Returns the last line of its stdout."""
-        (task.scratch / _BRIEF).write_text(prompt, encoding="utf-8", errors="replace")
+        (task.scratch / _PROMPT_FILE).write_text(prompt, encoding="utf-8", errors="replace")
         command = ["/bin/sh", "-c", _WRAPPER, "sh", self.command]
         variables = environment(task.scratch) | {"AUTORESEARCH_FILE": task.campaign.state.settings.file}
         launch = Launch(command, task.scratch, variables, identity=task.campaign.folder.identity)
-        output, deadline = _Output(TranscriptWriter(task.transcript)), time.monotonic() + IDEA_MINUTES * 60
+        output, deadline = _Output(TranscriptWriter(task.transcript)), time.monotonic() + TASK_MINUTES * 60
         try:
             with Process(launch, output.stderr, output.stdout) as process:
                 while (status := process.follow()) is None:
@@ -65,14 +68,14 @@ class CommandAgent:
                         raise Cancelled
                     if time.monotonic() > deadline:
                         raise NoProposal(
-                            f"The agent's command was still running after {IDEA_MINUTES} minutes."
+                            f"The agent's command was still running after {TASK_MINUTES} minutes."
                         )
         finally:
             output.writer.flush()
         if status:
-            said = output.last_error or output.last_line
+            message = output.last_error or output.last_line
             raise NoProposal(
-                f"The agent's command exited with status {status}" + (f": {said}" if said else ".")
+                f"The agent's command exited with status {status}" + (f": {message}" if message else ".")
             )
         return output.last_line
 
@@ -116,7 +119,7 @@ def _description(old: str, new: str) -> str:
     return one_line(describe(changed_constants(old, new))) or "An edit with no description"
 
 
-def _complaint(reason: str, old: str, refused: str) -> str:
+def _refusal_feedback(reason: str, old: str, refused: str) -> str:
     diff = "\n".join(unified_diff(old.splitlines(), refused.splitlines(), lineterm="", n=1))
     edit = f"\n\n{fenced(shorten(diff, _DIFF_SHOWN), 'diff')}" if diff else ""
     return f"\n# Your last edit was refused\n\n{reason} The files are back as they were before it.{edit}\n"

@@ -12,43 +12,46 @@ from ..script.constants import words
 from ..summary import gain_of
 from ..text import better_or_worse, clean, figure, one_line
 
-RECENT = 12
-KEEPS = 12
-FAILURES = 24
-VETOES = 10
-THEMES = 20
-INHERITED = 60
-PLATEAU = 10  # ideas in a row that were not kept
-SAME_STEPS = 0.03  # a smaller change in the count of steps or tokens is the machine's own jitter
+# How many lines each part of the summary may have.
+MAX_RECENT = 12
+MAX_KEPT = 12
+MAX_FAILED = 24
+MAX_REJECTED = 10
+MAX_INHERITED = 60
+MAX_THEMES = 20  # words that stand for the failures beyond those
+_STOP_WORDS = {"the", "and", "for", "with", "from", "use", "add", "try", "more", "less", "instead"}
 
-_FILLER = {"the", "and", "for", "with", "from", "use", "add", "try", "more", "less", "instead"}
-RUNS = 6
-POINTS = 12
-EXCERPT_LIMIT = 3_000
+# How much is shown of one experiment.
+MAX_RUNS = 6
+CURVE_POINTS = 12
+EXCERPT_LIMIT = 3_000  # characters
+
+PLATEAU = 10  # ideas in a row that were not kept
+STEP_JITTER = 0.03  # a smaller relative change in the count of steps or tokens is the machine's own
 
 
 def tried(state: State, drafts: Sequence[str], repairing: bool = False) -> str:
     decided = [one for one in state.experiments[1:] if one.status != "pending"]
-    recent, older = decided[-RECENT:], [one for one in decided[:-RECENT] if one.kind == "idea"]
+    recent, older = decided[-MAX_RECENT:], [one for one in decided[:-MAX_RECENT] if one.kind == "idea"]
     keeps = sorted(
         (one for one in older if one.status == "kept"), key=lambda one: -(gain_of(state, one) or 0.0)
     )
-    vetoes = [one for one in older if one.status != "kept" and one.by == "user"]
+    rejected = [one for one in older if one.status != "kept" and one.by == "user"]
     failures = [one for one in older if one.status != "kept" and one.by != "user"]
     counts = Counter(one.status for one in decided if one.kind == "idea")
     under_way = [f"#{one.id} {one.description}" for one in state.undecided() if one.kind == "idea"]
-    taken = [] if repairing else [*under_way, *drafts][-32:]
+    in_flight = [] if repairing else [*under_way, *drafts][-32:]
     parts = [
         ", ".join(f"{count} {status}" for status, count in counts.items()) + "." if counts else "",
-        _list("Earlier keeps, the largest first", [_line(state, one) for one in keeps[:KEEPS]]),
-        _list(
+        _bullets("Earlier keeps, the largest first", [_line(state, one) for one in keeps[:MAX_KEPT]]),
+        _bullets(
             "The user took these back; do not bring them back",
-            [_line(state, one) for one in vetoes[-VETOES:]],
+            [_line(state, one) for one in rejected[-MAX_REJECTED:]],
         ),
-        _list("Earlier ideas that failed", [_line(state, one) for one in failures[-FAILURES:]]),
-        _themes(failures[:-FAILURES]),
-        _list("The latest, oldest first", [_recent_line(state, one) for one in recent]),
-        _list("In flight; choose something else", [one_line(one, 100) for one in taken]),
+        _bullets("Earlier ideas that failed", [_line(state, one) for one in failures[-MAX_FAILED:]]),
+        _themes(failures[:-MAX_FAILED]),
+        _bullets("The latest, oldest first", [_recent_line(state, one) for one in recent]),
+        _bullets("In flight; choose something else", [one_line(one, 100) for one in in_flight]),
     ]
     return "\n\n".join(filter(None, parts)) or "Nothing yet."
 
@@ -56,9 +59,9 @@ def tried(state: State, drafts: Sequence[str], repairing: bool = False) -> str:
 def inherited(state: State) -> str:
     """The ideas of the campaign that this one continues. Of a long list, the keeps come before the rest."""
     lines = state.inherited
-    by_worth = sorted(range(len(lines)), key=lambda i: (bool(words(lines[i][:200]) & {"keep", "kept"}), i))
-    shown = [one_line(lines[index], 140) for index in sorted(by_worth[-INHERITED:])]
-    return _list(f"{len(shown)} of {len(lines)} ideas, whose scores may not compare with ours", shown)
+    by_priority = sorted(range(len(lines)), key=lambda i: (bool(words(lines[i][:200]) & {"keep", "kept"}), i))
+    shown = [one_line(lines[index], 140) for index in sorted(by_priority[-MAX_INHERITED:])]
+    return _bullets(f"{len(shown)} of {len(lines)} ideas, whose scores may not compare with ours", shown)
 
 
 def plateau(state: State) -> int:
@@ -81,7 +84,7 @@ def run_figures(experiment: Experiment) -> str:
     return f"Its run: {', '.join(known)}." if known else ""
 
 
-def _list(title: str, lines: list[str]) -> str:
+def _bullets(title: str, lines: list[str]) -> str:
     return "\n".join([f"{title}:", *(f"- {line}" for line in lines)]) if lines else ""
 
 
@@ -100,11 +103,11 @@ def _recent_line(state: State, experiment: Experiment) -> str:
         reason = f"“{reason}”"  # it ends in the run's own words
     facts = filter(None, (status, figure(experiment.score), reason))
     line = f"#{experiment.id} {one_line(experiment.description, 140)}: {', '.join(facts)}."
-    return f"{line} {_cause(state, experiment)}".rstrip()
+    return f"{line} {_source_of_change(state, experiment)}".rstrip()
 
 
-def _cause(state: State, experiment: Experiment) -> str:
-    """Whether a change in score came from how much the run got through, or from what each token taught."""
+def _source_of_change(state: State, experiment: Experiment) -> str:
+    """Whether a change in score came from how much the run got through, or from learning per token."""
     base = state.base_of(experiment)
     ours, theirs = experiment.full_result(), base and base.full_result()
     gain = gain_of(state, experiment)
@@ -113,9 +116,9 @@ def _cause(state: State, experiment: Experiment) -> str:
     steps = ours.steps / theirs.steps - 1
     tokens = ours.tokens / theirs.tokens - 1 if ours.tokens and theirs.tokens else steps
     counts = f"Steps {steps:+.0%}" + (f", tokens {tokens:+.0%}" if ours.tokens and theirs.tokens else "")
-    if math.copysign(1, gain) * tokens > SAME_STEPS:
+    if math.copysign(1, gain) * tokens > STEP_JITTER:
         return f"{counts}: at least partly from {'more' if gain > 0 else 'less'} training in the time."
-    if math.copysign(1, gain) * steps > SAME_STEPS:
+    if math.copysign(1, gain) * steps > STEP_JITTER:
         return f"{counts}: from {'more' if gain > 0 else 'fewer'} steps, not from speed."
     return f"{counts}: from {'better' if gain > 0 else 'worse'} learning per token."
 
@@ -124,24 +127,26 @@ def _themes(failures: list[Experiment]) -> str:
     """Failures too old to list, by the words that recur in their descriptions."""
     named = (set(one.description[:200].replace(",", " ").split()) for one in failures[-2000:])
     counts = Counter(word for found in named for word in sorted(found) if word[0].isalpha() and len(word) > 2)
-    common = [(word, count) for word, count in counts.most_common(3 * THEMES) if word.lower() not in _FILLER]
-    themes = ", ".join(f"{one_line(word, 24)} ×{count}" for word, count in common[:THEMES])
+    common = [
+        (word, count) for word, count in counts.most_common(3 * MAX_THEMES) if word.lower() not in _STOP_WORDS
+    ]
+    themes = ", ".join(f"{one_line(word, 24)} ×{count}" for word, count in common[:MAX_THEMES])
     return f"{len(failures)} older ideas failed too. They mention: {themes}." if failures else ""
 
 
 def describe_experiment(campaign: CampaignReader, experiment: Experiment) -> str:
-    runs = [run for run in experiment.runs if run.result][-RUNS:]
+    runs = [run for run in experiment.runs if run.result][-MAX_RUNS:]
     lines = [
         f"#{experiment.id} {one_line(experiment.description)}",
         f"{experiment.status}, score {figure(experiment.score) or 'none'}: {one_line(experiment.reason)}",
-        *(line for run in runs for line in (_figures(run), _curve(campaign, experiment, run))),
+        *(line for run in runs for line in (_run_line(run), _curve(campaign, experiment, run))),
         *(_crash(run) for run in runs[-1:]),
         clean(campaign.diff(experiment) or ""),
     ]
     return redact("\n".join(filter(None, lines)))
 
 
-def _figures(run: Run) -> str:
+def _run_line(run: Run) -> str:
     assert run.result
     result = run.result
     known = {"steps": result.steps, "tokens": result.tokens, "GB": result.memory_gb, "% MFU": result.mfu}
@@ -151,7 +156,9 @@ def _figures(run: Run) -> str:
 
 def _curve(campaign: CampaignReader, experiment: Experiment, run: Run) -> str:
     steps = campaign.steps(experiment, run)
-    chosen = sorted({round(point * (len(steps) - 1) / (POINTS - 1)) for point in range(POINTS) if steps})
+    chosen = sorted(
+        {round(point * (len(steps) - 1) / (CURVE_POINTS - 1)) for point in range(CURVE_POINTS) if steps}
+    )
     points = [f"{steps[index].step}: {figure(steps[index].loss, 3) or 'not finite'}" for index in chosen]
     return f"  loss by step: {', '.join(points)}" if points else ""
 

@@ -8,9 +8,9 @@ from ..campaign.spending import over_cap
 from ..campaign.values import Usage
 from .base import CapReached, Task
 
-CHARACTERS_A_TOKEN = 3  # on the dear side, for code
+CHARACTERS_PER_TOKEN = 3  # low, so that estimates for code err towards a higher cost
 
-# These run only at their maker's, so an address that we do not know is a proxy and the list price holds.
+# Only their makers host these, so an address that we do not know is a proxy and the list price holds.
 # Any other model may be on the user's own GPU, where a host's price would be made up.
 _NEVER_SELF_HOSTED = re.compile(r"gpt-\d|o\d|claude-|gemini-")
 
@@ -21,21 +21,22 @@ class Tokens:
     output: int = 0
     cached: int = 0  # a part of input
     cache_written: int = 0  # likewise
-    dollars: float | None = None  # where the other side names the cost itself
+    dollars: float | None = None  # where the provider reports the cost itself
 
     @classmethod
     def reported(cls, *counts: object, dollars: object = None) -> "Tokens | None":
-        """From the other side's figures, in the order above. Any of them can be missing, or nonsense."""
+        """From the provider's figures, in the order above. Any of them can be missing, or nonsense."""
         read, written, cached, cache_written = (int(amount(count)) for count in counts)
         return cls(read, written, cached, cache_written, amount(dollars) or None) if read or written else None
 
     @classmethod
     def estimated(cls, sent: int, received: int) -> "Tokens":
         """From characters, where none were reported: the cap must hold all the same."""
-        return cls(sent // CHARACTERS_A_TOKEN, received // CHARACTERS_A_TOKEN)
+        return cls(sent // CHARACTERS_PER_TOKEN, received // CHARACTERS_PER_TOKEN)
 
 
 def amount(value: object) -> float:
+    """A reported count or cost; 0 where it is missing or absurd."""
     return value if isinstance(value, int | float) and 0 < value < 1e12 else 0
 
 
@@ -48,10 +49,12 @@ def price(tokens: Tokens, model: str, url: str | None = None) -> float | None:
         cache_read_tokens=tokens.cached,
         cache_write_tokens=tokens.cache_written,
     )
-    places = [url] * bool(url) + [None] * bool(_NEVER_SELF_HOSTED.match(model))
-    for place in places:
+    hosts: list[str | None] = [url] if url else []
+    if _NEVER_SELF_HOSTED.match(model):
+        hosts.append(None)  # the maker's list price
+    for host in hosts:
         try:
-            return float(genai_prices.calc_price(usage, model, provider_api_url=place).total_price) or None
+            return float(genai_prices.calc_price(usage, model, provider_api_url=host).total_price) or None
         except (LookupError, ValueError):  # an unknown model, or counts that do not add up
             continue
     return None
@@ -69,13 +72,13 @@ class Meter:
 
     def check(self) -> None:
         """Raise CapReached if no more may be spent."""
-        if reason := self._over(Usage()):
+        if reason := self._cap_reason(Usage()):
             raise CapReached(reason)
 
     def would_pass_cap(self, tokens: Tokens, model: str) -> bool:
-        return self._over(self._usage(tokens, model, None)) is not None
+        return self._cap_reason(self._usage(tokens, model, None)) is not None
 
-    def _over(self, more: Usage) -> str | None:
+    def _cap_reason(self, more: Usage) -> str | None:
         self._task.campaign.refresh()  # for a changed cap, and for what other workers' agents spend
         state = self._task.campaign.state
         reasons = (over_cap(total + more, state.settings.max_cost) for total in (self._total, state.usage))

@@ -25,20 +25,20 @@ def available_agents(conditions: Conditions | None) -> list[AgentOffer]:
             found.append((name, kind.title, f"with the key in {kind.key_variable}"))
         elif any(map(shutil.which, kind.programs)):
             found.append((name, kind.title, "on your subscription, or with a key"))
-    options = _worth_paying_for(conditions)
+    options = _conditions_for_paid_agent(conditions)
     runs = f" Runs of {options['budget']} s on {options['data']}." if options else ""
     cap = f"up to ${Settings().max_cost:g} a campaign"
     return [
         AgentOffer(
             f"Let {title} do the research",
-            f"It edits the whole script, {paid} {cap}.{runs}",
+            f"It edits the whole script, {payment} {cap}.{runs}",
             {"agent": name, **options},
         )
-        for name, title, paid in found
+        for name, title, payment in found
     ]
 
 
-def _worth_paying_for(conditions: Conditions | None) -> dict[str, str]:
+def _conditions_for_paid_agent(conditions: Conditions | None) -> dict[str, str]:
     """Nothing for the user's own script, whose budget and data are its own business."""
     if conditions is None or conditions.self_reported or conditions.budget is None:
         return {}

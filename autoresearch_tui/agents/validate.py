@@ -31,7 +31,7 @@ def refusal(task: Task, script: str) -> str | None:
             "If the idea needs random numbers of its own, draw them from a new, private generator."
         )
     if edited == state.experiments[task.base].code.fingerprint:
-        return "The edit only restores the best script. Mend the idea, or leave the crash to stand."
+        return "The edit only restores the best script. Fix the crash and keep the idea, or make no edit."
     if earlier := already_run(state, task.base, edited):
         return f"This code was already tried on the same best, as {_outcome(earlier)}. Try something else."
     return None

@@ -119,7 +119,7 @@ def test_an_agent_that_only_chats_gets_three_tries_or_one_at_a_repair(scripted, 
 
 
 def test_an_agent_that_hangs_is_ended(scripted, logged, monkeypatch):
-    monkeypatch.setattr(agent, "SILENCE", 0.2)
+    monkeypatch.setattr(agent, "SILENCE_SECONDS", 0.2)
     with pytest.raises(Unavailable, match="silent"):
         scripted([["wait for cancel"]]).propose()
     assert is_gone(logged("pid")[0])

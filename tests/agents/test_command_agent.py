@@ -70,7 +70,7 @@ def test_output_is_bounded(workspace, monkeypatch, line):
 
 
 def test_time_is_bounded(workspace, monkeypatch):
-    monkeypatch.setattr(command, "IDEA_MINUTES", 0.001)
+    monkeypatch.setattr(command, "TASK_MINUTES", 0.001)
     with pytest.raises(NoProposal, match="still running"):
         agent(workspace, "sleep 600").propose()
 

@@ -122,9 +122,9 @@ def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(scripted, se
     ("turn", "requests", "words"),
     [
         (Turn("Half", ending="cut"), 3, "ended early"),
-        (Turn("Shall I go on?"), 3, "only talks"),
+        (Turn("Shall I go on?"), 3, "called no tool"),
         (Turn("La " * 70_000), 3, "past the limit"),
-        (Turn(calls=[("edit", '{"old": ')]), 7, "misused"),
+        (Turn(calls=[("edit", '{"old": ')]), 7, "invalid tool calls"),
         (Turn(calls=[SUBMIT]), 3, "unchanged"),
         (Turn(calls=[("show_experiment", {"id": 0})]), 30, "submitted nothing"),
         (Refusal(500, {"message": "Failed to parse input at pos 22: <tool_call>"}), 3, "cannot parse"),
@@ -190,7 +190,7 @@ def test_a_short_rate_limit_is_sat_out_and_a_long_one_is_handed_back(scripted, s
 
 @only_chat
 def test_a_repair_is_worth_a_longer_wait(scripted, monkeypatch):
-    monkeypatch.setattr(agent, "PATIENCE", 0)
+    monkeypatch.setattr(agent, "MAX_WAIT", 0)
     campaign = scripted(Refusal(429, {"message": "Slow down."}, {"retry-after-ms": "50"}), IDEA)
     campaign.add_crash()
     assert campaign.propose(repair=1).script == EDITED
@@ -203,7 +203,7 @@ def test_an_outage_is_no_retry_storm(scripted, server):
 
 
 def test_a_server_that_hangs_is_left(scripted, monkeypatch):
-    monkeypatch.setattr(agent, "SILENCE", 0.05)
+    monkeypatch.setattr(agent, "SILENCE_SECONDS", 0.05)
     with pytest.raises(Unavailable, match="does not answer"):
         scripted(Turn(ending="hang")).propose()
 

@@ -107,7 +107,7 @@ def test_a_restart_changes_nothing(begin):
     campaign = begin(TWO)
     play(campaign, lambda values: abs(values["A"] - 3) + values["B"], 12)
     before = propose(campaign)
-    history._EDITS.clear(), history._SETTINGS.clear()
+    history._EDITS.clear(), history._CONSTANTS.clear()
     assert propose(campaign) == before
 
 
@@ -239,8 +239,8 @@ def test_values_are_in_range_short_and_written_as_they_are(parameter, steps):
     value = parameter.moved(steps)
     assert (
         parameter.low <= value <= parameter.high
-        and parameter.knows(value)
-        and isinstance(value, int) == bool(parameter.grain)
+        and parameter.has_position(value)
+        and isinstance(value, int) == bool(parameter.multiple_of)
     )
     assert literal(parameter.written(value)) == value and len(parameter.written(value)) <= 9
 

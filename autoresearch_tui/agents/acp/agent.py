@@ -1,4 +1,4 @@
-"""The agent itself: a new process and session for each idea, so that its context never fills."""
+"""A coding agent. It gets a new process and session for each idea, so that its context never fills."""
 
 import asyncio
 import re
@@ -18,13 +18,13 @@ from ..prompt import NOTEBOOK_LIMIT, MessageFeed, build_prompt
 from ..transcript import TICK, TranscriptWriter, run_with_transcript
 from ..validate import ATTEMPTS
 from ..workdir import Refused, Workdir
-from .client import Session, Updates, session
+from .client import Session, UpdateHandler, open_session
 from .faults import fault_for
 from .launch import AgentProgram, Json
 from .usage import UsageTracker
 
-SILENCE = 600.0  # seconds without a sign of life, after which it is hung, or sitting out a rate limit
-STEPS = 100  # tool calls for one idea
+SILENCE_SECONDS = 600.0  # after so long with no update it is hung, or waiting out a rate limit
+MAX_TOOL_CALLS = 100  # for one task
 CARRY_ON = "Any edit that you have made so far is still in the file. Carry on, and end with the same lines."
 INSTRUCTIONS = """\
 Make the edit in {file}, in the current folder, with your file tools. You have no shell, nothing outside \
@@ -55,67 +55,65 @@ class CodingAgent:
             raise UserError(str(fault)) from None
 
     async def _open_and_close(self, folder: Path) -> None:
-        usage_tracker = UsageTracker(self._program)
-        async with session(self._program, folder, Updates(folder, None, None, usage_tracker), usage_tracker):
+        usage = UsageTracker(self._program)
+        async with open_session(self._program, folder, UpdateHandler(folder, None, None, usage), usage):
             pass
 
     def propose(self, task: Task) -> Proposal:
-        transcript = TranscriptWriter(task.transcript)
-        return run_with_transcript(task, transcript, _Idea(task, transcript, self._program).think())
+        writer = TranscriptWriter(task.transcript)
+        return run_with_transcript(task, writer, _ProposalSession(task, writer, self._program).run())
 
 
-class _Idea:
-    def __init__(self, task: Task, transcript: TranscriptWriter, program: AgentProgram) -> None:
-        self._task, self._transcript, self._program = task, transcript, program
-        self._workdir, self._messages, self._usage_tracker = (
-            Workdir(task),
-            MessageFeed(task),
-            UsageTracker(program),
+class _ProposalSession:
+    """One task, from starting the agent's process to an edit that passes the checks."""
+
+    def __init__(self, task: Task, writer: TranscriptWriter, program: AgentProgram) -> None:
+        self._task, self._writer, self._program = task, writer, program
+        self._workdir = Workdir(task)
+        self._feed = MessageFeed(task)
+        self._usage = UsageTracker(program)
+        self._updates = UpdateHandler(
+            task.scratch, self._workdir.path, writer, self._usage, program.names_paths
         )
-        self._updates = Updates(
-            task.scratch, self._workdir.path, transcript, self._usage_tracker, program.names_paths
-        )
 
-    async def think(self) -> Proposal:
-        async with session(
-            self._program, self._task.scratch.resolve(), self._updates, self._usage_tracker
-        ) as agent:
-            meter = Meter(self._task, self._usage_tracker.subscription)
+    async def run(self) -> Proposal:
+        async with open_session(
+            self._program, self._task.scratch.resolve(), self._updates, self._usage
+        ) as session:
+            meter = Meter(self._task, self._usage.subscription)
             meter.check()
             prompt = self._prompt()
             for _ in range(ATTEMPTS):
-                await self._work(agent, meter, prompt)
+                await self._converse(session, meter, prompt)
                 if self._task.repair is not None and not self._workdir.touched():
                     raise NoProposal("The agent made no repair.")
                 try:
                     return self._proposal(self._workdir.collect())
                 except Refused as refusal:
                     prompt = f"Refused: {redact(str(refusal))}"
-                    self._transcript.add("note", prompt)
+                    self._writer.add("note", prompt)
         raise NoProposal(f"{self._program.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
 
     def _prompt(self) -> str:
-        return (
-            f"{build_prompt(self._task, self._messages).text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
-        )
+        return f"{build_prompt(self._task, self._feed).text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
 
-    async def _work(self, agent: Session, meter: Meter, prompt: str) -> None:
-        """Until the agent stops of its own accord, having heard every message."""
+    async def _converse(self, session: Session, meter: Meter, prompt: str) -> None:
+        """Until the agent stops of its own accord, having been given every message."""
         while prompt:
-            interrupted = await self._turn(agent, meter, prompt)
-            self._transcript.flush()
-            # Gemini CLI forgets a turn that was interrupted, and the brief with it.
-            news = self._prompt() if interrupted else self._messages.new_messages()
-            prompt = news and f"{news}\n\n{CARRY_ON}"
+            interrupted = await self._turn(session, meter, prompt)
+            self._writer.flush()
+            # Gemini CLI forgets a turn that was interrupted, and the prompt with it.
+            follow_up = self._prompt() if interrupted else self._feed.new_messages()
+            prompt = follow_up and f"{follow_up}\n\n{CARRY_ON}"
 
-    async def _turn(self, agent: Session, meter: Meter, prompt: str) -> bool:
+    async def _turn(self, session: Session, meter: Meter, prompt: str) -> bool:
         meter.check()
-        self._usage_tracker.sent += len(prompt)
-        self._updates.answer, self._updates.last_heard = "", time.monotonic()
-        turn = asyncio.create_task(agent.prompt(prompt))
+        self._usage.characters_sent += len(prompt)
+        self._updates.answer, self._updates.last_activity = "", time.monotonic()
+        turn = asyncio.create_task(session.prompt(prompt))
         response: Json = {}
         try:
-            interrupted = await self._follow(agent, meter, turn)
+            interrupted = await self._follow(session, meter, turn)
             ending = turn.result()
             if self._updates.failed:
                 raise fault_for(self._program, RequestError(0, self._updates.answer[-1000:]))
@@ -123,32 +121,37 @@ class _Idea:
         finally:
             turn.cancel()
             await asyncio.gather(turn, return_exceptions=True)
-            self._usage_tracker.settle(meter, response)
+            self._usage.charge_turn(meter, response)
             self._updates.show_unfinished()
         return interrupted
 
-    async def _follow(self, agent: Session, meter: Meter, turn: asyncio.Task[Json]) -> bool:
-        """Nothing can be said during a turn, so for a message or the cap it is interrupted after a step."""
-        interrupted, steps, heard = False, self._updates.steps, self._messages_in_force()
+    async def _follow(self, session: Session, meter: Meter, turn: asyncio.Task[Json]) -> bool:
+        """Wait for the turn, and return whether it was interrupted.
+
+        Nothing can be sent during a turn, so a new message or the cap interrupts it after a tool call.
+        """
+        interrupted, calls_ended, in_force = False, self._updates.calls_ended, self._messages_in_force()
         while not turn.done():
             await asyncio.wait([turn], timeout=TICK)
-            self._check_conduct()
-            if self._updates.steps > steps and not interrupted and not turn.done():
-                steps = self._updates.steps
+            self._check_limits()
+            if self._updates.calls_ended > calls_ended and not interrupted and not turn.done():
+                calls_ended = self._updates.calls_ended
                 self._task.campaign.refresh()
-                costly = meter.would_pass_cap(self._usage_tracker.owed({}), self._usage_tracker.model)
-                if interrupted := costly or self._messages_in_force() != heard:
-                    await agent.interrupt()
+                over_cap = meter.would_pass_cap(self._usage.uncharged({}), self._usage.model)
+                if interrupted := over_cap or self._messages_in_force() != in_force:
+                    await session.interrupt()
         return interrupted
 
     def _messages_in_force(self) -> list[int]:
         return [message.id for message in self._task.campaign.state.messages if not message.withdrawn]
 
-    def _check_conduct(self) -> None:
-        if time.monotonic() - self._updates.last_heard > SILENCE:
-            raise Unavailable(f"{self._program.name} was silent for {SILENCE:g} s, and was ended.")
-        if self._updates.steps > STEPS:
-            raise NoProposal(f"{self._program.name} had no edit after {STEPS} tool calls.")
+    def _check_limits(self) -> None:
+        if time.monotonic() - self._updates.last_activity > SILENCE_SECONDS:
+            raise Unavailable(
+                f"{self._program.name} was silent for {SILENCE_SECONDS:g} s, so it was stopped."
+            )
+        if self._updates.calls_ended > MAX_TOOL_CALLS:
+            raise NoProposal(f"{self._program.name} had no edit after {MAX_TOOL_CALLS} tool calls.")
 
     def _proposal(self, script: str) -> Proposal:
         before, *labelled = _LABEL.split(redact(clean(self._updates.answer)))

@@ -26,39 +26,42 @@ from .faults import fault_for, logged_out
 from .launch import AgentProgram, Json
 from .usage import UsageTracker
 
-ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last words
+ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last message
 _PATH_KEYS = ("file_path", "filePath", "filepath", "path", "dir_path", "absolute_path")
 START_SECONDS = 120
 
+logging.getLogger("acp").addHandler(logging.NullHandler())
+logging.getLogger("acp").propagate = False  # it logs an agent's messages whole, keys and all
 
-class Updates:
-    """Reading is granted inside `folder`, and editing for `script`. Nothing else is."""
+
+class UpdateHandler:
+    """Handles what the agent sends. It may read inside `folder` and edit `script`, and nothing else."""
 
     def __init__(
         self,
         folder: Path,
         script: Path | None,
-        transcript: TranscriptWriter | None,
-        usage_tracker: UsageTracker,
+        writer: TranscriptWriter | None,
+        usage: UsageTracker,
         names_paths: bool = True,
     ) -> None:
-        self._folder, self._transcript, self._usage_tracker = folder.resolve(), transcript, usage_tracker
+        self._folder, self._writer, self._usage = folder.resolve(), writer, usage
         self._script = script and script.resolve()
         self._names_paths = names_paths
         self._calls: dict[str, Json] = {}
         self.answer = ""  # what it has said since its last tool call
-        self.last_heard = time.monotonic()
-        self.steps = 0  # tool calls that have ended
+        self.last_activity = time.monotonic()
+        self.calls_ended = 0
         self.failed = False
 
     async def __call__(self, method: str, params: Any, is_notification: bool) -> Json | None:
-        self.last_heard = time.monotonic()
+        self.last_activity = time.monotonic()
         if method == "session/request_permission":
             return self._permission(params)
         if method == "session/update":
             self._update(params["update"])
         elif method == "_auth/status_update":
-            self._usage_tracker.logged_in_with(params["authStatus"].get("kind"))
+            self._usage.logged_in_with(params["authStatus"].get("kind"))
         elif not is_notification:
             raise RequestError.method_not_found(method)  # we offer no terminal, and no files of our own
         return None
@@ -66,26 +69,26 @@ class Updates:
     def _update(self, update: Json) -> None:
         kind = update["sessionUpdate"]
         if kind in ("agent_message_chunk", "agent_thought_chunk"):
-            self._speech(kind == "agent_message_chunk", update["content"].get("text") or "")
+            self._text_chunk(kind == "agent_message_chunk", update["content"].get("text") or "")
         elif kind in ("tool_call", "tool_call_update"):
             self._tool_call(update)
         elif kind == "usage_update":
-            self._usage_tracker.update(update)
+            self._usage.update(update)
         elif kind == "session_info_update":
-            self._codex_news((update.get("_meta") or {}).get("codex") or {})
+            self._codex_status((update.get("_meta") or {}).get("codex") or {})
 
-    def _codex_news(self, news: Json) -> None:
+    def _codex_status(self, status: Json) -> None:
         """Codex ends most failed turns as if all were well, and says otherwise only here."""
-        self.failed |= (news.get("threadStatus") or {}).get("type") == "systemError"
-        if (error := news.get("error")) and self._transcript:
-            words = redact(f"{error.get('message')} {error.get('additionalDetails') or ''}")
-            self._transcript.add("fault", one_line(words))
+        self.failed |= (status.get("threadStatus") or {}).get("type") == "systemError"
+        if (error := status.get("error")) and self._writer:
+            text = redact(f"{error.get('message')} {error.get('additionalDetails') or ''}")
+            self._writer.add("fault", one_line(text))
 
-    def _speech(self, aloud: bool, words: str) -> None:
-        self._usage_tracker.received += len(words)
-        self.answer = (self.answer + words * aloud)[-ANSWER_LIMIT:]
-        if self._transcript:
-            self._transcript.stream("text" if aloud else "reasoning", words)
+    def _text_chunk(self, is_answer: bool, text: str) -> None:
+        self._usage.characters_received += len(text)
+        self.answer = (self.answer + text * is_answer)[-ANSWER_LIMIT:]
+        if self._writer:
+            self._writer.stream("text" if is_answer else "reasoning", text)
 
     def _tool_call(self, update: Json) -> None:
         call = self._merge(update)
@@ -99,7 +102,7 @@ class Updates:
 
     def _permission(self, request: Json) -> Json:
         call = self._merge(request["toolCall"])
-        granted = self._may(call)
+        granted = self._is_allowed(call)
         if not granted:
             self._end(call, " (not allowed)")
         wanted = "allow_once" if granted else "reject_once"  # never `always`: it would go into their settings
@@ -107,7 +110,7 @@ class Updates:
         chosen = {"outcome": "selected", "optionId": option["optionId"]} if option else None
         return {"outcome": chosen or {"outcome": "cancelled"}}
 
-    def _may(self, call: Json) -> bool:
+    def _is_allowed(self, call: Json) -> bool:
         paths = [Path(os.path.realpath(self._folder / os.path.expanduser(path))) for path in _paths(call)]  # noqa: PTH111
         kind = call.get("kind")
         if kind != "search" and self._names_paths and not paths:
@@ -124,16 +127,26 @@ class Updates:
         self._calls.clear()
 
     def _end(self, call: Json, outcome: str) -> None:
-        call["ended"], self.answer, self.steps = True, "", self.steps + 1
-        self._usage_tracker.step()
+        call["ended"], self.answer, self.calls_ended = True, "", self.calls_ended + 1
+        self._usage.tool_call_ended()
         self._show(call, outcome)
 
     def _show(self, call: Json, outcome: str) -> None:
         kind, path = call.get("kind"), next(iter(_paths(call)), None)
         title = f"{kind} {path}" if path and kind in ("read", "edit") else call.get("title") or kind or "tool"
-        if self._transcript:
+        if self._writer:
             line = one_line(redact(str(title)).replace(f"{self._folder}/", ""))
-            self._transcript.add("tool", line + outcome, _detail(call))
+            self._writer.add("tool", line + outcome, _detail(call))
+
+
+def _paths(call: Json) -> list[str]:
+    """Every path that a call names. Agents differ in where they put them."""
+    given = raw if isinstance(raw := call.get("rawInput"), dict) else {}
+    places = [*call.get("locations", ()), *call.get("content", ()), given]
+    named = [place.get(key) for place in places for key in _PATH_KEYS]
+    if call.get("name") == "Glob":
+        named.append(given.get("pattern"))  # it can be absolute, or hold `..`
+    return [path for path in named if isinstance(path, str) and path]
 
 
 def _detail(call: Json) -> str:
@@ -143,22 +156,9 @@ def _detail(call: Json) -> str:
     return json.dumps(call["rawInput"], indent=1, ensure_ascii=False) if "rawInput" in call else ""
 
 
-def _paths(call: Json) -> list[str]:
-    """Every path that a call names. Agents differ in where they put them."""
-    given = call.get("rawInput") if isinstance(call.get("rawInput"), dict) else {}
-    assert isinstance(given, dict)
-    places = [*call.get("locations", ()), *call.get("content", ()), given]
-    named = [place.get(key) for place in places for key in _PATH_KEYS]
-    if call.get("name") == "Glob":
-        named.append(given.get("pattern"))  # it can be absolute, or climb
-    return [path for path in named if isinstance(path, str) and path]
-
-
-logging.getLogger("acp").addHandler(logging.NullHandler())
-logging.getLogger("acp").propagate = False  # it logs an agent's messages whole, keys and all
-
-
 class Session:
+    """Our requests to the agent."""
+
     def __init__(self, program: AgentProgram, connection: Connection, stderr: IO[bytes]) -> None:
         self._program, self._connection, self._stderr = program, connection, stderr
         self._id = ""
@@ -170,27 +170,27 @@ class Session:
         with contextlib.suppress(ConnectionError):  # the prompt will say so
             await self._connection.send_notification("session/cancel", {"sessionId": self._id})
 
-    async def open(self, folder: Path, usage_tracker: UsageTracker) -> None:
+    async def open(self, folder: Path, usage: UsageTracker) -> None:
         client = {"name": "autoresearch-tui", "version": "1"}
-        hello = await self._ask(
+        initialized = await self._ask(
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
         )
-        if hello.get("protocolVersion") != PROTOCOL_VERSION:
+        if initialized.get("protocolVersion") != PROTOCOL_VERSION:
             raise Broken(f"{self._program.name} does not speak version 1 of the Agent Client Protocol.")
         meta = {"_meta": self._program.meta} if self._program.meta else {}
         opened = await self._ask("session/new", cwd=str(folder), mcpServers=[], **meta)
         self._id = opened.get("sessionId", "")
-        await self._check_login(hello.get("agentCapabilities") or {})
+        await self._check_login(initialized.get("agentCapabilities") or {})
         if self._program.titles_itself:
             await self._ask("session/set_title", sessionId=self._id, title="autoresearch")
         if self._program.mode:
             await self._ask("session/set_mode", sessionId=self._id, modeId=self._program.mode)
-        usage_tracker.model = await self._choose_model(opened)
+        usage.model = await self._choose_model(opened)
 
     async def _check_login(self, capabilities: Json) -> None:
         """Some open a session without a login, and fail only at the first prompt."""
-        tells = (capabilities.get("auth") or {}).get("status") is not None
-        if tells and (await self._ask("auth/status")).get("state") == "unauthenticated":
+        reports_status = (capabilities.get("auth") or {}).get("status") is not None
+        if reports_status and (await self._ask("auth/status")).get("state") == "unauthenticated":
             raise logged_out(self._program)
 
     async def _choose_model(self, opened: Json) -> str:
@@ -213,38 +213,38 @@ class Session:
         except RequestError as error:
             raise fault_for(self._program, error) from None
         except ConnectionError:
-            raise self._death() from None
+            raise self._exit_fault() from None
         return answer if isinstance(answer, dict) else {}
 
-    def _death(self) -> Fault:
+    def _exit_fault(self) -> Fault:
         size = os.fstat(self._stderr.fileno()).st_size
         tail = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
-        words = one_line(" ".join(redact(tail).splitlines()[-3:]), 300)
-        return NoProposal(f"{self._program.name} exited{f': {words}' if words else ' without a word.'}")
+        text = one_line(" ".join(redact(tail).splitlines()[-3:]), 300)
+        return NoProposal(f"{self._program.name} exited{f': {text}' if text else ' and printed no error.'}")
 
 
 @contextlib.asynccontextmanager
-async def session(
-    program: AgentProgram, folder: Path, updates: Updates, usage_tracker: UsageTracker
+async def open_session(
+    program: AgentProgram, folder: Path, updates: UpdateHandler, usage: UsageTracker
 ) -> AsyncIterator[Session]:
     with tempfile.TemporaryFile() as stderr:  # it has no name, so a key in it is never stored
         process = await _start(program, folder, stderr)
         assert process.stdin and process.stdout
         connection = Connection(updates, process.stdin, process.stdout)
-        lifeline = _lifeline(process.pid)
+        watchdog = _start_watchdog(process.pid)
         try:
             opened = Session(program, connection, stderr)
             try:
-                await asyncio.wait_for(opened.open(folder, usage_tracker), START_SECONDS)
+                await asyncio.wait_for(opened.open(folder, usage), START_SECONDS)
             except TimeoutError:
                 raise NoProposal(
-                    f"{program.name} did not start in {START_SECONDS} s. {program.login}?"
+                    f"{program.name} did not start in {START_SECONDS} s. Is it logged in? {program.login}."
                 ) from None
             yield opened
         finally:
             _kill_all(process)
-            lifeline.kill()
-            lifeline.communicate()
+            watchdog.kill()
+            watchdog.communicate()
             with contextlib.suppress(OSError):  # TimeoutError is one
                 await connection.close()
                 await asyncio.wait_for(process.wait(), 0.5)
@@ -267,7 +267,7 @@ async def _start(program: AgentProgram, folder: Path, stderr: IO[bytes]) -> asyn
         raise Broken(f"{program.name} cannot start: {program.command[0]}: {error.strerror}.") from None
 
 
-def _lifeline(group: int) -> subprocess.Popen[bytes]:
+def _start_watchdog(group: int) -> subprocess.Popen[bytes]:
     """Ends the agent if we are killed, which closes this pipe. Gemini CLI would work on, and spend."""
     command = ["/bin/sh", "-c", 'read -r _; kill -s KILL -- "-$0"', str(group)]
     return subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True)

@@ -14,7 +14,7 @@ from .launch import AgentProgram
 
 AUTH_REQUIRED, QUOTA_EXCEEDED, OVERLOADED = -32000, -32003, -32004
 LIMIT_RECHECK = 15 * 60  # seconds, where a usage limit does not say when it resets
-MARGIN = 30  # seconds after a reset, for clocks that differ
+RESET_MARGIN = 30  # seconds after a reset, for clocks that differ
 
 _EMPTY_ACCOUNT = re.compile(r"credit.balance|insufficient.(quota|funds|balance)|billing_|spend.?limit", re.I)
 _LOGGED_OUT = re.compile(r"api.?key|authenticat|unauthorized|not logged in|/login|\b401\b", re.I)
@@ -30,20 +30,20 @@ _OUTAGE = re.compile(
 def fault_for(program: AgentProgram, error: RequestError) -> Fault:
     data = error.data if isinstance(error.data, dict) else {}
     detail = data.get("details") or data.get("message") or ""
-    words = one_line(redact(f"{error} {detail}"), 300)
+    text = one_line(redact(f"{error} {detail}"), 300)
     everything = f"{error.code} {error} {json.dumps(error.data)}"
-    if until := _reset_time(data, words):
-        return RateLimited(f"{program.name} is at its usage limit: {words}", until)
+    if until := _reset_time(data, text):
+        return RateLimited(f"{program.name} is at its usage limit: {text}", until)
     if _EMPTY_ACCOUNT.search(everything):
-        return Broken(f"The account of {program.name} has no credit left: {words}")
+        return Broken(f"The account of {program.name} has no credit left: {text}")
     if error.code == QUOTA_EXCEEDED or _USAGE_LIMIT.search(everything):
-        return RateLimited(f"{program.name} is at its usage limit: {words}", time.time() + LIMIT_RECHECK)
+        return RateLimited(f"{program.name} is at its usage limit: {text}", time.time() + LIMIT_RECHECK)
     if error.code == AUTH_REQUIRED or (_LOGGED_OUT.search(everything) and not _OUTAGE.search(everything)):
         return logged_out(program)
     if error.code == OVERLOADED or _OUTAGE.search(everything):
         kind = RateLimited if _RATE_LIMIT.search(everything) else Unavailable
-        return kind(f"{program.name} is unavailable: {words}")
-    return NoProposal(f"{program.name} failed: {words}")
+        return kind(f"{program.name} is unavailable: {text}")
+    return NoProposal(f"{program.name} failed: {text}")
 
 
 def logged_out(program: AgentProgram) -> Broken:
@@ -52,12 +52,12 @@ def logged_out(program: AgentProgram) -> Broken:
     )
 
 
-def _reset_time(data: dict[str, object], words: str) -> float | None:
+def _reset_time(data: dict[str, object], text: str) -> float | None:
     """As a date, or in seconds since 1970, which Claude Code also puts after `usage limit reached|`."""
-    given = str(data.get("resetsAt") or words.partition("limit reached|")[2][:10])
+    given = str(data.get("resetsAt") or text.partition("limit reached|")[2][:10])
     try:
         return (
             int(given[:10]) if given[:10].isdecimal() else datetime.fromisoformat(given).timestamp()
-        ) + MARGIN
+        ) + RESET_MARGIN
     except ValueError:
         return None

@@ -24,9 +24,9 @@ class AgentProgram:
     mode: str = ""  # the session's mode, which the user's own settings could otherwise loosen
     model: str = ""  # to choose over the protocol, where it is not a launch setting
     subscription: bool = False  # for an agent that does not say so itself
-    usage: Literal["whole", "without thoughts", "last request"] = "whole"  # what its token counts cover
+    counts_cover: Literal["whole", "without thoughts", "last request"] = "whole"  # of the tokens it reports
     names_paths: bool = True  # in each request to read or edit; the protocol does not require it
-    titles_itself: bool = False  # unless it is given a title, in a second conversation with looser settings
+    titles_itself: bool = False  # with a second, unconfined conversation, unless it is given a title
 
     def check_installed(self) -> None:
         program = shutil.which(self.command[0])

@@ -104,7 +104,7 @@ def gemini(settings: Settings) -> CodingAgent:
         node=20,
         environment={"NO_BROWSER": "1", "GEMINI_CLI_NO_RELAUNCH": "true"},
         subscription=_gemini_uses_a_google_account(),
-        usage="without thoughts",
+        counts_cover="without thoughts",
     )
     return CodingAgent(program)
 
@@ -138,7 +138,7 @@ def opencode(settings: Settings) -> CodingAgent:
             "OPENCODE_SERVER_PASSWORD": secrets.token_hex(16),  # it also listens on a local port
         },
         model=model or "",
-        usage="last request",
+        counts_cover="last request",
     )
     return CodingAgent(program)
 

@@ -1,4 +1,4 @@
-"""The agent itself: a fresh, bounded conversation for each idea."""
+"""The agent for OpenAI's API. It has a fresh, bounded conversation for each idea."""
 
 import asyncio
 import hashlib
@@ -17,24 +17,33 @@ from ..prompt import MessageFeed, build_prompt
 from ..transcript import TranscriptWriter, run_with_transcript
 from . import chat, responses
 from .dialogue import Dialogue, ModelReply
-from .endpoint import Cut, Endpoint, Failed, Overflow, Unsupported, bad_key, endpoint_for, fault_for
+from .endpoint import (
+    ContextOverflow,
+    Endpoint,
+    IncompleteReply,
+    StreamError,
+    Unsupported,
+    bad_key,
+    endpoint_for,
+    fault_for,
+)
 from .tools import INSTRUCTIONS, Toolbox, schemas
 
 DEFAULT_MODEL = "gpt-6.2-sol"
-TURNS = 30  # replies for one idea
-NUDGES = 2  # replies that may call no tool
-MISUSES = 6  # calls that may be malformed or miss
+MAX_REPLIES = 30  # for one task
+MAX_IDLE_REPLIES = 2  # replies that call no tool
+MAX_INVALID_CALLS = 6  # tool calls that are malformed, or edit text that is not there
 RETRIES = 2  # of one request, and of a conversation that overflowed
 FIRST_PAUSE = 0.5  # seconds before a retry; it doubles
-SILENCE = 300.0  # seconds without a byte, after which a request counts as hung
-PATIENCE = 5.0  # seconds of a rate limit to sit out, rather than hand the device to the tuner
-PATIENCE_MID_IDEA = 60.0  # more, since the conversation so far is paid for
+SILENCE_SECONDS = 300.0  # after so long without a byte, a request counts as hung
+MAX_WAIT = 5.0  # seconds of a rate limit to wait out, before the tuner takes over
+MAX_WAIT_ONCE_BEGUN = 60.0  # more, since the conversation so far is paid for
 SHORT_HISTORY = 12  # lines of what was tried, after an overflow; the user's messages stay whole
-SPARING = "\nYour context is small: read as little as you can."
+READ_LESS = "\nYour context is small: read as little as you can."
 
 
 class Unreachable(UserError):
-    pass
+    """The check could not connect. During a campaign that is an outage, not a broken agent."""
 
 
 class OpenAIAgent:
@@ -52,7 +61,9 @@ class OpenAIAgent:
         if endpoint.responses and not endpoint.key:
             raise UserError(f"--agent openai needs a key in {endpoint.key_name}, or a server in --base-url.")
         if not (endpoint.key.isascii() and endpoint.key.isprintable()):
-            raise UserError(f"{endpoint.key_name} holds characters that no key has. Copy the key again.")
+            raise UserError(
+                f"{endpoint.key_name} contains characters that cannot be in an API key. Copy it again."
+            )
         served = asyncio.run(_served_models(endpoint))
         if not self._model and len(served) != 1:
             choice = f", for example {one_line(', '.join(served[:3]))}" if served else ""
@@ -69,13 +80,13 @@ class OpenAIAgent:
                 raise Unavailable(str(problem)) from None
             except UserError as problem:
                 raise Broken(str(problem)) from None
-        transcript = TranscriptWriter(task.transcript)
-        return run_with_transcript(task, transcript, self._think(task, transcript))
+        writer = TranscriptWriter(task.transcript)
+        return run_with_transcript(task, writer, self._propose(task, writer))
 
-    async def _think(self, task: Task, transcript: TranscriptWriter) -> Proposal:
-        async with _client(self._endpoint, SILENCE) as client:
+    async def _propose(self, task: Task, writer: TranscriptWriter) -> Proposal:
+        async with _client(self._endpoint, SILENCE_SECONDS) as client:
             dialogue = self._dialogue(task, client)
-            return await _Idea(task, transcript, self._endpoint, dialogue, self._answered).think()
+            return await _Conversation(task, writer, self._endpoint, dialogue, self._answered).run()
 
     def _dialogue(self, task: Task, client: openai.AsyncOpenAI) -> Dialogue:
         if not self._endpoint.responses:
@@ -84,55 +95,61 @@ class OpenAIAgent:
         return responses.Responses(client, self._model, schemas(), responses.optional_parameters(cache_key))
 
 
-class _Idea:
+class _Conversation:
+    """One task: requests and tool calls until the model submits an edit, with every retry."""
+
     def __init__(
         self,
         task: Task,
-        transcript: TranscriptWriter,
+        writer: TranscriptWriter,
         endpoint: Endpoint,
         dialogue: Dialogue,
         answered: threading.Event,
     ) -> None:
-        self._task, self._transcript, self._endpoint, self._dialogue = task, transcript, endpoint, dialogue
-        self._meter, self._messages, self._answered = Meter(task), MessageFeed(task), answered
-        self._patience = PATIENCE if task.repair is None else PATIENCE_MID_IDEA
+        self._task, self._writer, self._endpoint, self._dialogue = task, writer, endpoint, dialogue
+        self._meter, self._feed, self._answered = Meter(task), MessageFeed(task), answered
+        self._max_wait = MAX_WAIT if task.repair is None else MAX_WAIT_ONCE_BEGUN
 
-    async def think(self) -> Proposal:
+    async def run(self) -> Proposal:
         overflows = 0
         while True:
             try:
-                return await self._converse(overflows)
-            except Overflow as fault:
+                return await self._attempt(overflows)
+            except ContextOverflow as fault:
                 overflows += 1
                 if overflows > RETRIES:
                     raise NoProposal(str(fault)) from None
-                self._transcript.add("fault", f"{fault} Starting the idea again, with less.")
+                self._writer.add("fault", f"{fault} Starting again with a shorter prompt.")
 
-    async def _converse(self, overflows: int) -> Proposal:
+    async def _attempt(self, overflows: int) -> Proposal:
         self._meter.check()
         history_lines = SHORT_HISTORY // overflows if overflows else None
-        prompt = build_prompt(self._task, self._messages, history_lines)
-        self._dialogue.start(f"{prompt.stable}\n{INSTRUCTIONS}", prompt.changing + SPARING * bool(overflows))
-        toolbox, idle = Toolbox(self._task, self._transcript), 0
-        for _ in range(TURNS):
+        prompt = build_prompt(self._task, self._feed, history_lines)
+        self._dialogue.start(
+            f"{prompt.stable}\n{INSTRUCTIONS}", prompt.changing + READ_LESS * bool(overflows)
+        )
+        toolbox, idle = Toolbox(self._task, self._writer), 0
+        for _ in range(MAX_REPLIES):
             calls = (await self._reply()).calls
             for call, answer in zip(calls, toolbox.use(calls), strict=True):
                 self._dialogue.answer(call, answer)
-            self._transcript.flush()
-            if messages := self._messages.new_messages():
+            self._writer.flush()
+            if messages := self._feed.new_messages():
                 again = "\nThis came before your submission could run. Heed it, and submit again."
                 self._dialogue.tell(messages + again * bool(toolbox.proposal))
             elif toolbox.proposal:
                 return toolbox.proposal
-            elif toolbox.misuses > MISUSES:
-                raise NoProposal(f"The model misused its tools {toolbox.misuses} times.")
+            elif toolbox.misuses > MAX_INVALID_CALLS:
+                raise NoProposal(f"The model made {toolbox.misuses} invalid tool calls.")
             elif not calls:
                 toolbox.check_for_surrender()
                 idle += 1
-                if idle > NUDGES:
-                    raise NoProposal("The model only talks, and submits nothing. Does it support tool calls?")
+                if idle > MAX_IDLE_REPLIES:
+                    raise NoProposal(
+                        f"The model called no tool in {idle} replies. Does it support tool calls?"
+                    )
                 self._dialogue.tell("Nothing runs until you call `edit` and then `submit`. Do that now.")
-        raise NoProposal(f"The model submitted nothing in {TURNS} replies.")
+        raise NoProposal(f"The model submitted nothing in {MAX_REPLIES} replies.")
 
     async def _reply(self) -> ModelReply:
         retries = 0
@@ -140,62 +157,64 @@ class _Idea:
             try:
                 return await self._request()
             except Unsupported as fault:
-                if not self._dialogue.give_up(fault.about):
-                    raise self._refusal(fault) from None
-            except (Cut, Unavailable) as fault:
+                if not self._dialogue.drop_parameter(fault.about):
+                    raise self._fault_for_refusal(fault) from None
+            except (IncompleteReply, Unavailable) as fault:
                 await self._pause(fault, retries)
                 retries += 1
 
-    def _refusal(self, fault: Unsupported) -> Fault:
-        """Once a server has answered, a refusal may pass: a tunnel that is down says 404, a router 400."""
+    def _fault_for_refusal(self, fault: Unsupported) -> Fault:
+        """After a first answer, a refusal may be temporary: a dead tunnel says 404, a router 400."""
         return NoProposal(str(fault)) if self._answered.is_set() else Broken(str(fault))
 
-    async def _pause(self, fault: Cut | Unavailable, retries: int) -> None:
+    async def _pause(self, fault: IncompleteReply | Unavailable, retries: int) -> None:
         until = fault.until if isinstance(fault, Unavailable) else None
         seconds = until - time.time() if until else FIRST_PAUSE * 2**retries
-        if retries >= RETRIES or seconds > self._patience:
+        if retries >= RETRIES or seconds > self._max_wait:
             raise fault if isinstance(fault, Unavailable) else NoProposal(str(fault))
-        self._transcript.add(
-            "fault", f"{str(fault).removesuffix('.')}. Asking again in {max(1, seconds):.0f} s."
-        )
+        self._writer.add("fault", f"{str(fault).removesuffix('.')}. Asking again in {max(1, seconds):.0f} s.")
         await asyncio.sleep(seconds)
 
     async def _request(self) -> ModelReply:
         self._meter.check()
-        reply, sent, whole = ModelReply(self._transcript), self._dialogue.size, False
+        reply, sent, complete = ModelReply(self._writer), self._dialogue.size, False
         try:
             await self._dialogue.ask(reply)
-            whole, self._patience = True, PATIENCE_MID_IDEA
+            complete, self._max_wait = True, MAX_WAIT_ONCE_BEGUN
             self._answered.set()
             return reply
-        except (openai.APIError, Failed) as error:
+        except (openai.APIError, StreamError) as error:
             raise _fault(self._endpoint, error, begun=bool(reply.received)) from None
         except (ValueError, LookupError, TypeError, AttributeError):  # the SDK checks no shapes
-            raise Cut(f"{self._endpoint.name} sent a reply that cannot be read.") from None
+            raise IncompleteReply(f"{self._endpoint.name} sent a reply that cannot be read.") from None
         finally:
-            if reply.tokens or reply.received or whole:
+            if reply.tokens or reply.received or complete:
                 tokens = reply.tokens or Tokens.estimated(sent, reply.received)
                 self._meter.charge(tokens, self._dialogue.model, self._endpoint.url)
 
 
-def _fault(endpoint: Endpoint, error: openai.APIError | Failed, begun: bool) -> Fault:
+def _fault(endpoint: Endpoint, error: openai.APIError | StreamError, begun: bool) -> Fault:
     if isinstance(error, openai.APIStatusError):
         return fault_for(endpoint, error.status_code, error.body, error.response.headers)
     if isinstance(error, openai.APITimeoutError):
         return Unavailable(f"{endpoint.name} does not answer.")
     if isinstance(error, openai.APIConnectionError):
-        return Cut("The reply ended early.") if begun else Unavailable(f"{endpoint.name} cannot be reached.")
+        return (
+            IncompleteReply("The reply ended early.")
+            if begun
+            else Unavailable(f"{endpoint.name} cannot be reached.")
+        )
     return fault_for(endpoint, None, error.body, {})
 
 
-def _client(endpoint: Endpoint, silence: float) -> openai.AsyncOpenAI:
-    """It never retries by itself: we do, in sight of the user."""
+def _client(endpoint: Endpoint, timeout: float) -> openai.AsyncOpenAI:
+    """It never retries by itself: we do, and note each retry in the transcript."""
     private = () if endpoint.responses else ("OpenAI-Organization", "OpenAI-Project")
     return openai.AsyncOpenAI(
         base_url=endpoint.url,
         api_key=endpoint.key or "none",
         max_retries=0,
-        timeout=openai.Timeout(silence, connect=15),
+        timeout=openai.Timeout(timeout, connect=15),
         default_headers=dict.fromkeys(private, openai.omit),  # type: ignore[arg-type]
     )
 

@@ -7,7 +7,7 @@ from typing import Any
 from ...text import clean
 from ..meter import Tokens
 from .dialogue import Call, Dialogue, Json, ModelReply
-from .endpoint import Cut
+from .endpoint import IncompleteReply
 
 
 def optional_parameters() -> Json:
@@ -30,10 +30,10 @@ class Chat(Dialogue):
                     message.add(choice.get("delta") or {})
                     ending = choice.get("finish_reason") or ending
         if ending is None:
-            raise Cut("The reply ended early.")
+            raise IncompleteReply("The reply ended early.")
         if ending in ("length", "content_filter", "error"):
-            raise Cut(f"The reply was cut off: {ending}.")
-        self.history.append(message.whole())
+            raise IncompleteReply(f"The reply was cut off: {ending}.")
+        self.history.append(message.complete())
 
 
 class _Message:
@@ -46,10 +46,10 @@ class _Message:
 
     def add(self, delta: Json) -> None:
         if isinstance(parts := delta.get("content"), list):  # Mistral's thinking models
-            self._reply.say("reasoning", "".join(_text(part.get("thinking") or []) for part in parts))
+            self._reply.stream("reasoning", "".join(_text(part.get("thinking") or []) for part in parts))
             delta = delta | {"content": _text(parts)}
-        self._reply.say("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
-        self._reply.say("text", delta.get("content") or "")
+        self._reply.stream("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
+        self._reply.stream("text", delta.get("content") or "")
         # Thinking models on DeepSeek, llama.cpp and OpenRouter need their reasoning back between tool calls.
         for name in ("content", "reasoning_content", "reasoning_details"):
             if piece := delta.get(name):
@@ -69,7 +69,7 @@ class _Message:
         self._reply.count(arguments)
         call.name, call.arguments = function.get("name") or call.name, call.arguments + arguments
 
-    def whole(self) -> Json:
+    def complete(self) -> Json:
         calls = [
             {
                 "id": call.id,

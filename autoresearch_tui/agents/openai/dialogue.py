@@ -10,7 +10,7 @@ from openai import AsyncOpenAI
 
 from ..meter import Tokens
 from ..transcript import TranscriptWriter
-from .endpoint import Cut
+from .endpoint import IncompleteReply
 
 Json = dict[str, Any]
 REPLY_LIMIT = 200_000  # characters; a weak model can repeat itself for ever
@@ -28,19 +28,19 @@ class Call:
 class ModelReply:
     """Filled as it streams, so that what a broken reply used is known too."""
 
-    transcript: TranscriptWriter
+    writer: TranscriptWriter
     calls: list[Call] = field(default_factory=list)
     tokens: Tokens | None = None
     received: int = 0  # characters
 
-    def say(self, kind: Literal["text", "reasoning"], words: str) -> None:
-        self.count(words)
-        self.transcript.stream(kind, words)
+    def stream(self, kind: Literal["text", "reasoning"], text: str) -> None:
+        self.count(text)
+        self.writer.stream(kind, text)
 
-    def count(self, words: str) -> None:
-        self.received += len(words)
+    def count(self, text: str) -> None:
+        self.received += len(text)
         if self.received > REPLY_LIMIT:
-            raise Cut(f"The reply ran past the limit of {REPLY_LIMIT:,} characters.")
+            raise IncompleteReply(f"The reply ran past the limit of {REPLY_LIMIT:,} characters.")
 
 
 class Dialogue(ABC):
@@ -63,7 +63,7 @@ class Dialogue(ABC):
         else:
             self.history.append({"role": "user", "content": text})
 
-    def give_up(self, about: str) -> bool:
+    def drop_parameter(self, about: str) -> bool:
         """Leave out the optional parameter that a server complained about, if it is one."""
         if "reasoning.summary" in about and "summary" in self.optional.get("reasoning", ()):
             del self.optional["reasoning"]["summary"]  # only verified organizations get summaries
@@ -76,4 +76,4 @@ class Dialogue(ABC):
 
     @abstractmethod
     async def ask(self, reply: ModelReply) -> None:
-        """Stream the next reply. It joins the history only if it comes whole."""
+        """Stream the next reply. It joins the history only if it is complete."""

@@ -83,11 +83,11 @@ def _is_local(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-class Cut(Fault):
-    """The reply did not come whole. Asking again at once may well work."""
+class IncompleteReply(Fault):
+    """The reply was cut off or unreadable. Asking again at once may well work."""
 
 
-class Overflow(Fault):
+class ContextOverflow(Fault):
     """The conversation no longer fits the model's context."""
 
 
@@ -96,10 +96,10 @@ class Unsupported(Broken):
 
     def __init__(self, reason: str, about: str) -> None:
         super().__init__(reason)
-        self.about = about  # the parameter, or failing that the server's words
+        self.about = about  # the parameter, or failing that the server's message
 
 
-class Failed(Exception):
+class StreamError(Exception):
     """An error that came inside a stream, where the SDK raises nothing."""
 
     def __init__(self, body: object) -> None:
@@ -110,33 +110,33 @@ def fault_for(endpoint: Endpoint, status: int | None, body: object, headers: Map
     if isinstance(body, list) and body and isinstance(body[0], Mapping):
         body = body[0].get("error")  # as Google's server wraps it
     error: Mapping[str, Any] = body if isinstance(body, Mapping) else {"message": body}
-    words = one_line(redact(str(error.get("message") or error.get("detail") or f"HTTP {status}")), 300)
+    text = one_line(redact(str(error.get("message") or error.get("detail") or f"HTTP {status}")), 300)
     code = f"{error.get('type')} {error.get('code')}"
     status = status or (error["code"] if isinstance(error.get("code"), int) else None)
     who = endpoint.name
     if status == 402 or _EMPTY_ACCOUNT.search(code):
-        return Broken(f"The account at {who} has no credit left: {words}")
+        return Broken(f"The account at {who} has no credit left: {text}")
     if status == 401 or "invalid_api_key" in code:
         return Broken(bad_key(endpoint))
     if status == 429 or "rate_limit" in code:
-        return RateLimited(f"{who} is rate-limiting: {words}", _retry_time(headers))
-    if status == 413 or _OVERFLOW.search(f"{code} {words}"):
-        return Overflow(f"The model's context is too small: {words}")
-    if words.startswith("Failed to parse") or "tool_use_failed" in code:  # a 500 at llama.cpp, a 400 at Groq
-        return Cut(f"The model wrote a tool call that {who} cannot parse.")
+        return RateLimited(f"{who} is rate-limiting: {text}", _retry_time(headers))
+    if status == 413 or _OVERFLOW.search(f"{code} {text}"):
+        return ContextOverflow(f"The model's context is too small: {text}")
+    if text.startswith("Failed to parse") or "tool_use_failed" in code:  # a 500 at llama.cpp, a 400 at Groq
+        return IncompleteReply(f"The model wrote a tool call that {who} cannot parse.")
     if status is None:
-        return Cut(f"{who} broke off its reply: {words}")
+        return IncompleteReply(f"{who} broke off its reply: {text}")
     if status >= 500 or status in (408, 409):
-        return Unavailable(f"{who} is unavailable: {words}", _retry_time(headers))
+        return Unavailable(f"{who} is unavailable: {text}", _retry_time(headers))
     if status == 404:
-        return Unsupported(f"{who} has no such model or address; check --model and --base-url: {words}", "")
+        return Unsupported(f"{who} has no such model or address; check --model and --base-url: {text}", "")
     if re.search(r"invalid_prompt|policy|content_filter", code):
-        return NoProposal(f"{who} refused this conversation: {words}")
-    return Unsupported(f"{who} refused the request: {words}", str(error.get("param") or words))
+        return NoProposal(f"{who} refused this conversation: {text}")
+    return Unsupported(f"{who} refused the request: {text}", str(error.get("param") or text))
 
 
 def bad_key(endpoint: Endpoint) -> str:
-    """Never in the server's words, which quote the key."""
+    """Without the server's message, which quotes the key."""
     if not endpoint.key:
         return f"{endpoint.name} needs a key. Put it in {endpoint.key_name} and start again."
     return f"{endpoint.name} refused the key in {endpoint.key_name}. Set a valid one and start again."

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..meter import Tokens
 from .dialogue import Call, Dialogue, Json, ModelReply
-from .endpoint import Cut, Failed
+from .endpoint import IncompleteReply, StreamError
 
 
 def optional_parameters(cache_key: str) -> Json:
@@ -31,15 +31,17 @@ class Responses(Dialogue):
                 elif event.type in ("response.completed", "response.incomplete", "response.failed"):
                     return self._finish(reply, event.type, fields["response"], streamed)
                 else:
-                    _hear(reply, fields)
-        raise Cut("The reply ended early.")
+                    _read_event(reply, fields)
+        raise IncompleteReply("The reply ended early.")
 
     def _finish(self, reply: ModelReply, ending: str, response: Json, streamed: list[Json]) -> None:
         reply.tokens = _tokens(response.get("usage"))
         if ending == "response.failed":
-            raise Failed(response.get("error") or "it gave no reason")
+            raise StreamError(response.get("error") or "it gave no reason")
         if ending == "response.incomplete":
-            raise Cut(f"The reply was cut off: {(response.get('incomplete_details') or {}).get('reason')}.")
+            raise IncompleteReply(
+                f"The reply was cut off: {(response.get('incomplete_details') or {}).get('reason')}."
+            )
         items = response.get("output") or streamed
         reply.calls = [
             Call(item["call_id"], item["name"], item["arguments"])
@@ -49,18 +51,18 @@ class Responses(Dialogue):
         self.history += items  # whole, so that encrypted reasoning and each message's phase go back
 
 
-def _hear(reply: ModelReply, event: Json) -> None:
+def _read_event(reply: ModelReply, event: Json) -> None:
     match event.get("type"):
         case "response.output_text.delta" | "response.refusal.delta":
-            reply.say("text", event["delta"])
+            reply.stream("text", event["delta"])
         case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
-            reply.say("reasoning", event["delta"])
+            reply.stream("reasoning", event["delta"])
         case "response.reasoning_summary_part.done":
-            reply.say("reasoning", "\n\n")
+            reply.stream("reasoning", "\n\n")
         case "response.function_call_arguments.delta":
             reply.count(event["delta"])
         case "error":
-            raise Failed(event)
+            raise StreamError(event)
 
 
 def _tokens(usage: Any) -> Tokens | None:

@@ -1,1 +1,1 @@
-"""The built-in agent: what may be tuned, what was learnt, and what to try next."""
+"""The built-in agent: what may be tuned, what the results show, and what to try next."""

@@ -17,7 +17,7 @@ class Tuner:
     thinks_ahead = False  # it answers at once, and answers better for having seen the last result
 
     def __init__(self, settings: Settings) -> None:
-        """It has none of its own."""
+        """The tuner has no settings."""
 
     def check(self) -> None:
         """It needs nothing but the script, which it sees with its first task."""
@@ -25,20 +25,20 @@ class Tuner:
     def propose(self, task: Task) -> Proposal:
         state, search = task.campaign.state, Search(task)
         _check_tunable(task, search)
-        _own_up_to_messages(task)
+        _note_unread_messages(task)
         known = {experiment.code.fingerprint for experiment in state.experiments}
-        for idea in search.ideas():
+        for candidate in search.candidates():
             if task.cancel.is_set():
                 raise Cancelled
-            script = idea.applied(task.script)
+            script = candidate.applied(task.script)
             if fingerprint(state.settings.file, script) not in known:
-                task.transcript.add("text", explanation(idea, search))
-                hypothesis = " ".join(reason(move, search) for move in idea.moves)
-                return Proposal(script, one_line(description(idea.moves)), hypothesis)
+                task.transcript.add("text", explanation(candidate, search))
+                hypothesis = " ".join(reason(move, search) for move in candidate.moves)
+                return Proposal(script, one_line(description(candidate.moves)), hypothesis)
         if state.pending or task.drafts:
-            raise NoProposal("Every setting that the tuner has not tried is in flight.")
+            raise NoProposal("The tuner is waiting for results: every untried setting is already in flight.")
         raise Broken(
-            f"The tuner has tried every setting of {state.settings.file} that is open to it. Widen a "
+            f"The tuner has tried every setting of {state.settings.file} that it may. Widen the range in a "
             "`# tune:` comment, or choose another --agent."
         )
 
@@ -46,7 +46,7 @@ class Tuner:
 def suggestions(task: Task) -> list[str]:
     """The changes that the tuner would make next, for another agent's prompt."""
     search = Search(task)
-    return [f"{description([move])}. {reason(move, search)}" for move in search.steps()[:SUGGESTIONS]]
+    return [f"{description([move])}. {reason(move, search)}" for move in search.single_moves()[:SUGGESTIONS]]
 
 
 def _check_tunable(task: Task, search: Search) -> None:
@@ -65,7 +65,7 @@ def _check_tunable(task: Task, search: Search) -> None:
     )
 
 
-def _own_up_to_messages(task: Task) -> None:
+def _note_unread_messages(task: Task) -> None:
     unread = [message for message in task.campaign.state.messages if not (message.read or message.withdrawn)]
     if unread:
         task.transcript.add(
@@ -75,29 +75,26 @@ def _own_up_to_messages(task: Task) -> None:
         )
 
 
-def explanation(idea: Candidate, search: Search) -> str:
+def explanation(candidate: Candidate, search: Search) -> str:
     """Markdown."""
-    lines = [f"- {_change(move)} {reason(move, search)}" for move in idea.moves]
-    return "\n".join([f"Trying, on #{search.history.task.base}:", "", *lines, "", _outlook(idea, search), ""])
+    lines = [f"- {_change(move)} {reason(move, search)}" for move in candidate.moves]
+    return "\n".join(
+        [f"Trying, on #{search.history.task.base}:", "", *lines, "", _outlook(candidate, search), ""]
+    )
 
 
 def reason(move: Move, search: Search) -> str:
-    earlier = [
-        (observation, one)
+    finished = [
+        (observation, earlier)
         for observation in search.history.observations
-        for one in observation.moves
-        if one.parameter is move.parameter
+        for earlier in observation.moves
+        if observation.finished and earlier.parameter is move.parameter
     ]
-    told = [
-        (observation, one)
-        for observation, one in earlier
-        if observation.outcome not in ("in flight", "unknown")
-    ]
-    if not told:
+    if not finished:
         return _first_reason(move)
-    observation, last = told[-1]
-    parameter, company = move.parameter, " with other changes" if len(observation.moves) > 1 else ""
-    tried = f"#{observation.experiment.id} tried {parameter.written(last.after)}{company}"
+    observation, last = finished[-1]
+    parameter, others = move.parameter, " with other changes" if len(observation.moves) > 1 else ""
+    tried = f"#{observation.experiment.id} tried {parameter.written(last.after)}{others}"
     return f"{tried} and {_result(observation)}, so this {_response(move, last)}."
 
 
@@ -110,10 +107,10 @@ def _change(move: Move) -> str:
 
 
 def _first_reason(move: Move) -> str:
-    if move.parameter.lean < 0 and move.steps < 0:
+    if move.parameter.prior_slope < 0 and move.steps < 0:
         return "Not measured yet. In a short run, whatever buys more steps often wins."
     return "Not measured yet" + (
-        ", and such settings tend to matter most." if move.parameter.weight > 1 else "."
+        ", and such settings tend to matter most." if move.parameter.importance > 1 else "."
     )
 
 
@@ -138,11 +135,11 @@ def _response(move: Move, last: Move) -> str:
     return "takes a shorter step" if abs(move.steps) < abs(last.steps) else "takes a longer step"
 
 
-def _outlook(idea: Candidate, search: Search) -> str:
+def _outlook(candidate: Candidate, search: Search) -> str:
     source = "Of the settings not yet tried, this one looks the most promising."
-    if idea.drawn_from:
-        source = f"This was chosen from {idea.drawn_from} earlier results."
+    if candidate.tpe_results:
+        source = f"This was chosen from {candidate.tpe_results} earlier results on the same constants."
     if sum(observation.outcome == "scored" for observation in search.history.observations) < 3:
         return source
-    chance = search.surrogate.chance(idea.moves)
+    chance = search.surrogate.probability_of_gain(candidate.moves)
     return f"{source} Its chance of a gain is about {chance:.0%}."

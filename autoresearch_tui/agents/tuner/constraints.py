@@ -11,10 +11,10 @@ from typing import Any
 
 from ...script.constants import calculate, describe, is_number, read_constants, words
 from ...script.source import parse
-from .history import Move, Observation, Observations
+from .history import History, Move, Observation
 from .parameter import Parameter
 
-SAME = 0.2  # steps, within which two values are the same idea
+SAME_VALUE = 0.2  # steps, within which two values are the same idea
 VETO_RADIUS = 0.4  # steps around a value that the user took back
 _ONLY_GET_WORSE = ("out of memory", "divergence", "timeout")  # further in the direction that caused them
 Values = Mapping[str, Any]
@@ -35,7 +35,7 @@ _HEADS = {"head", "heads", "nhead"}
 
 
 class Constraints:
-    def __init__(self, history: Observations) -> None:
+    def __init__(self, history: History) -> None:
         task = history.task
         self.validity = validity(task.script)
         self.vetoes = history.vetoes
@@ -49,30 +49,26 @@ class Constraints:
             *task.drafts,
             *(one.description for one in on_this_best if one.code.base == task.base),
         }
-        self.crashes = [
-            observation for observation in history.observations if observation.outcome == "crashed"
-        ]
-        pending = [
-            observation for observation in history.observations if observation.experiment.status == "pending"
-        ]
-        self.busy = {move.parameter.constant.name for observation in pending for move in observation.moves}
+        self.crashes = [one for one in history.observations if one.outcome == "crashed"]
+        pending = [one for one in history.observations if one.experiment.status == "pending"]
+        self.busy = {move.parameter.constant.name for one in pending for move in one.moves}
         self.busy |= set(re.findall(r"\w+", " ".join(task.drafts)))
 
-    def permit(self, moves: Sequence[Move]) -> bool:
+    def permits(self, moves: Sequence[Move]) -> bool:
         """Valid together, no plain repeat, and nothing that the user took back."""
         if not moves or description(moves) in self.repeats:
             return False
         vetoed = any(_near_veto(move, veto) for move in moves for veto in self.vetoes)
         return not vetoed and self.validity.allows(new_values(moves))
 
-    def favour(self, moves: Sequence[Move]) -> bool:
+    def prefers(self, moves: Sequence[Move]) -> bool:
         """Also new, clear of past crashes and vetoes, and free to merge with the ideas in flight."""
         return not (
             any(move.parameter.constant.name in self.busy for move in moves)
             or any(_beyond(move, veto) for move in moves for veto in self.vetoes)
             or any(_alike(moves, earlier) for earlier in self.tried.get(_parameters(moves), ()))
             or any(_would_crash(moves, crash) for crash in self.crashes)
-        ) and self.permit(moves)
+        ) and self.permits(moves)
 
 
 def description(moves: Sequence[Move]) -> str:
@@ -98,7 +94,7 @@ def _parameters(moves: Sequence[Move]) -> frozenset[Parameter]:
     return frozenset(move.parameter for move in moves)
 
 
-def _apart(parameter: Parameter, one: Any, other: Any) -> float:
+def _distance(parameter: Parameter, one: Any, other: Any) -> float:
     return abs(parameter.position(one) - parameter.position(other))
 
 
@@ -106,7 +102,7 @@ def _near_veto(move: Move, veto: Move) -> bool:
     if move.parameter is not veto.parameter:
         return False
     radius = 0.0 if move.parameter.options else max(VETO_RADIUS, abs(veto.steps) / 3)
-    return _apart(move.parameter, move.after, veto.after) <= radius
+    return _distance(move.parameter, move.after, veto.after) <= radius
 
 
 def _beyond(move: Move, earlier: Move, share: float = 0.05) -> bool:
@@ -124,7 +120,7 @@ def _beyond(move: Move, earlier: Move, share: float = 0.05) -> bool:
 def _alike(moves: Sequence[Move], earlier: Sequence[Move]) -> bool:
     values = {move.parameter: move.after for move in earlier}
     return len(moves) == len(values) and all(
-        parameter in values and _apart(parameter, after, values[parameter]) < SAME
+        parameter in values and _distance(parameter, after, values[parameter]) < SAME_VALUE
         for parameter, _, after in moves
     )
 
@@ -137,6 +133,8 @@ def _would_crash(moves: Sequence[Move], crash: Observation) -> bool:
 
 
 class Validity:
+    """The relations between constants that hold in the script now, and so must go on holding."""
+
     def __init__(self, script: str) -> None:
         self.values = {name: constant.value for name, constant in read_constants(script).items()}
         rules = [*_stated_rules(script), *_customary_rules(self.values)]
@@ -190,19 +188,19 @@ def _conjuncts(test: ast.expr) -> list[ast.expr]:
 
 
 def _rule(test: ast.expr, derived: Mapping[str, ast.expr]) -> Rule:
-    return lambda values: _truth(test, values, derived)
+    return lambda values: _evaluate(test, values, derived)
 
 
-def _truth(node: ast.expr, values: Values, derived: Mapping[str, ast.expr], depth: int = 0) -> Any:
+def _evaluate(node: ast.expr, values: Values, derived: Mapping[str, ast.expr], depth: int = 0) -> Any:
     """Works an expression out without running any of the script."""
 
     def look_up(name: str) -> Any:
         if name in values or depth > 4:
             return values[name]
-        return _truth(derived[name], values, derived, depth + 1)
+        return _evaluate(derived[name], values, derived, depth + 1)
 
     def of(part: ast.expr) -> Any:
-        return _truth(part, values, derived, depth)
+        return _evaluate(part, values, derived, depth)
 
     match node:
         case ast.BoolOp(op=op, values=parts):

@@ -1,4 +1,4 @@
-"""What the campaign has shown about the constants. Derived from the record, so the tuner stores nothing."""
+"""What the campaign has shown about the constants. Derived from the journal, so the tuner stores nothing."""
 
 import hashlib
 import threading
@@ -14,12 +14,14 @@ from ..base import Task
 from .parameter import Key, Parameter
 
 WINDOW = 160  # experiments that are learnt from
-_CACHED = 2048  # commits
+_EDITS_CACHED = 2048
 
 Outcome = Literal["scored", "failed its trial", "crashed", "in flight", "unknown"]
 
 
 class Move(NamedTuple):
+    """A change of one parameter."""
+
     parameter: Parameter
     before: Any
     after: Any
@@ -38,8 +40,13 @@ class Observation:
     outcome: Outcome
     gain: float = 0.0  # over its base, at the full budget; only where it scored
 
+    @property
+    def finished(self) -> bool:
+        """Whether it ended in a way that says something about its moves."""
+        return self.outcome not in ("in flight", "unknown")
 
-class _Settings(NamedTuple):
+
+class _Constants(NamedTuple):
     values: dict[Key, Any]
     rest: bytes  # a hash of everything else in the script
 
@@ -49,12 +56,14 @@ class _Edit(NamedTuple):
     constants_only: bool
 
 
-class Observations:
+class History:
+    """The recent experiments as observations, and the moves that the user vetoed."""
+
     def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
         self.task, self.state = task, task.campaign.state
         self.parameters = {parameter.key: parameter for parameter in parameters}
         self._scores: dict[int, float | None] = {}
-        _remember(_SETTINGS, task.commit, _settings(task.script))
+        _remember(_CONSTANTS, task.commit, _constants_of(task.script))
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
         self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
@@ -83,8 +92,8 @@ class Observations:
             parameter = self.parameters.get(key)
             if (
                 parameter
-                and parameter.knows(before)
-                and parameter.knows(after)
+                and parameter.has_position(before)
+                and parameter.has_position(after)
                 and Move(parameter, before, after).steps
             ):
                 yield Move(parameter, before, after)
@@ -93,7 +102,7 @@ class Observations:
         base = self.state.base_of(experiment)
         commits = base.code.commit if base else experiment.code.parent, experiment.code.commit
         if (edit := _EDITS.get(commits)) is None:
-            old, new = map(self._settings_at, commits)
+            old, new = map(self._constants_at, commits)
             pairs = {key: (old.values.get(key, value), value) for key, value in new.values.items()}
             edit = _Edit(
                 {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}, old.rest == new.rest
@@ -101,29 +110,29 @@ class Observations:
         _remember(_EDITS, commits, edit)
         return edit
 
-    def _settings_at(self, commit: str) -> _Settings:
+    def _constants_at(self, commit: str) -> _Constants:
         if self.task.cancel.is_set():
             raise Cancelled
-        settings = _SETTINGS.get(commit) or _settings(self.task.campaign.script(commit) or "")
-        _remember(_SETTINGS, commit, settings)
-        return settings
+        constants = _CONSTANTS.get(commit) or _constants_of(self.task.campaign.script(commit) or "")
+        _remember(_CONSTANTS, commit, constants)
+        return constants
 
 
 # A commit never changes, so these may outlive a task and be shared between threads.
-_SETTINGS: OrderedDict[str, _Settings] = OrderedDict()
+_CONSTANTS: OrderedDict[str, _Constants] = OrderedDict()
 _EDITS: OrderedDict[tuple[str, str], _Edit] = OrderedDict()
-_CACHES = threading.Lock()
+_CACHE_LOCK = threading.Lock()
 
 
 def _remember(cache: OrderedDict[Any, Any], key: object, value: object) -> None:
-    with _CACHES:
+    with _CACHE_LOCK:
         cache[key] = value
         cache.move_to_end(key)
-        if len(cache) > (_CACHED if cache is _EDITS else WINDOW):
+        if len(cache) > (_EDITS_CACHED if cache is _EDITS else WINDOW):
             cache.popitem(last=False)
 
 
-def _settings(script: str) -> _Settings:
+def _constants_of(script: str) -> _Constants:
     values: dict[Key, Any] = {}
     data, rest, done = script.encode(), hashlib.sha256(), 0
     for name, constant in read_constants(script).items():
@@ -133,7 +142,7 @@ def _settings(script: str) -> _Settings:
         rest.update(data[done : constant.span[0]])
         done = (data + b"\n").find(b"\n", constant.span[1])  # its comment may change along with it
     rest.update(data[done:])
-    return _Settings(values, rest.digest())
+    return _Constants(values, rest.digest())
 
 
 def _scoreless_outcome(experiment: Experiment) -> Outcome:

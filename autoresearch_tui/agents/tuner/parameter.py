@@ -1,4 +1,8 @@
-"""One value that the tuner may turn. Its positions are counted in steps: one step is one bold change."""
+"""One value that the tuner may change.
+
+A value's position is counted in steps on the parameter's scale. One step is a change that is large enough
+to show above the noise, such as doubling a learning rate.
+"""
 
 import math
 import re
@@ -26,10 +30,10 @@ class Parameter:
     step: float = math.log(2)  # on its scale
     low: float = -math.inf
     high: float = math.inf
-    grain: int = 0  # for whole numbers, what they are a multiple of
+    multiple_of: int = 0  # for whole numbers; 0 for floats
     options: tuple[tuple[Any, str], ...] = ()  # each choice, and how it is written
-    weight: float = 1.0  # how much such a setting tends to matter
-    lean: float = 0.0  # from −1, where lower is usually better, to 1
+    importance: float = 1.0  # how much such a setting tends to matter
+    prior_slope: float = 0.0  # from −1, where lower is usually better, to 1
 
     @property
     def key(self) -> Key:
@@ -47,7 +51,7 @@ class Parameter:
     def source(self) -> str:
         return self.constant.source if self.item is None else self.constant.items[self.item]
 
-    def knows(self, value: object) -> bool:
+    def has_position(self, value: object) -> bool:
         """Whether a value, perhaps one that another author wrote, has a position."""
         if self.scale == "choice":
             return any(value == option for option, _ in self.options)
@@ -71,21 +75,21 @@ class Parameter:
         if self.scale == "choice":
             return self.options[round(position)][0]
         value = min(max(self._rounded(position), self.low), self.high)
-        return round(value) if self.grain else float(value)
+        return round(value) if self.multiple_of else float(value)
 
     def moved(self, steps: float) -> Any:
         """The value so many steps away; a whole number moves at least to the next."""
         value = self.at(self.position(self.value) + steps)
-        if value == self.value and self.grain and self.scale != "pow2":
-            next_one = value + int(math.copysign(self.grain, steps))
-            return next_one if self.low <= next_one <= self.high and self.knows(next_one) else value
+        if value == self.value and self.multiple_of and self.scale != "pow2":
+            next_one = value + int(math.copysign(self.multiple_of, steps))
+            return next_one if self.low <= next_one <= self.high and self.has_position(next_one) else value
         return value
 
     def written(self, value: Any) -> str:
         """As source, in the style of the value that it replaces."""
         if self.scale == "choice":
             return self.options[int(self.position(value))][1]
-        if not self.grain:
+        if not self.multiple_of:
             return _float_source(value, scientific="e" in self.source.lower())
         power = re.fullmatch(r"(2\s*\*\*\s*|1\s*<<\s*)\d+", self.source)
         if power and value > 0 and value.bit_count() == 1:
@@ -96,20 +100,22 @@ class Parameter:
         exact = position * self.step
         if self.scale == "pow2":
             value = self.value * 2.0 ** round(position - self.position(self.value))
-            return float(self.value if self.grain and value % 1 else value)
+            return float(self.value if self.multiple_of and value % 1 else value)
         if self.scale == "tail":
             return round(1 - _significant(math.exp(-exact), self._digits), 12)
         if self.scale == "log":
             exact = math.copysign(_significant(math.exp(min(exact, 200)), self._digits), self.value)
-        if self.grain:
-            return round(exact / self.grain) * self.grain or (self.value if self.scale == "log" else 0)
+        if self.multiple_of:
+            return round(exact / self.multiple_of) * self.multiple_of or (
+                self.value if self.scale == "log" else 0
+            )
         return exact if self.scale == "log" else round(exact, -math.floor(math.log10(self.step / 4))) + 0.0
 
     @property
     def _digits(self) -> int:
         """Two significant digits, or more where the range is narrow."""
         wanted = max(2, 1 - math.floor(math.log10(self.step)))
-        return 16 if self.grain > 1 else wanted
+        return 16 if self.multiple_of > 1 else wanted
 
 
 def _significant(value: float, digits: int) -> float:

@@ -1,4 +1,4 @@
-"""What to try next. The surrogate picks up to three parameters, and Optuna's TPE draws their values."""
+"""What to try next. The surrogate picks up to three parameters, and Optuna's TPE samples their values."""
 
 import random
 import zlib
@@ -10,27 +10,32 @@ from ...judge.noise import noise
 from ...script.constants import rewrite
 from ..base import Task
 from .constraints import Constraints
-from .history import WINDOW, Move, Observation, Observations
+from .history import WINDOW, History, Move, Observation
 from .parameter import Parameter
 from .space import space_for
 from .surrogate import Surrogate
 
-MOST_CHANGES = 3
-ALONE_AT_FIRST = 6  # ideas of one change each, which show how large effects are here
-WORTH_JOINING = 1.15  # times the promise; a second change blurs what the first one teaches
-TPE_SHARE = 0.6  # of a plain step's promise, which TPE's draw must reach
-_LAST_RESORTS = 400
-_BOLD = (1.0,)  # a parameter's first change, since a timid one would be lost in the noise
-ENOUGH = 2  # earlier results on these parameters, below which TPE would only guess
-REACH = 2.0  # steps either side of the present value
-_REMEMBERED = 24
-_DRAWS = 3
+MAX_MOVES = 3  # in one candidate
+SINGLE_MOVES_FIRST = 6  # experiments of one move each, which show how large effects are here
+COMBINE_FACTOR = (
+    1.15  # another move must multiply the expected improvement by this, since it blurs the result
+)
+_FIRST_STEP = (1.0,)  # a parameter's first move, since a smaller one would be lost in the noise
+_RANDOM_CANDIDATES = 400
+
+TPE_MIN_RESULTS = 2  # on the chosen parameters; with fewer it would only guess
+TPE_MAX_RESULTS = 24
+TPE_RANGE = 2.0  # steps either side of the present value
+TPE_SAMPLES = 3
+TPE_MIN_SHARE = 0.6  # of the fixed steps' expected improvement, which its sample must reach
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """Moves that the tuner may propose together."""
+
     moves: tuple[Move, ...]
-    drawn_from: int = 0  # how many results TPE drew it from; 0 for a plain step
+    tpe_results: int = 0  # how many results TPE sampled it from; 0 for fixed steps
 
     def applied(self, script: str) -> str:
         for parameter, _, after in self.moves:
@@ -54,81 +59,75 @@ class Search:
     def __init__(self, task: Task) -> None:
         state = task.campaign.state
         self.parameters, self.problems = space_for(task)
-        self.history = Observations(task, self.parameters)
+        self.history = History(task, self.parameters)
         self.surrogate = Surrogate(self.parameters, self.history.observations, noise(state).sigma)
         self.constraints = Constraints(self.history)
         self.seed = zlib.crc32(repr((state.tag, len(state.experiments), task.drafts)).encode())
 
-    def ideas(self) -> Iterator[Candidate]:
-        """Best first, without end until the parameters are exhausted. The caller weeds out exact repeats."""
-        steps = self.steps()
-        for first in steps:
-            moves = self._joined(first, steps)
-            yield from self._drawn(moves)
+    def candidates(self) -> Iterator[Candidate]:
+        """Best first, until the parameters are exhausted. The caller skips exact repeats."""
+        singles = self.single_moves()
+        for first in singles:
+            moves = self._combined(first, singles)
+            if sampled := self._tpe_candidate(moves):
+                yield sampled
             yield Candidate(moves)
         yield from map(Candidate, self._last_resorts())
 
-    def steps(self) -> list[Move]:
-        """Each parameter's most promising plain step, the best first."""
+    def single_moves(self) -> list[Move]:
+        """For each parameter, the fixed step with the highest expected improvement. The best come first."""
         tried = {move.parameter for observation in self.history.observations for move in observation.moves}
-        forgetful = len(self.history.state.experiments) > WINDOW
+        past_window = len(self.history.state.experiments) > WINDOW  # so `tried` may be incomplete
         sizes = (1, 0.5, 0.25, random.Random(self.seed).uniform(0.6, 1.8))
         best: list[tuple[float, Move]] = []
         for parameter in self.parameters:
-            moves = _neighbours(parameter, sizes if parameter in tried or forgetful else _BOLD)
+            moves = _neighbours(parameter, sizes if parameter in tried or past_window else _FIRST_STEP)
             rated = [(self.surrogate.expected_improvement([move]), move) for move in moves]
             rated.sort(key=lambda pair: -pair[0])
-            best += next(([pair] for pair in rated if self.constraints.favour([pair[1]])), [])
+            best += next(([pair] for pair in rated if self.constraints.prefers([pair[1]])), [])
         return [move for _, move in sorted(best, key=lambda pair: -pair[0])]
 
-    def _joined(self, first: Move, others: Sequence[Move]) -> tuple[Move, ...]:
+    def _combined(self, first: Move, others: Sequence[Move]) -> tuple[Move, ...]:
+        improvement = self.surrogate.expected_improvement
         moves: tuple[Move, ...] = (first,)
-        while len(moves) < MOST_CHANGES and len(self.history.observations) >= ALONE_AT_FIRST:
-            more = [(*moves, other) for other in others[:10] if other not in moves]
-            best = max(
-                filter(self.constraints.favour, more), key=self.surrogate.expected_improvement, default=moves
-            )
-            if self.surrogate.expected_improvement(
-                best
-            ) <= WORTH_JOINING * self.surrogate.expected_improvement(moves):
+        while len(moves) < MAX_MOVES and len(self.history.observations) >= SINGLE_MOVES_FIRST:
+            longer = [(*moves, other) for other in others[:10] if other not in moves]
+            best = max(filter(self.constraints.prefers, longer), key=improvement, default=moves)
+            if improvement(best) <= COMBINE_FACTOR * improvement(moves):
                 break
             moves = best
         return moves
 
-    def _drawn(self, step: Sequence[Move]) -> Iterator[Candidate]:
-        picked = [move.parameter for move in step]
-        observations = relevant(picked, self.history.observations)
-        if len(observations) >= ENOUGH:
-            draws = [_real(moves) for moves in draw(picked, observations, self.surrogate, self.seed)]
-            best = max(
-                filter(self.constraints.favour, draws), key=self.surrogate.expected_improvement, default=None
-            )
-            if best and self.surrogate.expected_improvement(
-                best
-            ) >= TPE_SHARE * self.surrogate.expected_improvement(step):
-                yield Candidate(best, len(observations))
+    def _tpe_candidate(self, fixed: Sequence[Move]) -> Candidate | None:
+        """TPE's values for the parameters of these fixed steps, if they look nearly as good."""
+        parameters = [move.parameter for move in fixed]
+        results = [
+            observation
+            for observation in self.history.observations
+            if observation.finished and any(move.parameter in parameters for move in observation.moves)
+        ][-TPE_MAX_RESULTS:]
+        if len(results) < TPE_MIN_RESULTS:
+            return None
+        improvement = self.surrogate.expected_improvement
+        samples = map(_effective, _tpe_samples(parameters, results, self.surrogate, self.seed))
+        best = max(filter(self.constraints.prefers, samples), key=improvement, default=None)
+        if best and improvement(best) >= TPE_MIN_SHARE * improvement(fixed):
+            return Candidate(best, len(results))
+        return None
 
     def _last_resorts(self) -> Iterator[tuple[Move, ...]]:
-        """For when every plain step is tried or barred: random values, then pairs that move together."""
+        """For when every fixed step is tried or barred: random values, then pairs that move together."""
         rng = random.Random(self.seed)
-        counts = range(1, min(MOST_CHANGES, len(self.parameters)) + 1)
-        drawn = [
-            _real(
-                [
-                    _random_move(parameter, rng)
-                    for parameter in rng.sample(self.parameters, rng.choice(counts))
-                ]
-            )
-            for _ in range(_LAST_RESORTS if self.parameters else 0)
-        ]
-        pairs = combinations([_neighbours(parameter, _BOLD) for parameter in self.parameters[:8]], 2)
-        drawn += (moves for pair in pairs for moves in product(*pair))
-        ranked = sorted(
-            filter(self.constraints.permit, dict.fromkeys(drawn)),
-            key=self.surrogate.expected_improvement,
-            reverse=True,
-        )
-        yield from filter(self.constraints.favour, ranked)
+        counts = range(1, min(MAX_MOVES, len(self.parameters)) + 1)
+        pool = []
+        for _ in range(_RANDOM_CANDIDATES if self.parameters else 0):
+            chosen = rng.sample(self.parameters, rng.choice(counts))
+            pool.append(_effective([_random_move(parameter, rng) for parameter in chosen]))
+        pairs = combinations([_neighbours(parameter, _FIRST_STEP) for parameter in self.parameters[:8]], 2)
+        pool += (moves for pair in pairs for moves in product(*pair))
+        permitted = filter(self.constraints.permits, dict.fromkeys(pool))
+        ranked = sorted(permitted, key=self.surrogate.expected_improvement, reverse=True)
+        yield from filter(self.constraints.prefers, ranked)
         yield from ranked
 
 
@@ -136,33 +135,22 @@ def _neighbours(parameter: Parameter, sizes: Sequence[float]) -> list[Move]:
     values = [value for value, _ in parameter.options] or [
         parameter.moved(way * size) for size in sizes for way in (1, -1)
     ]
-    return [*_real([Move(parameter, parameter.value, value) for value in dict.fromkeys(values)])]
+    return [*_effective([Move(parameter, parameter.value, value) for value in dict.fromkeys(values)])]
 
 
 def _random_move(parameter: Parameter, rng: random.Random) -> Move:
-    return Move(
-        parameter,
-        parameter.value,
-        rng.choice(parameter.options)[0] if parameter.options else parameter.moved(rng.gauss(0, 2)),
+    after = rng.choice(parameter.options)[0] if parameter.options else parameter.moved(rng.gauss(0, 2))
+    return Move(parameter, parameter.value, after)
+
+
+def _effective(moves: Sequence[Move]) -> tuple[Move, ...]:
+    """Without the moves that change nothing, or that leave their parameter's scale."""
+    return tuple(
+        move for move in moves if move.after != move.before and move.parameter.has_position(move.after)
     )
 
 
-def _real(moves: Sequence[Move]) -> tuple[Move, ...]:
-    return tuple(move for move in moves if move.after != move.before and move.parameter.knows(move.after))
-
-
-def relevant(parameters: Sequence[Parameter], observations: Sequence[Observation]) -> list[Observation]:
-    finished = (
-        observation for observation in observations if observation.outcome not in ("in flight", "unknown")
-    )
-    return [
-        observation
-        for observation in finished
-        if any(move.parameter in parameters for move in observation.moves)
-    ][-_REMEMBERED:]
-
-
-def draw(
+def _tpe_samples(
     parameters: Sequence[Parameter], observations: Sequence[Observation], surrogate: Surrogate, seed: int
 ) -> list[list[Move]]:
     """A few settings of these parameters, from a study that is rebuilt from the observations about them."""
@@ -173,27 +161,27 @@ def draw(
     space: dict[str, BaseDistribution] = {
         parameter.name: CategoricalDistribution(range(len(parameter.options)))
         if parameter.options
-        else FloatDistribution(*_interval(parameter))
+        else FloatDistribution(*_tpe_range(parameter))
         for parameter in parameters
     }
     sampler = optuna.samplers.TPESampler(n_startup_trials=1, seed=seed)
     study = optuna.create_study(sampler=sampler, direction="maximize")
-    for point, worth in _points(parameters, observations, surrogate):
-        study.add_trial(optuna.trial.create_trial(params=point, distributions=space, value=worth))
-    drawn = [study.ask(space).params for _ in range(_DRAWS)]
+    for point, gain in _tpe_trials(parameters, observations, surrogate):
+        study.add_trial(optuna.trial.create_trial(params=point, distributions=space, value=gain))
+    samples = [study.ask(space).params for _ in range(TPE_SAMPLES)]
     return [
         [Move(parameter, parameter.value, parameter.at(point[parameter.name])) for parameter in parameters]
-        for point in drawn
+        for point in samples
     ]
 
 
-def _interval(parameter: Parameter) -> tuple[float, float]:
+def _tpe_range(parameter: Parameter) -> tuple[float, float]:
     here = parameter.position(parameter.value)
-    low, high = sorted(parameter.position(parameter.moved(steps)) for steps in (-REACH, REACH))
+    low, high = sorted(parameter.position(parameter.moved(steps)) for steps in (-TPE_RANGE, TPE_RANGE))
     return min(low, here), max(high, here)
 
 
-def _points(
+def _tpe_trials(
     parameters: Sequence[Parameter], observations: Sequence[Observation], surrogate: Surrogate
 ) -> list[tuple[dict[str, float], float]]:
     """Each earlier setting, with what it would score on today's best.
@@ -202,7 +190,7 @@ def _points(
     """
     here = {parameter.name: parameter.position(parameter.value) for parameter in parameters}
     intervals = {
-        parameter: (0, len(parameter.options)) if parameter.options else _interval(parameter)
+        parameter: (0, len(parameter.options)) if parameter.options else _tpe_range(parameter)
         for parameter in parameters
     }
     points = [(here, 0.0)]
@@ -216,8 +204,10 @@ def _points(
         if all(
             intervals[parameter][0] <= at <= intervals[parameter][1] for parameter, at in positions.items()
         ):
-            worth = (
-                surrogate.gain(moves)[0] + surrogate.seen(observation) - surrogate.gain(observation.moves)[0]
+            gain = (
+                surrogate.gain(moves)[0]
+                + surrogate.observed_gain(observation)
+                - surrogate.gain(observation.moves)[0]
             )
-            points.append((here | {parameter.name: at for parameter, at in positions.items()}, worth))
+            points.append((here | {parameter.name: at for parameter, at in positions.items()}, gain))
     return points

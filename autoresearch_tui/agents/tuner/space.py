@@ -1,4 +1,4 @@
-"""Which of a script's constants the tuner may turn, and how far: from `tune:` comments, or by name."""
+"""Which of a script's constants the tuner may change, and how far: from `tune:` comments, or by name."""
 
 import ast
 import math
@@ -15,7 +15,7 @@ from ...script.source import parse
 from ..base import Task
 from .parameter import Parameter, Scale
 
-MOST_PARAMETERS = 48
+MAX_PARAMETERS = 48
 LONGEST_TUPLE = 4
 _WIDEST = math.log(10_000)  # however wide a range is, a step is tenfold at most
 
@@ -42,7 +42,7 @@ _OF_A_SCHEDULE = _set("warmup warmdown cooldown warm accum accumulation decay ns
 _MOMENTA = _set("beta betas momentum ema gamma rho")
 _SHARES = _set("dropout drop smoothing warmup prob probability")
 _RATIOS = _set("ratio frac fraction share")
-_WEIGHTS = (  # the first that matches a word of the name
+_IMPORTANCES = (  # the first that matches a word of the name
     (_set("eps epsilon"), 0.2),
     (_set("resid scalar x final min"), 0.6),
     (_set("lr learning width embd hidden"), 1.2),
@@ -51,8 +51,8 @@ _WEIGHTS = (  # the first that matches a word of the name
     (_set("warmdown cooldown mlp"), 1.0),
 )
 # In a short run, whatever buys more steps usually wins, and so do higher rates and a longer decay.
-_LEANS = ((_set("lr learning warmdown"), 0.2), (_set("batch depth layers mlp"), -0.4))
-_USUAL_WEIGHT = 0.6
+_PRIOR_SLOPES = ((_set("lr learning warmdown"), 0.2), (_set("batch depth layers mlp"), -0.4))
+_USUAL_IMPORTANCE = 0.6
 
 
 class Space(NamedTuple):
@@ -86,9 +86,11 @@ def space(script: str, amended: tuple[tuple[str, str], ...] = ()) -> Space:
             )
     if not annotated:
         used = _used_in_training(script) - annotations.keys()
-        free = [one for one in constants if one.name in used and _is_fair(one.name)]
+        free = [one for one in constants if one.name in used and _is_safe_to_tune(one.name)]
         found = [parameter for one in free for item in _items(one) if (parameter := _guessed(one, item))]
-    parameters = sorted(map(_weighted, found), key=lambda parameter: -parameter.weight)[:MOST_PARAMETERS]
+    parameters = sorted(map(_with_priors, found), key=lambda parameter: -parameter.importance)[
+        :MAX_PARAMETERS
+    ]
     return Space(tuple(parameters), tuple(problems))
 
 
@@ -129,7 +131,9 @@ def _numeric(parameter: Parameter, annotation: str) -> Parameter:
         if not parameter.value:
             raise ValueError("zero cannot be scaled, so it needs a range")
         return replace(
-            parameter, scale="log" if annotation == "log" else "pow2", grain=_grain(parameter.value)
+            parameter,
+            scale="log" if annotation == "log" else "pow2",
+            multiple_of=_multiple_of(parameter.value),
         )
     if not (found := _RANGE.fullmatch(annotation)):
         raise ValueError("write LOW..HIGH, LOW..HIGH log, log, pow2, A | B, or no")
@@ -139,20 +143,20 @@ def _numeric(parameter: Parameter, annotation: str) -> Parameter:
     whole = all(type(number) is int for number in (low, high, parameter.value))
     low, high = min(low, parameter.value), max(high, parameter.value)  # a device's size may lie outside
     if found[3] == "pow2" and low > 0:
-        return replace(parameter, scale="pow2", low=low, high=high, grain=int(whole))
-    return _ranged(replace(parameter, grain=int(whole)), low, high, log=bool(found[3]))
+        return replace(parameter, scale="pow2", low=low, high=high, multiple_of=int(whole))
+    return _ranged(replace(parameter, multiple_of=int(whole)), low, high, log=bool(found[3]))
 
 
 def _ranged(parameter: Parameter, low: float, high: float, *, log: bool = False) -> Parameter:
     """A step is a quarter of the range; a fifth for sizes, where a step costs more."""
     scale: Scale = "linear"
     span = high - low
-    if low > 0 and (log or parameter.grain):
+    if low > 0 and (log or parameter.multiple_of):
         scale, span = "log", min(math.log(high / low), _WIDEST)
     elif low >= 0.5 and high < 1 and _is_momentum(parameter):
         scale, span = "tail", math.log((1 - low) / (1 - high))
-    step = span / (5 if parameter.grain and not log else 4)
-    if parameter.grain:
+    step = span / (5 if parameter.multiple_of and not log else 4)
+    if parameter.multiple_of:
         step = max(step, 1 if scale == "linear" else math.log(1 + 1 / math.sqrt(low * high)))
     return replace(parameter, scale=scale, step=step, low=low, high=high)
 
@@ -164,8 +168,12 @@ def _guessed(constant: Constant, item: int | None) -> Parameter | None:
         return _ranged(parameter, 0.0, 0.5)
     if type(value) is int:
         if value >= 8 and value.bit_count() == 1:
-            return replace(parameter, scale="pow2", grain=1, low=2)
-        return replace(parameter, step=math.log(1.5), grain=_grain(value), low=1) if value > 0 else None
+            return replace(parameter, scale="pow2", multiple_of=1, low=2)
+        return (
+            replace(parameter, step=math.log(1.5), multiple_of=_multiple_of(value), low=1)
+            if value > 0
+            else None
+        )
     if 0.5 <= value < 1 and _is_momentum(parameter):
         return replace(parameter, scale="tail", low=0.0, high=0.99999)
     if name & _RATIOS and 0 <= value <= 1:
@@ -179,8 +187,8 @@ def _guessed(constant: Constant, item: int | None) -> Parameter | None:
     return replace(parameter, high=1.0) if 0 < value <= 1 and name & (_SHARES | _MOMENTA) else parameter
 
 
-def _grain(value: Any) -> int:
-    """A width of 384 stays a multiple of 32; fractions have no grain."""
+def _multiple_of(value: Any) -> int:
+    """A width of 384 stays a multiple of 32; fractions give 0."""
     if type(value) is not int:
         return 0
     return (
@@ -192,7 +200,7 @@ def _is_momentum(parameter: Parameter) -> bool:
     return bool(words(parameter.constant.name) & _MOMENTA) or bool(parameter.value >= 0.99)
 
 
-def _is_fair(name: str) -> bool:
+def _is_safe_to_tune(name: str) -> bool:
     named = words(name)
     if named & _OFF_LIMITS or named in ({"block", "size"}, {"n"}, {"device"}, {"max", "t"}):
         return False
@@ -217,10 +225,10 @@ def _only_measures(name: set[str]) -> bool:
     return bool(name & _MEASURING) and not name & {"train", "fit"}
 
 
-def _weighted(parameter: Parameter) -> Parameter:
+def _with_priors(parameter: Parameter) -> Parameter:
     name = words(parameter.constant.name)
-    weight = next((weight for among, weight in _WEIGHTS if name & among), _USUAL_WEIGHT)
+    importance = next((importance for among, importance in _IMPORTANCES if name & among), _USUAL_IMPORTANCE)
     if name >= {"device", "batch"} or name >= {"micro", "batch"}:
-        return replace(parameter, weight=0.3)  # these set the memory used, and little else
-    lean = next((lean for among, lean in _LEANS if name & among), 0.0)
-    return replace(parameter, weight=weight, lean=lean)
+        return replace(parameter, importance=0.3)  # these set the memory used, and little else
+    prior_slope = next((prior_slope for among, prior_slope in _PRIOR_SLOPES if name & among), 0.0)
+    return replace(parameter, importance=importance, prior_slope=prior_slope)

@@ -16,12 +16,12 @@ from .parameter import Parameter
 
 Vector = NDArray[np.float64]
 
-# The prior spread of a curve's slope, bend and two ripples, for a parameter of weight one.
+# The prior spread of a curve's slope, curvature and two sinusoids, for a parameter of importance one.
 _SPREAD = (0.9, 0.2, 0.25, 0.25, 0.12, 0.12)
-_BEND = -0.45  # someone chose the first value, so a step away from it loses on average
+_CURVATURE = -0.45  # someone chose the first value, so a step away from it loses on average
 _MISFIT = 0.15  # the share of an effect that no such curve explains
-_DRIFT = 0.02  # the share of its first doubt that a parameter regains when the best moves
-_WORST = 8.0  # a larger loss teaches no more than this one
+_DRIFT = 0.02  # the share of its prior variance that a parameter regains when the best moves
+_LARGEST_EFFECT = 8.0  # a larger loss teaches no more than this one
 _NORMAL = NormalDist()
 
 
@@ -53,22 +53,21 @@ class Surrogate:
         variance = float(change @ self._covariance[columns][:, columns] @ change)
         return float(self._mean[columns] @ change), math.sqrt(max(variance, 1e-12))
 
-    def chance(self, moves: Iterable[Move]) -> float:
-        """Of any gain at all."""
+    def probability_of_gain(self, moves: Iterable[Move]) -> float:
         mean, spread = self.gain(moves)
         return _cdf(mean / spread)
 
     def expected_improvement(self, moves: Iterable[Move]) -> float:
-        """The expected improvement, counting only as much of the doubt as one noisy run can settle."""
+        """The expected improvement, counting only as much of the uncertainty as one noisy run can remove."""
         mean, spread = self.gain(moves)
         spread *= spread / math.hypot(spread, self.noise)
         z = mean / spread
         return max(0.0, mean * _cdf(z) + spread * _NORMAL.pdf(z))
 
-    def seen(self, observation: Observation) -> float:
+    def observed_gain(self, observation: Observation) -> float:
         """The gain that a finished experiment stands for, whether or not it has a full score."""
         if observation.outcome == "scored":
-            return max(observation.gain / self.unit, -_WORST)
+            return max(observation.gain / self.unit, -_LARGEST_EFFECT)
         size = max(self._sizes[move.parameter] for move in observation.moves)
         return (
             -3 * size
@@ -80,12 +79,12 @@ class Surrogate:
         self, parameters: Sequence[Parameter], observations: Sequence[Observation]
     ) -> dict[Parameter, float]:
         """Parameters differ a hundredfold in effect, so each one's own results outweigh its name."""
-        squares = {parameter: [parameter.weight**2] for parameter in parameters}
+        squares = {parameter: [parameter.importance**2] for parameter in parameters}
         for observation in observations:
             if observation.outcome == "scored":
-                share = min(abs(observation.gain) / self.unit / _length(observation), _WORST)
+                share = min(abs(observation.gain) / self.unit / _length(observation), _LARGEST_EFFECT)
                 for move in observation.moves:
-                    if len(observation.moves) == 1 or share < move.parameter.weight:
+                    if len(observation.moves) == 1 or share < move.parameter.importance:
                         squares[move.parameter].append(share**2)
         return {parameter: math.sqrt(sum(found) / len(found)) for parameter, found in squares.items()}
 
@@ -93,11 +92,13 @@ class Surrogate:
         size = self._sizes[parameter]
         if parameter.scale == "choice":
             origin = self._origins.get(parameter, parameter.value)
-            means = [0.0 if option == origin else _BEND * size for option, _ in parameter.options]
+            means = [0.0 if option == origin else _CURVATURE * size for option, _ in parameter.options]
             return means, [0.65 * size] * len(means)
-        return [parameter.lean * size, _BEND * size, 0, 0, 0, 0], [spread * size for spread in _SPREAD]
+        return [parameter.prior_slope * size, _CURVATURE * size, 0, 0, 0, 0], [
+            spread * size for spread in _SPREAD
+        ]
 
-    def _curve(self, parameter: Parameter, value: object) -> list[float]:
+    def _features(self, parameter: Parameter, value: object) -> list[float]:
         position = parameter.position(value)
         if parameter.scale == "choice":
             return [float(index == position) for index in range(len(parameter.options))]
@@ -110,7 +111,7 @@ class Surrogate:
         for parameter, before, after in moves:
             columns += self._columns[parameter]
             change += map(
-                float.__sub__, map(float, self._curve(parameter, after)), self._curve(parameter, before)
+                float.__sub__, map(float, self._features(parameter, after)), self._features(parameter, before)
             )
         return columns, np.array(change)
 
@@ -121,14 +122,16 @@ class Surrogate:
         columns, change = self._change(observation.moves)
         pull = np.einsum("i,ij->j", change, self._covariance[columns])
         expected, variance = float(self._mean[columns] @ change), float(pull[columns] @ change)
-        shift, shrink = self._surprise(observation, expected, variance)
+        shift, shrink = self._update_weights(observation, expected, variance)
         self._mean += shift * pull
         self._covariance -= np.multiply.outer(shrink * pull, pull)
         if observation.experiment.promoted:
             self._covariance[np.diag_indices_from(self._covariance)] += _DRIFT * self._prior_variance
 
-    def _surprise(self, observation: Observation, expected: float, variance: float) -> tuple[float, float]:
-        """How far an outcome moves the estimate, and how much doubt it removes."""
+    def _update_weights(
+        self, observation: Observation, expected: float, variance: float
+    ) -> tuple[float, float]:
+        """How far an outcome moves the estimate, and how much variance it removes."""
         variance += self.noise**2
         if observation.outcome == "in flight":
             return 0.0, 1 / variance
@@ -137,9 +140,9 @@ class Surrogate:
             z = max((-self.noise - expected) / math.sqrt(variance), -20.0)
             hazard = _NORMAL.pdf(z) / _cdf(z)
             return -hazard / math.sqrt(variance), hazard * (z + hazard) / variance
-        seen = self.seen(observation)
-        variance += (seen * (_MISFIT if observation.outcome == "scored" else 0.6)) ** 2
-        return (seen - expected) / variance, 1 / variance
+        observed_gain = self.observed_gain(observation)
+        variance += (observed_gain * (_MISFIT if observation.outcome == "scored" else 0.6)) ** 2
+        return (observed_gain - expected) / variance, 1 / variance
 
 
 def _cdf(z: float) -> float:
@@ -147,7 +150,7 @@ def _cdf(z: float) -> float:
 
 
 def _length(observation: Observation) -> float:
-    """How many bold steps an experiment took."""
+    """How far an experiment moved, in steps."""
     return max(0.3, math.hypot(*(1 if move.parameter.options else move.steps for move in observation.moves)))
 
 
@@ -155,7 +158,7 @@ def _typical_effect(observations: Sequence[Observation], sigma: float | None) ->
     effects = [
         abs(observation.gain)
         / _length(observation)
-        / max(move.parameter.weight for move in observation.moves)
+        / max(move.parameter.importance for move in observation.moves)
         for observation in observations
         if observation.outcome == "scored" and observation.gain
     ]
