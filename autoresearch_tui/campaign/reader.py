@@ -16,7 +16,7 @@ from .streams import Activity, Entry, Step
 
 
 class CampaignReader:
-    """A Record. Each thread that follows a campaign opens its own."""
+    """A CampaignSource. Each thread that follows a campaign opens its own."""
 
     def __init__(self, folder: CampaignFolder) -> None:
         folder.check_format()

@@ -72,6 +72,6 @@ class Activity(Struct, frozen=True, kw_only=True, omit_defaults=True):
     since: float
     detail: str = ""  # what is being prepared, who thinks, why the campaign is held
     experiment: int | None = None  # of a run or a repair
-    slot: int | None = None  # of an agent that thinks: Record.thinking(slot)
+    slot: int | None = None  # of an agent that thinks: CampaignSource.thinking(slot)
     fraction: float | None = None
     until: float | None = None

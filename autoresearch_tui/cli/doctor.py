@@ -35,7 +35,7 @@ from ..text import one_line
 from .locate import chosen_tag, find_folder, find_workspace, given_options
 
 _SANDBOX_FIX = (
-    "See docs/sandbox.md."
+    "It needs macOS's sandbox-exec, which does not work inside another sandbox."
     if sys.platform == "darwin"
     else "Install bubblewrap (`apt install bubblewrap`), or use a kernel with Landlock (5.13 or newer)."
 )
@@ -148,7 +148,7 @@ def doctor(parsed: Namespace) -> int:
         mark = {True: "ok  ", None: "note", False: "FAIL"}[check.ok]
         print(f"{mark}  {check.name:{width}}  {one_line(check.found, 500)}")
         if check.fix and not check.ok:
-            print(f"      {'':{width}}  Fix: {one_line(check.fix, 500)}")
+            print(f"      {'':{width}}  {'Fix: ' * (check.ok is False)}{one_line(check.fix, 500)}")
     return int(any(check.ok is False for check in found))
 
 

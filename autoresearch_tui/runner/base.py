@@ -56,7 +56,7 @@ class Runner(Protocol):
     def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
         """Claim the devices, end any process left by an earlier supervisor, get the data, probe the sandbox.
 
-        `code` holds the files that the campaign starts from. Raises Problem or Cancelled.
+        `code` holds the files that the campaign starts from. Raises UserError or Cancelled.
         """
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:

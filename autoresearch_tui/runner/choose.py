@@ -15,7 +15,7 @@ def make_runner(settings: Settings, workspace: Path, identity: str) -> Runner:
     if not settings.ray:
         return LocalRunner(settings, workspace, identity)
     if not find_spec("ray"):
-        raise UserError("--ray needs Ray, here and on every node: pip install 'autoresearch-tui[ray]'.")
+        raise UserError("--ray needs Ray, here and on every node: pip install ray.")
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     os.environ["RAY_ENABLE_UV_RUN_RUNTIME_ENV"] = "0"  # under uv, Ray would upload the folder, keys and all
     from .ray.runner import RayRunner

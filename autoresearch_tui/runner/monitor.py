@@ -91,7 +91,7 @@ class RunMonitor:
         self.listener.step(step if use is None else replace(step, gpu_use=use))
 
     def follow(self, process: Process) -> int:
-        """Its exit status, once it has ended. Raises Ended or Cancelled."""
+        """Its exit status, once it has ended. Raises RunFailed or Cancelled."""
         while (status := process.follow()) is None:
             self._check(process.pid)
         # A shutdown signals the run and the supervisor together, and the run can go first.

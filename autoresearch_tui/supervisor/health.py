@@ -25,7 +25,7 @@ def is_suspect(state: State, experiment: Experiment, best: Experiment) -> bool:
     """Whether its crash is one of a series, and no check of that worker has ended since the series began."""
     run = experiment.runs[-1]
     series = _crashed_alike(state, run.worker, run.result)
-    if len(series) < SUSPICIOUS or all(experiment is not experiment for experiment in series):
+    if len(series) < SUSPICIOUS or all(idea is not experiment for idea in series):
         return False
     checks = [one.started for one in best.finished() if one.purpose == "check" and one.worker == run.worker]
     return max(checks, default=0.0) < series[SUSPICIOUS - 1].runs[-1].started
@@ -48,29 +48,22 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
     reason = f"the best code fails too, so {where} is at fault ({crash})"
     until = time.time() + back_off(failures - 1, 2.0)
     events: list[e.Event] = [e.WorkerFailed(worker=run.worker, reason=reason, failures=failures, until=until)]
-    for experiment in reversed(_crashed_alike(state, run.worker, result)):  # not their fault: they run again
-        events.append(e.RunDropped(experiment=experiment.id, run=experiment.runs[-1].number))
-        events.append(e.Decided(experiment=experiment.id, status="pending", by="judge", reason=""))
+    for idea in reversed(_crashed_alike(state, run.worker, result)):  # not their fault: they run again
+        events.append(e.RunDropped(experiment=idea.id, run=idea.runs[-1].number))
+        events.append(e.Decided(experiment=idea.id, status="pending", by="judge", reason=""))
     return events
 
 
 def _crashed_alike(state: State, worker: int, crash: Result | None) -> list[Experiment]:
     """The ideas that last ran on this worker, newest first, for as long as each crashed in this way."""
     window = state.experiments[-(SUSPICIOUS * 2 + 1) * max(state.settings.workers, len(state.in_flight)) :]
-    ran = [
-        experiment
-        for experiment in window
-        if experiment.kind == "idea" and experiment.runs and not experiment.running
-    ]
+    ran = [idea for idea in window if idea.kind == "idea" and idea.runs and not idea.running]
     here = sorted(
-        (experiment for experiment in ran if experiment.runs[-1].worker == worker),
-        key=lambda experiment: -experiment.runs[-1].started,
+        (idea for idea in ran if idea.runs[-1].worker == worker), key=lambda it: -it.runs[-1].started
     )
 
-    def alike(experiment: Experiment) -> bool:
-        return experiment.status in ("pending", "crashed") and _signature(
-            experiment.runs[-1].result
-        ) == _signature(crash)
+    def alike(idea: Experiment) -> bool:
+        return idea.status in ("pending", "crashed") and _signature(idea.runs[-1].result) == _signature(crash)
 
     return list(takewhile(alike, here)) if _signature(crash) else []
 

@@ -158,7 +158,7 @@ class DiskMonitor:
 
 
 def supervise(writer: CampaignWriter) -> None:
-    """Run the campaign until it stops. Raises Problem where that was a failure."""
+    """Run the campaign until it stops. Raises UserError where that was a failure."""
     folder, conditions = writer.folder, writer.state.conditions
     if writer.state.best and conditions and conditions.attention:
         # A faster back end that has become available since would pass for a gain.

@@ -26,7 +26,7 @@ LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the sco
 
 @dataclass(frozen=True)
 class _Recorder:
-    """A runner's Listener."""
+    """A RunListener."""
 
     live: LiveStatus
     experiment: int

@@ -187,7 +187,7 @@ class Scheduler:
         if state.pending or not state.best or run_to_measure_best(state):
             return None
         if not self._out_of_time() and self._ideas_wanted() <= 0:
-            return e.Stopped(reason=f"finished: {state.ideas} of {state.ideas} experiments")
+            return e.Stopped(reason=f"finished {state.ideas} of {state.ideas} experiments")
         reason = None if self.proposals.jobs else self.agents.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 

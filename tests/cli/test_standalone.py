@@ -51,7 +51,7 @@ def doctor(workspace, *options, **environment):
     """Each check by name, as its mark and the rest of its text. The exit status must agree with the marks."""
     command = [*AUTORESEARCH, "-C", workspace.path, "doctor", *options]
     done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
-    rows = re.findall(r"^(ok|note|FAIL) +(.+?)  +(.*(?:\n +Fix: .*)?)", done.stdout, re.MULTILINE)
+    rows = re.findall(r"^(ok|note|FAIL) +(.+?)  +(.*(?:\n +.*)?)", done.stdout, re.MULTILINE)
     assert done.returncode == any(mark == "FAIL" for mark, _, _ in rows), done.stdout + done.stderr
     return {name: (mark, text) for mark, name, text in rows}
 

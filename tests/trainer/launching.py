@@ -1,4 +1,4 @@
-"""Launches the harness's processes as docs/harness.md describes."""
+"""Launches the harness's processes as a supervisor does."""
 
 import json
 import os

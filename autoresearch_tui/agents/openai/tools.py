@@ -98,7 +98,7 @@ class Toolbox:
         return [self._answer(call) for call in calls]
 
     def check_for_surrender(self) -> None:
-        """The brief lets a model leave a crash alone, by making no edit."""
+        """The prompt lets a model leave a crash alone, by making no edit."""
         if self._task.repair is not None and self._script == self._task.script:
             raise NoProposal("The model made no repair.")
 

@@ -56,8 +56,9 @@ def check_copy(workspace: Path) -> list[str]:
         return [f"{HARNESS}/ here is an old copy, which runs no longer use. You can delete it."]
     raise UserError(
         f"{HARNESS}/ here differs from the harness installed with autoresearch ({FOLDER}), and runs use "
-        "only the installed one. Delete the copy to go on without its changes. To keep them, make them in "
-        "a clone of autoresearch-tui, and install that with `pip install -e .`"
+        "only the installed one. Delete the copy to go on without its changes, or make them in a clone of "
+        "autoresearch-tui and install that with `pip install -e .`. A campaign that has run on a changed "
+        "copy goes on with --from TAG."
     )
 
 
