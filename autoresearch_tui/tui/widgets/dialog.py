@@ -32,7 +32,7 @@ class Dialog(Static):
     def ask(self, question: Question, theme: str) -> None:
         buttons = [_button(choice, theme) for choice in (*question.choices, CANCEL)]
         choices = Text("   ").join(buttons)
-        if choices.cell_len > WIDTH - self.gutter.width:
+        if choices.cell_len > min(WIDTH, self.app.size.width) - self.gutter.width:
             choices = Text("\n").join(buttons)
         self.border_title = Text(one_line(question.title))
         self.update(Text.assemble(clean(question.detail), "\n\n", choices) if question.detail else choices)
