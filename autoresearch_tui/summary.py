@@ -7,6 +7,7 @@ from .campaign.state import Experiment, Message, Run, RunningState, State
 from .campaign.streams import Activity
 from .campaign.values import Conditions
 from .judge.headline import Headline, headline
+from .lifecycle import stage
 from .text import better_or_worse, duration, figure, one_line
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
@@ -130,8 +131,6 @@ def doing(activity: Activity, now: float) -> str:
 
 def status_word(state: State, experiment: Experiment) -> str:
     """Its stage, or another tool's own word where we have none for it. This may run the judge."""
-    from .lifecycle import stage  # it loads all of the judge, which `status` does not need
-
     if experiment.status == "other":
         return one_line(experiment.status_as_written or "", 24) or "other"
     return stage(state, experiment).name

@@ -109,8 +109,14 @@ def _amended(state: State, event: e.Amended) -> None:
 @_meaning
 def _run_started(state: State, event: e.RunStarted) -> None:
     experiment = state.experiments[event.experiment]
-    run = Run(
-        **event.fields(),
+    run = Run(  # spelled out, since this is the hottest path of opening a campaign
+        experiment=event.experiment,
+        kind=event.kind,
+        purpose=event.purpose,
+        seed=event.seed,
+        budget=event.budget,
+        worker=event.worker or 0,
+        pace=event.pace,
         number=event.run,
         commit=experiment.code.commit,
         software=state.software,
