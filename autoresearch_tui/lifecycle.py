@@ -59,6 +59,8 @@ class Judged:
 
 @dataclass(frozen=True)
 class Done:
+    """The supervisor has nothing more to do with it."""
+
     name: str  # its status, or "taken out" for a keep that the user reverted
 
 

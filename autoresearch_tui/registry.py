@@ -10,7 +10,7 @@ class AgentKind(NamedTuple):
     subscription: bool = False  # it may be on one, so only it can tell when the cap is reached
     repairs: bool = True  # it can make use of a traceback
     reads_messages: bool = True
-    deterministic: bool = False  # so it must see each idea before it thinks of the next
+    one_at_a_time: bool = False  # it must see each idea before it thinks of the next
     needs_command: bool = False  # --agent-command starts it
     # The screen offers it where one of these is on the PATH, or this variable is set.
     programs: tuple[str, ...] = ()
@@ -26,7 +26,7 @@ def _coding_agent(title: str, preset: str, *programs: str) -> AgentKind:
 DEFAULT_AGENT = "tuner"
 AGENTS = {
     "tuner": AgentKind(
-        "The tuner", "tuner.agent:Tuner", repairs=False, reads_messages=False, deterministic=True
+        "The tuner", "tuner.agent:Tuner", repairs=False, reads_messages=False, one_at_a_time=True
     ),
     "openai": AgentKind(
         "OpenAI", "openai.agent:OpenAIAgent", language_model=True, key_variable="OPENAI_API_KEY"

@@ -1,4 +1,4 @@
-"""Each arrow of the diagram in docs/contributing.md."""
+"""The main paths through the stages, and the diagram in docs/contributing.md."""
 
 import re
 from typing import get_args

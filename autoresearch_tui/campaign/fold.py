@@ -1,7 +1,7 @@
 """The one function that turns events into state. Each event costs the same however long the campaign is."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from . import events as e
 from .settings import AGENT_OPTIONS
@@ -229,3 +229,7 @@ def _agent_away(state: State, event: e.AgentAway) -> None:
 @_meaning
 def _agent_back(state: State, event: e.AgentBack) -> None:
     state.away = None
+
+
+# An event with no meaning would be written, and then make its journal unreadable.
+assert _MEANINGS.keys() == set(get_args(e.Event)), "each event needs a place in Event and a meaning here"

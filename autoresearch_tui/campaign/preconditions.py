@@ -1,6 +1,6 @@
 """When each command applies. The supervisor refuses by these rules, and the screen dims its keys by them.
 
-They look at the state alone. Whether an edit merges takes git, and is found when the command is applied.
+They look at the state alone. What takes git or an agent, such as whether an edit merges, is found later.
 """
 
 from typing import Literal

@@ -115,7 +115,7 @@ class Supervisor:
         try:
             if isinstance(outcome, Exception):
                 raise outcome
-            self.writer.record(*prepare.prepared(self.writer.campaign, outcome))
+            self.writer.record(*prepare.events_after(self.writer.campaign, outcome))
         except (OSError, GitFailed) as error:
             advice = "Free some room and start again." if is_disk_full(error) else ""
             raise UserError(f"The campaign could not be prepared: {error}. {advice}".strip()) from error

@@ -38,14 +38,15 @@ def prepare(
 
 def _ran_on_own_copy(state: State) -> bool:
     """Such a campaign has no scoring version. That of the released copy is 1."""
-    return bool(state.best and state.conditions and "harness" in state.conditions.fingerprints)
+    here = state.conditions
+    return bool(state.best and here and not here.self_reported and here.scoring_version is None)
 
 
-def prepared(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
+def events_after(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
     state, conditions = campaign.state, preparation.conditions
     if state.best and (before := state.conditions):
         _require_comparable(state, before, conditions)
-        if changes := [name for name, now in conditions.software.items() if before.software.get(name) != now]:
+        if changes := [name for name, new in conditions.software.items() if before.software.get(name) != new]:
             remark = (
                 f"The installed {' and '.join(changes)} changed since the last run, and speed may have too. "
                 f"The best, #{state.best_id}, is measured again, and ideas are compared with new runs only."

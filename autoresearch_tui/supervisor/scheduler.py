@@ -39,8 +39,8 @@ class Scheduler:
         """Do all that can be done now."""
         self.proposals.drop_overtaken()
         before = None
-        while not self.state.stopped and before != (now := (self.state.version, len(self.proposals.jobs))):
-            before = now
+        while not self.state.stopped and before != (after := (self.state.version, len(self.proposals.jobs))):
+            before = after
             self._step()
         if not self.state.stopped and (ending := self._ending()):
             self.record(*self.writer.dropped_runs(), ending)
@@ -57,16 +57,16 @@ class Scheduler:
         for experiment in self.state.undecided():
             if experiment.id in self.runs.active or self.proposals.is_repairing(experiment):
                 holding += 1
-            elif not self._is_set_aside(experiment, now := stage(self.state, experiment)):
+            elif not self._is_set_aside(experiment, current := stage(self.state, experiment)):
                 holding += 1
-                self._advance(experiment, now)
+                self._advance(experiment, current)
             if self.state.version != version:
                 return
         if self.state.best and not self.state.pause:
             self._fill_workers(holding)
 
-    def _advance(self, experiment: Experiment, now: Stage) -> None:
-        match now:
+    def _advance(self, experiment: Experiment, current: Stage) -> None:
+        match current:
             case Queued(run):
                 self._start(run)
             case Waiting(about, evidence):
@@ -80,13 +80,13 @@ class Scheduler:
             case Running() | Done():
                 pass
             case _:
-                assert_never(now)
+                assert_never(current)
 
-    def _is_set_aside(self, experiment: Experiment, now: Stage) -> bool:
+    def _is_set_aside(self, experiment: Experiment, current: Stage) -> bool:
         """Whether it leaves its worker to others, as it waits for its turn or for an agent that is away."""
-        if isinstance(now, Merging):
-            return experiment.id in merge_queue(self.state, len(self.runs.healthy_workers()))
-        waits = isinstance(now, Repairing) and self.state.away and self._may_repair(experiment)
+        if isinstance(current, Merging):
+            return experiment.id in waiting_to_merge(self.state, len(self.runs.healthy_workers()))
+        waits = isinstance(current, Repairing) and self.state.away and self._may_repair(experiment)
         return bool(waits) and not self._suspects_worker(experiment)
 
     def _start(self, run: RunSpec) -> None:
@@ -98,7 +98,8 @@ class Scheduler:
             self.record(question)
             return
         due, ask = self.state.answer_due(experiment.question), self.state.settings.ask
-        if (ask != "always") if due is None else (ask == "never" or time.time() >= due):
+        no_longer_asked = ask == "never" or (ask == "keep" and question.about == "run")
+        if no_longer_asked or (due is not None and time.time() >= due):
             self.record(e.Answered(experiment=experiment.id, by="judge"))
 
     def _merge(self, experiment: Experiment) -> None:
@@ -162,7 +163,7 @@ class Scheduler:
             self.proposals.open_next()
         elif len(ideas) < wanted and (proposer := self.agents.active()):
             ahead = proposer.agent.thinks_ahead and self._runs_are_long()
-            in_turn = not proposer.kind.deterministic or all(idea.proposal for idea in ideas)
+            in_turn = not proposer.kind.one_at_a_time or all(idea.proposal for idea in ideas)
             if in_turn and len(ideas) < (workers if ahead else room):
                 self.proposals.start(proposer)
 
@@ -203,7 +204,7 @@ def _decided(experiment: Experiment, verdict: Verdict) -> e.Decided:
     )
 
 
-def merge_queue(state: State, room: int) -> set[int]:
+def waiting_to_merge(state: State, room: int) -> set[int]:
     """The ids of winners on an older best that wait their turn, at most `room`. The largest gain goes first.
 
     Of several measured at once only one could be kept, and its keep would send the rest round again.

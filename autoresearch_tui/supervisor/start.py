@@ -172,7 +172,7 @@ def check_script(workspace: Path, settings: Settings) -> None:
         raise UserError(f"There is no {settings.file} in {workspace}. Name the script with --file.")
     if not settings.own_script and not installed.is_used_in(workspace):
         found = (
-            f"{settings.file} does not import `harness`, as the built-in trainer does"
+            f"{settings.file} does not use `harness.run`, as the built-in trainer does"
             if path.is_file()
             else f"There is no {settings.file} in {workspace}"
         )

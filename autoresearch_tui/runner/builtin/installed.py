@@ -16,7 +16,7 @@ from ...errors import UserError
 from ...script.source import fingerprint
 
 FOLDER = Path(harness.__file__).parent
-COPIED_BY_INIT = "ca056ff315a68666"  # of the harness of the release that copied it into each workspace
+RELEASED_DIGEST = "ca056ff315a68666"  # of the harness of the release that copied it into each workspace
 
 
 @cache
@@ -40,17 +40,17 @@ def software() -> dict[str, str]:
 def is_used_in(workspace: Path) -> bool:
     """Whether the workspace has our trainer, and not another project's file of the same name."""
     script = workspace / TEMPLATE_SCRIPT
-    return script.is_file() and bool(re.search(rb"^\s*(from|import) harness\b", script.read_bytes(), re.M))
+    return script.is_file() and bool(re.search(rb"\bharness\.run\b", script.read_bytes(), re.M))
 
 
 def holds_released_copy(code: Path) -> bool:
-    return _digest(_read(code / HARNESS)) == COPIED_BY_INIT
+    return _digest(_read(code / HARNESS)) == RELEASED_DIGEST
 
 
 def check_copy(workspace: Path) -> list[str]:
     """A remark on an unused copy in the workspace. Raises UserError for one that was changed."""
     copy = _read(workspace / HARNESS)
-    if not copy or copy == sources() or _digest(copy) == _digest(sources()):
+    if not copy or _digest(copy) == _digest(sources()):
         return []
     if holds_released_copy(workspace):
         return [f"{HARNESS}/ here is an old copy, which runs no longer use. You can delete it."]
