@@ -39,7 +39,7 @@ def prepare(
 def _ran_on_own_copy(state: State) -> bool:
     """Such a campaign has no scoring version. That of the released copy is 1."""
     here = state.conditions
-    return bool(state.best and here and not here.self_reported and here.scoring_version is None)
+    return bool(state.best and here and not state.settings.own_script and here.scoring_version is None)
 
 
 def events_after(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
