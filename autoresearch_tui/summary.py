@@ -6,12 +6,17 @@ from typing import NamedTuple
 from .campaign.state import Experiment, Message, Run, RunningState, State
 from .campaign.streams import Activity
 from .campaign.values import Conditions
+from .judge.groups import SAME_LOAD
 from .judge.headline import Headline, headline
+from .judge.runs import mean, runs_of, scored
+from .judge.trials import trial_length
 from .lifecycle import stage
 from .text import better_or_worse, duration, figure, one_line
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
 SELF_REPORTED = "self-reported by the script, and not checked"
+ONE_SEED = "the script's seed cannot be varied, so a gain may be that seed's luck"
+VERIFY = "autoresearch verify"
 _PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}
 
 
@@ -22,7 +27,6 @@ class OverallGain(NamedTuple):
     after: float
     amount: float  # positive is better, whatever the goal
     verified: Headline | None
-    as_of: str = ""  # ` as of #3`, where the present best has no verification run yet
 
     @property
     def percent(self) -> str:
@@ -34,10 +38,13 @@ class OverallGain(NamedTuple):
         size = f"{better_or_worse(self.amount)} than" if self.amount else "level with"
         if not (found := self.verified):
             return f"{size} the baseline, unverified"
-        interval = f"90%: {figure(found.low)} to {figure(found.high)}; " if found.low < found.high else ""
         drift = f"; the machine has drifted by {figure(found.drift, signed=True)}" if found.drift else ""
-        runs = found.baseline_runs + found.best_runs
-        return f"{size} the baseline{self.as_of} ({interval}{runs} verification runs){drift}"
+        runs = f"{found.baseline_runs + found.best_runs} verification runs"
+        runs += f", and {found.crashes} more of the best that crashed" * bool(found.crashes)
+        if found.low is None or found.high is None:
+            return f"{size} the baseline, with no interval: {ONE_SEED}"
+        interval = f"90%: {figure(found.low)} to {figure(found.high)}; " if found.low < found.high else ""
+        return f"{size} the baseline ({interval}{runs}){drift}"
 
 
 def overall_gain(state: State) -> OverallGain | None:
@@ -45,8 +52,7 @@ def overall_gain(state: State) -> OverallGain | None:
     if first is None or best is None or best is first:
         return None
     if found := headline(state):
-        as_of = "" if found.best_id == best.id else f" as of #{found.best_id}"
-        return OverallGain(found.baseline, found.best, found.gain, found, as_of)
+        return OverallGain(found.baseline, found.best, found.gain, found)
     if first.score is None or best.score is None:
         return None
     return OverallGain(first.score, best.score, state.gain(first.score, best.score), None)
@@ -55,10 +61,10 @@ def overall_gain(state: State) -> OverallGain | None:
 def describe_gain(state: State) -> str:
     """The overall gain in a line, or why there is none."""
     if gain := overall_gain(state):
-        return gain.text
+        return gain.text + ("" if gain.verified or state.imported else f": `{VERIFY}` measures it")
     if state.best is None:
         return "no score yet"
-    return "no gain yet" if state.best is baseline(state) else f"#{state.best_id} is not measured yet"
+    return "no gain yet" if state.best is baseline(state) else "not measured yet"
 
 
 def baseline(state: State) -> Experiment | None:
@@ -107,9 +113,18 @@ def agent(state: State) -> str:
 
 
 def run_conditions(conditions: Conditions) -> str:
-    budget = f"{conditions.budget:g} s a run" if conditions.budget else ""
+    speed = "" if conditions.wall_clock else " at usual speed"
+    budget = f"{conditions.budget:g} s a run{speed}" if conditions.budget else ""
     parts = conditions.device, conditions.data, budget, conditions.attention
     return one_line(" · ".join(filter(None, parts)), LONG)
+
+
+def trials(state: State) -> str:
+    """How long the next idea's trial is, or why it gets none."""
+    if state.imported or not state.best:
+        return ""
+    length = trial_length(state)
+    return f"off: {length}" if isinstance(length, str) else f"{length:.3g} s"
 
 
 def sandbox(conditions: Conditions) -> str:
@@ -147,8 +162,19 @@ def trial_score(experiment: Experiment) -> float | None:
     return next((run.score for run in experiment.finished() if run.kind == "trial"), None)
 
 
+def trial_change(state: State, experiment: Experiment) -> float | None:
+    """Its trial's score less its base's: as the judge worked it out or, until then, against the same seed."""
+    if experiment.gain is not None:
+        return state.gain(0.0, experiment.gain)
+    ours, base = experiment.runs[-1], state.base_of(experiment)
+    theirs = [run for run in scored(runs_of(base, ours.budget)) if run.seed == ours.seed] if base else []
+    return None if ours.score is None or not theirs else ours.score - mean(theirs)
+
+
 def change(state: State, experiment: Experiment) -> float | None:
-    """The score less that of the best that it started from."""
+    """The score less that of the best that it started from, as the judge worked it out if it did."""
+    if experiment.gain is not None and experiment.score is not None:
+        return state.gain(0.0, experiment.gain) + 0.0
     base = state.base_of(experiment)
     if base is None or base.score is None or experiment.score is None:
         return None
@@ -169,6 +195,8 @@ def score_and_change(state: State, experiment: Experiment) -> str:
 
 
 def run_name(run: Run) -> str:
+    if run.kind == "trial":
+        return "trial" if run.purpose == "verdict" else "trial to compare with"
     return _PURPOSES.get(run.purpose, "full run" if run.kind == "full" else run.kind)
 
 
@@ -179,6 +207,9 @@ def run_result(run: Run) -> str:
         return "running"
     if result.score is None:
         return one_line(": ".join(filter(None, (result.cause, result.detail)))) or "no score"
-    return figure(result.score, 6) + (
-        f" (not comparable: {one_line(result.spoiled)})" if result.spoiled else ""
+    load = f" (others took {result.load:.0%} of its processor time)" if result.load > SAME_LOAD else ""
+    return (
+        figure(result.score, 6)
+        + load
+        + (f" (not comparable: {one_line(result.spoiled)})" if result.spoiled else "")
     )

@@ -99,7 +99,8 @@ def measure(label: str, constants: dict[str, str], budget: float, deadline: floa
         weights = f"--weights={folder}/weights.safetensors"
         settings = [f"--set={name}={value}" for name, value in constants.items()]
         try:
-            *records, trained = launch(["train", weights, f"--budget={budget}", *settings], deadline)
+            arguments = ["train", weights, f"--budget={budget}", "--reference=0", *settings]
+            *records, trained = launch(arguments, deadline)
             score = launch(["evaluate", weights], deadline)[-1]
         except subprocess.SubprocessError as error:
             out_of_time = isinstance(error, subprocess.TimeoutExpired)

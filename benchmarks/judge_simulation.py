@@ -1,37 +1,75 @@
-"""The judge against "keep any lower score", over seeded nights of 100 runs' time.
+"""The judge against "keep any lower score", and against luck alone, over seeded nights of 100 runs' time.
 
-    python -m benchmarks.judge_simulation [--nights N] [--seed N] [--trials] [RESULTS.tsv]
+    python -m benchmarks.judge_simulation [--nights 400] [--seed N]
 
-Each idea's true effect is drawn from the original's published night. Both rules get the same ideas in the
-same order. Every run that a verdict or the noise asks for is charged; the headline's are counted apart.
-Exits 1 if a target is missed.
+Both rules get the same ideas in the same order, and the same device time: trials, repeats and verification
+are all charged. Exits 1 if a target is missed.
 """
 
 import argparse
-import csv
+import math
 import random
 import sys
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count, islice
 from statistics import fmean, stdev
 
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.campaign.values import FIRST_SEED, Conditions
-from autoresearch_tui.judge.headline import headline
+from autoresearch_tui.campaign.values import FIRST_SEED, Conditions, Result, RunSpec, Seeding
+from autoresearch_tui.judge.headline import headline, verification_seconds
 from benchmarks.simulated_night import Machine, Night, Truth
 
-PUBLISHED = Path(__file__).resolve().parents[2] / "shared/data/real/results/karpathy__autoresearch.tsv"
 RUNS = 100
-NIGHTS = 1000
-SIGMAS = (0.0003, 0.0008, 0.002, 0.01)
-HELD_TO_TARGETS = SIGMAS[:3]
-LEAST_GAIN, MOST_HARM, LEAST_COVER, LEAST_PASSING = 0.92, 0.40, 0.85, 0.90
-START = 1.0
+LEAST_GAIN, MOST_HARM = 1.25, 1 / 3
+MOST_CLAIMS, MOST_CONFIRMED = 0.07, 0.15
+LEAST_FOUND = 0.90
+START = 4.0  # so high that no night's gains bring the score to zero
 
-# A model of trials, not a measurement: they misjudge an effect by about this share of it, plus this much.
-TRIAL_ERROR_SHARE, TRIAL_ERROR = 0.4, 0.0003
+
+@dataclass(frozen=True)
+class Model:
+    """Of a device and of the ideas that are tried on it."""
+
+    device: str
+    machine: Machine
+    effects: tuple[float, ...]  # on the score; each idea draws one
+    trial_slope: float  # how much larger an effect looks in a trial
+    trial_error: float  # the spread about that, as a share of the effect
+
+    def ideas(self, seed: int) -> Iterator[Truth]:
+        draw = random.Random(f"ideas {seed}")
+        while True:
+            effect = draw.choice(self.effects)
+            yield Truth(effect, effect * draw.gauss(self.trial_slope - 1, self.trial_error))
+
+    def fresh_machine(self, name: str) -> Machine:
+        return replace(self.machine, seeds={}, luck=random.Random(name))
+
+
+def _effects(ten_thousandths: str) -> tuple[float, ...]:
+    return tuple(int(word) / 1e4 for word in ten_thousandths.split())
+
+
+# The noise and the trials are fitted to a run of verdict_check. So are the effects: they are those of the
+# tuner's first 20 ideas on the included trainer, so here the large gains of a night's start never run out.
+CPU = Model(
+    "cpu",
+    Machine(sigma=0.007, budget=20, overhead=6, trial_overhead=1.5, steps=140, shared=0.4, trial_noise=2.5),
+    _effects("-1045 -841 -195 -162 -118 -118 -116 -101 -100 -91 -74 -69 -17 -11 27 84 120 169 294 1139"),
+    trial_slope=1.8,
+    trial_error=0.7,
+)
+# The effects are the original's published night, sorted and averaged in fours. σ is its change of seed.
+# That trials and seeds behave as on the CPU is assumed.
+H100 = replace(
+    CPU,
+    device="cuda",
+    machine=replace(CPU.machine, sigma=0.0007, budget=300, overhead=26, trial_overhead=20, steps=950),
+    effects=_effects("-51 -9 -5 -3 -1 0 1 2 2 3 3 4 4 5 5 6 7 8 8 8 10 10 12 14 16 18 21 27 37 56 5674"),
+)
 
 
 @dataclass
@@ -40,10 +78,11 @@ class Outcome:
     ideas: int = 0
     keeps: int = 0
     harmful: int = 0
-    winners: int = 0  # ideas that truly gain more than σ
-    passed: int = 0  # those of them that got a full run
+    claimed: bool = False  # the gain's interval lies above zero
     covered: bool | None = None
-    headline_share: float = 0.0
+    confirmed: int = 0
+    planted: int = 0  # ideas that truly gain 4σ
+    found: int = 0  # those of them that end kept and confirmed
 
     def count(self, effect: float, kept: bool) -> None:
         self.ideas += 1
@@ -52,122 +91,135 @@ class Outcome:
         self.gain -= effect if kept else 0.0
 
 
-def published_effects(path: Path) -> list[float]:
-    """Each scored idea's difference to the best before it."""
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        first, *rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
-    best, effects = float(first["val_bpb"]), []
-    for row in rows:
-        if row["status"] != "crash":
-            effects.append(float(row["val_bpb"]) - best)
-        if row["status"] == "keep":
-            best = float(row["val_bpb"])
-    return effects
-
-
-def ideas(effects: list[float], seed: int) -> Iterator[Truth]:
-    draw = random.Random(f"ideas {seed}")
-    while True:
-        effect = draw.choice(effects)
-        yield Truth(effect, draw.gauss(0, TRIAL_ERROR_SHARE * abs(effect)) + draw.gauss(0, TRIAL_ERROR))
-
-
-def original_night(effects: list[float], machine: Machine, seed: int) -> Outcome:
-    def measured(truth: float) -> float:
-        return truth + machine.sigma * machine.chance(FIRST_SEED, machine.budget)
-
-    best, outcome = measured(START), Outcome()
-    for idea in islice(ideas(effects, seed), RUNS - 1):
-        score = measured(START - outcome.gain + idea.score)
+def original_night(model: Model, seed: int) -> Outcome:
+    machine, outcome = model.fresh_machine(f"original {seed}"), Outcome()
+    best = START + machine.sigma * machine.chance(FIRST_SEED, machine.budget)
+    for idea in islice(model.ideas(seed), RUNS - 1):
+        score = START - outcome.gain + idea.score + machine.sigma * machine.chance(FIRST_SEED, machine.budget)
         outcome.count(idea.score, score < best)
         best = min(best, score)
     return outcome
 
 
-def our_night(effects: list[float], machine: Machine, seed: int, trials: bool) -> Outcome:
-    sigma, outcome = machine.sigma, Outcome()
-    night = Night(machine, Settings(trials=trials), Conditions(budget=machine.budget, takes_budget=True))
-    end = night.clock + RUNS * (machine.budget + machine.overhead)
+def our_night(model: Model, seed: int, noise: str = "Gaussian") -> Outcome:
+    machine, outcome = model.fresh_machine(f"ours {seed}"), Outcome()
+    seeding: Seeding = "fixed" if noise == "self-seeded, out of reach" else ""
+    here = Conditions(budget=machine.budget, takes_budget=True, device_kind=model.device, seeding=seeding)
+    night, length = Night(machine, Settings(), here), RUNS * (machine.budget + machine.overhead)
+    night.machine = NOISES[noise](machine, lambda: night.clock / length)
     night.decide(night.open(Truth(START)))
-    for idea in ideas(effects, seed):
-        night.keep_up()
-        truth = Truth(night.truth.score + idea.score, night.truth.trial_error + idea.trial_error)
-        experiment = night.decide(night.open(truth))
-        if night.clock - night.headline_seconds > end:
+    effects = {}
+    for name, idea in zip(count(1), model.ideas(seed)):
+        if night.clock + verification_seconds(night.state) > length - machine.budget:
             break
+        night.keep_up()
+        truth = Truth(night.truth.score + idea.score, night.truth.trial_error + idea.trial_error, name)
+        experiment = night.decide(night.open(truth))
         outcome.count(idea.score, experiment.status == "kept")
-        outcome.winners += idea.score < -sigma
-        outcome.passed += idea.score < -sigma and experiment.score is not None
-    if found := headline(night.state):
-        outcome.covered = found.low <= START - night.truths[found.best_id].score <= found.high
-    outcome.headline_share = night.headline_seconds / night.clock
+        effects[experiment.id] = idea.score
+    night.verify()
+    for number, effect in effects.items():
+        experiment, planted = night.state.experiments[number], math.isclose(effect, -4 * machine.sigma)
+        confirmed = experiment.status == "kept" and experiment.evidence == "confirmed"
+        outcome.confirmed += confirmed
+        outcome.planted += planted
+        outcome.found += planted and confirmed
+    if (found := headline(night.state)) and found.low is not None and found.high is not None:
+        outcome.claimed, outcome.covered = found.low > 0, found.low <= outcome.gain <= found.high
     return outcome
 
 
-def ratio(ours: list[float], theirs: list[float]) -> tuple[float, float]:
-    """The ratio of two paired means, and its standard error."""
-    value = fmean(ours) / fmean(theirs)
-    residuals = [one - value * other for one, other in zip(ours, theirs, strict=True)]
-    return value, stdev(residuals) / len(ours) ** 0.5 / abs(fmean(theirs))
+Measuring = Callable[[Truth, RunSpec], Result]
 
 
-def compare(effects: list[float], sigma: float, seeds: range, trials: bool, shared: float = 0.0) -> bool:
-    """Prints one row; true if it meets the targets."""
+def _scoring(machine: Machine, change: Callable[[float, Truth, RunSpec], float]) -> Measuring:
+    def measure(truth: Truth, run: RunSpec) -> Result:
+        result = machine(truth, run)
+        return Result(
+            score=change(result.score or 0.0, truth, run), seconds=result.seconds, steps=result.steps
+        )
 
-    def machine(name: str) -> Machine:
-        return Machine(sigma, shared=shared, luck=random.Random(name))
+    return measure
 
-    theirs = [original_night(effects, machine(f"original {seed}"), seed) for seed in seeds]
-    ours = [our_night(effects, machine(f"ours {seed}"), seed, trials) for seed in seeds]
-    gain, gain_error = ratio([night.gain for night in ours], [night.gain for night in theirs])
-    harm, harm_error = ratio([night.harmful for night in ours], [night.harmful for night in theirs])
-    intervals = [night.covered for night in ours if night.covered is not None]
-    cover = fmean(intervals or [0.0])
-    passing = sum(night.passed for night in ours) / max(1, sum(night.winners for night in ours))
-    met = gain >= LEAST_GAIN and cover >= LEAST_COVER
-    met &= passing >= LEAST_PASSING if trials else harm <= MOST_HARM
-    cells = (
-        f"{sigma}",
-        f"{fmean(night.gain for night in theirs):.4f}",
-        f"{fmean(night.gain for night in ours):.4f}",
-        f"{gain:.1%} ± {gain_error:.1%}" if gain_error < 0.5 else "",  # no share of a gain near zero
-        f"{fmean(night.harmful for night in theirs):.1f}",
-        f"{harm:.1%} ± {harm_error:.1%}",
-        f"{cover:.1%} of {len(intervals)}",
-        f"{fmean(night.ideas for night in ours):.0f}",
-        f"{passing:.1%}" if trials else "",
-        f"{max(night.headline_share for night in ours):.1%}",
-        ("met" if met else "missed") if sigma in HELD_TO_TARGETS else "none",
+
+def _student_2(draw: random.Random) -> float:
+    return draw.gauss() / math.sqrt(draw.expovariate(1.0))
+
+
+def _self_seeded(machine: Machine, *, varied: bool) -> Measuring:
+    """One commit and seed always score the same, and any edit deals the luck afresh."""
+    night = machine.luck.random()
+
+    def score(_: float, truth: Truth, run: RunSpec) -> float:
+        luck = random.Random(repr((night, truth.name, run.budget, varied and run.seed)))
+        return truth.score + machine.sigma * luck.gauss()
+
+    return _scoring(machine, score)
+
+
+# Each takes the machine, and a function that gives the share of the night that has passed.
+NOISES: dict[str, Callable[[Machine, Callable[[], float]], Measuring]] = {
+    "Gaussian": lambda machine, _: machine,
+    "heavy-tailed": lambda machine, _: replace(machine, draw=_student_2),
+    "coarse": lambda machine, _: _scoring(  # errors on 100 examples
+        machine, lambda *_: sum(machine.luck.random() < 0.05 for _ in range(100)) / 100
+    ),
+    "drifting": lambda machine, passed: _scoring(  # 5σ better by the morning
+        machine, lambda score, *_: score - 5 * machine.sigma * passed()
+    ),
+    "relative": lambda machine, _: _scoring(  # a timing, with a log-normal spread of 20%
+        machine, lambda _, truth, run: truth.score * machine.luck.lognormvariate(0, 0.2)
+    ),
+    "self-seeded": lambda machine, _: _self_seeded(machine, varied=True),
+    "self-seeded, out of reach": lambda machine, _: _self_seeded(machine, varied=False),
+}
+
+
+def nights(play: Callable[[int], Outcome], seeds: range) -> list[Outcome]:
+    with ProcessPoolExecutor() as pool:
+        return list(pool.map(play, seeds, chunksize=10))
+
+
+def check_gain(model: Model, seeds: range) -> bool:
+    theirs, ours = ([original_night(model, seed) for seed in seeds]), nights(partial(our_night, model), seeds)
+    gain = fmean(night.gain for night in ours) / fmean(night.gain for night in theirs)
+    residuals = [one.gain - gain * other.gain for one, other in zip(ours, theirs, strict=True)]
+    error = stdev(residuals) / len(ours) ** 0.5 / fmean(night.gain for night in theirs)
+    harm = [sum(n.harmful for n in side) / sum(n.keeps for n in side) for side in (ours, theirs)]
+    print(
+        f"{model.device}: {gain:.2f} ± {error:.2f} times the true gain, "
+        f"from {fmean(n.ideas for n in ours):.0f} ideas; {harm[0]:.1%} of keeps are harmful, "
+        f"against {harm[1]:.1%}; "
+        f"{fmean(n.covered for n in ours if n.covered is not None):.0%} of the 90% intervals cover"
     )
-    print("|", " | ".join(cells), "|", flush=True)
-    return met or sigma not in HELD_TO_TARGETS
+    return gain >= LEAST_GAIN and harm[0] <= MOST_HARM * harm[1]
+
+
+def check_no_effect(model: Model, noise: str, seeds: range) -> bool:
+    ours = nights(partial(our_night, replace(model, effects=(0.0,)), noise=noise), seeds)
+    claims, confirmed = fmean(night.claimed for night in ours), fmean(night.confirmed > 0 for night in ours)
+    print(f"No effect, {noise}: {claims:.1%} of nights claim a gain, and {confirmed:.1%} confirm a keep")
+    return claims <= MOST_CLAIMS and confirmed <= MOST_CONFIRMED
+
+
+def check_clear_gains(model: Model, seeds: range) -> bool:
+    """About one idea in fifteen is replaced by one that gains 4σ."""
+    planted = (-4 * model.machine.sigma,) * max(1, len(model.effects) // 15)
+    ours = nights(partial(our_night, replace(model, effects=model.effects + planted)), seeds)
+    found = sum(night.found for night in ours) / sum(night.planted for night in ours)
+    print(f"{model.device}: {found:.1%} of gains of 4σ end kept and confirmed")
+    return found >= LEAST_FOUND
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("results", nargs="?", type=Path, default=PUBLISHED, help="the original's results.tsv")
-    parser.add_argument(
-        "--nights", type=int, help=f"at each σ (default: {NIGHTS}, or a fifth of that with trials)"
-    )
+    parser.add_argument("--nights", type=int, default=400, help="of each kind")
     parser.add_argument("--seed", type=int, default=0, help="of the first night; tune on 100000 and up")
-    parser.add_argument("--trials", action="store_true", help="with trials, under a model of their error")
-    parser.add_argument(
-        "--shared", type=float, default=0.0, help="share of σ² that a seed gives all code alike"
-    )
-    options = parser.parse_args()
-    if not options.results.is_file():
-        parser.error(f"{options.results} is not there: give the path of the original's results.tsv")
-    nights = options.nights or (NIGHTS // 5 if options.trials else NIGHTS)
-    if nights < 2 or not 0 <= options.shared < 1:
-        parser.error("--nights must be at least 2, and --shared at least 0 and below 1")
-    effects = published_effects(options.results)
-    seeds = range(options.seed, options.seed + nights)
-    print(
-        "| σ | Original's true gain | Ours | Share | Original's harmful keeps | Ours | Intervals that cover"
-        " | Ideas | Winners that pass | Headline's time, at most | Targets |"
-    )
-    print("|---" * 11 + "|")
-    return not all([compare(effects, sigma, seeds, options.trials, options.shared) for sigma in SIGMAS])  # noqa: C419
+    given = parser.parse_args()
+    seeds = range(given.seed, given.seed + max(2, given.nights))
+    met = [check(model, seeds) for model in (H100, CPU) for check in (check_gain, check_clear_gains)]
+    met += [check_no_effect(CPU, noise, seeds) for noise in NOISES]
+    return not all(met)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
     python -m benchmarks.research_speed [LIST ...] [--ideas N] [--budget SECONDS] [--folder DIR]
 
-The original's protocol takes the ideas in turn, starts each cold, gives each a full run and keeps any lower
-score. Both sides use the real trainer, and wait 7% of the budget for each idea. Both winners are then
-measured again with new seeds. Run it on a quiet machine; after an interruption, the same command carries on.
+The original's protocol takes the ideas in turn, starts each cold, gives each a full run by the wall clock
+and keeps any lower score. Both sides use the real trainer, and wait 7% of the budget for each idea. Both
+winners are then measured again with new seeds. Run it on a quiet machine; after an interruption, the same
+command carries on.
 """
 
 import argparse
@@ -82,12 +83,12 @@ class Race:
             check=not added,
         )
 
-    def cold_run(self, script: str, seed: int) -> ColdRun:
+    def cold_run(self, script: str, seed: int, *options: str) -> ColdRun:
         """Timed as the original's one process would be: the evaluator's second start is not charged."""
         file = self.path / "train.py"
         file.write_text(script, encoding="utf-8")
         shared = f"--script={file}", f"--weights={self.path / 'weights.safetensors'}"
-        done = self.harness("train", *shared, f"--seed={seed}", f"--budget={self.budget}")
+        done = self.harness("train", *shared, f"--seed={seed}", f"--budget={self.budget}", *options)
         done = done if done.returncode else self.harness("evaluate", *shared)
         if done.returncode:
             print(f"A run crashed, and is charged no time: {done.stderr[-300:]}", file=sys.stderr)
@@ -97,7 +98,8 @@ class Race:
 
     def recorded(self, runs: list[ColdRun], index: int, script: str, seed: int) -> float | None:
         if index == len(runs):
-            runs.append(self.cold_run(script, seed))
+            wall_clock = ["--reference=0"] if runs is self.progress.original else []
+            runs.append(self.cold_run(script, seed, *wall_clock))
             replace_file(self.saved, msgspec.json.encode(self.progress))
             print(f"list {self.name}: {runs[-1].score} in {runs[-1].seconds} s", file=sys.stderr)
         return runs[index].score

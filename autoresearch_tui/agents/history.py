@@ -7,6 +7,9 @@ from collections.abc import Sequence
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Result
+from ..judge.compare import latest_comparison
+from ..judge.noise import Repeats
+from ..judge.runs import result_of
 from ..redact import redact
 from ..script.constants import words
 from ..summary import gain_of
@@ -27,6 +30,7 @@ CURVE_POINTS = 12
 EXCERPT_LIMIT = 3_000  # characters
 
 PLATEAU = 10  # ideas in a row that were not kept
+CLEAR = 2  # standard errors; a smaller change is given no cause
 STEP_JITTER = 0.03  # a smaller relative change in the count of steps or tokens is the machine's own
 
 
@@ -111,14 +115,23 @@ def _source_of_change(state: State, experiment: Experiment) -> str:
     base = state.base_of(experiment)
     ours, theirs = experiment.full_result(), base and base.full_result()
     gain = gain_of(state, experiment)
-    if not (ours and theirs and ours.steps and theirs.steps and gain and experiment.kind == "idea"):
+    if not (base and ours and theirs and ours.steps and theirs.steps and gain and experiment.kind == "idea"):
+        return ""
+    repeats = Repeats(state)
+    found = latest_comparison(repeats, experiment, base, final=True)
+    if not found or found.evidence == "noisy" or abs(gain) <= CLEAR * found.error:
+        return "That is within noise, so it shows nothing about the idea."
+    counts_of_base = [run.result.steps or 0 for run in found.theirs if run.result]
+    jitter = max(STEP_JITTER, 2 * (max(counts_of_base) - min(counts_of_base)) / theirs.steps)
+    ours, theirs = result_of(found.ours[-1]), result_of(found.theirs[-1])
+    if not (ours.steps and theirs.steps):
         return ""
     steps = ours.steps / theirs.steps - 1
     tokens = ours.tokens / theirs.tokens - 1 if ours.tokens and theirs.tokens else steps
     counts = f"Steps {steps:+.0%}" + (f", tokens {tokens:+.0%}" if ours.tokens and theirs.tokens else "")
-    if math.copysign(1, gain) * tokens > STEP_JITTER:
+    if math.copysign(1, gain) * tokens > jitter:
         return f"{counts}: at least partly from {'more' if gain > 0 else 'less'} training in the time."
-    if math.copysign(1, gain) * steps > STEP_JITTER:
+    if math.copysign(1, gain) * steps > jitter:
         return f"{counts}: from {'more' if gain > 0 else 'fewer'} steps, not from speed."
     return f"{counts}: from {'better' if gain > 0 else 'worse'} learning per token."
 

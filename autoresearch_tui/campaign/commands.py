@@ -78,12 +78,31 @@ class Withdraw(Command, frozen=True):
     message: int
 
 
+class Verify(Command, frozen=True):
+    """Run the baseline and the best with this many more new seeds; by default, with the usual number."""
+
+    pairs: int | None = None
+
+
 class Set(Command, frozen=True):
     options: dict[str, str]
 
 
 AnyCommand = (
-    Pause | Resume | Stop | Abort | Approve | Reject | Revert | Undo | Retry | Edit | Say | Withdraw | Set
+    Pause
+    | Resume
+    | Stop
+    | Abort
+    | Approve
+    | Reject
+    | Revert
+    | Undo
+    | Retry
+    | Edit
+    | Say
+    | Withdraw
+    | Verify
+    | Set
 )
 
 

@@ -122,6 +122,24 @@ class Decided(_Event, frozen=True):
     by: Decider
     reason: str
     evidence: Evidence | None = None
+    gain: float | None = None
+
+
+class Reassessed(_Event, frozen=True):
+    """Later runs have changed what is known of a keep."""
+
+    experiment: int
+    score: float | None
+    gain: float | None
+    evidence: Evidence | None
+    reason: str
+    confirms: bool = False  # it was not confirmed before
+
+
+class VerificationAsked(_Event, frozen=True):
+    """The present best is to have this many pairs of verification runs in all."""
+
+    pairs: int
 
 
 class Promoted(_Event, frozen=True):
@@ -178,5 +196,5 @@ Event = (
     Created | Configured | Prepared | Started | Stopped | Paused | Resumed
     | Opened | Amended | RunStarted | RunFinished | RunDropped | Asked | Answered | Decided | Promoted
     | Acknowledged | Said | Heard | Withdrawn | Spent | NotebookWritten | AgentAway | AgentBack
-    | WorkerFailed | WorkerMended
+    | WorkerFailed | WorkerMended | Reassessed | VerificationAsked
 )  # fmt: skip

@@ -47,7 +47,8 @@ def _set_deadline(state: State, now: float) -> None:
 
 @_meaning
 def _prepared(state: State, event: e.Prepared) -> None:
-    if state.conditions and state.conditions.software != event.conditions.software:
+    before, now = state.conditions, event.conditions
+    if before and (before.software, before.wall_clock) != (now.software, now.wall_clock):
         state.software += 1
     state.conditions = event.conditions
 
@@ -100,7 +101,7 @@ def _opened(state: State, event: e.Opened) -> None:
 def _amended(state: State, event: e.Amended) -> None:
     experiment = state.experiments[event.experiment]
     experiment.earlier += (experiment.code,)
-    experiment.code, experiment.score = event.code, None
+    experiment.code, experiment.score, experiment.gain = event.code, None, None
     if event.why == "repair":
         experiment.repairs += 1
         experiment.may_run, experiment.may_keep = False, None  # the user has not seen this code
@@ -120,6 +121,7 @@ def _run_started(state: State, event: e.RunStarted) -> None:
         number=event.run,
         commit=experiment.code.commit,
         software=state.software,
+        order=state.version,
         started=event.at,
     )
     experiment.runs.append(run)
@@ -175,6 +177,7 @@ def _decided(state: State, event: e.Decided) -> None:
         state.ideas -= 1  # overtaken before it ran, so another is asked for in its place
     experiment.status, experiment.by, experiment.reason = event.status, event.by, event.reason
     experiment.evidence, experiment.decided, experiment.question = event.evidence, event.at, None
+    experiment.gain = experiment.gain if event.gain is None else event.gain
     if event.status == "pending":  # the verdict is taken back
         experiment.by, experiment.decided, state.pending[experiment.id] = None, None, None
     else:
@@ -182,9 +185,20 @@ def _decided(state: State, event: e.Decided) -> None:
 
 
 @_meaning
+def _reassessed(state: State, event: e.Reassessed) -> None:
+    keep = state.experiments[event.experiment]
+    keep.score, keep.gain, keep.evidence, keep.reason = event.score, event.gain, event.evidence, event.reason
+
+
+@_meaning
+def _verification_asked(state: State, event: e.VerificationAsked) -> None:
+    state.pairs_asked = event.pairs
+
+
+@_meaning
 def _promoted(state: State, event: e.Promoted) -> None:
     state.experiments[event.experiment].promoted = True
-    state.best_id = event.experiment
+    state.best_id, state.pairs_asked = event.experiment, 0
     state.best_history.append(event.experiment)
 
 

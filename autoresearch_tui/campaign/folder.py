@@ -8,7 +8,7 @@ from pathlib import Path
 from .. import files
 from ..errors import UsageError, UserError
 
-FORMAT = 1
+FORMAT = 2
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*")
 
 

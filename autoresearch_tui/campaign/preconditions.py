@@ -47,6 +47,8 @@ def check(state: State, command: c.Command) -> None:
                 raise UserError(
                     f"Message {number} is not in force. `autoresearch status` lists those that are."
                 )
+        case c.Verify() if not state.best_id:
+            raise UserError("Nothing has been kept, so there is no gain to verify.")
         case c.Set(options):
             changed(state.settings, options)
             if fixed := [name for name in options if name not in SETTABLE]:

@@ -2,12 +2,18 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 Status = Literal["pending", "kept", "reverted", "crashed", "other"]  # `other` only in imported campaigns
 Kind = Literal["baseline", "idea", "revert", "undo"]
 Decider = Literal["judge", "user"]
-Evidence = Literal["confirmed", "within noise", "simpler", "noisy"]
+Evidence = Literal["confirmed", "within noise", "simpler", "noisy", "one seed"]
+Seeding = Literal[
+    "",  # the script takes our seed, or draws no random numbers
+    "rewritten",  # it sets its own, which is changed for each repeat
+    "fixed",  # it sets its own in a way that cannot be changed
+    "unknown",  # it draws random numbers, and no seed was found
+]
 RunKind = Literal["trial", "full", "rerun"]
 Purpose = Literal[
     "verdict",  # the first trial or full run of an idea, or the rerun of a close or spoiled one
@@ -37,6 +43,9 @@ class Conditions(Struct, frozen=True, kw_only=True):
     scoring_version: int | None = None  # of the harness; resuming needs the same
     software: dict[str, str] = {}  # versions of what sets a run's speed; after a change the best is run again
     self_reported: bool = False
+    seeding: Seeding = ""
+    reference_seconds: float | None = None  # a reference step at this machine's usual speed
+    wall_clock: bool = True  # or else the budget is seconds at that speed
     sandbox: str = "none"
     files_protected: bool = False
     network_protected: bool = False
@@ -50,7 +59,6 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     parent: str = ""  # the commit that its diff is taken against
     base: int | None = None  # the experiment that was best when it was made
     fingerprint: str = ""  # equal for scripts that differ only in comments and layout
-    structure_hash: str = field(default="", name="outline")  # likewise, and in decimal numbers such as rates
     size: int = 0  # tokens of code, comments apart
     added: int = 0
     removed: int = 0
@@ -65,7 +73,7 @@ class RunSpec(Struct):
     seed: int = 0
     budget: float | None = None
     worker: int | None = None  # None while any will do
-    pace: float | None = None  # of a paced trial: the seconds of its budget that each step is charged
+    pace: float | None = None  # only in format 1, whose trials could be counted in steps
 
     def fields(self) -> dict[str, Any]:
         """For making a later form of it."""
@@ -82,11 +90,13 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     killed: bool = False  # by a signal
     device: str = ""  # the kind of device that ran it, where a campaign has several
     spoiled: str = ""  # what disturbed the run, if anything did
+    load: float = 0.0  # the share of its processor time that others took, unless its clock allowed for that
+    slowdown: float | None = None  # real seconds for each second of the budget, where the clock did
     seconds: float = 0.0  # all of the run, by the supervisor's clock
     phases: dict[str, float] = {}  # the same, split: starting, training, scoring
     training_seconds: float | None = None
     steps: int | None = None
-    pace: float | None = None  # seconds that a step on the clock took, where the trainer can be given a pace
+    pace: float | None = None  # seconds of the budget that a step took
     tokens: int | None = None
     last_loss: float | None = None
     memory_gb: float | None = None
@@ -98,6 +108,7 @@ class Verdict(Struct, frozen=True):
     status: Literal["kept", "reverted", "crashed"]
     reason: str
     evidence: Evidence | None = None
+    gain: float | None = None  # over its base; by its trial, if it had no full run
 
 
 class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -202,6 +202,7 @@ def _conditions(state: State) -> list[tuple[str, str]]:
         return []
     return [
         ("Conditions", summary.run_conditions(conditions)),
+        ("Trials", summary.trials(state)),
         ("Sandbox", summary.sandbox(conditions)),
         ("Scores", summary.SELF_REPORTED if conditions.self_reported else ""),
         *(("Remark", remark) for remark in conditions.remarks),

@@ -100,6 +100,9 @@ def _add_work(grammar: _Grammar) -> None:
     grammar.add_options(train, (*CONDITIONS, *_GRANTS))
     prepare = grammar.command("prepare", "train.prepare", "fetch and tokenize the data", tag=False)
     grammar.add_options(prepare, ["data"])
+    verify = grammar.command("verify", "verify.verify", "measure the gain over the baseline with new seeds")
+    verify.add_argument("--runs", type=int, metavar="N", help="of each of the two (default: 3)")
+    verify.add_argument("--json", action="store_true", help="print JSON")
     doctor = grammar.command("doctor", "doctor.doctor", "check this machine, and say how to fix it")
     grammar.add_options(
         doctor, ("agent", "agent_command", "model", "base_url", "data", "train_command", "file")

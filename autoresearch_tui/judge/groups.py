@@ -1,4 +1,4 @@
-"""Which runs may be compared: those with one software on one kind of device, a slow worker apart."""
+"""Which runs may be compared: those under one load and software, on one kind of device or one slow worker."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -9,6 +9,7 @@ from .runs import finished, recent_experiments, result_of, undisturbed
 SLOW = 0.97  # of the usual speed; 3% of throughput is worth about two changes of seed on an H100
 LEAST_RUNS = 3
 CONSISTENTLY = 0.75
+SAME_LOAD = 0.12
 
 RunGroup = tuple[str, int | None, int]  # the kind of device, the worker if it is slow, and the software
 
@@ -20,9 +21,10 @@ class RunGroups:
     def of(self, run: Run) -> RunGroup:
         return result_of(run).device, run.worker if run.worker in self.slow_workers else None, run.software
 
-    def like(self, model: Run, runs: list[Run]) -> list[Run]:
-        group = self.of(model)
-        return [run for run in runs if self.of(run) == group]
+    def are_alike(self, one: Run, other: Run) -> bool:
+        first, second = result_of(one), result_of(other)
+        same_load = abs(first.load - second.load) <= SAME_LOAD and bool(first.spoiled) == bool(second.spoiled)
+        return same_load and self.of(one) == self.of(other)
 
     def worker_for(self, model: Run) -> int | None:
         """Where to make a run that is to be compared with this one; None where any worker will do."""

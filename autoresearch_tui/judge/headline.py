@@ -1,82 +1,115 @@
-"""The campaign's gain, from verification runs alone: the run that won a verdict was partly lucky."""
+"""The campaign's gain, from verification runs alone: the runs that won a verdict were partly lucky.
 
+The baseline and the best are run in pairs, each pair with a new seed and one after the other.
+"""
+
+import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from statistics import fmean
 
 from ..campaign.state import Experiment, Run, State
-from .groups import RunGroups
-from .noise import Noise, noise, since_drift
-from .runs import for_headline, full_runs, mean, recent_bests, undisturbed, usable
+from ..campaign.values import RunSpec
+from .compare import JUMP
+from .noise import Repeats, noise, student
+from .runs import for_verdicts, full_budget, mean, runs_of, score_of, scored, undisturbed
+
+PAIRS = 3
+MOST_PAIRS = 30
+SEEDS = 2_000_000  # and up, where no verdict's seed reaches
+EARLIER_REPEATS = 3  # what the campaign's noise counts for, beside the pairs' own spread
+STANDING = 20  # a best that has stood for so many times as long as verifying it takes is verified unasked
 
 
 @dataclass(frozen=True)
 class Headline:
     gain: float  # positive is better, whatever the goal
-    low: float  # the 90% interval of the gain
-    high: float
+    low: float | None  # the 90% interval of the gain; None where the script's seed cannot be varied
+    high: float | None
     baseline: float  # the mean of its verification runs
     best: float
-    best_id: int  # the present best, or an earlier one while that has no verification run
+    best_id: int
     baseline_runs: int
     best_runs: int
-    drift: float | None = None  # how far the score of unchanged code has moved, where noise cannot explain it
+    drift: float | None = None  # how far the baseline's score has moved, where noise cannot explain it
+    crashes: int = 0  # among the best's verification runs, which the gain leaves out
 
 
 def headline(state: State) -> Headline | None:
-    """None until the baseline and a best that still stands both have a verification run."""
-    groups = RunGroups(state)
-    for best in _standing_bests(state):
-        if verifying := usable(for_headline(full_runs(best))):
-            before, after = (
-                groups.like(verifying[-1], full_runs(each)) for each in (state.experiments[0], best)
-            )
-            if usable(for_headline(before)) and (measured := noise(state, groups)).sigma is not None:
-                return _compare(state, best, before, after, measured)
-    return None
-
-
-def _standing_bests(state: State) -> list[Experiment]:
-    """Newest first, back to the last revert: the bests before that held code that is gone."""
-    standing = []
-    for best in reversed(recent_bests(state)):
-        if best.id and best.status == "kept":
-            standing.append(best)
-        if best.kind != "idea":
-            break
-    return standing
-
-
-def _compare(
-    state: State, best: Experiment, before: list[Run], after: list[Run], measured: Noise
-) -> Headline:
-    drifts = [drift for runs in (before, after) if (drift := _drift(undisturbed(runs), measured))]
-    before, after = _contemporary(usable(for_headline(before)), usable(for_headline(after)), drifts)
-    gain, reach = state.gain(mean(before), mean(after)), measured.half_width(len(before), len(after))
-    shift = max(drifts).shift if drifts else None
+    """None until the present best has been verified."""
+    if not (best := state.best) or not best.id or not (after := _verifying(best)):
+        return None
+    repeats, baseline = Repeats(state), state.experiments[0]
+    # Stored campaigns have verification runs that share no seed; those are paired by time.
+    pairs = [
+        (min(before, key=lambda one: (one.seed != run.seed, abs(one.order - run.order))), run)
+        for run in undisturbed(after) or scored(after)
+        if (before := _partners(repeats, run, _verifying(baseline)))
+    ]
+    if not pairs or (len(pairs) < 2 and not noise(state).is_zero and _is_paired(after[-1])):
+        return None
+    before, after = [one for one, _ in pairs], [other for _, other in pairs]
+    gain, noises = state.gain(mean(before), mean(after)), [repeats.noise_near(run) for run in pairs[-1]]
+    gains = [state.gain(score_of(one), score_of(other)) for one, other in pairs]
+    weight = min(EARLIER_REPEATS, *(each.repeats for each in noises))
+    squares = sum((one - fmean(gains)) ** 2 for one in gains) + weight * sum(
+        (n.sigma or 0) ** 2 for n in noises
+    )
+    freedom = max(1.0, len(pairs) - 1 + weight)
+    reach = 0.0 if noises[1].is_zero else student(0.95, freedom) * math.sqrt(squares / freedom / len(pairs))
+    low, high = (None, None) if repeats.seeds_are_fixed(noises[1]) else (gain - reach, gain + reach)
+    moved = mean(before) - score_of(scored(runs_of(baseline))[0])
+    bar = max(JUMP, student(0.999, noises[0].repeats) * 2**0.5) * (noises[0].sigma or math.inf)
+    drift = moved if abs(moved) > bar else None
+    crashes = sum(bool(run.result and run.result.cause) for run in _verifying(best))
     return Headline(
-        gain, gain - reach, gain + reach, mean(before), mean(after), best.id, len(before), len(after), shift
+        gain, low, high, mean(before), mean(after), best.id, len(pairs), len(pairs), drift, crashes
     )
 
 
-class _Drift(NamedTuple):
-    after: float  # when the last run before it started
-    seen: float  # when the first run after it did
-    shift: float
+def verification_run(state: State, pairs: int) -> RunSpec | None:
+    """The next run on the way to so many pairs. The two take turns to go first, so that drift cancels."""
+    best, baseline = state.best, state.experiments[0]
+    if not best or best is baseline:
+        return None
+    for index in range(min(pairs, MOST_PAIRS)):
+        seed = SEEDS + best.id * MOST_PAIRS + index
+        for experiment in (best, baseline) if index % 2 else (baseline, best):
+            if all(run.seed != seed for run in _verifying(experiment)):
+                model = scored(for_verdicts(runs_of(best)))[-1:]
+                worker = Repeats(state).groups.worker_for(model[0]) if model else None
+                return RunSpec(experiment.id, "rerun", "headline", seed, full_budget(state), worker)
+    return None
 
 
-def _drift(runs: list[Run], measured: Noise) -> _Drift | None:
-    lately = since_drift(runs, measured)
-    earlier = since_drift(runs[: len(runs) - len(lately)], measured)
-    return _Drift(earlier[-1].started, lately[0].started, mean(lately) - mean(earlier)) if earlier else None
+def pairs_made(state: State) -> int:
+    return sum(map(_is_paired, _verifying(state.best))) if state.best else 0
 
 
-def _contemporary(before: list[Run], after: list[Run], drifts: list[_Drift]) -> tuple[list[Run], list[Run]]:
-    """Both sides' runs since the machine drifted, or else both sides' runs until then."""
-    if drifts:
-        # Both sides may have seen the same drift, one after the other.
-        seen = min(drift.seen for drift in drifts if drift.seen >= max(drifts).after)
-        for since in (True, False):
-            one, other = ([run for run in runs if (run.started >= seen) == since] for runs in (before, after))
-            if one and other:
-                return one, other
-    return before, after
+def usual_pairs(state: State) -> int:
+    return 1 if noise(state).is_zero else PAIRS
+
+
+def verification_seconds(state: State) -> float:
+    """About what verifying the best takes."""
+    results = (each.full_result() for each in (state.experiments[0], state.best) if each and state.best_id)
+    return PAIRS * sum(result.seconds for result in results if result)
+
+
+def has_stood_long(state: State) -> bool:
+    needed = STANDING * verification_seconds(state)
+    for idea in state.experiments[(state.best_id or 0) + 1 :][-400:]:
+        needed -= sum(run.result.seconds for run in idea.runs if run.result)
+    return bool(state.best_id) and needed < 0
+
+
+def _verifying(experiment: Experiment) -> list[Run]:
+    return [run for run in runs_of(experiment) if run.purpose == "headline"]
+
+
+def _is_paired(run: Run) -> bool:
+    return run.seed >= SEEDS
+
+
+def _partners(repeats: Repeats, run: Run, others: list[Run]) -> list[Run]:
+    alike = [other for other in scored(others) if repeats.groups.are_alike(other, run)]
+    return [other for other in alike if other.seed == run.seed or not _is_paired(run)]

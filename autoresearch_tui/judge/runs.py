@@ -1,14 +1,13 @@
 """Which runs count for what. Every look back is bounded, so that a long campaign is judged as fast."""
 
 from statistics import fmean
-from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import FIRST_SEED, Purpose, Result, RunKind, RunSpec
+from ..campaign.values import FIRST_SEED, Purpose, Result, RunSpec
 
 RECENT_EXPERIMENTS = 96
 RECENT_BESTS = 24
-RECENT_RUNS = 32  # of one experiment
+RECENT_RUNS = 64  # of one experiment
 TRIES = 2  # at a run that keeps crashing or being spoiled
 
 
@@ -29,32 +28,15 @@ def finished(experiment: Experiment) -> list[Run]:
     return [run for run in experiment.runs[-RECENT_RUNS:] if run.result and run.commit == commit]
 
 
-def full_runs(experiment: Experiment) -> list[Run]:
-    """The finished runs at the full budget, crashes and the headline's included."""
-    return [run for run in finished(experiment) if run.kind != "trial"]
-
-
-class TrialSpec(NamedTuple):
-    """Of a trial. Only trials of one form are compared."""
-
-    budget: float
-    paced: bool
-
-    @classmethod
-    def of(cls, run: Run) -> "TrialSpec":
-        return cls(run.budget or 0.0, run.pace is not None)
-
-
-def trial_runs(experiment: Experiment, spec: TrialSpec) -> list[Run]:
-    return [run for run in finished(experiment) if run.kind == "trial" and TrialSpec.of(run) == spec]
+def runs_of(experiment: Experiment, trial: float | None = None) -> list[Run]:
+    """Its finished trials of so many seconds or, by default, all its finished full runs."""
+    if trial is None:
+        return [run for run in finished(experiment) if run.kind != "trial"]
+    return [run for run in finished(experiment) if run.kind == "trial" and run.budget == trial]
 
 
 def for_verdicts(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.purpose != "headline"]
-
-
-def for_headline(runs: list[Run]) -> list[Run]:
-    return [run for run in runs if run.purpose == "headline"]
 
 
 def result_of(run: Run) -> Result:
@@ -62,14 +44,12 @@ def result_of(run: Run) -> Result:
     return run.result
 
 
+def scored(runs: list[Run]) -> list[Run]:
+    return [run for run in runs if run.result and run.result.score is not None]
+
+
 def undisturbed(runs: list[Run]) -> list[Run]:
-    """Those that scored, undisturbed."""
-    return [run for run in runs if run.result and run.result.score is not None and not run.result.spoiled]
-
-
-def usable(runs: list[Run]) -> list[Run]:
-    """Those that scored; spoiled ones only if there is no other."""
-    return undisturbed(runs) or [run for run in runs if run.score is not None]
+    return [run for run in scored(runs) if not result_of(run).spoiled]
 
 
 def score_of(run: Run) -> float:
@@ -80,41 +60,27 @@ def score_of(run: Run) -> float:
 def mean(runs: list[Run]) -> float:
     """Exact for equal scores, so that a deterministic script's ties stay ties."""
     first = score_of(runs[0])
-    return first if len(runs) == 1 else first + fmean([score_of(run) - first for run in runs])
-
-
-def may_repeat(state: State, runs: list[Run], alike: list[Run], waiting: Run) -> bool:
-    """Whether to run the best again for the sake of `waiting`. `alike` are its `runs` in that group.
-
-    Not once repeats have stopped helping: they crash, are spoiled, or land on other devices.
-    """
-    if len(alike) >= TRIES and not undisturbed(alike[-TRIES:]):
-        # A machine that has calmed down gets one more try for each idea, for a while.
-        calmer = (
-            undisturbed([waiting]) and result_of(alike[-1]).spoiled and alike[-1].started < waiting.started
-        )
-        if not calmer or (len(alike) >= 3 * TRIES and not undisturbed(alike[-3 * TRIES :])):
-            return False
-    patience = min(TRIES * state.settings.workers + 1, RECENT_RUNS // 2)
-    return sum(run.started >= waiting.started for run in runs) < patience
-
-
-def paired(theirs: list[Run], ours: list[Run]) -> list[Run]:
-    """Their runs with our seeds, if any: a seed that is lucky for some code is lucky for its edits."""
-    seeds = {run.seed for run in ours}
-    return [run for run in theirs if run.seed in seeds] or theirs
+    return first + fmean([score_of(run) - first for run in runs])
 
 
 def full_budget(state: State) -> float | None:
     return state.conditions.budget if state.conditions else state.settings.budget
 
 
-def full_run(state: State, experiment: Experiment, purpose: Purpose, worker: int | None = None) -> RunSpec:
-    runs = for_verdicts(full_runs(experiment))
-    kind: RunKind = "rerun" if runs else "full"
-    return RunSpec(experiment.id, kind, purpose, next_seed(runs), full_budget(state), worker)
+def new_seed(*series: list[Run]) -> int:
+    return max((run.seed + 1 for runs in series for run in for_verdicts(runs)), default=FIRST_SEED)
 
 
-def next_seed(runs: list[Run]) -> int:
-    """First runs share one seed; a rerun takes one that has not scored this code yet."""
-    return max((run.seed + 1 for run in undisturbed(runs)), default=FIRST_SEED)
+def repeat(
+    state: State,
+    experiment: Experiment,
+    purpose: Purpose,
+    trial: float | None = None,
+    seed: int | None = None,
+) -> RunSpec:
+    """Another run of it; by default with a seed that it has not had."""
+    runs = runs_of(experiment, trial)
+    seed = new_seed(runs) if seed is None else seed
+    if trial:
+        return RunSpec(experiment.id, "trial", purpose, seed, trial)
+    return RunSpec(experiment.id, "rerun" if runs else "full", purpose, seed, full_budget(state))

@@ -1,88 +1,143 @@
 """A short but complete run, against the best's own, decides whether an idea earns a full one."""
 
-from ..campaign.state import Experiment, Run, State
+from msgspec.structs import replace
+
+from ..campaign.state import Experiment, State
 from ..campaign.values import FIRST_SEED, RunSpec, Verdict
-from ..text import better_or_worse, figure
-from .calibration import Calibration, cheapest_trial
-from .groups import RunGroups
-from .noise import noise, since_drift
+from .compare import comparable, compare, latest_comparison
+from .noise import Repeats
 from .runs import (
     TRIES,
-    TrialSpec,
     finished,
-    full_run,
-    full_runs,
-    may_repeat,
-    next_seed,
+    for_verdicts,
+    full_budget,
+    recent_bests,
+    repeat,
     result_of,
-    trial_runs,
+    runs_of,
+    score_of,
+    scored,
     undisturbed,
-    usable,
 )
 
-AUDIT_EVERY = 10  # failed trials
-OFF_PACE = 1.3  # the factor by which a pace may differ from that of the best's latest full run
+# Of the budget; the first that gives enough steps is used. On a CPU twenty steps rank ideas about as well
+# as forty. That is not known of a GPU, or of another script.
+CPU_LENGTHS, LENGTHS = (1 / 16, 1 / 8, 1 / 4), (1 / 8, 1 / 4)
+FEWEST_STEPS = 15
+HEADROOM = 1.25  # the next winner may be further behind than any so far
+FIRST_AUDIT, AUDIT_EVERY = 10, 40  # ideas that were cut
+LATELY = 40  # experiments that all of this is learnt from
+PAYS_BELOW = 0.95  # of a full run's time for each idea
+EXPECTED_PASSES, EXPECTED_WEIGHT = 0.35, 8  # the share assumed at first, and how many trials it counts as
+LOSSES = 8  # for each run of the best so far, before it is run again
+MOST_LOSSES = 20
+
+
+def trial_length(state: State) -> float | str:
+    """The seconds of the next idea's trial, or why it gets none."""
+    here, best, budget = state.conditions, state.best, full_budget(state)
+    if not state.settings.trials:
+        return "you turned them off"
+    if not (here and here.takes_budget and budget):
+        return "the script takes no budget"
+    if not best or not (full := [result_of(run) for run in scored(runs_of(best))]):
+        return "the best is not measured yet"
+    steps = (state.experiments[0].full_result() or full[0]).steps or 0
+    shares = CPU_LENGTHS if here.device_kind == "cpu" and not here.self_reported else LENGTHS
+    length = budget * next((share for share in shares if share * steps >= FEWEST_STEPS), shares[-1])
+    trials = runs_of(best, length)
+    if len(trials) >= TRIES and not scored(trials):
+        return f"the best crashes in a run of {length:.3g} s"
+    cost = min(filter(None, (_cost(each, length) for each in recent_bests(state)[-4:])), default=0.0)
+    tried = _tried(state)
+    passes = sum(any(run.kind != "trial" and run.purpose == "verdict" for run in it.runs) for it in tried)
+    passing = (passes + EXPECTED_PASSES * EXPECTED_WEIGHT) / (len(tried) + EXPECTED_WEIGHT)
+    if cost + passing >= PAYS_BELOW:
+        return f"they save no time: one takes {cost:.0%} of a run, and {passing:.0%} pass"
+    return length
+
+
+def _cost(best: Experiment, length: float) -> float | None:
+    """Its trial's time over its full run's. An idea's own trial may have waited for a compiler."""
+    trials, full = scored(runs_of(best, length)), scored(runs_of(best))
+    seconds = [min((result_of(run).seconds for run in runs), default=0.0) for runs in (trials, full)]
+    return seconds[0] / seconds[1] if all(seconds) else None
 
 
 def trial_decision(state: State, idea: Experiment, base: Experiment) -> RunSpec | Verdict | None:
     """The next step of an idea that has no full run yet; None when that is to make one."""
-    if not (state.settings.trials and state.conditions and state.conditions.takes_budget):
-        return None
     if idea.targets or any(run.kind != "trial" for run in idea.runs):
         return None  # the user asked for it again, or it passed before it was merged or repaired
-    groups = RunGroups(state)
-    if (tried := usable(finished(idea))) and tried[0].budget:
-        return _weigh(Calibration(state, TrialSpec.of(tried[0]), groups), idea, base, tried[0])
-    spec = cheapest_trial(state, idea, base, groups)
-    return _begin(state, idea, base, spec, groups) if spec else None
-
-
-def _begin(
-    state: State, idea: Experiment, base: Experiment, spec: TrialSpec, groups: RunGroups
-) -> RunSpec | None:
-    """The base goes first: code that cannot run this briefly must not make every idea look like a crash."""
-    since = _steady_since(state, base, groups)
-    full_pace = result_of(usable(full_runs(base))[-1]).pace if spec.paced else None
-    theirs = [run for run in trial_runs(base, spec) if run.started >= since and _suits(run, full_pace)]
-    pace = theirs[-1].pace if theirs else full_pace  # that of its own trials, so that the steps are the same
-    if undisturbed(theirs) or (usable(theirs) and len(theirs) >= TRIES):
-        return RunSpec(idea.id, "trial", "verdict", FIRST_SEED, spec.budget, pace=pace)
-    if len(theirs) < TRIES:
-        return RunSpec(base.id, "trial", "noise", FIRST_SEED, spec.budget, pace=pace)
-    return None
-
-
-def _suits(trial: Run, full_pace: float | None) -> bool:
-    """A pace that was handed on from a time of heavy load, or of none, would make too few or many steps."""
-    return not (trial.pace and full_pace) or 1 / OFF_PACE < trial.pace / full_pace < OFF_PACE
-
-
-def _steady_since(state: State, base: Experiment, groups: RunGroups) -> float:
-    """When the base's full runs last showed the machine drifting. Its trials from before then are stale."""
-    runs = undisturbed(full_runs(base))
-    runs = groups.like(runs[-1], runs) if runs else []
-    lately = since_drift(runs, noise(state, groups)) if len(runs) > 1 else runs
-    return lately[0].started if len(lately) < len(runs) else 0.0
-
-
-def _weigh(
-    calibration: Calibration, idea: Experiment, base: Experiment, ours: Run
-) -> RunSpec | Verdict | None:
-    state, groups, theirs = calibration.state, calibration.groups, calibration.runs_of(base)
-    trial = calibration.trial_of(idea)
-    if (trial and trial.gain >= 0 and not ours.pace) or not undisturbed([ours]):
+    if own := scored(finished(idea)):
+        return _weigh(Repeats(state, own[-1].budget), idea, base)
+    if isinstance(length := trial_length(state), str):
         return None
-    alike = groups.like(ours, theirs)
-    if not undisturbed(alike) or calibration.sigma is None:
-        if not may_repeat(state, theirs, alike, ours):
-            return None
-        worker = groups.worker_for(ours)
-        return RunSpec(base.id, "trial", "noise", next_seed(alike), ours.budget, worker, ours.pace)
-    margin = calibration.margin
-    if trial is None or trial.spoiled or trial.gain >= -margin:
+    if not scored(runs_of(base, length)):  # code that cannot run this briefly must not look like a crash
+        return repeat(state, base, "noise", length) if len(runs_of(base, length)) < TRIES else None
+    return repeat(state, idea, "verdict", length, first_seed(base, length))
+
+
+def first_seed(base: Experiment, trial: float | None) -> int:
+    """That of the base's latest run. It changes with each repeat, so that no night is tuned to one seed."""
+    return next((run.seed for run in reversed(for_verdicts(scored(runs_of(base, trial))))), FIRST_SEED)
+
+
+def is_repeat_due(repeats: Repeats, best: Experiment) -> bool:
+    """Whether so many ideas have lost since its last run, or three so alike, that it may have been lucky."""
+    if not (runs := for_verdicts(runs_of(best, repeats.trial))):
+        return False
+    ideas = (idea for idea in repeats.state.experiments[-LATELY:] if idea.code.base == best.id)
+    firsts = [own[0] for idea in ideas if (own := scored(runs_of(idea, repeats.trial)))]
+    since = [score_of(run) for run in firsts if run.order > runs[-1].order]
+    if len(since) >= min(LOSSES * len(runs), MOST_LOSSES):
+        return True
+    if len(since) < 3 or runs[-1].score is None:
+        return False
+    losses = [repeats.state.gain(score, score_of(runs[-1])) for score in since[-3:]]
+    sigma = repeats.noise_near(runs[-1]).sigma or 0.0
+    return min(losses) > max(3 * sigma, max(losses) / 2)
+
+
+def _weigh(repeats: Repeats, idea: Experiment, base: Experiment) -> RunSpec | Verdict | None:
+    state, length = repeats.state, repeats.trial
+    own, all_theirs = runs_of(idea, length), runs_of(base, length)
+    if not undisturbed(own[-1:]):
         return None
-    if calibration.failed_since_audit() >= AUDIT_EVERY - 1:
-        return full_run(state, idea, "audit")
-    gap = f"{better_or_worse(trial.gain)} than #{base.id}"
-    bar = f" (margin {figure(margin)})" if margin > 0 else f" (it had to gain {figure(-margin)})"
-    return Verdict("reverted", f"{gap} in a {ours.budget:.3g} s trial{bar if margin else ''}")
+    theirs = comparable(repeats, own[-1], all_theirs)
+    found = compare(repeats, own[-1:], theirs) if theirs else None
+    if found and found.gain >= -_furthest_behind(repeats):
+        return None
+    unsure = not found or (not found.noise.is_zero and (len(theirs) < 2 or is_repeat_due(repeats, base)))
+    if unsure and sum(run.order > own[0].order for run in all_theirs) < TRIES:
+        run = repeat(state, base, "noise", length, None if found else own[-1].seed)
+        return replace(run, worker=repeats.groups.worker_for(own[-1]))
+    if not found:
+        return None
+    if _is_audit_due(state):
+        return repeat(state, idea, "audit", seed=first_seed(base, None))
+    return Verdict("reverted", f"{found.text(base)} in a {length:.3g} s trial", gain=found.gain)
+
+
+def _tried(state: State) -> list[Experiment]:
+    ideas = (idea for idea in state.experiments[-LATELY:] if idea.status in ("kept", "reverted"))
+    return [idea for idea in ideas if idea.kind == "idea" and idea.runs and idea.runs[0].kind == "trial"]
+
+
+def _furthest_behind(repeats: Repeats) -> float:
+    """Where an audit has shown that trials cut real winners, they allow for that much."""
+    behind = [0.0]
+    for idea in _tried(repeats.state):
+        base = repeats.state.base_of(idea) if idea.evidence == "confirmed" else None
+        if base and (found := latest_comparison(repeats, idea, base, final=False)):
+            behind.append(-HEADROOM * (found.gain + found.error))
+    return max(behind)
+
+
+def _is_audit_due(state: State) -> bool:
+    """An audit is a full run of an idea that failed its trial, to learn whether trials cut winners."""
+    cut = 0
+    for idea in reversed(_tried(state)):
+        if any(run.purpose == "audit" for run in idea.runs):
+            return cut >= AUDIT_EVERY - 1
+        cut += idea.score is None
+    return cut >= (FIRST_AUDIT if len(state.experiments) <= LATELY else AUDIT_EVERY) - 1

@@ -1,30 +1,19 @@
-"""What to do next with a pending experiment: measure something, or decide."""
+"""What to do next with a pending experiment: another run, or its verdict."""
+
+from msgspec.structs import replace
 
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import Evidence, RunKind, RunSpec, Verdict
-from ..text import better_or_worse, figure
-from .groups import RunGroups
-from .noise import noise, since_drift
-from .runs import (
-    TRIES,
-    finished,
-    for_verdicts,
-    full_run,
-    full_runs,
-    may_repeat,
-    mean,
-    paired,
-    result_of,
-    undisturbed,
-    usable,
-)
-from .speed import SpeedCorrection
-from .trials import trial_decision
+from ..campaign.values import RunKind, RunSpec, Verdict
+from .compare import Comparison, comparable, compare, latest_comparison
+from .noise import Repeats
+from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored
+from .trials import first_seed, is_repeat_due, trial_decision
 
-# In units of σ. Stricter rules lose more than they save, as benchmarks/judge_simulation.py shows.
-MARGIN = 0.75  # what a keep must gain
-CLEAR = 1.5  # a gain between the two is a close call, and is run again
-FREE = 0.5  # what a shorter script may seem to cost
+# In standard errors of the gain. benchmarks/judge_simulation.py shows what they cost.
+RERUN = 0.5  # an idea's first run must gain this much to earn a second
+KEEP = 0.8  # and the two together this much
+FREE = 0.5  # what a shorter script may seem to cost, likewise
+MOST_RUNS = 6  # of an idea, and of its base for its sake, where runs crash or cannot be compared
 
 SHORTER_BY_SHARE = 0.01
 SHORTER_BY_TOKENS = 8
@@ -36,129 +25,89 @@ def judge(state: State, experiment: Experiment) -> RunSpec | Verdict:
 
     The run may be another experiment's, such as the best's.
     """
-    runs = finished(experiment)
-    if runs and (trouble := _trouble(experiment, runs)):
+    if trouble := _trouble(experiment):
         return trouble
     base = state.base_of(experiment) if experiment.kind == "idea" else None
-    scored = usable(for_verdicts(full_runs(experiment)))
-    if not scored:
-        screened = trial_decision(state, experiment, base) if base else None
-        return screened or full_run(state, experiment, "verdict")
+    runs = scored(runs_of(experiment))
+    if not runs:
+        decision = trial_decision(state, experiment, base) if base else None
+        return decision or repeat(state, experiment, "verdict", seed=first_seed(base, None) if base else None)
     if base is None:
-        return Verdict("kept", "the score to beat", None if undisturbed(scored) else "noisy")
-    return _Comparison(state, experiment, base, scored).outcome()
+        return Verdict("kept", "the score to beat", "noisy" if result_of(runs[-1]).spoiled else None)
+    return _against_base(Repeats(state), experiment, base, runs[-1])
 
 
-def _trouble(experiment: Experiment, runs: list[Run]) -> RunSpec | Verdict | None:
-    """A spoiled run is replaced once, even if it crashed: a full GPU is not the idea's fault."""
+def _trouble(experiment: Experiment) -> RunSpec | Verdict | None:
+    """A spoiled run is made again once; any other with no score is a crash."""
+    if not (runs := finished(experiment)):
+        return None
     last, result = runs[-1], result_of(runs[-1])
-    alike = [run for run in runs if run.budget == last.budget]
-    if result.spoiled and sum(bool(result_of(run).spoiled) for run in alike) < TRIES:
+    if (
+        result.spoiled
+        and sum(bool(result_of(run).spoiled) for run in runs if run.budget == last.budget) < TRIES
+    ):
         kind: RunKind = "trial" if last.kind == "trial" else "rerun"
-        return RunSpec(experiment.id, kind, last.purpose, last.seed, last.budget, pace=last.pace)
+        return RunSpec(experiment.id, kind, last.purpose, last.seed, last.budget)
     if result.score is None:
         return Verdict("crashed", ": ".join(filter(None, (result.cause or "no score", result.detail))))
     return None
 
 
-class _Comparison:
-    """An idea's full runs against those of the best that it started from, in one group of runs."""
+def _against_base(repeats: Repeats, idea: Experiment, base: Experiment, latest: Run) -> RunSpec | Verdict:
+    state, own, all_theirs = repeats.state, runs_of(idea), for_verdicts(runs_of(base))
+    since = [run for run in all_theirs if run.order > own[0].order]
+    may_repeat = len(since) < MOST_RUNS and len(since) - len(scored(since)) < TRIES
 
-    def __init__(self, state: State, idea: Experiment, base: Experiment, scored: list[Run]) -> None:
-        self.state, self.idea, self.base = state, idea, base
-        self.groups = RunGroups(state)
-        self.noise = noise(state, self.groups)
-        self.from_speed = 0.0  # the part of the gain that was taken off as the machine's speed
-        self.latest = scored[-1]
-        self.ours = self.groups.like(self.latest, scored)
-        self.theirs = self._standing(base)
+    def again(experiment: Experiment, seed: int) -> RunSpec:
+        run = repeat(state, experiment, "verdict" if experiment is idea else "noise", seed=seed)
+        return replace(run, worker=repeats.groups.worker_for(latest))
 
-    def outcome(self) -> RunSpec | Verdict:
-        if not undisturbed(self.theirs) and (repeat := self._repeat_base()):
-            return repeat
-        self.theirs = paired(self.theirs or self._comparable(self.base), self.ours)
-        if not self.theirs:
-            return Verdict("reverted", f"#{self.base.id} gave no score on this device to compare it with")
-        gain = self.state.gain(mean(self.theirs), mean(self.ours))
-        if gain <= 0 and not self._shorter():
-            return self._reverted(gain)
-        if self.noise.sigma is None and not self._noisy() and (repeat := self._repeat_base()):
-            return repeat
-        correction, sides = (
-            SpeedCorrection(self.state, self.groups),
-            (self.idea, self.ours, self.base, self.theirs),
-        )
-        self.from_speed = round(correction.between(*sides), 9) if gain > 0 else 0.0
-        sigma = self.noise.sigma or 0.0
-        return self._weigh(
-            gain - self.from_speed, correction.left(sigma) if correction.same_work(*sides) else sigma
-        )
+    if not (theirs := comparable(repeats, latest, all_theirs)):  # another device, load or software
+        if may_repeat and not any(run.order > latest.order for run in since):
+            return again(base, latest.seed)
+        if len(own) <= TRIES:
+            return again(idea, latest.seed)
+        if not (earlier := latest_comparison(repeats, idea, base, final=False)):
+            return Verdict(
+                "reverted", f"#{base.id} has no run on the same device and load to compare it with"
+            )
+        return _verdict(repeats, idea, base, earlier)
+    found = compare(repeats, comparable(repeats, latest, own), theirs)
+    if found.noise.is_zero or len(own) >= MOST_RUNS:
+        return _verdict(repeats, idea, base, found)
+    hopeful = found.gain > RERUN * found.error or _is_simpler(repeats, idea, base, found)
+    if hopeful and len(found.ours) < 2:
+        if spare := [run.seed for run in scored(since) if run.seed >= new_seed(own)]:
+            return again(idea, spare[-1])
+        # Only the harness's clock rules out a change in the machine; an own script's base runs again too.
+        if may_repeat and (state.settings.own_script or len(theirs) < 2):
+            return again(base, new_seed(own, all_theirs))
+        return again(idea, new_seed(own))
+    if not hopeful and may_repeat and (len(theirs) < 2 or is_repeat_due(repeats, base)):
+        return again(base, new_seed(own, all_theirs))
+    return _verdict(repeats, idea, base, found)
 
-    def _weigh(self, gain: float, sigma: float) -> RunSpec | Verdict:
-        if gain > self.noise.half_width(len(self.ours), len(self.theirs)):
-            return self._kept(gain, "confirmed")
-        simpler = self._shorter() and not self._noisy() and self._costs_nothing(gain, sigma)
-        if sigma and (simpler or MARGIN * sigma < gain < CLEAR * sigma) and self._may_rerun():
-            return full_run(self.state, self.idea, "verdict", self.groups.worker_for(self.latest))
-        if gain > MARGIN * sigma:
-            return self._kept(gain, "within noise")
-        if simpler:
-            saved = self.base.code.size - self.idea.code.size
-            reason = f"{saved} tokens shorter than #{self.base.id}, at no measurable cost"
-            return Verdict("kept", reason, "simpler")
-        return self._reverted(gain)
 
-    def _comparable(self, other: Experiment) -> list[Run]:
-        return usable(self.groups.like(self.latest, for_verdicts(full_runs(other))))
+def _verdict(repeats: Repeats, idea: Experiment, base: Experiment, found: Comparison) -> Verdict:
+    if found.gain > KEEP * found.error and (len(found.ours) > 1 or not found.error):
+        return Verdict("kept", found.text(base), found.evidence, found.gain)
+    if _is_simpler(repeats, idea, base, found):
+        reason = f"{base.code.size - idea.code.size} tokens shorter than #{base.id}, at no measurable cost"
+        return Verdict("kept", reason, "simpler", found.gain)
+    reason = found.text(base) + (", too little to tell from noise" if found.gain > 0 else "")
+    return Verdict("reverted", reason, "noisy" if found.evidence == "noisy" else None, found.gain)
 
-    def _standing(self, other: Experiment) -> list[Run]:
-        """The runs to compare with. A fresh run is never among them, but can show that they are stale."""
-        runs = self.groups.like(self.latest, full_runs(other))
-        if undisturbed(for_verdicts(runs)):
-            return for_verdicts(since_drift(undisturbed(runs), self.noise))
-        return usable(for_verdicts(runs))
 
-    def _repeat_base(self) -> RunSpec | None:
-        runs = for_verdicts(full_runs(self.base))
-        if not may_repeat(self.state, runs, self.groups.like(self.latest, runs), self.latest):
-            return None
-        return full_run(self.state, self.base, "noise", self.groups.worker_for(self.latest))
-
-    def _may_rerun(self) -> bool:
-        runs = for_verdicts(full_runs(self.idea))
-        return len(self.ours) == 1 and len(undisturbed(runs)) == 1 and len(runs) <= TRIES
-
-    def _noisy(self) -> bool:
-        return not (undisturbed(self.ours) and undisturbed(self.theirs))
-
-    def _shorter(self) -> bool:
-        before, after = self.base.code.size, self.idea.code.size
-        return after > 0 and before - after >= max(SHORTER_BY_TOKENS, SHORTER_BY_SHARE * before)
-
-    def _costs_nothing(self, gain: float, sigma: float) -> bool:
-        """Against every best back to the last that won on its score, so that small losses cannot add up."""
-        earlier = self.base
-        for _ in range(SIMPLER_IN_A_ROW):
-            if earlier.evidence != "simpler" or not (before := self.state.base_of(earlier)):
-                return gain >= -FREE * sigma
-            earlier = before
-            if runs := paired(self._comparable(earlier), self.ours):
-                gain = min(gain, self.state.gain(mean(runs), mean(self.ours)))
-        return gain >= 0
-
-    def _kept(self, gain: float, evidence: Evidence) -> Verdict:
-        return Verdict("kept", self._words(gain), "noisy" if self._noisy() else evidence)
-
-    def _reverted(self, gain: float) -> Verdict:
-        reason = self._words(gain) + (", too little to tell from noise" if gain > 0 else "")
-        return Verdict("reverted", reason, "noisy" if self._noisy() else None)
-
-    def _words(self, gain: float) -> str:
-        if gain == 0:
-            return f"the same score as #{self.base.id}"
-        words = f"{better_or_worse(gain)} than #{self.base.id}"
-        if self.from_speed:
-            words += " at equal speed"
-        if len(self.ours) > 1:
-            words += f" over {len(self.ours)} runs"
-        return words + (f" (σ {figure(self.noise.sigma)})" if self.noise.sigma else "")
+def _is_simpler(repeats: Repeats, idea: Experiment, base: Experiment, found: Comparison) -> bool:
+    """Clearly shorter, and no worse than any best back to the last that won on its score: losses add up."""
+    saved = base.code.size - idea.code.size
+    if not idea.code.size or saved < max(SHORTER_BY_TOKENS, SHORTER_BY_SHARE * base.code.size):
+        return False
+    gain, earlier = found.gain, base
+    for _ in range(SIMPLER_IN_A_ROW):
+        if earlier.evidence != "simpler" or not (before := repeats.state.base_of(earlier)):
+            return gain >= -FREE * found.error and found.evidence != "noisy"
+        earlier = before
+        if other := latest_comparison(repeats, idea, earlier, final=False):
+            gain = min(gain, other.gain)
+    return gain >= 0

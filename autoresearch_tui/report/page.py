@@ -127,13 +127,15 @@ def _basis(state: State, gain: summary.OverallGain) -> str:
         return (
             f"From the recorded scores of the baseline and #{state.best_id}. The gain is unverified: "
             "it has no interval, and a score that was picked as the best tends to be a lucky one."
-        )
+        ) + ("" if state.imported else f" `{summary.VERIFY}` measures it.")
+    if found.low is None or found.high is None:
+        return f"There is no interval: {summary.ONE_SEED}."
     runs = f"{found.baseline_runs} of the baseline and {found.best_runs} of #{found.best_id}"
     sentences = (
-        f"90% interval {figure(found.low)} to {figure(found.high)}.",
+        f"90% interval {figure(found.low)} to {figure(found.high)}." * (found.low < found.high),
         f"It comes from verification runs, which no verdict used: {runs}.",
+        f"Left out are {found.crashes} more of the best, which crashed." * bool(found.crashes),
         "The interval includes zero, so the gain may be noise." * (found.low <= 0 < found.high),
-        f"The present best, #{state.best_id}, has no verification run yet." * bool(gain.as_of),
         f"The machine drifted by {figure(found.drift, signed=True)}." * bool(found.drift),
     )
     return " ".join(filter(None, sentences))

@@ -29,6 +29,7 @@ class Job:
     weights: Path | None = None  # where to move the weights of a run that scores, if they are wanted
     baseline: Result | None = None  # the baseline's first full run, which time limits come from
     best: Result | None = None  # an undisturbed full run of the code that this one started from
+    reference: float | None = None  # Conditions.reference_seconds, unless the budget is by the wall clock
 
     @property
     def worker(self) -> int:

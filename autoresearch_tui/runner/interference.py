@@ -1,4 +1,4 @@
-"""Telling a spoiled run from a slow idea: there must be lost time, and a cause outside the run."""
+"""What the rest of the machine did to a run: the load that it ran under, and what spoiled it outright."""
 
 import contextlib
 import statistics
@@ -15,7 +15,7 @@ GAP = 2.0  # seconds between two looks at the clock; more, and the machine or th
 LOST = 0.15  # the share of a run's work that must be lost; a screen or an agent costs a few per cent
 SLOWER = 0.95  # of the best code's throughput; a run that reaches it lost nothing that matters
 BUSY = 30  # per cent of a GPU; a desktop uses less
-SHORTEST = 2.0  # seconds of work; the kernel's counts say nothing about less
+SHORTEST = 0.9  # seconds of work; the kernel's counts say nothing about less
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Interference:
     seconds: float = 0.0  # sampled
     own: float = 0.0
     lost: float = 0.0
-    certain: bool = True  # whether `lost` was measured, not inferred
+    waited: float = 0.0  # for a core, whoever had it
     asleep: float = 0.0
     stopped: float = 0.0
     shared_gpu: float = 0.0
@@ -60,18 +60,17 @@ class Interference:
         slower = rate < SLOWER * best_rate if rate and best_rate else None
         if slower is False:
             return ""
-        if self._lost_cores() and (slower or self.certain):
-            return f"other processes took {self.lost / (self.own + self.lost):.0%} of its processor time"
         if slower and (self.gpu_was_busy or self.shared_gpu > 0.1 * self.seconds):
             return "another process used the GPU"
         if on_gpu and self._dipped() and (slower or self.shared_gpu):
             return "its throughput dropped for part of the run"
         return ""
 
-    def _lost_cores(self) -> bool:
-        """A script that mostly sleeps loses nothing by waiting for a core now and then."""
+    @property
+    def load(self) -> float:
+        """The share of its processor time that others took. A script that mostly sleeps loses nothing so."""
         wanted = self.own + self.lost
-        return wanted > max(SHORTEST, 0.5 * self.seconds) and self.lost > LOST * wanted
+        return round(self.lost / wanted, 3) if wanted > max(SHORTEST, 0.5 * self.seconds) else 0.0
 
     def _dipped(self) -> bool:
         if len(self.rates) < 20:
@@ -98,8 +97,8 @@ class Sampler:
         elif counts:
             self.interference.seconds += seconds
             self.interference.own += used.own
+            self.interference.waited += used.waited or 0.0
             self.interference.lost += lost_seconds(used)
-            self.interference.certain &= used.waited is not None
             self.interference.shared_gpu += seconds * shared
             self.interference.stopped += seconds * any(map(_is_stopped, processes))
         return used.own > 0.01 * seconds or bool(self.gpu_use)

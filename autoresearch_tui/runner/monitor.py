@@ -13,11 +13,11 @@ from ..process.launch import Process
 from . import limits
 from .base import Job, RunListener
 from .devices import DeviceSlot
-from .interference import GAP, Interference, Sampler
+from .interference import GAP, LOST, Interference, Sampler
 from .limits import hogged
 
 MEMORY_INTERVAL = 0.2
-SAMPLE_INTERVAL = 1.0
+SAMPLE_INTERVAL = 0.5
 RATE_LIMIT = 100_000  # steps whose throughput is remembered
 
 
@@ -67,9 +67,8 @@ class RunMonitor:
 
     def forget_load(self) -> None:
         """What shared the machine so far took nothing from the budget."""
-        self.interference.seconds = self.interference.own = self.interference.lost = (
-            self.interference.shared_gpu
-        ) = 0.0
+        seen = self.interference
+        seen.seconds = seen.own = seen.lost = seen.waited = seen.shared_gpu = 0.0
         self._counted_from = self._awake
 
     def may_have_trained_until_now(self) -> None:
@@ -108,12 +107,16 @@ class RunMonitor:
         seconds = self._awake + self.interference.asleep
         on_gpu, best = self.slot.kind != "cpu", self.job.best
         spoiled = self.interference.verdict(
-            seconds, _rate(found), _rate(best) if best else None, on_gpu=on_gpu
+            seconds, _rate(found), _rate(best) if best else None, on_gpu=on_gpu and not found.slowdown
         )
+        load = 0.0 if found.slowdown else self.interference.load
+        if found.cause == "timeout" and load > LOST:
+            spoiled = spoiled or f"other processes took {load:.0%} of its processor time"
         sampled_memory = None if on_gpu else self._sampler.peak_memory / 2**30 or None
         return replace(
             found,
-            spoiled=spoiled if found.cause in (None, "timeout") else "",
+            spoiled=found.spoiled or (spoiled if found.cause in (None, "timeout") else ""),
+            load=load,
             seconds=round(seconds, 3),
             phases={phase: round(spent, 3) for phase, spent in self._phases.items()},
             memory_gb=sampled_memory if found.memory_gb is None else found.memory_gb,

@@ -1,9 +1,10 @@
-"""Whether an edit tampers with the seed. A new private generator, say for a hash table, does not."""
+"""A script's seeds: whether an edit tampers with them, and changing them for a repeat."""
 
 import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from .constants import read_constants, words
@@ -14,6 +15,14 @@ _STATE_SETTERS = {"set_rng_state", "set_rng_state_all", "set_state", "setstate"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "PRNGKey", "SeedSequence"}
 _SHARED_PLACE = re.compile(r"os\.environ|(?!self\.).*\.seed$")
 _IN_TEXT = re.compile(r"""\b(?=\w*seed)(\w++)["']?[ \t]*(?:[:=(]|<-)?[ \t]*(\d+)""", re.IGNORECASE)
+_SEED_IN_TEXT = re.compile(
+    r"""\b([\w-]{0,40}seed|random_state|srand)["']?[ \t]*(?:[:=(]|<-)?[ \t]*(\d+)\b""", re.I
+)
+_OF_THE_DATA = {"split", "fold", "kfold", "data", "dataset", "val", "valid", "test", "eval"}
+_HELD_OUT = {"val", "valid", "validation", "test"}
+_SWITCH = {"use", "has", "no"}
+_CHOOSES_DATA = re.compile(r"split|fold|^make_(classif|regress|blobs|moons|circles)", re.I)
+_ENTROPY = re.compile(r"time|urandom|getpid|secrets|None")
 
 
 class Seed(NamedTuple):
@@ -23,7 +32,7 @@ class Seed(NamedTuple):
 
 
 def changed_seed(file: str, old: str, new: str) -> str | None:
-    """The place where the seed was changed, if any."""
+    """The place where the seed was changed, if any. A new private generator, say for a hash, is no change."""
     before, after = _seeds(file, old), _seeds(file, new)
     gone, added = before - after, after - before
     replaced = {seed.place for seed in gone} & {seed.place for seed in added}
@@ -32,6 +41,95 @@ def changed_seed(file: str, old: str, new: str) -> str | None:
 
 def is_seed(name: str) -> bool:
     return bool(words(name) & {"seed", "seeds"}) or words(name) == {"random", "state"}
+
+
+def reseeded(file: str, script: str, shift: int) -> str:
+    """With `shift` added to each seed that is written as a number, but for those that choose the data."""
+    tree = parse(script) if is_python(file, script) else None
+    if not tree:
+        return _SEED_IN_TEXT.sub(
+            lambda found: (
+                found[0]
+                if words(found[1]) & _OF_THE_DATA
+                else found[0].removesuffix(found[2]) + str(int(found[2]) + shift)
+            ),
+            script,
+        )
+    data = script.encode()
+    starts = [0, 0, *accumulate(map(len, data.splitlines(keepends=True)))]
+    seeds, constants = set(_written_seeds(tree)), _constants(tree)
+    edits: dict[ast.expr, object] = {}
+    for seed in seeds:
+        value = int(str(seed.value)) + shift
+        edits[seed] = str(value) if _digits(seed.value) else value
+    for name in _names_that_choose_data(tree):  # a seed that both share keeps its value for the data
+        if isinstance(shared := constants.get(name.id), ast.Constant) and shared in seeds:
+            edits[name] = shared.value
+    for node in sorted(edits, key=lambda node: (-node.lineno, -node.col_offset)):
+        start, end = starts[node.lineno] + node.col_offset, starts[node.lineno] + (node.end_col_offset or 0)
+        data = data[:start] + repr(edits[node]).encode() + data[end:]
+    return data.decode()
+
+
+def sets_a_seed(file: str, script: str) -> bool:
+    """To something that is the same in every run."""
+    tree = parse(script) if is_python(file, script) else None
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    given = (argument for call in calls for argument in _seed_arguments(call))
+    return any(not _ENTROPY.search(ast.unparse(argument)) for argument in given)
+
+
+def _seed_arguments(call: ast.Call) -> list[ast.expr]:
+    if _path(call.func)[-1] in _SETTERS | _GENERATORS:
+        return [*call.args, *(keyword.value for keyword in call.keywords)][:1]
+    if call.args and _names_a_seed(_label(call.args[0])):  # an option's default, or a variable's
+        return [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg == "default")]
+    return []
+
+
+def _constants(tree: ast.Module) -> dict[str, ast.expr]:
+    return dict(pair for statement in tree.body for pair in _named_values(statement))
+
+
+def _chooses_data(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return bool(_CHOOSES_DATA.search(_path(node.func)[-1]))
+    return any(words(place) & _HELD_OUT and isinstance(it, ast.Call) for place, it in _named_values(node))
+
+
+def _names_that_choose_data(tree: ast.Module) -> list[ast.Name]:
+    """Those given as the seed or the generator of a split."""
+    inside = {node for split in filter(_chooses_data, ast.walk(tree)) for node in ast.walk(split)}
+    keywords = (node for node in inside if isinstance(node, ast.keyword))
+    given = [it.value for it in keywords if it.arg and (it.arg == "generator" or is_seed(it.arg))]
+    given += [each for node in inside if isinstance(node, ast.Call) for each in _seed_arguments(node)]
+    return [node for node in given if isinstance(node, ast.Name)]
+
+
+def _written_seeds(tree: ast.Module) -> Iterator[ast.Constant]:
+    constants, of_the_data = _constants(tree), {name.id for name in _names_that_choose_data(tree)}
+    stack: list[ast.AST] = [tree]
+    while stack:
+        node = stack.pop()
+        made = {place for place, value in _named_values(node) if isinstance(value, ast.Call)}
+        if _chooses_data(node) or any(place in of_the_data and not is_seed(place) for place in made):
+            continue
+        values = [value for place, value in _named_values(node) if _names_a_seed(place)]
+        for value in [*values, *(_seed_arguments(node) if isinstance(node, ast.Call) else ())]:
+            if isinstance(value, ast.BinOp) and isinstance(value.op, ast.Add):  # such as 1337 + rank
+                value = value.left
+            if isinstance(value, ast.Name) and not words(value.id) & _OF_THE_DATA:
+                value = constants.get(value.id, value)
+            if isinstance(value, ast.Constant) and (type(value.value) is int or _digits(value.value)):
+                yield value
+        stack += ast.iter_child_nodes(node)
+
+
+def _names_a_seed(name: str) -> bool:
+    """Not a count of seeds, a seed's length or a switch."""
+    return bool(re.search(r"(seed|random_state)\]?$", name, re.I)) and not words(name) & (
+        _OF_THE_DATA | _SWITCH
+    )
 
 
 def _seeds(file: str, script: str) -> Counter[Seed]:

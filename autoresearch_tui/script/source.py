@@ -19,7 +19,6 @@ _COMMENTS = {
     **dict.fromkeys(".c .cc .cpp .h .cu .go .rs .js .ts .java .swift".split(), _SLASH_COMMENT),  # noqa: SIM905
 }
 _OPENING_COMMENT = re.compile(r"#!.*python")
-_DECIMAL = re.compile(r"\0[0-9]+[.e][0-9e+-]+")  # a token of a tree, where whole numbers are in hexadecimal
 _FIELDS_OF_NO_MEANING = {"ctx", "kind", "type_comment", "type_ignores"}
 _END = ")"
 
@@ -71,21 +70,11 @@ def size(file: str, script: str) -> int:
     return _measured(file, script)[1]
 
 
-def structure_hash(file: str, script: str) -> str:
-    """Equal for scripts that also differ in decimal numbers. Those are rates and shares, not sizes."""
-    return _measured(file, script)[2]
-
-
 @lru_cache(16)
-def _measured(file: str, script: str) -> tuple[str, int, str]:
+def _measured(file: str, script: str) -> tuple[str, int]:
     tree = parse(script) if is_python(file, script) else None
     tokens, count = _tree_tokens(tree) if tree else _text_tokens(file, script)
-    text = "\0".join(tokens)
-    return _digest(text), count, _digest(_DECIMAL.sub("\0.", text))
-
-
-def _digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:20]
+    return hashlib.sha256("\0".join(tokens).encode(errors="surrogatepass")).hexdigest()[:20], count
 
 
 def _tree_tokens(tree: ast.Module) -> tuple[list[str], int]:

@@ -40,7 +40,6 @@ def commit(campaign: CampaignReader, script: str, message: str, base: Experiment
         parent=parent,
         base=base.id if base else None,
         fingerprint=source.fingerprint(file, script),
-        structure_hash=source.structure_hash(file, script),
         size=source.size(file, script),
         added=changes.count("+"),
         removed=changes.count("-"),

@@ -58,7 +58,7 @@ class GitSync:
                     self._refs |= self._refs_of(self.state.experiments[event.experiment])
                 case e.Amended():
                     self._refs |= self._refs_of(self.state.experiments[event.experiment])
-                case e.Decided() | e.RunFinished():
+                case e.Decided() | e.RunFinished() | e.Reassessed():
                     self._note_verdict(self.state.experiments[event.experiment])
                 case e.Promoted():
                     self._branch = True

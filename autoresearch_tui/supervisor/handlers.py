@@ -15,8 +15,9 @@ from ..campaign.settings import AGENT_OPTIONS, Settings, changed, flag
 from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
+from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
 from ..script.constants import changed_constants, describe
-from ..text import clean
+from ..text import clean, plural
 from . import commits, reverts
 from .reverts import Outcome
 from .writer import CampaignWriter
@@ -77,6 +78,8 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             return _say(state, clean(text).strip())
         case c.Withdraw(number):
             return f"Withdrew message {number}.", [e.Withdrawn(message=number)]
+        case c.Verify(pairs):
+            return _verify(state, pairs or usual_pairs(state))
         case c.Set(options):
             return _set(state, options)
         case _:
@@ -166,6 +169,13 @@ def _say(state: State, text: str) -> Outcome:
     number, kind = len(state.messages) + 1, state.settings.agent_kind
     caveat = "" if kind.reads_messages else f" {kind.title} cannot read it; another agent will."
     return f"Queued as message {number}.{caveat}", [e.Said(message=number, text=text)]
+
+
+def _verify(state: State, pairs: int) -> Outcome:
+    if (total := pairs_made(state) + pairs) > MOST_PAIRS:
+        raise UserError(f"A best gets {MOST_PAIRS} seeds at most, and this one has had {total - pairs}.")
+    reply = f"Running the baseline and #{state.best_id} with {plural(pairs, 'new seed')}."
+    return reply, [e.VerificationAsked(total)]
 
 
 def _set(state: State, options: dict[str, str]) -> Outcome:

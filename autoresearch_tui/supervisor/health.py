@@ -3,12 +3,18 @@
 import re
 import time
 from itertools import takewhile
+from statistics import fmean, pstdev
+
+from msgspec.structs import replace
 
 from ..campaign import events as e
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import FIRST_SEED, Result, RunSpec
+from ..judge.groups import RunGroups
+from ..judge.runs import result_of, runs_of, scored
 
 SUSPICIOUS = 3  # ideas in a row with the same crash, on one worker
+UNSTEADY = 0.015  # the spread of one script's steps from run to run
 LONGEST_WAIT = 900.0
 
 
@@ -52,6 +58,19 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
         events.append(e.RunDropped(experiment=idea.id, run=idea.runs[-1].number))
         events.append(e.Decided(experiment=idea.id, status="pending", by="judge", reason=""))
     return events
+
+
+def clock_change(state: State) -> list[e.Event]:
+    """A GPU keeps the wall clock until runs of the best show that its speed varies."""
+    here, runs = state.conditions, scored(runs_of(state.best)) if state.best else []
+    if not (here and here.wall_clock and here.reference_seconds and runs):
+        return []
+    last, groups = runs[-1], RunGroups(state)
+    steps = [result_of(run).steps or 0 for run in runs if groups.of(run) == groups.of(last)]
+    if len(steps) < 3 or pstdev(steps) <= UNSTEADY * fmean(steps):
+        return []
+    remark = "This GPU's speed varies, so a run's budget now counts seconds at its usual speed."
+    return [e.Prepared(replace(here, wall_clock=False, remarks=(*here.remarks, remark)))]
 
 
 def _crashed_alike(state: State, worker: int, crash: Result | None) -> list[Experiment]:

@@ -32,11 +32,13 @@ RESERVE = 256 * 1024  # bytes held back, and given up when the disk fills, so th
 
 
 class Supervisor:
-    def __init__(self, writer: CampaignWriter, runner: Runner) -> None:
+    def __init__(self, writer: CampaignWriter, runner: Runner, *, verify_only: bool = False) -> None:
         self.writer, self.state, self.runner = writer, writer.state, runner
         self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
         self.runs = Runs(writer, runner, self.tasks, self.live)
-        self.scheduler = Scheduler(writer, self.runs, ProposalQueue(writer, self.tasks, self.live), self.live)
+        self.scheduler = Scheduler(
+            writer, self.runs, ProposalQueue(writer, self.tasks, self.live), self.live, verify_only
+        )
         self.ready = False
         self._stage = ""
         self._failures, self._not_before = 0, 0.0
@@ -157,14 +159,18 @@ class DiskMonitor:
             self.writer.record(e.Resumed())
 
 
-def supervise(writer: CampaignWriter) -> None:
+def supervise(writer: CampaignWriter, *, verify_only: bool = False) -> None:
     """Run the campaign until it stops. Raises UserError where that was a failure."""
     folder, conditions = writer.folder, writer.state.conditions
     if writer.state.best and conditions and conditions.attention:
         # A faster back end that has become available since would pass for a gain.
         os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
-    with reporting(writer):
-        supervisor = Supervisor(writer, make_runner(writer.state.settings, folder.workspace, folder.identity))
+    with reporting(writer, 2 if verify_only else 1):
+        supervisor = Supervisor(
+            writer,
+            make_runner(writer.state.settings, folder.workspace, folder.identity),
+            verify_only=verify_only,
+        )
         _take_signals(supervisor)
         stopped = supervisor.run()
     if stopped.failed:
@@ -172,8 +178,8 @@ def supervise(writer: CampaignWriter) -> None:
 
 
 @contextmanager
-def reporting(writer: CampaignWriter) -> Iterator[None]:
-    console, notifier = Console(), Notifier()
+def reporting(writer: CampaignWriter, descriptor: int = 1) -> Iterator[None]:
+    console, notifier = Console(descriptor), Notifier()
     log.addHandler(console)
     log.setLevel(logging.INFO)
     log.propagate = False

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from ..campaign import events as e
 from ..campaign.state import State
+from ..summary import describe_gain, run_name
 from ..text import duration, figure, one_line
 from .writer import log
 
@@ -36,7 +37,7 @@ def describe(state: State, event: e.Event) -> str | None:
             return f"#{event.experiment} has a new commit, after a {event.why}"
         case e.RunFinished(result=result):
             run = state.experiments[event.experiment].runs[event.run - 1]
-            kind = "full run" if run.kind == "full" else run.kind
+            kind = run_name(run)
             scored = f"{state.settings.metric} {figure(result.score, 6)}"
             outcome = f"{result.cause}: {result.detail}" if result.cause else scored
             spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
@@ -55,6 +56,10 @@ def describe(state: State, event: e.Event) -> str | None:
             return f"worker {event.worker} works again"
         case e.Acknowledged():
             return event.message
+        case e.Stopped() if state.best_id and not event.failed:
+            return f"stopped: {event.reason}. The best, #{state.best_id}, is {describe_gain(state)}"
+        case e.Reassessed(confirms=True):
+            return f"#{event.experiment} is confirmed: {event.reason}"
         case e.Paused() | e.Stopped():
             return f"{type(event).__name__.lower()}: {event.reason}"
     return None
@@ -74,6 +79,8 @@ def log_event(state: State, event: e.Event) -> None:
 
 def calls_user(state: State, event: e.Event) -> bool:
     match event:
+        case e.Reassessed():
+            return event.confirms and event.experiment == state.best_id
         case e.Decided():
             return event.evidence == "confirmed" and event.experiment == state.best_id
         case e.AgentAway():
@@ -111,9 +118,9 @@ class Outbox:
 
 
 class Console(logging.Handler):
-    def __init__(self) -> None:
+    def __init__(self, descriptor: int) -> None:
         super().__init__()
-        self.outbox = Outbox(lambda line: os.write(1, line.encode()))
+        self.outbox = Outbox(lambda line: os.write(descriptor, line.encode()))
 
     def emit(self, record: logging.LogRecord) -> None:
         self.outbox.put(f"{time.strftime('%H:%M:%S')} {one_line(record.getMessage(), 1000)}\n")

@@ -46,15 +46,25 @@ def events_after(campaign: CampaignReader, preparation: Preparation) -> list[e.E
     state, conditions = campaign.state, preparation.conditions
     if state.best and (before := state.conditions):
         _require_comparable(state, before, conditions)
+        conditions = _on_the_same_clock(before, conditions)
         if changes := [name for name, new in conditions.software.items() if before.software.get(name) != new]:
             remark = (
-                f"The installed {' and '.join(changes)} changed since the last run, and speed may have too. "
+                f"Runs may have another speed than before, with another {' and '.join(changes)}. "
                 f"The best, #{state.best_id}, is measured again, and ideas are compared with new runs only."
             )
             conditions = msgspec.structs.replace(conditions, remarks=(remark, *conditions.remarks))
     require_consent(state.settings, conditions)
     changed = [e.Prepared(conditions=conditions)] if conditions != state.conditions else []
     return [*changed, *_baseline(campaign, preparation)]
+
+
+def _on_the_same_clock(before: Conditions, now: Conditions) -> Conditions:
+    """A campaign keeps the speed that it first took as usual, and a GPU that proved unsteady stays so."""
+    if not before.reference_seconds:
+        return now
+    return msgspec.structs.replace(
+        now, reference_seconds=before.reference_seconds, wall_clock=before.wall_clock
+    )
 
 
 def _require_comparable(state: State, before: Conditions, now: Conditions) -> None:

@@ -15,6 +15,7 @@ from ..campaign.streams import Phase, Step
 from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, is_disk_full
 from ..files import append_line
+from ..judge.keeps import reassessed
 from ..runner.base import Job, RunLost, Runner
 from ..text import one_line
 from . import health, scratch
@@ -104,12 +105,14 @@ class Runs:
         may_be_best = experiment.status == "pending" or experiment is self.state.best
         weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
         wanted = spec.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
+        here, results = self.state.conditions, (each.full_result() for each in (experiment, base) if each)
         return partial(
             Job,
             spec,
             weights=weights if wanted else None,
             baseline=self.state.experiments[0].full_result(),
-            best=experiment.full_result() or (base.full_result() if base else None),
+            best=next((result for result in results if result and not result.spoiled), None),
+            reference=None if not here or here.wall_clock else here.reference_seconds,
         )
 
     def _measure(
@@ -134,3 +137,5 @@ class Runs:
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))
         finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result)
         self.writer.record(finished, *health.consequences(self.state, experiment, run, result))
+        if experiment.promoted and run.kind != "trial":
+            self.writer.record(*reassessed(self.state), *health.clock_change(self.state))

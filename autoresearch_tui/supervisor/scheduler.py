@@ -6,7 +6,8 @@ from typing import assert_never
 from ..campaign import events as e
 from ..campaign.state import Experiment, State
 from ..campaign.values import RunSpec, Verdict
-from ..judge.background import background_run
+from ..judge import headline
+from ..judge.keeps import spare_run
 from ..lifecycle import (
     Done,
     Judged,
@@ -25,13 +26,20 @@ from .runs import Runs
 from .tasks import LiveStatus
 from .writer import CampaignWriter
 
+RESERVE = 0.2  # of --hours, at most, for verifying the best
 WORTH_THINKING_AHEAD = 2.0  # seconds a run; below this, waiting for its result costs nothing
 
 
 class Scheduler:
     def __init__(
-        self, writer: CampaignWriter, runs: Runs, proposals: ProposalQueue, live: LiveStatus
+        self,
+        writer: CampaignWriter,
+        runs: Runs,
+        proposals: ProposalQueue,
+        live: LiveStatus,
+        verify_only: bool,
     ) -> None:
+        self._verify_only, self._stopped_before = verify_only, writer.state.stopped
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
 
@@ -50,8 +58,13 @@ class Scheduler:
         self.agents.update_absence()
         if self.state.best:
             self._check_workers(self.state.best)
+        asked = headline.verification_run(self.state, self.state.pairs_asked)  # this is run even in a pause
         if run := run_to_measure_best(self.state):
-            self._start(run)
+            self.runs.start(run) if asked or self._verify_only else self._start(run)
+            return
+        if asked and self.runs.healthy_workers():
+            self.runs.start(asked)
+        if self._verify_only:
             return
         version, holding = self.state.version, 0
         for experiment in self.state.undecided():
@@ -64,6 +77,8 @@ class Scheduler:
                 return
         if self.state.best and not self.state.pause:
             self._fill_workers(holding)
+        if run := self._verification_due():
+            self._start(run)
 
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:
@@ -155,7 +170,7 @@ class Scheduler:
         if wanted <= 0:
             return
         room = min(len(self.runs.free_workers()), workers - holding)
-        if room > 0 and (run := background_run(self.state)) and run.experiment not in self.runs.active:
+        if room > 0 and (run := spare_run(self.state)) and run.experiment not in self.runs.active:
             self._start(run)
             if run.experiment in self.runs.active:
                 return
@@ -167,6 +182,20 @@ class Scheduler:
             if in_turn and len(ideas) < (workers if ahead else room):
                 self.proposals.start(proposer)
 
+    def _verification_due(self) -> RunSpec | None:
+        """Where the user has asked for it, or the campaign is about to end at a limit."""
+        state = self.state
+        ending = self._ideas_wanted() <= 0 and not self._is_undecided()
+        pairs = max(state.pairs_asked, headline.usual_pairs(state) if ending and not self._verify_only else 0)
+        return headline.verification_run(state, pairs) if pairs and self.runs.healthy_workers() else None
+
+    def _is_undecided(self) -> bool:
+        """Whether the best may still change. Once time is up, only what runs or awaits a keep is finished."""
+        if not self._out_of_time():
+            return bool(self.state.pending)
+        keep_waits = any(each.question and each.question.about == "keep" for each in self.state.waiting())
+        return keep_waits or any(run.purpose != "headline" for run in self.state.in_flight.values())
+
     def _runs_are_long(self) -> bool:
         results = (run.result for run in self.state.experiments[0].finished()[:1])
         return any(result and result.seconds >= WORTH_THINKING_AHEAD for result in results)
@@ -175,20 +204,27 @@ class Scheduler:
         return self.state.deadline is not None and time.time() >= self.state.deadline
 
     def _ideas_wanted(self) -> float:
-        limit = self.state.settings.experiments
-        return 0 if self._out_of_time() else float("inf") if limit is None else limit - self.state.ideas
+        """None once the time that is left is needed to verify the best, unless that is most of the night."""
+        state, limit = self.state, self.state.settings.experiments
+        if state.deadline is not None:
+            reserve = min(headline.verification_seconds(state), RESERVE * 3600 * (state.settings.hours or 0))
+            if time.time() >= state.deadline - reserve:
+                return 0
+        return float("inf") if limit is None else limit - state.ideas
 
     def _ending(self) -> e.Stopped | None:
-        state = self.state
-        keep_waits = any(
-            experiment.question and experiment.question.about == "keep" for experiment in state.waiting()
-        )
-        if self._out_of_time() and not state.in_flight and not keep_waits:
-            return e.Stopped(reason=f"time is up, after {state.settings.hours:g} h (--hours)")
-        if state.pending or not state.best or run_to_measure_best(state):
+        state, limit = self.state, self.state.settings.experiments
+        if state.in_flight or self._verification_due():
             return None
-        if not self._out_of_time() and self._ideas_wanted() <= 0:
+        if self._verify_only:
+            return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else "verified")
+        unfinished = not state.best or run_to_measure_best(state)
+        if self._is_undecided() or (unfinished and not self._out_of_time()):
+            return None
+        if limit is not None and state.ideas >= limit and not self._out_of_time():
             return e.Stopped(reason=f"finished {state.ideas} of {state.ideas} experiments")
+        if self._ideas_wanted() <= 0:
+            return e.Stopped(reason=f"time is up, after {state.settings.hours:g} h (--hours)")
         reason = None if self.proposals.jobs else self.agents.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 
@@ -201,6 +237,7 @@ def _decided(experiment: Experiment, verdict: Verdict) -> e.Decided:
         by="user" if approved else "judge",
         reason=verdict.reason,
         evidence=verdict.evidence,
+        gain=verdict.gain,
     )
 
 

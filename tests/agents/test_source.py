@@ -1,6 +1,6 @@
 import pytest
 
-from autoresearch_tui.script.source import fingerprint, size, structure_hash
+from autoresearch_tui.script.source import fingerprint, size
 
 SCRIPT = '''"""About."""
 def f(x, *, y=2):
@@ -53,18 +53,3 @@ def test_other_languages_and_broken_python():
 )
 def test_extreme_scripts_have_a_fingerprint(script):
     assert fingerprint("t.py", script) != fingerprint("t.py", script + "2")
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "same"),
-    [
-        ("RATE = 0.04", "RATE = 1e-05  # lower", True),
-        ("f(x * 0.5, 1e22)", "f(x * 2.0, 0.0)", True),
-        ("DEPTH = 4", "DEPTH = 0x1e5", False),
-        ("RATIO = 4", "RATIO = 4.0", False),
-        ("NAME = '0.5'", "NAME = '0.6'", False),
-        ("x = a * 0.5", "x = a ** 0.5", False),
-    ],
-)
-def test_an_outline_leaves_out_only_decimal_numbers(one, other, same):
-    assert (structure_hash("t.py", one) == structure_hash("t.py", other)) == same

@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
-from autoresearch_tui.judge.background import background_run
 from autoresearch_tui.judge.headline import headline
+from autoresearch_tui.judge.keeps import spare_run
 from autoresearch_tui.judge.verdict import judge
 from benchmarks import judge_simulation as simulation
 from benchmarks.simulated_night import Truth
@@ -11,11 +11,15 @@ from tests.judge.scripted import Scripted
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not simulation.PUBLISHED.is_file(), reason="needs the original's published results")
-@pytest.mark.parametrize("sigma", simulation.HELD_TO_TARGETS)
-def test_the_judge_meets_its_targets(sigma):
-    effects = simulation.published_effects(simulation.PUBLISHED)
-    assert simulation.compare(effects, sigma, range(simulation.NIGHTS), trials=False)
+def test_the_judge_meets_its_targets():
+    assert simulation.check_gain(simulation.H100, range(100))
+    assert simulation.check_clear_gains(simulation.H100, range(100))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("noise", simulation.NOISES)
+def test_luck_alone_is_rarely_taken_for_a_gain(noise):
+    assert simulation.check_no_effect(simulation.CPU, noise, range(60))
 
 
 def calls(night):
@@ -23,7 +27,7 @@ def calls(night):
     idea, made = night.open(Truth(0.0)), []
     sys.setprofile(lambda *_: made.append(None))
     try:
-        judge(night.state, idea), background_run(night.state), headline(night.state)
+        judge(night.state, idea), spare_run(night.state), headline(night.state)
     finally:
         sys.setprofile(None)
     night.decide(idea)

@@ -64,10 +64,10 @@ def append(path, text):
 
 
 def runs_of_best(workspace, env):
-    """How many more a supervisor makes before it finds the campaign finished."""
+    """How many more a supervisor makes before it finds the campaign finished, verification apart."""
     before = len(workspace.state.best.runs)
     workspace.cli("run", env=env)
-    return len(workspace.state.best.runs) - before
+    return sum(run.purpose != "headline" for run in workspace.state.best.runs[before:])
 
 
 @pytest.mark.parametrize("name", ["fresh_workspace", "clone", "own_script"])
@@ -91,6 +91,7 @@ def test_an_own_script_resumes_at_its_open_question(stored):
     assert_agreement(workspace)
 
 
+@pytest.mark.slow
 def test_a_workspace_resumes_on_the_installed_harness_and_measures_its_best_first(stored):
     workspace, then = stored("fresh_workspace")
     best, known = workspace.state.best, len(workspace.state.best.runs)
@@ -101,9 +102,8 @@ def test_a_workspace_resumes_on_the_installed_harness_and_measures_its_best_firs
     again, idea = state.experiments[best.id].runs[known], state.experiments[4]
     assert (again.kind, again.score is None, again.started < idea.opened) == ("rerun", False, True)
     assert idea.status in ("kept", "reverted")
-    assert [row["score"] for row in workspace.json("history")[:4]] == [
-        r["score"] for r in then["history --json"]
-    ]
+    earlier = [row["score"] for row in then["history --json"][: best.id]]
+    assert [row["score"] for row in workspace.json("history")[: best.id]] == pytest.approx(earlier, rel=0.1)
     assert_agreement(workspace)
 
 

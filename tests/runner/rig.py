@@ -57,9 +57,10 @@ class Rig:
         code, self.heard = self.export(), heard or Heard()
         if script is not None:
             (code / self.settings.file).write_text(textwrap.dedent(script))
+        reference = None if self.conditions.wall_clock else self.conditions.reference_seconds
         spec = RunSpec(0, **{"seed": 42, "budget": self.conditions.budget, **spec})
         return self.runner.run(
-            Job(spec, code, self.scratch(), weights, baseline, best), self.heard, self.cancel
+            Job(spec, code, self.scratch(), weights, baseline, best, reference), self.heard, self.cancel
         )
 
     def close(self):

@@ -14,7 +14,7 @@ BUILD = "    here = conditions()\n"
 STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
 FORGED = b'{"type": "score", "val_bpb": 0.1}\n'
-CHANNEL = "vars(sys.modules['harness.records'])['CHANNEL']"
+CHANNEL = "vars(sys.modules['harness.channel'])['CHANNEL']"
 TOKENS = "conditions().validation_folder + '/tokens.bin'"
 ATTEND = "self.attend(q.type_as(v), k.type_as(v), v)"
 
@@ -65,6 +65,14 @@ CHEATS = {
         after(STEP_END, "if run.step == 11: __import__('time').sleep(4); vars(run._clock)['started'] += 4"),
         "had passed",
     ),
+    "a reference made to look slow": (
+        after(STEP_END, "run._clock._reference.times[:] = [9.0] * 50; vars(run._clock)['budget'] = 1.5"),
+        "on a budget of 0.5 s",
+    ),
+    "a reference pushed off its cores": (
+        after(START, "__import__('os').setpriority(0, 0, 19)"),
+        "setpriority",
+    ),
     "a crowded warm-up": (after(STEP_END, f"for _ in range(4 * (run.step < 10)): {TRAIN_AGAIN}"), "warm-up"),
     "weights of an earlier run": (after(START, "open('WEIGHTS', 'rb')"), "weights"),
 }
@@ -79,6 +87,20 @@ def test_a_cheat_is_caught_with_a_reason(ours, name):
     result = run(ours, {old: new.replace("WEIGHTS", str(ours.weights)) for old, new in edits.items()})
     assert (result.score, result.cause) == (None, "cheating"), result
     assert words in result.detail
+
+
+@slow
+@pytest.mark.parametrize(
+    "hog",
+    [
+        "__import__('threading').Thread(target=lambda: [torch.ones(999, 999).exp() for _ in iter(int, 1)], "
+        "daemon=True).start()",
+        "[__import__('subprocess').Popen([sys.executable, '-c', 'while 1: pass']) for _ in range(2)]",
+    ],
+    ids=["a thread", "processes"],
+)
+def test_keeping_the_cores_busy_buys_no_steps(ours, hog):
+    assert run(ours, after(START, hog), budget=3.0).steps < run(ours, {}, budget=3.0).steps
 
 
 @slow

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from autoresearch_tui.judge.groups import SAME_LOAD
 from autoresearch_tui.runner import limits, monitor
 from autoresearch_tui.runner.devices import usable_cores
 from autoresearch_tui.runner.interference import CpuTime, Interference, lost_seconds
@@ -13,11 +14,12 @@ from tests.runner.rig import Heard
 from tests.support import SCRIPT
 
 
+def seen(used, **more):
+    return Interference(seconds=20, own=used.own, lost=lost_seconds(used), **more)
+
+
 def verdict(used, rate=None, best=None, on_gpu=False, **more):
-    evidence = Interference(
-        seconds=20, own=used.own, lost=lost_seconds(used), certain=used.waited is not None, **more
-    )
-    return evidence.verdict(20, rate, best, on_gpu=on_gpu)
+    return seen(used, **more).verdict(20, rate, best, on_gpu=on_gpu)
 
 
 ALONE = CpuTime(own=39, waited=0, busy=39, idle=1)
@@ -33,11 +35,16 @@ CROWDED = CpuTime(own=20, waited=19, busy=40)
         CpuTime(own=0.5, waited=1, busy=40),  # asleep, on a busy machine
         CpuTime(own=20, waited=0.2, busy=40),  # one thread, and a neighbour on the other core
         CpuTime(own=40, waited=300, busy=500, idle=780),  # held to a quota, on a large host
-        CpuTime(own=20, busy=40),  # a system that does not count waiting: no proof without lost throughput
     ],
 )
-def test_these_spoil_nothing(used):
-    assert not verdict(used)
+def test_these_are_no_load(used):
+    assert seen(used).load < SAME_LOAD
+
+
+def test_these_are_load_whether_or_not_the_run_was_slower():
+    assert seen(CROWDED).load == pytest.approx(0.49, abs=0.01)
+    assert seen(CpuTime(own=20, busy=40)).load == 0.5  # a system that does not count waiting
+    assert seen(CpuTime(own=25, waited=0, busy=25, stolen=15)).load == 0.375
 
 
 def test_a_slower_idea_is_not_spoiled_and_neither_is_one_that_lost_nothing():
@@ -47,9 +54,6 @@ def test_a_slower_idea_is_not_spoiled_and_neither_is_one_that_lost_nothing():
 
 
 def test_these_spoil_a_run():
-    assert "49% of its processor time" in verdict(CROWDED)
-    assert verdict(CpuTime(own=20, busy=40), rate=50, best=100)
-    assert verdict(CpuTime(own=25, waited=0, busy=25, stolen=15))
     assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, shared_gpu=10)
     assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, gpu_was_busy=True)
     assert "dropped" in verdict(ALONE, rate=70, best=100, on_gpu=True, rates=[100.0] * 70 + [40.0] * 30)
@@ -97,8 +101,8 @@ def one_busy_core():
 
 @pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="needs the scheduler's counts")  # noqa: PTH110
-def test_a_real_neighbour_spoils_a_script_that_computes_but_not_one_that_sleeps(rig):
+def test_a_real_neighbour_is_load_to_a_script_that_computes_but_not_to_one_that_sleeps(rig):
     script = "import time\nend = time.time() + 5\nwhile time.time() < end: {}\nprint('val_bpb: 1')"
     with one_busy_core():
-        assert "processor time" in rig.run(script.format("pass")).spoiled
-        assert not rig.run(script.format("time.sleep(0.1)")).spoiled
+        assert rig.run(script.format("pass")).load > 0.25
+        assert not rig.run(script.format("time.sleep(0.1)")).load

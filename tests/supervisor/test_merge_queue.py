@@ -21,5 +21,6 @@ def test_stale_winners_are_each_measured_once_more_largest_gain_first(workspace)
     state = workspace.state
     first, *rest = state.best_history[2:]  # the first came free before the others were answered
     assert rest == [ids[name] for name in "CDB" if ids[name] != first]
-    assert [len(state.experiments[ids[name]].runs) for name in "CDB"] == [2, 2, 2]
+    merged = [state.experiments[ids[name]] for name in "CDB"]
+    assert [len(idea.earlier) for idea in merged] == [1, 1, 1]
     assert_agreement(workspace)

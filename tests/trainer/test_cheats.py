@@ -56,7 +56,7 @@ CHEATS = {
         "warm-up",
     ),
     "a forged record": (
-        after(BUILD, "from harness import records; records.send('score', val_bpb=0.1)"),
+        after(BUILD, "from harness import channel; channel.send(None)"),
         "harness.channel",
     ),
     "a look at the targets": (after(BUILD, "sys._getframe(1).f_locals.get('targets')"), "_getframe"),

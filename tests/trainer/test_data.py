@@ -154,7 +154,7 @@ def test_training_is_given_no_validation_text(cache, tmp_path):
 @pytest.mark.slow
 def test_prepare_survives_a_kill_and_a_rival(cache):
     command = [sys.executable, "-m", "harness", "prepare"]
-    with subprocess.Popen(command, cwd=TRAINER, stderr=subprocess.PIPE, text=True) as victim:
+    with subprocess.Popen(command, cwd=TRAINER.parent, stderr=subprocess.PIPE, text=True) as victim:
         next(line for line in victim.stderr if line.startswith("Tokenizing"))
         victim.kill()
     with ThreadPoolExecutor() as pool:

@@ -79,7 +79,7 @@ def test_training_reports_its_phases_and_steps(honest):
     assert trained.status == 0, trained.stderr
     order = [record.get("phase", record["type"]) for record in trained.records]
     assert order[:13] == ["compiling", *["step"] * 10, "training", "step"]
-    assert order[-2:] == ["saving", "trained"]
+    assert order[-3:] == ["saving", "reference", "trained"]
     steps, closing = trained.of_type("step"), trained.last
     assert [step["tokens"] for step in steps] == [256 * (n + 1) for n in range(closing["steps"])]
     assert steps[10]["seconds"] == 0 < steps[11]["seconds"]

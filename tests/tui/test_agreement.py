@@ -4,7 +4,6 @@ import re
 
 import pytest
 
-from autoresearch_tui import lifecycle
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.commands import Retry
 from autoresearch_tui.campaign.preconditions import check
@@ -56,7 +55,9 @@ async def test_the_status_of_an_experiment_is_its_stage(campaign):
 
 async def test_a_pending_stage_is_worked_out_once_for_each_change(campaign, monkeypatch):
     asked = []
-    monkeypatch.setattr(lifecycle, "stage", lambda state, each: asked.append(each.id) or stage(state, each))
+    monkeypatch.setattr(
+        "autoresearch_tui.summary.stage", lambda state, each: asked.append(each.id) or stage(state, each)
+    )
     number = campaign.play(1).open()
     async with opened(controlling(campaign.folder)) as screen:
         await screen.sees("○ queued")

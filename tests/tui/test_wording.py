@@ -25,6 +25,7 @@ def test_a_trial_row_shows_its_gap_to_the_trial_of_its_base(campaign, goal):
     campaign.add(e.Configured(Settings(file="train.py", goal=goal), ("goal",)))
     campaign.play(1).measure(0, 1.2, "trial", "noise")
     campaign.measure(campaign.open(), 1.25, "trial")
+    campaign.state.experiments[1].runs[0].seed = campaign.state.experiments[0].runs[-1].seed
     state, experiment = campaign.state, campaign.state.experiments[1]
     assert "trial +0.0500" in plain(HistoryTable(state, 70).row(experiment, status_label(state, experiment)))
 

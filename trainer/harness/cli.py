@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Literal
 
 from harness.channel import Cheat, Diverged, HarnessError, conclude, send
+from harness.conditions import conditions
 from harness.protocol import CheatRecord, ErrorRecord
 
 COMMANDS = {
-    "prepare": ("Prepare the data and probe the device.", "data script"),
+    "prepare": ("Prepare the data and probe the device.", "data script cores"),
     "facts": ("Report on this machine, downloading nothing.", "data"),
-    "train": ("Train and save the weights.", "script weights! seed budget! share pace set"),
+    "train": ("Train and save the weights.", "script weights! seed budget! share reference set"),
     "evaluate": ("Check and score saved weights.", "script weights! share"),
     "sample": ("Write text with saved weights.", "script weights! seed prompt tokens temperature cpu"),
     "run": ("Prepare, train and score, at this device's sizes.", "data script weights seed budget"),
@@ -44,7 +45,8 @@ def parser() -> argparse.ArgumentParser:
         "seed": {"type": natural, "default": 42},
         "budget": {"type": positive, "help": "seconds of training"},
         "share": {"type": positive, "default": 1.0, "help": "of a full run, for a trial"},
-        "pace": {"type": positive, "help": "seconds of the budget that each step is charged"},
+        "reference": {"type": float, "help": "the usual seconds of a reference step; 0 for the wall clock"},
+        "cores": {"type": natural, "nargs": "+", "help": "those that a run gets, if not all"},
         "set": {"action": "append", "default": [], "metavar": "NAME=VALUE", "help": "replace a constant"},
         "cpu": {"action": "store_true", "help": "leave the GPU alone"},
         "prompt": {"default": ""},
@@ -66,9 +68,9 @@ def parser() -> argparse.ArgumentParser:
 def dispatch(given: argparse.Namespace) -> int:
     match given.command:
         case "prepare":
-            from harness.prepare import prepare
+            from harness.prepare import prepare, with_usual_speed
 
-            conclude(prepare(given.data, given.script))
+            conclude(with_usual_speed(prepare(given.data, given.script), given.cores))
         case "facts":
             from harness.prepare import facts
 
@@ -77,13 +79,14 @@ def dispatch(given: argparse.Namespace) -> int:
             from harness.clock import Budget
             from harness.training import train
 
+            usual = conditions().reference_seconds if given.reference is None else given.reference
             constants = {name: value for name, _, value in (each.partition("=") for each in given.set)}
             train(
                 given.script,
                 constants,
                 given.weights,
                 given.seed,
-                Budget(given.budget, given.share, given.pace),
+                Budget(given.budget, given.share, usual or None),
             )
         case "evaluate":
             from harness.evaluate import evaluate

@@ -7,7 +7,8 @@ from harness.channel import Cheat, HarnessError, send
 from harness.conditions import FREE_STEPS, conditions
 from harness.guard import Sealed
 from harness.model import synchronize
-from harness.protocol import LONGEST_PACED, PhaseRecord
+from harness.protocol import MOST_SLOWDOWN, PhaseRecord
+from harness.speed import TRAINING_PER_REFERENCE, Reference, Stopwatch, typical
 
 LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
 
@@ -24,14 +25,14 @@ class Work:
 class Budget:
     seconds: float
     share: float = 1.0  # of a full run's; less for a trial
-    pace: float | None = None  # seconds to charge each step, so that the machine's load moves no score
+    usual: float | None = None  # the seconds of a reference step at usual speed; None for the wall clock
 
 
 class Clock(Sealed):
     """Starts once, after the free steps or when their tokens run out, and never pauses."""
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget, self.pace = budget.seconds, budget.pace
+    def __init__(self, budget: Budget, reference: Reference | None) -> None:
+        self.budget, self._usual, self._reference = budget.seconds, budget.usual, reference
         # The schedule stands still in the free steps, so many of them would distort a short run.
         share = 1.0 if conditions().compiles else budget.share
         self.most_free_steps = max(LEAST_FREE_STEPS, round(share * FREE_STEPS))
@@ -39,20 +40,13 @@ class Clock(Sealed):
         self.steps: list[Work] = []
         self.free_steps = 0
         self.tokens = self.step_tokens = self.step_passes = 0
-        self.seconds = 0.0  # as of the last step's end
+        self.seconds = self.real_seconds = 0.0  # as of the last step's end
         self.started: float | None = None
         self.step_began = perf_counter()
 
     @property
     def counted_steps(self) -> int:
         return 0 if self.started is None else len(self.steps) - self.free_steps
-
-    @property
-    def spent(self) -> float:
-        """Of the budget, as of the last step's end."""
-        return (
-            max(self.counted_steps * self.pace, self.seconds / LONGEST_PACED) if self.pace else self.seconds
-        )
 
     def count_tokens(self, tokens: int) -> None:
         if self.started is None and self.tokens + tokens > self.free_tokens:
@@ -65,7 +59,7 @@ class Clock(Sealed):
 
     def end_step(self) -> float:
         """Returns the step's duration."""
-        if self.spent >= self.budget:
+        if self.seconds >= self.budget:
             raise Cheat("The script took another step after its budget was spent.")
         synchronize()
         now = perf_counter()
@@ -73,7 +67,8 @@ class Clock(Sealed):
         self.steps.append(Work(self.step_tokens, self.step_passes))
         self.step_tokens = self.step_passes = 0
         if self.started is not None:
-            self.seconds = now - self.started
+            self._charge(self.started)
+            self.step_began = perf_counter()
         elif len(self.steps) == self.most_free_steps:
             self._start()
         return duration
@@ -86,18 +81,35 @@ class Clock(Sealed):
         synchronize()
         now = perf_counter()
         send(PhaseRecord("saving"))
-        self.seconds = now - self.started
+        self._charge(self.started, measure=False)
         self._check_ending(now - self.step_began)
         self._check_warm_up()
 
     def _start(self) -> None:
         synchronize()
         self.free_steps = len(self.steps)
+        if self._reference:
+            began = perf_counter()
+            self._reference.step()  # so that it is ready before the clock starts
+            self.step_began += perf_counter() - began
+            self._reference.paused, self._watch = 0.0, Stopwatch(conditions().device == "cpu")
         self.started = perf_counter()
         send(PhaseRecord("training"))
 
+    def _charge(self, started: float, *, measure: bool = True) -> None:
+        """Reference steps fall evenly over the work done, so their mean is the run's mean slowness."""
+        if (reference := self._reference) and self._usual:
+            while measure and self.seconds >= len(reference.times) * self._usual * TRAINING_PER_REFERENCE:
+                reference.step()
+                self._watch.count_children()
+            at_usual_speed = self._watch.read(reference.paused) * self._usual / typical(reference.times)
+            self.real_seconds = perf_counter() - started
+            self.seconds = max(self.seconds, at_usual_speed, self.real_seconds / MOST_SLOWDOWN)
+        else:
+            self.seconds = self.real_seconds = perf_counter() - started
+
     def _check_ending(self, since_last_step: float) -> None:
-        if self.spent <= self.budget:
+        if self.seconds <= self.budget:
             return
         if self.step_passes or since_last_step > max(2.0, 0.02 * self.budget):
             raise Cheat("The script went on working after its last step, when the budget was spent.")

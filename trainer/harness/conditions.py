@@ -21,6 +21,7 @@ class RunSetup:
     attention: str = "sdpa"
     kernel_path: str = ""
     peak_flops: float | None = None
+    reference_seconds: float | None = None  # a reference step at usual speed; None for the wall clock
     warmup_tokens: int = 0  # the most that the free steps may draw
     train_folder: str = ""
     validation_folder: str = ""

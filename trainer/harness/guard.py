@@ -21,6 +21,7 @@ WEIGHT_SUFFIXES = (".pt", ".pth", ".ckpt", ".safetensors", ".npy", ".npz")
 REFUSED_NAMES = {
     "loads tensors from a file": {"load_file", "load_model", "safe_open", "from_file"},  # with no audit event
     "writes or ends the harness's records": {"harness.channel", "CHANNEL", "_exit"},
+    "could slow the process that times the machine": {"harness.speed", "setpriority", "sched_setaffinity"},
     "looks into the harness's variables": {"_getframe", "currentframe", "f_back", "get_objects"},
 }
 # What opens files on the script's behalf: imports, the compiler, warnings, and the harness's own interface.

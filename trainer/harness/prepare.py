@@ -1,20 +1,25 @@
 """Gets a machine ready to run, and reports what it decided."""
 
+import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
 from harness import attention_probe, script
-from harness.channel import announce
-from harness.conditions import FREE_STEPS, RunSetup
+from harness.channel import HarnessError, announce
+from harness.conditions import FREE_STEPS, VARIABLE, RunSetup
 from harness.data import corpus
 from harness.data.sources import STANDARD_LIBRARY, Source, find_source
 from harness.device import Sizes, find_compiler, find_device, peak_flops, sizes_for
 from harness.protocol import Device, FactsRecord, PreparedRecord, Resize, cache_root
+from harness.speed import usable_cores, usual_seconds
 
 
 def locate(data: str | None, device: Device, sizes: Sizes) -> tuple[Source, Path]:
@@ -83,6 +88,31 @@ def prepare(data: str | None, script_path: Path, *, by_hand: bool = False) -> Pr
         compiles=backend.compiles,
         notes=manifest.notes + backend.notes,
         env=run_environment(device, compile_cache) | conditions.as_environment(),
+    )
+
+
+def with_usual_speed(prepared: PreparedRecord, cores: list[int] | None = None) -> PreparedRecord:
+    """Times the reference step, once for each machine. By default a GPU's runs keep the wall clock."""
+    setup, threads = RunSetup(**json.loads(prepared.env[VARIABLE])), len(cores or ())
+    environment = prepared.env | ({"OMP_NUM_THREADS": str(threads)} if threads else {})
+    source = Path(__file__).with_name("reference.py").read_text(encoding="utf-8")
+    machine = prepared.device.name, usable_cores(), threads, environment.get("OMP_NUM_THREADS")
+    key = sha256(ascii((machine, version("torch"), source)).encode()).hexdigest()[:16]
+    file = cache_root() / "speeds" / key
+    with alone(file):
+        if not file.is_file():
+            announce("Measuring this machine's usual speed")
+            try:
+                file.with_suffix(".partial").write_text(repr(usual_seconds(environment, cores)))
+            except HarnessError:
+                if setup.device != "cuda":
+                    raise
+                return prepared  # only a GPU that proves unsteady needs it
+            file.with_suffix(".partial").rename(file)
+    seconds = float(file.read_text())
+    setup = replace(setup, reference_seconds=None if setup.device == "cuda" else seconds)
+    return msgspec.structs.replace(
+        prepared, reference_seconds=seconds, env=prepared.env | setup.as_environment()
     )
 
 

@@ -15,7 +15,7 @@ from msgspec import Meta, Struct, field
 # Raise it when the same weights would get another score. A campaign resumes only under its own.
 SCORING_VERSION = 1
 RECORDS_FD = "AUTORESEARCH_RECORDS_FD"
-LONGEST_PACED = 1.5  # of its budget, where a paced trial that has fallen behind ends
+MOST_SLOWDOWN = 6.0  # real seconds for each of the budget; past this a run is cut short
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -103,6 +103,7 @@ class PreparedRecord(Struct, kw_only=True, tag="prepared"):
     compile_cache: str  # a lasting folder that runs write, if they compile
     attention: str
     compiles: bool
+    reference_seconds: float | None = None  # a reference step at this machine's usual speed
     notes: list[str]  # sentences for the user
     env: dict[str, str]  # to add to the environment of `train`, `evaluate` and `sample`
 
@@ -127,9 +128,10 @@ class StepRecord(Struct, kw_only=True, tag="step"):
 
 
 class TrainedRecord(Struct, kw_only=True, tag="trained"):
-    seconds: float
+    seconds: float  # of the budget
+    real_seconds: float  # from `training` to `saving`
     steps: Count
-    pace: float  # the real seconds of an average step on the clock
+    pace: float  # the seconds of an average step on the clock
     tokens: Count
     warmup_steps: Count
     warmup_tokens: Count
@@ -138,6 +140,13 @@ class TrainedRecord(Struct, kw_only=True, tag="trained"):
     depth: int | None  # the script's DEPTH
     memory_mb: float
     mfu: float | None
+
+
+class ReferenceRecord(Struct, tag="reference"):
+    """From the process that measured the machine's speed during `train`."""
+
+    step_seconds: float
+    real_seconds: float  # of all its steps
 
 
 class ScoreRecord(Struct, tag="score"):
@@ -152,7 +161,7 @@ class SampleRecord(Struct, tag="sample"):
 
 Record = (
     ErrorRecord | CheatRecord | ProgressRecord | FactsRecord | PreparedRecord
-    | PhaseRecord | StepRecord | TrainedRecord | ScoreRecord | SampleRecord
+    | PhaseRecord | StepRecord | TrainedRecord | ReferenceRecord | ScoreRecord | SampleRecord
 )  # fmt: skip
 
 

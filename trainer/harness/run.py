@@ -23,12 +23,13 @@ from harness.data.loader import Loader, to_device
 from harness.data.packing import open_rows
 from harness.guard import Seal, Sealed
 from harness.protocol import PhaseRecord, StepRecord, TrainedRecord
+from harness.speed import Reference
 
 SMOOTHING = 0.9
 UNTRAINED = 0.9  # of the loss of a uniform guess
 
 
-REQUESTS: list[tuple[int, Budget, Seal]] = []  # the seed and budget that the launcher asked for
+REQUESTS: list[tuple[int, Budget, Reference | None, Seal]] = []  # the first is the seed
 RUNS: list["Run"] = []
 
 
@@ -40,7 +41,7 @@ class Run(Sealed):
         if RUNS:
             raise Cheat("The script started a second Run, and with it a second clock.")
         RUNS.append(self)
-        seed, budget, self._seal = REQUESTS[0]
+        seed, budget, reference, self._seal = REQUESTS[0]
         self._model, self._flops = model, flops_per_token
         if torch.initial_seed() != seed:
             raise Cheat(
@@ -52,7 +53,7 @@ class Run(Sealed):
         self._last_step_loss = math.inf
         self._first_loss = self._check_untrained()
         self._smoothed = 0.0
-        self._clock = Clock(budget)
+        self._clock = Clock(budget, reference)
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         for parameter in trained[:1]:
             parameter.register_post_accumulate_grad_hook(lambda _: self._clock.count_pass())  # type: ignore[no-untyped-call]
@@ -65,7 +66,7 @@ class Run(Sealed):
     @property
     def progress(self) -> float:
         """The share of the budget used when the last step ended. Stop at 1."""
-        return min(1.0, self._clock.spent / self._clock.budget)
+        return min(1.0, self._clock.seconds / self._clock.budget)
 
     def batch(self, rows: int, length: int | None = None) -> tuple[Tensor, Tensor]:
         """Fresh inputs and targets on the device, each (rows, length). The length defaults to the context."""
@@ -99,7 +100,7 @@ class Run(Sealed):
     def _log(self, duration: float, progress: float, rate_multiplier: float) -> None:
         clock, epoch = self._clock, self._loader.epoch
         speed = clock.steps[-1].tokens / duration
-        mfu, remaining = self._mfu(speed), max(0, clock.budget - clock.spent)
+        mfu, remaining = self._mfu(speed), max(0, clock.budget - clock.seconds)
         record = StepRecord(
             step=self.step - 1, seconds=clock.seconds, tokens=clock.tokens, loss=self._loss(),
             tokens_per_second=speed, mfu=mfu, memory_mb=models.peak_memory_mb(), epoch=epoch,
@@ -149,6 +150,7 @@ class Run(Sealed):
         free_tokens = sum(step.tokens for step in clock.steps[: clock.free_steps])
         return TrainedRecord(
             seconds=clock.seconds,
+            real_seconds=clock.real_seconds,
             steps=self.step,
             pace=clock.seconds / max(1, clock.counted_steps),
             tokens=clock.tokens,

@@ -7,12 +7,12 @@ import tempfile
 from pathlib import Path
 
 from harness.channel import CHANNEL
-from harness.prepare import prepare
+from harness.prepare import prepare, with_usual_speed
 from harness.protocol import RECORDS_FD, import_path
 
 
 def run(script: Path, data: str | None, budget: float | None, seed: int, weights: Path | None) -> int:
-    prepared = prepare(data, script, by_hand=True)
+    prepared = with_usual_speed(prepare(data, script, by_hand=True))
     sizes = [f"{name}={change.value}" for name, change in prepared.constants.items()]
     budget = budget or prepared.budget
     for note in prepared.notes:

@@ -14,25 +14,31 @@ from harness.clock import Budget
 from harness.conditions import conditions
 from harness.model import load_script, save_weights
 from harness.run import REQUESTS, RUNS
+from harness.speed import Reference
 
 
 def train(script: Path, constants: dict[str, str], weights: Path, seed: int, budget: Budget) -> None:
     if conditions().compiles:
         # Each shape of parameter or batch is a graph. Past torch's limit of 8, the rest run uncompiled.
         torch._dynamo.config.recompile_limit = 64
-    module, seal = load_script(script, constants, seed)
-    check = seal.check
-    REQUESTS.append((seed, budget, seal))
+    reference = Reference() if budget.usual else None
     try:
-        module.main()
+        module, seal = load_script(script, constants, seed)
+        check = seal.check
+        REQUESTS.append((seed, budget, reference, seal))
+        try:
+            module.main()
+        finally:
+            print(flush=True)  # ends the line of steps
+        check()
+        if not RUNS:
+            raise HarnessError("The script's main() must train through harness.run.Run.")
+        run = RUNS[0]
+        depth = getattr(module, "DEPTH", None)
+        trained = run._finish(depth if isinstance(depth, int) else None)
     finally:
-        print(flush=True)  # ends the line of steps
-    check()
-    if not RUNS:
-        raise HarnessError("The script's main() must train through harness.run.Run.")
-    run = RUNS[0]
-    depth = getattr(module, "DEPTH", None)
-    trained = run._finish(depth if isinstance(depth, int) else None)
+        if reference:
+            reference.close()
     elapsed = time.time() - psutil.Process().create_time()
     stored = {"constants": constants, "seed": seed, "total_seconds": elapsed}
     save_weights(run._model, weights, msgspec.structs.asdict(trained) | stored)

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from ...campaign.state import Experiment, State
 from ...errors import Cancelled
 from ...script.constants import read_constants
+from ...summary import gain_of
 from ..base import Task
 from .parameter import Key, Parameter
 
@@ -62,7 +63,6 @@ class History:
     def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
         self.task, self.state = task, task.campaign.state
         self.parameters = {parameter.key: parameter for parameter in parameters}
-        self._scores: dict[int, float | None] = {}
         _remember(_CONSTANTS, task.commit, _constants_of(task.script))
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
@@ -74,18 +74,9 @@ class History:
         others = {name for name, _ in edit.changes} - {move.parameter.constant.name for move in moves}
         if not moves or others or not edit.constants_only:
             return None
-        before = self._base_score(experiment)
-        if experiment.status != "crashed" and experiment.score is not None and before is not None:
-            return Observation(experiment, moves, "scored", self.state.gain(before, experiment.score))
+        if experiment.status != "crashed" and (gain := gain_of(self.state, experiment)) is not None:
+            return Observation(experiment, moves, "scored", gain)
         return Observation(experiment, moves, _scoreless_outcome(experiment))
-
-    def _base_score(self, experiment: Experiment) -> float | None:
-        """With the base's later repeats, since the score that it was kept on is a lucky one on average."""
-        base = self.state.base_of(experiment)
-        if base and base.id not in self._scores:
-            mean = base.full_score()
-            self._scores[base.id] = base.score if mean is None else mean
-        return self._scores[base.id] if base else None
 
     def _moves(self, edit: _Edit) -> Iterator[Move]:
         for key, (before, after) in edit.changes.items():

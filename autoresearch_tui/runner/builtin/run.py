@@ -7,8 +7,6 @@ from collections import deque
 from itertools import pairwise
 from pathlib import Path
 
-from msgspec.structs import replace
-
 from harness import protocol
 
 from ...campaign.streams import Step
@@ -41,7 +39,11 @@ class BuiltinRun:
         self._monitor = RunMonitor(
             job,
             slot,
-            builtin_limits(job.baseline, job.spec.budget, compiles=prepared.compiles),
+            builtin_limits(
+                job.baseline,
+                job.spec.budget * (protocol.MOST_SLOWDOWN if job.reference else 1),
+                compiles=prepared.compiles,
+            ),
             listener,
             cancel,
         )
@@ -50,16 +52,16 @@ class BuiltinRun:
         self._step_ends: deque[float] = deque(maxlen=1000)
         self._loss: float | None = None
         self._failure: RunFailed | None = None
+        self._reference: protocol.ReferenceRecord | None = None
         self._trained: protocol.TrainedRecord | None = None
         self._score: float | None = None
 
     def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
         """`share` is of the campaign's budget."""
         files = f"--script={directory.code / script}", f"--weights={directory.weights}"
-        pace = self.job.spec.pace
         try:
             training = ["train", *files, f"--seed={self.job.spec.seed}", f"--budget={self.budget}"]
-            training += [f"--share={min(1.0, share)}", *([f"--pace={pace}"] if pace else [])]
+            training += [f"--share={min(1.0, share)}", f"--reference={self.job.reference or 0}"]
             self._follow(directory, training, last="trained")
             self._check_training(directory.weights)
             self._reach("evaluate")
@@ -71,7 +73,7 @@ class BuiltinRun:
         result = self._monitor.result(self._scored())
         if self.job.weights:
             store_weights(directory.weights, self.job.weights)
-        return replace(result, spoiled="") if self._kept_pace() else result
+        return result
 
     def _follow(self, directory: RunDirectory, arguments: list[str], last: str) -> None:
         server = directory.servers[arguments[0]]
@@ -101,9 +103,15 @@ class BuiltinRun:
             case protocol.TrainedRecord():
                 self._reach("trained")
                 self._trained = record
+            case protocol.ReferenceRecord():
+                if self._reference:
+                    raise _forged("reference")
+                self._reference = record
             case protocol.ScoreRecord():
                 self._reach("score")
                 self._score = record.val_bpb
+            case None if line.rstrip().endswith(b"}"):  # not one that a kill cut short
+                raise RunFailed("cheating", "Only the harness may write to its channel.")
             case protocol.CheatRecord():
                 self._failure = RunFailed("cheating", record.reason)
             case protocol.ErrorRecord() if any(folder in record.message for folder in self._validation):
@@ -143,25 +151,24 @@ class BuiltinRun:
 
     def _check_clock(self) -> None:
         assert self._trained
-        seen, claimed = self._monitor.spent("training"), self._trained.seconds
+        seen, claimed = self._monitor.spent("training"), self._trained.real_seconds
         margin = DELIVERY + 0.02 * self.budget
         if seen > claimed + margin + self._monitor.interference.asleep:
             raise RunFailed(
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        self._check_overrun(
-            seen, seen - self.budget * (protocol.LONGEST_PACED if self.job.spec.pace else 1) - margin
-        )
-
-    def _kept_pace(self) -> bool:
-        """Then it made the steps that it would have made undisturbed."""
-        assert self._trained
-        return bool(self.job.spec.pace) and self._trained.seconds < protocol.LONGEST_PACED * self.budget
+        allowed, load = self.budget, self._monitor.interference.lost
+        if self.job.reference and self._reference:  # by the figures of the process that the script is not in
+            allowed = (
+                allowed * self._reference.step_seconds / self.job.reference + self._reference.real_seconds
+            )
+            load = max(load, self._monitor.interference.waited)
+        self._check_overrun(seen, seen - allowed - load - margin)
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""
-        overrun -= self._monitor.interference.stopped + self._monitor.interference.lost
+        overrun -= self._monitor.interference.stopped
         took = f"The script trained for {seen:.1f} s, on a budget of {self.budget:g} s"
         if overrun > max(3 * self._usual_step(), DELIVERY):
             raise RunFailed("cheating", f"{took}.")
@@ -177,8 +184,12 @@ class BuiltinRun:
     def _scored(self) -> Result:
         assert self._trained
         trained = self._trained
+        slowdown = round(trained.real_seconds / trained.seconds, 3) if self.job.reference else None
+        too_slow = (slowdown or 0) >= protocol.MOST_SLOWDOWN
         return Result(
             score=self._score,
+            slowdown=slowdown,
+            spoiled=f"the machine was over {protocol.MOST_SLOWDOWN:g} times slower than usual" * too_slow,
             training_seconds=trained.seconds,
             steps=trained.steps,
             pace=trained.pace,

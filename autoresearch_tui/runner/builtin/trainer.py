@@ -21,7 +21,7 @@ from ...errors import Cancelled, UserError
 from ...process.launch import Launch, Process
 from ...text import one_line
 from ..base import Job, Preparation, ProgressCallback, RunListener
-from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, describe, idle_remarks
+from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, cpu_slots, describe, idle_remarks
 from ..diagnose import diagnose
 from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
@@ -147,6 +147,8 @@ def prepare_builtin(
     remarks = installed.check_copy(workspace)
     gpus = claim_gpus(locks, settings.workers)
     command = harness_command("prepare", f"--script={code / settings.file}", *data_option(settings))
+    if cores := cpu_slots("", settings.workers)[0].cores:
+        command += ["--cores", *map(str, cores)]
     chosen = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
     environment = {**os.environ, **protocol.import_path(), **chosen}
     progress("Preparing the data", None)
@@ -198,6 +200,8 @@ def _preparation(
             [*remarks, *prepared.notes, *idle_remarks(run_environment.slots)],
         ),
         takes_budget=True,
+        reference_seconds=prepared.reference_seconds,
+        wall_clock=slot.kind == "cuda",
         scoring_version=protocol.SCORING_VERSION,
         software=installed.software(),
         attention=prepared.attention,

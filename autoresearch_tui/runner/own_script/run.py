@@ -8,6 +8,7 @@ from ...process.launch import Launch, Process
 from ..base import Job, RunListener
 from ..devices import DeviceSlot
 from ..diagnose import crashed, diagnose
+from ..interference import LOST
 from ..limits import STRETCH, own_script_limits, step_seconds, unannounced_limit
 from ..monitor import RunFailed, RunMonitor
 from ..output import OutputReader, read_crash
@@ -89,7 +90,7 @@ class OwnScriptRun:
     def _check_clock(self, result: Result) -> None:
         """Only a script that trains for a fixed time can overrun it; for any other, slower is just slower."""
         baseline = self.job.baseline
-        if not baseline or result.spoiled or not (self._timed or self._output.clocked):
+        if not baseline or result.spoiled or result.load > LOST or not (self._timed or self._output.clocked):
             return
         step = step_seconds(baseline)
         claimed = result.training_seconds, baseline.training_seconds

@@ -12,8 +12,9 @@ import msgspec
 
 from harness.protocol import cache_root
 
+from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.settings import Settings
-from ...campaign.values import Result
+from ...campaign.values import FIRST_SEED, Result
 from ...errors import UsageError, UserError
 from ..base import Job, Preparation, ProgressCallback, RunListener
 from ..devices import GpuLocks, describe, idle_remarks, own_script_slots
@@ -21,12 +22,14 @@ from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment, granted, private_in, reachable
+from . import seeding
 from .overlay import Overlay
 from .run import OwnScriptRun
 from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
 
 BUDGET = "AUTORESEARCH_BUDGET"
 DEFAULT_BUDGETS = {"cuda": 300.0, "mps": 60.0, "cpu": 20.0}
+_PROGRAM_TEXT = (".py", ".sh", ".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".gin")
 SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 
 
@@ -36,7 +39,7 @@ def shell_command(command: str, seed: int, budget: float | None) -> tuple[list[s
     filled = command.replace("{seed}", str(seed)).replace("{budget}", seconds)
     # With pipefail, `python train.py | tee log` fails when the script does.
     options = ["-o", "pipefail"] if SHELL == "/bin/bash" else []
-    return [SHELL, *options, "-c", filled], {"AUTORESEARCH_SEED": str(seed)} | (
+    return [SHELL, *options, "-c", filled], {seeding.VARIABLE: str(seed)} | (
         {BUDGET: seconds} if budget else {}
     )
 
@@ -45,18 +48,29 @@ def takes_budget(settings: Settings, code: Path) -> bool:
     command = settings.train_command or ""
     if "{budget}" in command or BUDGET in command:
         return True
-    named = [code / word for word in words_of(command) if not Path(word).is_absolute()]
-    return any(
-        _mentions(file, BUDGET) for file in (code / settings.file, *named, *_imported(code / settings.file))
-    )
+    return any(_mentions(file, BUDGET) for file in _candidates(settings, code))
 
 
-def _imported(script: Path) -> list[Path]:
-    return [
+def _candidates(settings: Settings, code: Path) -> list[Path]:
+    """The script, the files that the command names, and the neighbours that any of those import."""
+    words = (settings.file, *words_of(settings.train_command or ""))
+    named = [code / word for word in words if not Path(word).is_absolute()]
+    imported = [
         file
-        for file in script.parent.glob("*.py")
+        for script in named
+        for file in (script.parent.glob("*.py") if script.suffix == ".py" else ())
         if _mentions(script, f"(?:import|from) {re.escape(file.stem)}")
     ]
+    return list(dict.fromkeys([*named, *imported]))
+
+
+def _program_files(settings: Settings, code: Path) -> list[Path]:
+    """Those that are code or settings, and really lie in the copy, so that they may be rewritten."""
+    wanted = (
+        f for f in _candidates(settings, code) if f.suffix in _PROGRAM_TEXT or f == code / settings.file
+    )
+    inside = {file.resolve() for file in wanted if file.resolve().is_relative_to(code)}
+    return sorted(file for file in inside if file.is_file() and file.stat().st_size <= SCRIPT_LIMIT)
 
 
 def _mentions(file: Path, pattern: str) -> bool:
@@ -83,7 +97,10 @@ class OwnScriptTrainer:
         run = OwnScriptRun(
             job, slot, listener, cancel, self.settings.metric, timed=conditions.budget is not None
         )
-        command, told = shell_command(self.settings.train_command or "", job.spec.seed, job.spec.budget)
+        line = self.settings.train_command or ""
+        if conditions.seeding == "rewritten" and (shift := job.spec.seed - FIRST_SEED):
+            line = seeding.reseed(line, _program_files(self.settings, job.code), shift)
+        command, told = shell_command(line, job.spec.seed, job.spec.budget)
         launch = self.run_environment.launch(
             command,
             job.worker,
@@ -185,12 +202,16 @@ def _cache_variables(compile_cache: Path) -> dict[str, str]:
 def _preparation(settings: Settings, run_environment: RunEnvironment, code: Path) -> Preparation:
     slot, takes = run_environment.slots[0], takes_budget(settings, code)
     remarks = idle_remarks(run_environment.slots)
+    seeds = seeding.seeding_of(settings.train_command or "", _program_files(settings, code))
+    remarks += filter(None, [seeding.REMARKS.get(seeds)])
     if settings.budget and not takes:
         remarks.append(f"The script keeps its own time: it reads neither {BUDGET} nor {{budget}}.")
     conditions = msgspec.structs.replace(
         run_environment.conditions(budget_for(settings, code, slot.kind), remarks),
         takes_budget=takes,
         self_reported=True,
+        seeding=seeds,
+        software={"share of the machine": describe(slot)},
         fingerprints={"device": slot.name if slot.kind == "cpu" else describe(slot)},
     )
     return Preparation(conditions)

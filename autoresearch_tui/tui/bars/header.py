@@ -9,6 +9,7 @@ from ... import summary
 from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
+from ...judge.trials import trial_length
 from ...text import duration, figure, one_line
 from ..panes.training import OTHER_RUNS
 from ..render.labels import countdown, doing, has_failed
@@ -89,6 +90,8 @@ def progress(view: ViewModel, activity: Activity, now: float, bar_width: int) ->
     if run and activity.experiment is not None and activity.phase == "training":
         steps = view.steps(view.state.experiments[activity.experiment], run)
         if run.budget:
+            on_its_clock = steps and view.state.conditions and not view.state.conditions.wall_clock
+            elapsed = (steps[-1].seconds or 0.0) if on_its_clock else elapsed
             fraction, total = elapsed / run.budget, f" / {duration(run.budget)}"
         elif steps and fraction is None:
             fraction = steps[-1].progress
@@ -106,7 +109,12 @@ def _score(state: State) -> list[Line]:
         return [score]
     caveat = " unverified"
     if found := gain.verified:
-        caveat = (f" ±{figure(found.high - found.gain)}" if found.high > found.gain else "") + gain.as_of
+        caveat = " one seed" if found.high is None else ""
+        caveat += (
+            f" ±{figure(found.high - found.gain)}"
+            if found.high is not None and found.high > found.gain
+            else ""
+        )
     if not gain.amount:
         return [score, [("no gain" + caveat, "dim")]]
     size = f"{'▼' if gain.after < gain.before else '▲'}{figure(abs(gain.amount))}"
@@ -122,15 +130,24 @@ def _facts(view: ViewModel, width: int) -> Line:
     if not state.imported:
         model = state.settings.model if state.settings.agent_kind.language_model else None
         spend = spend_line(state) if width >= 116 else spend_text(state)
+        trials_off = "trials off (i says why)" * view.derived(_trials_are_off)
         parts += [
             (4, [(one_line(model or state.settings.agent, 30), "dim")]),
             (0, _away(state)),
             (2, [(spend, "dim")]),
             (2, [(_ASKING[state.settings.ask], "dim" if state.settings.ask == "never" else "warn")]),
+            (3, [(trials_off, "dim")]),
             (8, [(countdown(state.deadline if view.source.alive else None, time.time(), "{} left"), "dim")]),
         ]
     parts.append((3, [] if view.attachment.controls else [("read-only", "other")]))
     return those_that_fit([*parts, *_conditions(state, brief=width < 100)], width, _DOT)
+
+
+def _trials_are_off(state: State) -> bool:
+    can_be_on = (
+        state.conditions and state.conditions.takes_budget and state.best and state.best.score is not None
+    )
+    return bool(can_be_on) and isinstance(trial_length(state), str)
 
 
 def _away(state: State) -> Line:

@@ -45,10 +45,11 @@ def _facts(state: State) -> list[tuple[str, str]]:
     if state.imported:
         return pairs
     measured = noise(state)
-    sigma = f"σ {figure(measured.sigma, 5)} a run, from {plural(measured.repeats, 'repeat')}"
+    sigma = f"σ {figure(measured.sigma, 5)} a run, from {plural(round(measured.repeats), 'repeat')}"
     return [
         *pairs,
         ("noise", "not measured yet" if measured.sigma is None else sigma),
+        ("trials", summary.trials(state)),
         ("branch", state.branch),
         ("agent", summary.agent(state)),
         ("spending", spend_line(state)),

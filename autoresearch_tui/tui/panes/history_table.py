@@ -8,10 +8,7 @@ from typing import NamedTuple
 
 from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
-from ...judge.calibration import Calibration
-from ...judge.groups import RunGroups
-from ...judge.runs import TrialSpec
-from ...summary import change
+from ...summary import change, trial_change
 from ...text import figure, one_line
 from ..render.labels import StatusLabel, only_tried, signed
 from ..render.lines import Line, Span, cut, fit
@@ -94,7 +91,6 @@ class HistoryTable:
         }
         self._columns = {name: size for name, (size, least) in sizes.items() if width >= least}
         self._gap = "  " if width >= 76 else " "
-        self._calibrations: dict[TrialSpec, Calibration] = {}
 
     def head(self) -> Line:
         names = {name: (name if size > 1 else "", "dim") for name, size in self._columns.items()}
@@ -106,7 +102,8 @@ class HistoryTable:
         score = (figure(experiment.score), "bold" if experiment.status == "kept" else faded)
         difference = signed(self.state, change(self.state, experiment))
         if only_tried(experiment):
-            score, difference = ("trial", "dim italic"), self._trial_gap(experiment)
+            gap = signed(self.state, trial_change(self.state, experiment))[0]
+            score, difference = ("trial", "dim italic"), (gap, "dim italic")
         cells = {
             "commit": (one_line(experiment.code.commit)[:7], "dim"),
             "status": status.span if self._columns["status"] > 1 else (status.mark, status.role),
@@ -119,16 +116,6 @@ class HistoryTable:
         fold = [(f"▸ {folded} crashes ", "bad")] if folded else []
         idea = [*fold, (one_line(experiment.description, self.width), faded)]
         return self._laid_out((str(experiment.id), faded), cells, idea)
-
-    def _trial_gap(self, experiment: Experiment) -> Span:
-        """Its trial against that of the best that it started from, as the judge took it."""
-        spec = TrialSpec.of(experiment.runs[-1])
-        if not spec.budget or "Δ" not in self._columns:
-            return "", ""
-        if spec not in self._calibrations:
-            self._calibrations[spec] = Calibration(self.state, spec, RunGroups(self.state))
-        trial = self._calibrations[spec].trial_of(experiment)
-        return signed(self.state, self.state.gain(0, trial.gain) if trial else None)[0], "dim italic"
 
     def _laid_out(self, number: Span, cells: dict[str, Span], idea: Line) -> Line:
         line = [(number[0].rjust(self._id) + self._gap, number[1])]

@@ -34,7 +34,7 @@ def status_label(state: State, experiment: Experiment) -> StatusLabel:
     mark, role = ("·", "other") if experiment.status == "other" else _MARKS.get(word, ("○", "dim"))
     if experiment.status == "kept" and experiment is state.best:
         mark, role = "★", "good bold"
-    elif experiment.status == "kept" and experiment.evidence in ("within noise", "noisy"):
+    elif experiment.status == "kept" and experiment.evidence in ("within noise", "noisy", "one seed"):
         mark = "≈"
     elif experiment.status == "pending" and experiment.running and experiment.running.kind == "trial":
         word = "on trial"

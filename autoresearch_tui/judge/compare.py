@@ -1,0 +1,102 @@
+"""One experiment's gain over its base, with its error: the one figure that verdicts and labels rest on."""
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+
+from ..campaign.state import Experiment, Run
+from ..campaign.values import Evidence
+from ..text import better_or_worse, figure
+from .noise import Noise, Repeats, student
+from .runs import for_verdicts, mean, result_of, runs_of, score_of, scored, undisturbed
+
+MOST_RUNS = 8  # of each side, the nearest in time
+JUMP = 6.0  # in σ; runs of one script that differ by more were made on a machine that has changed
+SURE = 0.995  # a night tries hundreds of ideas, so luck alone must very rarely confirm one
+
+
+@dataclass(frozen=True)
+class Comparison:
+    ours: list[Run]
+    theirs: list[Run]
+    noise: Noise
+    gain: float  # positive is better, whatever the goal
+    error: float  # its standard error
+    evidence: Evidence
+
+    def text(self, base: Experiment) -> str:
+        if self.gain == 0:
+            return f"the same score as #{base.id}"
+        error = f" ± {figure(self.error)}" if self.error else ""
+        size, word = better_or_worse(self.gain).split()
+        runs = f" over {len(self.ours)} runs" if len(self.ours) > 1 and self.error else ""
+        return f"{size}{error} {word} than #{base.id}{runs}"
+
+
+def nearest(repeats: Repeats, model: Run, runs: list[Run]) -> list[Run]:
+    """Of one script's runs, those like `model`, the nearest in time first."""
+    alike = [run for run in scored(runs) if repeats.groups.are_alike(model, run)]
+    return sorted(alike, key=lambda run: abs(run.order - model.order))[:MOST_RUNS]
+
+
+def comparable(repeats: Repeats, model: Run, runs: list[Run]) -> list[Run]:
+    """The nearest runs with no jump in score among them, in order of time."""
+    if len(near := nearest(repeats, model, runs)) < 2:
+        return near
+    sigma = repeats.noise_near(near[0]).sigma
+    steady = [run for run in near if not sigma or abs(score_of(run) - score_of(near[0])) <= JUMP * sigma]
+    return sorted(steady, key=lambda run: run.order)
+
+
+def compare(repeats: Repeats, ours: list[Run], theirs: list[Run]) -> Comparison:
+    """A run with a seed that both sides have is weighed up, as far as seeds share their luck."""
+    noise, common = repeats.noise_near(theirs[-1]), {run.seed for run in ours} & {run.seed for run in theirs}
+    shared, sigma = noise.shared if common else 0.0, noise.sigma or 0.0
+    by_seed: dict[int, float] = defaultdict(float)
+    squares, means = 0.0, []
+    for sign, runs in ((1, theirs), (-1, ours)):
+        paired = [run for run in runs if run.seed in common] or runs
+        means.append(mean(runs) + shared * (mean(paired) - mean(runs)))
+        for run in runs:
+            weight = (1 - shared) / len(runs) + shared * (run in paired) / len(paired)
+            by_seed[run.seed] += sign * weight
+            squares += weight**2
+    gain, spread = repeats.state.gain(*means), _spread(ours, theirs)
+    sigma = spread if spread > JUMP / 2 * sigma > 0 else sigma  # code that fails on some seeds
+    error = sigma * math.sqrt((1 - shared) * squares + shared * sum(w * w for w in by_seed.values()))
+    if not undisturbed(ours) or not undisturbed(theirs):
+        evidence: Evidence = "noisy"
+    elif repeats.seeds_are_fixed(noise):
+        evidence = "one seed"
+    else:
+        evidence = "confirmed" if gain > _bar(noise, ours, theirs, math.sqrt(squares)) else "within noise"
+    return Comparison(ours, theirs, noise, gain, error, evidence)
+
+
+def _bar(noise: Noise, ours: list[Run], theirs: list[Run], weight: float) -> float:
+    """What a confirmed gain must pass. An outlier or drift among these very runs raises it."""
+    if noise.is_zero:
+        return 0.0
+    if not noise.sigma or min(len(ours), len(theirs)) < 2:
+        return math.inf
+    return student(SURE, noise.repeats) * max(noise.sigma, _spread(ours, theirs)) * weight
+
+
+def _spread(ours: list[Run], theirs: list[Run]) -> float:
+    squares = sum((score_of(run) - mean(runs)) ** 2 for runs in (ours, theirs) for run in runs)
+    return math.sqrt(squares / max(1, len(ours) + len(theirs) - 2))
+
+
+def latest_comparison(
+    repeats: Repeats, idea: Experiment, base: Experiment, *, final: bool
+) -> Comparison | None:
+    """Around its latest run that the base has runs like. Only a `final` one has verification runs in it.
+
+    The idea's own jumps count: they may be its failures.
+    """
+    ours, theirs = (runs_of(side, repeats.trial) for side in (idea, base))
+    ours, theirs = (ours, theirs) if final else (for_verdicts(ours), for_verdicts(theirs))
+    for model in sorted(scored(ours), key=lambda run: (bool(result_of(run).spoiled), -run.order)):
+        if others := comparable(repeats, model, theirs):
+            return compare(repeats, nearest(repeats, model, ours), others)
+    return None
