@@ -57,7 +57,8 @@ def headline(state: State) -> Headline | None:
     freedom = max(1.0, len(pairs) - 1 + weight)
     reach = 0.0 if noises[1].is_zero else student(0.95, freedom) * math.sqrt(squares / freedom / len(pairs))
     low, high = (None, None) if repeats.seeds_are_fixed(noises[1]) else (gain - reach, gain + reach)
-    moved = mean(before) - score_of(scored(runs_of(baseline))[0])
+    first = next(run for run in scored(runs_of(baseline)) if run.software == before[-1].software)
+    moved = mean(before) - score_of(first)
     bar = max(JUMP, student(0.999, noises[0].repeats) * 2**0.5) * (noises[0].sigma or math.inf)
     drift = moved if abs(moved) > bar else None
     crashes = sum(bool(run.result and run.result.cause) for run in _verifying(best))
