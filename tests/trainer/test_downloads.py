@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from harness.data import hub as downloads
 from tests.trainer.launching import harness, prose
 from tests.trainer.test_data import json_lines, parquet, written
 
@@ -13,12 +14,17 @@ from tests.trainer.test_data import json_lines, parquet, written
 class Hub(BaseHTTPRequestHandler):
     def do_GET(self):
         files = self.server.files
+        if faults := self.server.faults.get(self.path.split("?")[0].rsplit("/")[-1]):
+            return (status := faults.pop()) and self.reply(status, b"")  # None hangs up
         if self.path.startswith("/api/datasets/"):
             siblings = [{"rfilename": name, "size": len(content)} for name, content in files.items()]
             return self.reply(200, json.dumps({"id": "a/b", "sha": "0" * 40, "siblings": siblings}).encode())
         name = self.path.split("0" * 40 + "/")[1]
         start = int(self.headers["Range"].removeprefix("bytes=").rstrip("-"))
         self.server.asked.append((name, start))
+        if start >= self.server.cut_at:
+            return self.reply(403, b"")
+        self.server.together.wait(30)
         return self.reply(206, files[name][start:], max(0, self.server.cut_at - start))
 
     def reply(self, status, body, most=None):
@@ -35,6 +41,7 @@ class Hub(BaseHTTPRequestHandler):
 def hub(cache, monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         server.files, server.asked, server.cut_at = {}, [], 10**9
+        server.faults, server.together = {}, threading.Barrier(1)
         monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("HF_HOME", str(cache.parent / "hf"))
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -50,7 +57,7 @@ def test_a_broken_download_is_explained_then_resumed_then_cached(hub):
     hub.files = {"README.md": b"x", "data/train.jsonl": content, "data/test.jsonl": b"x"}
     hub.cut_at = 50_000
     failed = harness("prepare", "--data", "hf:a/b")
-    assert failed.status == 1
+    assert failed.status == 1 and len(hub.asked) == 2  # a refusal is not tried again
     assert "Could not download a/b" in failed.last["message"]
     assert "--data starter" in failed.last["message"]
 
@@ -62,6 +69,28 @@ def test_a_broken_download_is_explained_then_resumed_then_cached(hub):
 
     hub.files = {}
     assert harness("prepare", "--data", "hf:a/b").records == [resumed.last]
+
+
+@pytest.mark.slow
+def test_files_come_at_once_and_passing_faults_are_tried_again(hub):
+    hub.files = {f"{number}.jsonl": json_lines(prose(100, seed=number)).encode() for number in range(3)}
+    hub.faults = {"b": [502], "0.jsonl": [503, 429], "1.jsonl": [None]}
+    hub.together = threading.Barrier(3)
+    done = harness("prepare", "--data", "hf:a/b")
+    assert done.status == 0 and not any(hub.faults.values()) and not hub.together.broken
+    downloading = [record for record in done.of_type("progress") if record["stage"] == "Downloading"]
+    assert downloading[-1]["done"] == sum(map(len, hub.files.values()))
+
+
+@pytest.mark.parametrize(("fault", "waits"), [(Exception("timed out"), [1, 2, 4, 8]), (OSError("full"), [])])
+def test_waits_grow_and_end(monkeypatch, fault, waits):
+    def request():
+        raise fault
+
+    monkeypatch.setattr(downloads.time, "sleep", (waited := []).append)
+    with pytest.raises(type(fault)):
+        downloads.retried(request)
+    assert waited == waits
 
 
 @pytest.mark.slow

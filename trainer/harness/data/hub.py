@@ -1,10 +1,14 @@
 """Downloads from Hugging Face, which go on from the byte where they were cut off."""
 
 import re
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
@@ -14,6 +18,10 @@ from harness.data.readers import JSON_LINES, TABLES, suffix
 CLIMBMIX = "karpathy/climbmix-400b-shuffle"
 CLIMBMIX_VALIDATION = 6542
 HELD_OUT = re.compile(r"(^|[/_.-])(test|val|valid|validation|dev)($|[/_.-])")
+AT_ONCE = 8  # files
+WAITS = (1, 2, 4, 8)  # seconds before each further try
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -61,7 +69,7 @@ def data_files(repository: str) -> list[RemoteFile]:
 def listing(repository: str) -> list[RemoteFile]:
     from huggingface_hub import HfApi
 
-    info = HfApi().dataset_info(repository, files_metadata=True, timeout=30)
+    info = retried(lambda: HfApi().dataset_info(repository, files_metadata=True, timeout=30))
     files = [
         RemoteFile(repository, str(info.sha), each.rfilename, each.size or 0) for each in info.siblings or []
     ]
@@ -70,36 +78,69 @@ def listing(repository: str) -> list[RemoteFile]:
 
 def download(files: list[RemoteFile], downloads: Path) -> list[Path]:
     progress = ProgressCounter("Downloading", sum(file.size for file in files), "bytes")
-    for file in files:
+    counting = threading.Lock()
+
+    def advance(amount: int) -> None:
+        with counting:
+            progress.advance(amount)
+
+    def fetch_locked(file: RemoteFile) -> None:
         target = file.place(downloads)
         if not target.resolve().is_relative_to(downloads):
             raise HarnessError(f"The dataset {file.repository} lists a file outside itself: {file.name!r}.")
         target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(downloads / "lock"):
-            fetch(file, target, progress)
+        with FileLock(f"{target}.lock"):
+            fetch(file, target, advance)
+
+    with ThreadPool(AT_ONCE) as pool:  # unlike an executor, it holds up neither an error nor Ctrl-C
+        list(pool.imap_unordered(fetch_locked, files))
     return [file.place(downloads) for file in files]
 
 
-def fetch(file: RemoteFile, target: Path, progress: ProgressCounter) -> None:
+def fetch(file: RemoteFile, target: Path, advance: Callable[[int], None]) -> None:
     """`hf_hub_download` starts a file afresh in each process, and a dataset can be one large file."""
     if target.is_file():
-        progress.advance(file.size)
+        advance(file.size)
         return
     partial = target.with_name(target.name + ".partial")
     partial.touch()
-    progress.advance(partial.stat().st_size)
-    while (before := partial.stat().st_size) < file.size:
+    advance(partial.stat().st_size)
+
+    def fetch_more() -> None:
+        before = partial.stat().st_size
         try:
-            append_rest(file, partial, progress)
+            append_rest(file, partial, advance)
         except Exception:
-            if partial.stat().st_size <= before:  # a connection that brought something is worth another
+            if partial.stat().st_size <= before:  # a connection that brought something is no failed try
                 raise
         if partial.stat().st_size <= before:
             raise OSError(f"the server sent no more of {file.name}")
+
+    while partial.stat().st_size < file.size:
+        retried(fetch_more)
     partial.rename(target)
 
 
-def append_rest(file: RemoteFile, partial: Path, progress: ProgressCounter) -> None:
+def retried(request: Callable[[], T]) -> T:
+    """The hub client's own back-off covers neither a listing nor a reply that breaks off."""
+    for wait in WAITS:
+        try:
+            return request()
+        except Exception as error:
+            if not is_transient(error):
+                raise
+        time.sleep(wait)
+    return request()
+
+
+def is_transient(error: Exception) -> bool:
+    """Not a refusal, a full disk, offline mode or a bad name. The HTTP library's errors are none of these."""
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return bool(status in (408, 429) or status >= 500)
+    return not isinstance(error, OSError | ValueError)
+
+
+def append_rest(file: RemoteFile, partial: Path, advance: Callable[[int], None]) -> None:
     import huggingface_hub as hf
     from huggingface_hub.utils import build_hf_headers  # type: ignore[attr-defined]
 
@@ -111,10 +152,10 @@ def append_rest(file: RemoteFile, partial: Path, progress: ProgressCounter) -> N
     with hf.get_session().stream("GET", url, headers=headers, timeout=30, follow_redirects=True) as response:
         response.raise_for_status()
         resumed = response.status_code == 206
-        progress.advance(0 if resumed else -partial.stat().st_size)
+        advance(0 if resumed else -partial.stat().st_size)
         with partial.open("ab" if resumed else "wb") as stream:
             for chunk in response.iter_bytes():
-                progress.advance(stream.write(chunk))
+                advance(stream.write(chunk))
 
 
 @contextmanager
