@@ -58,10 +58,13 @@ def trial_length(state: State) -> float | str:
 
 
 def _cost(best: Experiment, length: float) -> float | None:
-    """Its trial's time over its full run's. An idea's own trial may have waited for a compiler."""
-    trials, full = scored(runs_of(best, length)), scored(runs_of(best))
-    seconds = [min((result_of(run).seconds for run in runs), default=0.0) for runs in (trials, full)]
-    return seconds[0] / seconds[1] if all(seconds) else None
+    """Its trial's time over its full run's, less compiling: an idea pays for that with or without a trial."""
+    results = (map(result_of, scored(runs_of(best, budget))) for budget in (length, None))
+    trial, full = (min(each, key=lambda result: result.seconds, default=None) for each in results)
+    if not (trial and full and full.seconds):
+        return None
+    compiling = max(0.0, trial.phases.get("starting", 0.0) - full.phases.get("starting", 0.0))
+    return (trial.seconds - compiling) / full.seconds
 
 
 def trial_decision(state: State, idea: Experiment, base: Experiment) -> RunSpec | Verdict | None:

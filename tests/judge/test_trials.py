@@ -63,6 +63,17 @@ def test_trials_that_waited_for_a_compiler_do_not_turn_trials_off():
     assert [kinds(night.idea(truth=2.0)) for _ in range(8)] == [["trial"]] * 8
 
 
+def test_compiling_is_not_counted_against_trials_even_if_every_best_compiled_in_its_own():
+    def machine(truth, run):
+        starting = 5 + 300 * (not night.state.experiments[run.experiment].finished())
+        return result(truth.score, seconds=run.budget + starting, phases={"starting": starting})
+
+    night = exact_night(takes_budget=True)
+    night.machine = machine
+    for keep in range(1, 6):
+        assert kinds(night.idea(truth=1 - keep / 10))[0] == "trial"
+
+
 def test_trials_stop_when_they_cut_nothing_and_are_tried_again_later():
     night = exact_night(takes_budget=True)
     ideas = [night.idea(truth=1.1, trial_error=-1.0) for _ in range(120)]
