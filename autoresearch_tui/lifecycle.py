@@ -43,7 +43,7 @@ class Merging:
 
 @dataclass(frozen=True)
 class Repairing:
-    """It crashed. The verdict stands unless its agent mends it, or the worker proves to be at fault."""
+    """It crashed. The verdict stands unless it is mended, or the worker proves to be at fault."""
 
     name: ClassVar = "repairing"
     verdict: Verdict

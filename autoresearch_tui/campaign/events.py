@@ -68,8 +68,9 @@ class Opened(_Event, frozen=True):
 
 class Amended(_Event, frozen=True):
     experiment: int
-    why: Literal["repair", "merge"]
+    why: Literal["repair", "merge", "memory"]  # memory: the micro-batch is halved
     code: Code
+    description: str = ""  # in place of the experiment's
 
 
 class RunStarted(RunSpec, kw_only=True, tag=True, tag_field="event", gc=False):

@@ -102,6 +102,7 @@ def _amended(state: State, event: e.Amended) -> None:
     experiment = state.experiments[event.experiment]
     experiment.earlier += (experiment.code,)
     experiment.code, experiment.score, experiment.gain = event.code, None, None
+    experiment.description = event.description or experiment.description
     if event.why == "repair":
         experiment.repairs += 1
         experiment.may_run, experiment.may_keep = False, None  # the user has not seen this code

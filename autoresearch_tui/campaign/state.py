@@ -9,6 +9,8 @@ from .events import Acknowledged, AgentAway, Asked, Paused, Stopped, WorkerFaile
 from .settings import Settings
 from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
 
+MICRO_BATCH = "MICRO_BATCH"  # the included trainer's constant, which the supervisor may lower in an idea
+
 RunningState = Literal["running", "waiting", "paused", "stopped"]
 
 

@@ -100,6 +100,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     tokens: int | None = None
     last_loss: float | None = None
     memory_gb: float | None = None
+    others_gb: float = 0.0  # of its GPU's memory, held by others just before or after it
     mfu: float | None = None  # per cent
     parameters: int | None = None
 

@@ -49,7 +49,8 @@ def _trouble(experiment: Experiment) -> RunSpec | Verdict | None:
         kind: RunKind = "trial" if last.kind == "trial" else "rerun"
         return RunSpec(experiment.id, kind, last.purpose, last.seed, last.budget)
     if result.score is None:
-        return Verdict("crashed", ": ".join(filter(None, (result.cause or "no score", result.detail))))
+        facts = result.cause or "no score", result.spoiled, result.detail
+        return Verdict("crashed", ": ".join(filter(None, facts)))
     return None
 
 

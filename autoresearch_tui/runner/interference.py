@@ -8,13 +8,14 @@ from pathlib import Path
 
 import psutil
 
-from .devices import DeviceSlot, gpu_load, usable_cores
+from .devices import DeviceSlot, Gpu, gpu_load, nvml, usable_cores
 from .limits import process_tree
 
 GAP = 2.0  # seconds between two looks at the clock; more, and the machine or the supervisor stood still
 LOST = 0.15  # the share of a run's work that must be lost; a screen or an agent costs a few per cent
 SLOWER = 0.95  # of the best code's throughput; a run that reaches it lost nothing that matters
 BUSY = 30  # per cent of a GPU; a desktop uses less
+WORKING = 10  # per cent of a GPU that a process must use, to count as more than idle
 SHORTEST = 0.9  # seconds of work; the kernel's counts say nothing about less
 
 
@@ -45,10 +46,10 @@ class Interference:
     own: float = 0.0
     lost: float = 0.0
     waited: float = 0.0  # for a core, whoever had it
-    asleep: float = 0.0
+    asleep: float = 0.0  # while the budget was being spent
     stopped: float = 0.0
     shared_gpu: float = 0.0
-    gpu_was_busy: bool = False  # before the run could use it; NVML does not list other containers' processes
+    gpu_was_busy: bool = False  # all through the run's start; NVML does not list other containers' processes
     rates: list[float] = field(default_factory=list)  # tokens a second, while on the clock
 
     def verdict(self, seconds: float, rate: float | None, best_rate: float | None, *, on_gpu: bool) -> str:
@@ -86,15 +87,16 @@ class Sampler:
         self.gpu_use: float | None = None
         self.peak_memory = 0
         self._before: dict[object, float] = {}
+        self._read_until: dict[Gpu, int] = {}  # by NVML's own timestamps
 
-    def sample(self, pid: int, seconds: float, *, counts: bool) -> bool:
+    def sample(self, pid: int, seconds: float, *, starting: bool, counts: bool) -> bool:
         """Returns whether the run did any work in these seconds."""
         processes = process_tree(pid)
         first, used = not self._before, self._usage(processes)
         shared = self._sample_gpus([process.pid for process in processes])
-        if first:
+        if first or (starting and self.interference.gpu_was_busy):  # the first can still show the last run
             self.interference.gpu_was_busy = (self.gpu_use or 0) > BUSY
-        elif counts:
+        if counts and not first:
             self.interference.seconds += seconds
             self.interference.own += used.own
             self.interference.waited += used.waited or 0.0
@@ -121,10 +123,31 @@ class Sampler:
         return CpuTime(own, sum(waits) if waits else None, busy, idle, stolen)
 
     def _sample_gpus(self, pids: Sequence[int]) -> bool:
-        """In a container NVML gives our processes the host's numbers, so one stranger is ourselves."""
-        loads = [load for gpu in self.slot.gpus if (load := gpu_load(gpu))]
-        self.gpu_use = statistics.fmean(use for use, _ in loads) if loads else None
-        return any(len(users) > max(1, len(set(users) & set(pids))) for _, users in loads)
+        """Whether another process works on one. In a container ours has the host's number, so one is ours."""
+        loads = {gpu: load for gpu in self.slot.gpus if (load := gpu_load(gpu))}
+        self.gpu_use = statistics.fmean(use for use, _ in loads.values()) if loads else None
+        working = [self._working_on(gpu) & set(users) for gpu, (_, users) in loads.items() if len(users) > 1]
+        return any(len(users) > max(1, len(users & set(pids))) for users in working)
+
+    def _working_on(self, gpu: Gpu) -> set[int]:
+        """Since the last look, if any. NVML raises where nothing worked, or the driver does not tell."""
+        library, since = nvml(), self._read_until.get(gpu, 0)
+        try:
+            handle = library.nvmlDeviceGetHandleByUUID(gpu.uuid)
+            samples = library.nvmlDeviceGetProcessUtilization(handle, since)
+        except library.NVMLError:
+            return set()
+        self._read_until[gpu] = max((sample.timeStamp for sample in samples), default=since)
+        return {sample.pid for sample in samples if since and sample.smUtil >= WORKING}
+
+
+def gpu_memory_used(slot: DeviceSlot) -> float:
+    """Gigabytes, on the fullest of its GPUs; 0 where NVML does not tell."""
+    library, used = nvml(), [0]
+    for gpu in slot.gpus if library else ():
+        with contextlib.suppress(library.NVMLError):
+            used.append(library.nvmlDeviceGetMemoryInfo(library.nvmlDeviceGetHandleByUUID(gpu.uuid)).used)
+    return round(max(used) / 2**30, 1)
 
 
 def _is_stopped(process: psutil.Process) -> bool:

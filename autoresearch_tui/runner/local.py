@@ -16,7 +16,10 @@ from ..process.launch import end_leftovers
 from .base import Job, Preparation, ProgressCallback, RunListener
 from .builtin.trainer import BuiltinTrainer, prepare_builtin
 from .devices import GpuLocks
+from .interference import gpu_memory_used
 from .own_script.trainer import OwnScriptTrainer, prepare_own_script
+
+CROWDED = 1.0  # gigabytes of a GPU that others hold, over what they held while the best ran
 
 # `cat` ends when its input closes, so the machine may sleep again however the supervisor ends.
 _COMMAND = (
@@ -58,9 +61,15 @@ class LocalRunner:
         if cancel.is_set():
             raise Cancelled
         job = replace(job, code=job.code.resolve(), folder=job.folder.resolve())
-        result, slots = self.trainer.run(job, listener, cancel), self.trainer.run_environment.slots
-        mixed = len({slot.name for slot in slots}) > 1
-        return msgspec.structs.replace(result, device=slots[job.worker].name) if mixed else result
+        slots = self.trainer.run_environment.slots
+        slot, mixed = slots[job.worker], len({slot.name for slot in slots}) > 1
+        before = gpu_memory_used(slot)  # with no run on it, all of this is others', listed by NVML or not
+        result = self.trainer.run(job, listener, cancel)
+        others, spoiled = max(before, gpu_memory_used(slot)), result.spoiled
+        if result.cause == "out of memory" and others > (job.best.others_gb if job.best else 0) + CROWDED:
+            spoiled = f"other processes held {others:g} GB of the GPU's memory"
+        device = slot.name if mixed else result.device
+        return msgspec.structs.replace(result, device=device, others_gb=others, spoiled=spoiled)
 
     def close(self) -> None:
         self._held.close()

@@ -19,6 +19,12 @@ from .limits import hogged
 MEMORY_INTERVAL = 0.2
 SAMPLE_INTERVAL = 0.5
 RATE_LIMIT = 100_000  # steps whose throughput is remembered
+SPENT = 0.99  # of the budget; a script's last step record can come just before its end
+
+
+def clock() -> float:
+    """Runs on while the machine sleeps, as macOS's CLOCK_MONOTONIC does, and is never set or stepped."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
 class RunFailed(Exception):
@@ -43,21 +49,19 @@ class RunMonitor:
         self.interference = Interference()
         self._sampler = Sampler(slot, self.interference)
         self._awake = 0.0  # seconds so far, without those in which the machine stood still
-        self._clocks = time.monotonic(), time.time()
+        self._began = self._looked = clock()
+        self._budget_spent = False
         self._sampled = self._memory_checked = self._active = self._phase_began = 0.0
         self._last_step = self._counted_from = 0.0
         self.phase, self._phases = "starting", dict[str, float]()
         listener.phase("starting")
 
     def now(self) -> float:
-        """The monotonic clock stops while the machine sleeps and the other runs on, so look at both."""
-        clocks = time.monotonic(), time.time()
-        passed, by_calendar = (new - old for new, old in zip(clocks, self._clocks, strict=True))
-        self._clocks = clocks
-        if max(passed, by_calendar) > GAP:
-            self.interference.asleep += max(passed, by_calendar)
-        else:
+        before, self._looked = self._looked, clock()
+        if (passed := self._looked - before) <= GAP:
             self._awake += passed
+        elif self.phase != "scoring" and not self._budget_spent:
+            self.interference.asleep += passed
         return self._awake
 
     def enter(self, phase: Phase) -> None:
@@ -66,10 +70,16 @@ class RunMonitor:
         self.listener.phase(phase)
 
     def forget_load(self) -> None:
-        """What shared the machine so far took nothing from the budget."""
-        seen = self.interference
-        seen.seconds = seen.own = seen.lost = seen.waited = seen.shared_gpu = 0.0
-        self._counted_from = self._awake
+        """What shared or held up the machine so far took nothing from the budget."""
+        seen, self._counted_from = self.interference, self.now()
+        seen.seconds = seen.own = seen.lost = seen.waited = seen.shared_gpu = seen.asleep = seen.stopped = 0.0
+
+    def budget_used(self, share: float) -> None:
+        """For a script that does not announce when its clock starts and stops."""
+        self.now()  # a gap until now belongs to the step before
+        if self.phase == "starting" and share == 0:
+            self.forget_load()
+        self._budget_spent = share >= SPENT
 
     def may_have_trained_until_now(self) -> None:
         """For a script that does not announce its scoring: what follows its last step will count as that."""
@@ -104,7 +114,7 @@ class RunMonitor:
             self._phases["training"] = max(0.0, self._last_step - self._phase_began)
             self.phase, self._phase_began = "scoring", self._last_step
         self._close_phase()
-        seconds = self._awake + self.interference.asleep
+        seconds = self._looked - self._began
         on_gpu, best = self.slot.kind != "cpu", self.job.best
         spoiled = self.interference.verdict(
             seconds, _rate(found), _rate(best) if best else None, on_gpu=on_gpu and not found.slowdown
@@ -112,10 +122,14 @@ class RunMonitor:
         load = 0.0 if found.slowdown else self.interference.load
         if found.cause == "timeout" and load > LOST:
             spoiled = spoiled or f"other processes took {load:.0%} of its processor time"
+        if (
+            found.cause and not spoiled and (asleep := seconds - self._awake) > GAP
+        ):  # a GPU may not survive it
+            spoiled = f"the machine slept or stood still for {asleep:.0f} s"
         sampled_memory = None if on_gpu else self._sampler.peak_memory / 2**30 or None
         return replace(
             found,
-            spoiled=found.spoiled or (spoiled if found.cause in (None, "timeout") else ""),
+            spoiled=found.spoiled or (spoiled if found.cause != "cheating" else ""),
             load=load,
             seconds=round(seconds, 3),
             phases={phase: round(spent, 3) for phase, spent in self._phases.items()},
@@ -151,7 +165,7 @@ class RunMonitor:
 
     def _sample(self, pid: int, now: float) -> None:
         counts = self.phase != "scoring" and self._sampled >= self._counted_from
-        if self._sampler.sample(pid, now - self._sampled, counts=counts):
+        if self._sampler.sample(pid, now - self._sampled, starting=self.phase == "starting", counts=counts):
             self._active = now
         self._sampled = now
 

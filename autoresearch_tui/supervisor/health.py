@@ -28,13 +28,21 @@ def check(state: State, best: Experiment, worker: int) -> RunSpec:
 
 
 def is_suspect(state: State, experiment: Experiment, best: Experiment) -> bool:
-    """Whether its crash is one of a series, and no check of that worker has ended since the series began."""
+    """Whether others took its memory, or its crash is one of a series, with no check of that worker since."""
     run = experiment.runs[-1]
     series = _crashed_alike(state, run.worker, run.result)
-    if len(series) < SUSPICIOUS or all(idea is not experiment for idea in series):
+    if _was_crowded_out(run):
+        first = next(filter(_was_crowded_out, experiment.runs))
+    elif len(series) >= SUSPICIOUS and any(idea is experiment for idea in series):
+        first = series[SUSPICIOUS - 1].runs[-1]
+    else:
         return False
-    checks = [one.started for one in best.finished() if one.purpose == "check" and one.worker == run.worker]
-    return max(checks, default=0.0) < series[SUSPICIOUS - 1].runs[-1].started
+    checks = (one for one in best.finished() if one.purpose == "check" and one.worker == run.worker)
+    return all(one.order < first.order for one in checks)
+
+
+def _was_crowded_out(run: Run) -> bool:
+    return bool(run.result and run.result.cause == "out of memory" and run.result.spoiled)
 
 
 def consequences(state: State, experiment: Experiment, run: Run, result: Result) -> list[e.Event]:
@@ -42,7 +50,7 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
     fault = state.faults.get(run.worker)
     if result.cause is None:
         return [e.WorkerMended(worker=run.worker)] if fault else []
-    crash = f"{result.cause}: {result.detail}"
+    crash = ": ".join(filter(None, (result.cause, result.spoiled, result.detail)))
     if experiment is state.best and not state.is_measured(experiment):
         why = "which you made the best" if experiment.score is None else "run again after an upgrade"
         what = f"#{experiment.id}, {why}, crashed ({crash})"
@@ -88,4 +96,6 @@ def _crashed_alike(state: State, worker: int, crash: Result | None) -> list[Expe
 
 
 def _signature(result: Result | None) -> str | None:
+    if result and result.cause == "out of memory":  # its message lists whatever held the memory just then
+        return result.cause
     return f"{result.cause} {re.sub(r'[0-9]+', '', result.detail)}" if result and result.cause else None

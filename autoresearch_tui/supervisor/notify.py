@@ -33,6 +33,8 @@ def describe(state: State, event: e.Event) -> str | None:
             return ". ".join([", ".join(fact for fact in facts if fact), *c.remarks])
         case e.Opened():
             return f"#{event.experiment} {event.description}"
+        case e.Amended(why="memory"):
+            return f"#{event.experiment} is tried again: {event.description}"
         case e.Amended():
             return f"#{event.experiment} has a new commit, after a {event.why}"
         case e.RunFinished(result=result):

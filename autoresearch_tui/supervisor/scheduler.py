@@ -20,7 +20,7 @@ from ..lifecycle import (
     run_to_measure_best,
     stage,
 )
-from . import commits, health
+from . import commits, health, micro_batch
 from .proposals import ProposalQueue
 from .runs import Runs
 from .tasks import LiveStatus
@@ -82,6 +82,8 @@ class Scheduler:
 
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:
+            case Queued() | Repairing() if self._suspects_worker(experiment):
+                self._start(health.check(self.state, commits.best_of(self.state), experiment.runs[-1].worker))
             case Queued(run):
                 self._start(run)
             case Waiting(about, evidence):
@@ -102,7 +104,7 @@ class Scheduler:
         if isinstance(current, Merging):
             return experiment.id in waiting_to_merge(self.state, len(self.runs.healthy_workers()))
         waits = isinstance(current, Repairing) and self.state.away and self._may_repair(experiment)
-        return bool(waits) and not self._suspects_worker(experiment)
+        return bool(waits) and not self._suspects_worker(experiment) and not self._rows_to_halve(experiment)
 
     def _start(self, run: RunSpec) -> None:
         if not self.state.pause:
@@ -132,8 +134,8 @@ class Scheduler:
         if self.state.best is None:
             reason = f"The baseline failed ({verdict.reason}). `autoresearch show 0 --log` has its output."
             self.record(_decided(experiment, verdict), e.Stopped(reason=reason, failed=True))
-        elif self._suspects_worker(experiment):
-            self._start(health.check(self.state, self.state.best, experiment.runs[-1].worker))
+        elif rows := self._rows_to_halve(experiment):
+            self.record(micro_batch.halved(self.writer.campaign, experiment, rows))
         elif not self._may_repair(experiment):
             self._decide(experiment, verdict)
         elif not self.state.pause:
@@ -142,9 +144,13 @@ class Scheduler:
     def _may_repair(self, experiment: Experiment) -> bool:
         return self.proposals.can_repair(experiment) and not self._out_of_time()
 
-    def _suspects_worker(self, crashed: Experiment) -> bool:
-        best, healthy = self.state.best, crashed.runs[-1].worker in self.runs.healthy_workers()
-        return best is not None and healthy and health.is_suspect(self.state, crashed, best)
+    def _rows_to_halve(self, crashed: Experiment) -> int | None:
+        return None if self._out_of_time() else micro_batch.rows_to_halve(self.writer.campaign, crashed)
+
+    def _suspects_worker(self, experiment: Experiment) -> bool:
+        best, runs = self.state.best, experiment.runs
+        healthy = bool(runs) and runs[-1].worker in self.runs.healthy_workers()
+        return best is not None and healthy and health.is_suspect(self.state, experiment, best)
 
     def _decide(self, experiment: Experiment, verdict: Verdict) -> None:
         promoted = [e.Promoted(experiment=experiment.id)] if verdict.status == "kept" else []

@@ -151,6 +151,18 @@ def test_it_keeps_clear_of_what_ran_out_of_memory(begin):
     assert 1 <= sum(values["SIZE"] > 128 for values in proposed) <= 3
 
 
+def test_an_idea_whose_micro_batch_was_halved_is_learnt_from_and_not_repeated(begin):
+    campaign = begin("WIDE = False  # tune: False | True\nMICRO_BATCH = 8  # tune: no\n")
+    first = propose(campaign)
+    halved = first.script.replace("= 8", "= 4"), f"{first.description} (MICRO_BATCH 4, to fit in memory)"
+    campaign.run(campaign.open(*halved), Result(score=11.0))
+    campaign.decide(1, "reverted")
+    learnt = history.History(campaign.task(()), space(campaign.best_script).parameters)
+    assert [one.outcome for one in learnt.observations] == ["scored"]
+    with pytest.raises(Broken):
+        propose(campaign)
+
+
 def test_a_failed_trial_is_evidence_but_its_score_is_not(begin):
     def after_trial(score):
         campaign = begin("A = 1.0  # tune: log\n")

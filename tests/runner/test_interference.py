@@ -1,15 +1,17 @@
 import contextlib
+import itertools
 import os
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from autoresearch_tui.judge.groups import SAME_LOAD
-from autoresearch_tui.runner import limits, monitor
-from autoresearch_tui.runner.devices import usable_cores
-from autoresearch_tui.runner.interference import CpuTime, Interference, lost_seconds
+from autoresearch_tui.runner import devices, interference, limits, monitor
+from autoresearch_tui.runner.devices import DeviceSlot, Gpu, usable_cores
+from autoresearch_tui.runner.interference import CpuTime, Interference, Sampler, lost_seconds
 from tests.runner.rig import Heard
 from tests.support import SCRIPT
 
@@ -59,32 +61,136 @@ def test_these_spoil_a_run():
     assert "dropped" in verdict(ALONE, rate=70, best=100, on_gpu=True, rates=[100.0] * 70 + [40.0] * 30)
 
 
+class SharedGpu:
+    """NVML, for one GPU. `use` has each listed process's per cent."""
+
+    class NVMLError(Exception):
+        pass
+
+    def __init__(self):
+        self.use, self.held_gb, self.tells_use, self.stamp = {}, 0.5, True, 0
+
+    def nvmlDeviceGetCount(self):
+        return 0  # so that runs stay on the CPU
+
+    def nvmlDeviceGetHandleByUUID(self, uuid):
+        return uuid
+
+    def nvmlDeviceGetComputeRunningProcesses(self, _):
+        return [SimpleNamespace(pid=pid) for pid in self.use]
+
+    def nvmlDeviceGetUtilizationRates(self, _):
+        return SimpleNamespace(gpu=sum(self.use.values()))
+
+    def nvmlDeviceGetMemoryInfo(self, _):
+        return SimpleNamespace(used=int(self.held_gb * 2**30))
+
+    def nvmlDeviceGetProcessUtilization(self, _, since):
+        if not self.tells_use or not any(self.use.values()):
+            raise self.NVMLError
+        self.stamp += 1
+        long_ago = [SimpleNamespace(pid=pid, smUtil=50, timeStamp=1) for pid in self.use if since < 1]
+        now = [SimpleNamespace(pid=pid, smUtil=use, timeStamp=self.stamp) for pid, use in self.use.items()]
+        return long_ago + [sample for sample in now if sample.smUtil]
+
+
+GPU = DeviceSlot("cuda", "H100", (Gpu("0", "H100", "GPU-0"),))
+OURS, OURS_ON_THE_HOST, STRANGER = os.getpid(), -1, -2
+
+
 @pytest.fixture
-def sleeping_machine(monkeypatch):
-    """A run's listener. At the first step the calendar jumps by ten minutes, as after a suspend."""
-
-    class Clock:
-        slept = 0
-        monotonic = staticmethod(time.monotonic)
-
-        def time(self):
-            return time.time() + self.slept
-
-    monkeypatch.setattr(monitor, "time", clock := Clock())
-    heard = Heard()
-    heard.step = lambda _: setattr(clock, "slept", 600)
-    return heard
+def gpu(monkeypatch):
+    library = SharedGpu()
+    for module in (devices, interference):
+        monkeypatch.setattr(module, "nvml", lambda: library)
+    return library
 
 
-def test_a_machine_that_slept_spoils_the_run(rig, sleeping_machine):
-    result = rig.run(heard=sleeping_machine)
+def verdict_on_a_slower_idea(gpu, starting, training):
+    sampler = Sampler(GPU, found := Interference())
+    for gpu.use in starting:
+        sampler.sample(OURS, 0.5, starting=True, counts=False)
+    gpu.use = training
+    for _ in range(4):
+        sampler.sample(OURS, 0.5, starting=False, counts=True)
+    return found.verdict(2, 80, 100, on_gpu=True)
+
+
+@pytest.mark.parametrize("ours", [OURS, OURS_ON_THE_HOST])
+@pytest.mark.parametrize(("theirs", "tells", "spoils"), [(0, 1, 0), (3, 1, 0), (0, 0, 0), (45, 1, 1)])
+def test_a_process_on_the_gpu_spoils_a_run_only_if_it_works(gpu, ours, theirs, tells, spoils):
+    gpu.tells_use = tells
+    found = verdict_on_a_slower_idea(gpu, [{STRANGER: 0}], {ours: 50, STRANGER: theirs})
+    assert found == "another process used the GPU" * spoils
+
+
+def test_a_gpu_must_be_busy_all_through_the_start_to_spoil_a_run(gpu):
+    assert not verdict_on_a_slower_idea(gpu, [{OURS: 90}, {OURS: 0}, {OURS: 90}], {OURS: 99})
+    assert verdict_on_a_slower_idea(gpu, [{OURS: 90}] * 3, {OURS: 99})
+
+
+def test_running_out_of_memory_is_spoiled_only_by_more_than_the_best_ran_beside(rig, gpu):
+    rig.prepare()
+    rig.runner.trainer.run_environment.slots[0] = GPU
+    gpu.held_gb = 5
+    best, failing = rig.run(), "raise RuntimeError('CUDA out of memory.')"
+    assert not best.spoiled and not rig.run(failing, best=best).spoiled
+    gpu.held_gb = 30
+    assert rig.run(failing, best=best).spoiled == "other processes held 30 GB of the GPU's memory"
+    assert not rig.run("raise KeyError", best=best).spoiled
+
+
+@pytest.fixture
+def sleeps(monkeypatch):
+    """Makes a listener. At the first output with this text, or in this phase, ten minutes pass at once."""
+    slept, real = [], monitor.clock
+    monkeypatch.setattr(monitor, "clock", lambda: real() + 600 * bool(slept))
+
+    def listener(mark):
+        heard = Heard()
+        heard.phase = lambda phase: phase == mark and slept.append(True)
+        heard.output = lambda data: mark.encode() in data and slept.append(True)
+        return heard
+
+    return listener
+
+
+def test_a_machine_that_slept_spoils_the_run(rig, sleeps):
+    result = rig.run(heard=sleeps("step"))
     assert result.score == 3 and "slept" in result.spoiled
 
 
-def test_a_disturbed_run_that_times_out_is_spoiled_too(rig, sleeping_machine, monkeypatch):
+@pytest.mark.parametrize(("ending", "cause"), [("time.sleep(60)", "timeout"), ("raise OSError", "exception")])
+def test_a_disturbed_run_that_crashes_is_spoiled_too(rig, sleeps, monkeypatch, ending, cause):
     monkeypatch.setattr(limits, "STILLNESS", 1.5)
-    result = rig.run(SCRIPT.replace('GATE = ""', 'GATE = "never"'), sleeping_machine)
-    assert result.cause == "timeout" and "slept" in result.spoiled
+    result = rig.run(SCRIPT + f"print(flush=True)\n{ending}", sleeps("step"))
+    assert result.cause == cause and "slept" in result.spoiled
+
+
+def test_steps_of_the_calendar_spoil_nothing(rig, monkeypatch):
+    steps, real = itertools.count(0, 4), time.time
+    monkeypatch.setattr(time, "time", lambda: real() + next(steps))
+    assert not rig.run().spoiled
+
+
+@pytest.mark.parametrize(("when", "spoils"), [("(0.0%)", False), ("(50.0%)", True), ("val_bpb", False)])
+def test_a_stall_spoils_a_timed_script_only_while_its_budget_runs(rig, sleeps, when, spoils):
+    script = """
+        import time
+        for step in range(3):
+            print(f"step {step:05} ({step * 50:.1f}%) | loss: 1.0 | remaining: {2 - step}s", flush=True)
+            time.sleep(0.3)
+        print("val_bpb: 1")
+    """
+    result = rig.run(script, sleeps(when))
+    assert result.score == 1 and bool(result.spoiled) == spoils and result.seconds > 600
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("phase", ["compiling", "scoring"])
+def test_a_stall_off_the_clock_spoils_no_run_of_our_trainer(ours, sleeps, phase):
+    result = ours.run(ours.script, sleeps(phase))
+    assert result.score and "slept" not in result.spoiled and result.seconds > 600
 
 
 @contextlib.contextmanager

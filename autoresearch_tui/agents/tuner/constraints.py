@@ -9,6 +9,7 @@ from functools import lru_cache
 from itertools import permutations
 from typing import Any
 
+from ...campaign.state import MICRO_BATCH
 from ...script.constants import calculate, describe, is_number, read_constants, words
 from ...script.source import parse
 from .history import History, Move, Observation
@@ -47,7 +48,11 @@ class Constraints:
         on_this_best = history.state.experiments[task.base + 1 :]
         self.repeats = {
             *task.drafts,
-            *(one.description for one in on_this_best if one.code.base == task.base),
+            *(
+                one.description.partition(f" ({MICRO_BATCH} ")[0]
+                for one in on_this_best
+                if one.code.base == task.base
+            ),
         }
         self.crashes = [one for one in history.observations if one.outcome == "crashed"]
         pending = [one for one in history.observations if one.experiment.status == "pending"]

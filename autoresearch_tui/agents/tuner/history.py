@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ...campaign.state import Experiment, State
+from ...campaign.state import MICRO_BATCH, Experiment, State
 from ...errors import Cancelled
 from ...script.constants import read_constants
 from ...summary import gain_of
@@ -72,7 +72,7 @@ class History:
         edit = self._edit(experiment)
         moves = tuple(self._moves(edit))
         others = {name for name, _ in edit.changes} - {move.parameter.constant.name for move in moves}
-        if not moves or others or not edit.constants_only:
+        if not moves or others - {MICRO_BATCH} or not edit.constants_only:
             return None
         if experiment.status != "crashed" and (gain := gain_of(self.state, experiment)) is not None:
             return Observation(experiment, moves, "scored", gain)

@@ -54,6 +54,8 @@ class OwnScriptRun:
             self._passed_on += 1
             if monitor.phase == "starting" and step.progress != 0:  # the original's free steps show 0%
                 monitor.enter("training")
+            if step.progress is not None and (self._timed or self._output.clocked):
+                monitor.budget_used(step.progress)
             monitor.step(step)
         if steps:
             monitor.may_have_trained_until_now()
