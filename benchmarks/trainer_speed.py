@@ -27,7 +27,7 @@ from harness.data.loader import Loader
 from harness.data.tokenizer import Tokenizer
 from harness.halves import in_halves
 from harness.model import autocast
-from harness.protocol import processor_name
+from harness.protocol import Device, processor_name
 
 SCRIPT = Path(__file__).resolve().parents[1] / "trainer" / "train.py"
 Contender = Callable[[], int]  # does one step, and returns its tokens
@@ -89,7 +89,7 @@ def trainers(folder: Path) -> dict[str, Contender]:
         return sizes.step_tokens
 
     contenders = {"plain": plain_step, "ours, float32": in_float32}
-    if device.processor_has_bf16():
+    if device.has_bf16(Device("cpu", "")):
         contenders["ours, bf16 (the default here)"] = ours(bf16=True)[0]
     return contenders
 

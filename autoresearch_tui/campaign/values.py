@@ -38,6 +38,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     device_kind: str = ""  # cuda, mps or cpu
     attention: str = ""
     compiled: bool = False
+    tflops: int | None = None  # the speed of a GPU that the free steps and the scored tokens are sized for
     data: str = ""
     fingerprints: dict[str, str] = {}  # of data, tokenizer and device; resuming needs the same
     scoring_version: int | None = None  # of the harness; resuming needs the same

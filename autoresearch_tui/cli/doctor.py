@@ -76,7 +76,9 @@ def _harness(settings: Settings, workspace: Path) -> tuple[DeviceSlot, list[Chec
     locks = GpuLocks(exclusive=False)
     slots = builtin_slots(facts.device, claim_gpus(locks, settings.workers), locks, settings.workers)
     device = _device(slots, f"{describe(slots[0])}, torch {facts.torch}")
-    return slots[0], [device, _attention(facts), _compiler(facts), data or _data(facts)]
+    failed = {fault.part: Check(fault.part, False, fault.cause, fault.fix) for fault in facts.faults}
+    device, compiler = failed.get("device", device), failed.get("compiler", _compiler(facts))
+    return slots[0], [device, _attention(facts), compiler, data or _data(facts)]
 
 
 def _device(slots: list[DeviceSlot], found: str) -> Check:
@@ -98,13 +100,11 @@ def _attention(facts: protocol.FactsRecord) -> Check:
 
 
 def _compiler(facts: protocol.FactsRecord) -> Check:
-    if facts.compiler:
-        return Check("compiler", True, facts.compiler)
-    if facts.device.kind != "cuda":
-        return Check("compiler", None, "none, and none is needed on this device")
-    return Check(
-        "compiler", False, "none, so training is slower", "Install gcc (`apt install build-essential`)."
-    )
+    if facts.compiles:
+        return Check("compiler", True, facts.compiler or "")
+    if facts.device.kind == "cuda":
+        return Check("compiler", None, "not used, as TORCH_COMPILE_DISABLE asks, so training is slower")
+    return Check("compiler", True, "none is needed on this device")
 
 
 def _data(facts: protocol.FactsRecord) -> Check:

@@ -54,10 +54,13 @@ class Runner(Protocol):
     def workers(self) -> list[int]:
         """The workers that can take a run now. Never blocks."""
 
-    def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
+    def prepare(
+        self, code: Path, progress: ProgressCallback, cancel: threading.Event, tflops: int | None = None
+    ) -> Preparation:
         """Claim the devices, end any process left by an earlier supervisor, get the data, probe the sandbox.
 
-        `code` holds the files that the campaign starts from. Raises UserError or Cancelled.
+        `code` holds the files that the campaign starts from, and `tflops` is the speed that it was sized for,
+        if it has begun. Raises UserError or Cancelled.
         """
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:

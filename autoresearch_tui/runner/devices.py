@@ -215,8 +215,6 @@ def idle_remarks(slots: Sequence[DeviceSlot]) -> list[str]:
     used, there = sum(len(slot.gpus) for slot in slots), len(wanted_gpus())
     if there > used > 0:
         return [f"This campaign leaves {there - used} of {there} GPUs idle; --workers {there} uses them all."]
-    if there and not used:
-        return ["This machine has a GPU, but torch cannot use it: install a CUDA build of torch."]
     if slots[0].kind == "cpu" and len(slots) > len(usable_cores()):
         return [f"{len(slots)} workers share {len(usable_cores())} cores, and will slow each other."]
     return []

@@ -19,6 +19,7 @@ class RunEnvironment:
     sandbox: Sandbox
     access: Access
     environment: Mapping[str, str]
+    compile_cache: Path
 
     def launch(
         self,

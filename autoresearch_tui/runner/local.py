@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -13,6 +14,7 @@ from ..campaign.settings import Settings
 from ..campaign.values import Result
 from ..errors import Cancelled
 from ..process.launch import end_leftovers
+from . import compile_cache
 from .base import Job, Preparation, ProgressCallback, RunListener
 from .builtin.trainer import BuiltinTrainer, prepare_builtin
 from .devices import GpuLocks
@@ -39,12 +41,14 @@ class LocalRunner:
     def workers(self) -> list[int]:
         return list(range(self.settings.workers))
 
-    def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
+    def prepare(
+        self, code: Path, progress: ProgressCallback, cancel: threading.Event, tflops: int | None = None
+    ) -> Preparation:
         self.close()
         end_leftovers(self.identity)
         stay_awake(self._held)
         self._held.callback(self._locks.release)
-        prepare = prepare_own_script if self.settings.own_script else prepare_builtin
+        prepare = prepare_own_script if self.settings.own_script else partial(prepare_builtin, tflops=tflops)
         try:
             self.trainer = prepare(
                 self.settings, self.workspace, code.resolve(), self.identity, self._locks, progress, cancel
@@ -64,7 +68,8 @@ class LocalRunner:
         slots = self.trainer.run_environment.slots
         slot, mixed = slots[job.worker], len({slot.name for slot in slots}) > 1
         before = gpu_memory_used(slot)  # with no run on it, all of this is others', listed by NVML or not
-        result = self.trainer.run(job, listener, cancel)
+        with compile_cache.in_use(self.trainer.run_environment.compile_cache, cancel):
+            result = self.trainer.run(job, listener, cancel)
         others, spoiled = max(before, gpu_memory_used(slot)), result.spoiled
         if result.cause == "out of memory" and others > (job.best.others_gb if job.best else 0) + CROWDED:
             spoiled = f"other processes held {others:g} GB of the GPU's memory"

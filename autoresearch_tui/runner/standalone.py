@@ -13,10 +13,11 @@ from pathlib import Path
 import msgspec
 
 from harness import protocol
-from harness.protocol import cache_root
+from harness.protocol import BY_HAND_CACHE, cache_root
 
 from ..campaign.settings import Settings
 from ..campaign.values import FIRST_SEED, Conditions, RunSpec
+from . import compile_cache
 from .base import Job, ProgressCallback
 from .builtin import installed
 from .builtin.trainer import BuiltinTrainer, ask_harness, data_option, harness_command
@@ -43,7 +44,8 @@ def train_once(settings: Settings, workspace: Path) -> int:
         )
         environment = told | {"PATH": search_path(workspace)}
     environment |= {"PYTHONDONTWRITEBYTECODE": "1"}  # the working tree stays as it was
-    return 1 if subprocess.call(command, cwd=workspace, env=os.environ | environment) else 0
+    with compile_cache.in_use(cache_root() / BY_HAND_CACHE, threading.Event()):
+        return 1 if subprocess.call(command, cwd=workspace, env=os.environ | environment) else 0
 
 
 def prepare_only(settings: Settings, workspace: Path, progress: ProgressCallback) -> Conditions:

@@ -4,6 +4,8 @@ import threading
 
 import msgspec
 
+from harness.protocol import FULL_TFLOPS
+
 from ..campaign import events as e
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS
@@ -33,7 +35,12 @@ def prepare(
             raise refusal_to_resume(
                 campaign.state, f"the installed harness, since it ran on a changed {HARNESS}/"
             )
-        return runner.prepare(code, progress, cancel)
+        return runner.prepare(code, progress, cancel, _sized_for(campaign.state))
+
+
+def _sized_for(state: State) -> int | None:
+    """A campaign keeps its scored tokens. One that stored no speed had those of the fastest device."""
+    return (state.conditions.tflops or FULL_TFLOPS) if state.best and state.conditions else None
 
 
 def _ran_on_own_copy(state: State) -> bool:

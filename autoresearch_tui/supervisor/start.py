@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from harness.protocol import cache_root
+from harness.protocol import FULL_SIZE, UNSIZED, cache_root
 
 from .. import files
 from ..agents.base import make_agent
@@ -131,7 +131,7 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
         git = Git(folder.workspace)
         if not (tip := git.resolve(refs.branch_ref(folder.path.name))):
             raise UserError(f"There is no campaign {folder.path.name} to start from.")
-        return {}, Origin(git.read_bytes(tip, changed(Settings(), options).file))
+        return {}, Origin(_as_sized(git.read_bytes(tip, changed(Settings(), options).file)))
     campaign = CampaignReader(folder)
     state = campaign.state
     settings, commit = (
@@ -144,7 +144,14 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
         for experiment in state.experiments[-200:]
         if experiment.kind == "idea"
     )
-    return taken, Origin(campaign.git.read_bytes(commit, settings.file), ideas)
+    script = campaign.git.read_bytes(commit, settings.file)
+    return taken, Origin(_as_sized(script) if state.best else script, ideas)
+
+
+def _as_sized(script: bytes | None) -> bytes | None:
+    """On a large GPU the first release kept the template's label, so found sizes would pass for a user's."""
+    old, new = (f'\nSIZED_FOR = "{label}"'.encode() for label in (UNSIZED, FULL_SIZE))
+    return script and script.replace(old, new)
 
 
 def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Created:

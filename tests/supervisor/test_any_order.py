@@ -36,7 +36,7 @@ class HeldRunner:
     def workers(self):
         return list(range(self.count))
 
-    def prepare(self, code, progress, cancel):
+    def prepare(self, code, progress, cancel, tflops):
         return Preparation(Conditions(budget=None))
 
     def run(self, job, listener, cancel):

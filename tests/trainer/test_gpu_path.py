@@ -11,7 +11,7 @@ from torch._subclasses import FakeTensorMode
 
 from harness import attention, attention_probe, prepare
 from harness.conditions import VARIABLE, RunSetup
-from harness.device import Device, sizes_for
+from harness.device import Device
 from tests.trainer.launching import SCRIPT
 
 # FlashAttention 3's documented meaning: query i sees keys i - left to i + right, inclusive.
@@ -50,14 +50,12 @@ def test_the_probe_takes_fa3_only_if_it_agrees(tmp_path, monkeypatch, mistake, c
 
     monkeypatch.setattr("kernels.install_kernel", install_kernel)
     monkeypatch.setattr(attention_probe, "PREFERRED", ("fa3", "sdpa"))
-    monkeypatch.setattr(attention_probe, "find_compiler", lambda: None)
-    device = Device("cpu", "a stand-in", 1, 1000)
+    device = Device("cpu", "a stand-in", 1, 1000, generation=9)
     backend = attention_probe.first_that_passes(
         attention_probe.Backend(), device, tmp_path, {"HF_HUB_OFFLINE": "1"}
     )
     assert (backend.attention, backend.compiles) == (chosen, False), backend.notes
-    assert "No C compiler" in backend.notes[0]
-    assert ("Passed over fa3: ArithmeticError: its output is off" in backend.notes[-1]) == bool(mistake)
+    assert ("Passed over fa3: ArithmeticError: its output is off" in "".join(backend.notes)) == bool(mistake)
 
 
 @pytest.mark.slow
@@ -91,9 +89,24 @@ def test_the_probe_makes_the_compiler_generate_code(monkeypatch):
         attention.with_generated_code(lambda q, k, v: q @ k @ v)(x, x, x)
 
 
-def test_the_micro_batch_shrinks_in_float32_and_uncompiled():
-    assert sizes_for(Device("cuda", "H100", 1, 81_000), compiles=False).constants["MICRO_BATCH"] == "64"
-    assert sizes_for(Device("cuda", "RTX 2080 Ti", 1, 11_000), bf16=False).constants["MICRO_BATCH"] == "8"
+def test_fa3_falls_back_to_its_second_version_and_is_stored_once(tmp_path, monkeypatch):
+    def install_kernel(_, version):
+        if version == 1:
+            raise FileNotFoundError("no build for this torch")
+        return kernel_build(tmp_path / "hub")
+
+    monkeypatch.setattr("kernels.install_kernel", install_kernel)
+    ours = Path(attention_probe.fetch("fa3", tmp_path), "build/torch-cpu/__init__.py")
+    assert ours.samefile(tmp_path / "hub/torch-cpu/__init__.py")
+
+
+def test_a_failed_compilation_is_told_in_the_compilers_words():
+    said = (
+        "/tmp/a/cuda_utils.c:9:10: fatal error: Python.h: No such file or directory\n"
+        "Traceback (most recent call last):\n"
+        "InductorError: CalledProcessError: Command ['/usr/bin/gcc'] returned non-zero exit status 1.\n"
+    )
+    assert attention_probe.cause_in(said) == said.splitlines()[0]
 
 
 @pytest.mark.slow
@@ -173,9 +186,10 @@ def test_what_runs_outside_the_sandbox_never_loads_what_runs_compiled(cache, mon
     monkeypatch.setattr(
         attention_probe, "find_backend", lambda *given: probed.append(given[2]) or attention_probe.Backend()
     )
+    monkeypatch.setattr(prepare, "find_faults", lambda _: [])
     manifest = SimpleNamespace(data_fingerprint="", tokenizer_fingerprint="", notes=[])
     monkeypatch.setattr(prepare.corpus, "read_manifest", lambda _: manifest)
-    runs, by_hand = (prepare.prepare("starter", SCRIPT, by_hand=flag) for flag in (False, True))
+    runs, by_hand = (prepare.prepare("starter", SCRIPT, by_hand=flag, tflops=790) for flag in (False, True))
     for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         assert Path(runs.env[name]).is_relative_to(runs.compile_cache)
         assert not any(Path(env[name]).is_relative_to(runs.compile_cache) for env in (*probed, by_hand.env))

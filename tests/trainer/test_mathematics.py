@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from benchmarks.plain_trainer import PlainTrainer
-from harness import attention, device, script
+from harness import attention
 from harness.conditions import RunSetup
 from tests.trainer.launching import SCRIPT
 
@@ -143,19 +143,3 @@ def test_a_window_of_w_sees_w_earlier_tokens(dtype):
     zeros = torch.zeros(1, 8, 1, 8, dtype=dtype)
     seen = attention.sdpa(3)(zeros, zeros, torch.eye(8, dtype=dtype).view(1, 8, 1, 8))[0, :, 0] > 0
     assert [row.nonzero().flatten().tolist() for row in seen[[1, 6]]] == [[0, 1], [3, 4, 5, 6]]
-
-
-def test_every_devices_sizes_apply_to_the_template():
-    small = device.sizes_for(device.Device("cuda", "RTX 4090", 1, 24_000))
-    assert small.constants["MICRO_BATCH"] == "32"
-    assert not device.sizes_for(device.Device("cuda", "H100", 1, 81_000)).constants
-    for sizes in (small, device.MAC, device.CPU):
-        assert script.constants_to_write(SCRIPT, sizes.constants) == sizes.constants
-
-
-def test_sizes_leave_the_users_choices_alone(tmp_path):
-    source, copy = SCRIPT.read_text(), tmp_path / "train.py"
-    copy.write_text(source.replace("DEPTH = 8", "DEPTH = 6"))
-    assert device.CPU.constants.keys() - script.constants_to_write(copy, device.CPU.constants) == {"DEPTH"}
-    copy.write_text(source.replace('SIZED_FOR = "large gpu"', 'SIZED_FOR = "cpu"'))
-    assert script.constants_to_write(copy, device.CPU.constants) == {}

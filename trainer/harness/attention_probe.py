@@ -2,10 +2,10 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
-import sysconfig
 from dataclasses import asdict, dataclass, field, replace
 from hashlib import sha256
 from importlib.metadata import version
@@ -13,12 +13,14 @@ from pathlib import Path
 
 from harness.channel import HarnessError, announce
 from harness.conditions import RunSetup
-from harness.device import find_compiler, processor_has_bf16
+from harness.device import compiles, has_bf16
+from harness.fitness import UNCOMPILED
 from harness.protocol import Device, import_path
 
 CHECK_SECONDS = 600
 PREFERRED = ("fa3", "varlen", "flex", "sdpa")
 KERNELS = {"fa3": "kernels-community/flash-attn3", "fa3-varunneal": "varunneal/flash-attention-3"}
+KERNEL_GENERATIONS = (8, 9)  # FlashAttention 3 is built for Ampere, Ada and Hopper
 
 
 @dataclass(frozen=True)
@@ -30,25 +32,25 @@ class Backend:
     notes: list[str] = field(default_factory=list)
 
 
-def candidates() -> tuple[str, ...]:
+def candidates(device: Device) -> tuple[str, ...]:
     wanted = os.environ.get("AUTORESEARCH_ATTENTION")
     known = dict.fromkeys((*PREFERRED, *KERNELS))
     if wanted and wanted not in known:
         raise HarnessError(f"AUTORESEARCH_ATTENTION is {wanted!r}, but it must be one of {', '.join(known)}.")
-    return (wanted,) if wanted else PREFERRED
+    if wanted and wanted != "sdpa" and device.kind != "cuda":
+        raise HarnessError(f"The attention back end {wanted} needs a CUDA GPU.")
+    fitting = (name for name in PREFERRED if name not in KERNELS or device.generation in KERNEL_GENERATIONS)
+    return (wanted,) if wanted else tuple(fitting)
 
 
 def memory_file(device: Device, cache: Path) -> Path:
-    headers = Path(sysconfig.get_path("include"), "Python.h").exists()  # Triton needs them too
-    key = (device.name, version("torch"), version("kernels"), find_compiler(), headers, candidates())
+    key = (device.name, version("torch"), version("kernels"), compiles(device), candidates(device))
     return cache / "probes" / f"{sha256(ascii(key).encode()).hexdigest()[:16]}.json"
 
 
 def remembered(device: Device, cache: Path) -> Backend | None:
-    if device.kind != "cuda":
-        if "sdpa" not in candidates():
-            raise HarnessError(f"The attention back end {candidates()[0]} needs a CUDA GPU.")
-        return Backend(bf16=device.kind == "cpu" and processor_has_bf16())
+    if "sdpa" in candidates(device) and device.kind != "cuda":
+        return Backend(bf16=has_bf16(device))
     file = memory_file(device, cache)
     backend = Backend(**json.loads(file.read_bytes())) if file.is_file() else None
     return backend if backend and Path(backend.kernel_path).exists() else None
@@ -56,18 +58,23 @@ def remembered(device: Device, cache: Path) -> Backend | None:
 
 def find_backend(device: Device, cache: Path, environment: dict[str, str]) -> Backend:
     backend = remembered(device, cache)
-    if backend and not (device.kind == "cuda" and kernel_has_arrived(cache)):
+    if backend and not kernel_has_arrived(candidates(device)[0], cache):
         return backend
-    return choose(device, cache, environment)
+    base = Backend(compiles=compiles(device), bf16=has_bf16(device))
+    backend = first_that_passes(base, device, cache, environment)
+    file = memory_file(device, cache)
+    file.parent.mkdir(exist_ok=True)
+    file.with_suffix(".partial").write_text(json.dumps(asdict(backend)))
+    file.with_suffix(".partial").rename(file)
+    return backend
 
 
-def kernel_has_arrived(cache: Path) -> bool:
+def kernel_has_arrived(name: str, cache: Path) -> bool:
     """One failed download must not leave a machine on a slower back end for good."""
-    first = candidates()[0]
-    if first not in KERNELS or kernel_folder(first, cache).exists():
+    if name not in KERNELS or kernel_folder(name, cache).exists():
         return False
     try:
-        return bool(fetch(first, cache))
+        return bool(fetch(name, cache))
     except HarnessError:
         return False
 
@@ -76,55 +83,54 @@ def kernel_folder(name: str, cache: Path) -> Path:
     return cache / "kernels" / f"{name}-{version('torch')}"
 
 
-def choose(device: Device, cache: Path, environment: dict[str, str]) -> Backend:
-    import torch
-
-    bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
-    backend = first_that_passes(Backend(bf16=bf16), device, cache, environment)
-    file = memory_file(device, cache)
-    file.parent.mkdir(exist_ok=True)
-    file.with_suffix(".partial").write_text(json.dumps(asdict(backend)))
-    file.with_suffix(".partial").rename(file)
-    return backend
-
-
 def first_that_passes(base: Backend, device: Device, cache: Path, environment: dict[str, str]) -> Backend:
-    compiler = find_compiler()
-    notes = [] if compiler else ["No C compiler was found, so runs are not compiled and are slower."]
-    for compiles in (True, False) if compiler else (False,):
-        for name in candidates():
-            announce(f"Checking the attention back end {name}")
-            try:
-                backend = replace(base, attention=name, compiles=compiles, kernel_path=fetch(name, cache))
-                check(backend, device.kind, environment)
-            except HarnessError as problem:
-                notes.append(f"Passed over {name}{', compiled' if compiles else ''}: {problem}")
-            else:
-                return replace(backend, notes=notes)
-    raise HarnessError(f"No attention back end works on {device.name}. {notes[-1]}")
+    notes: list[str] = []
+    for name in candidates(device):
+        announce(f"Checking the attention back end {name}")
+        try:
+            backend = replace(base, attention=name, kernel_path=fetch(name, cache))
+            check(backend, device.kind, environment)
+        except HarnessError as problem:
+            notes.append(f"Passed over {name}: {str(problem).rstrip('.')}.")
+        else:
+            return replace(backend, notes=notes)
+    how, choice = (" compiled", UNCOMPILED) if base.compiles else ("", "")
+    raise HarnessError(f"No attention back end works{how} on {device.name}. {notes[-1]} {choice}".strip())
 
 
 def fetch(name: str, cache: Path) -> str:
-    """Runs have no network and cannot see the hub's cache, so they get a copy of the kernel."""
+    """Runs have no network and cannot see the hub's cache, so they get the kernel in a folder of ours."""
     if name not in KERNELS:
         return ""
     folder = kernel_folder(name, cache)
     if folder.exists():  # runs may have it loaded
         return str(folder)
     try:
-        from kernels import install_kernel  # type: ignore[import-untyped, unused-ignore]
-
-        if name == "fa3":
-            build = install_kernel(KERNELS[name], version=1)
-        else:  # asking for it by name is the consent to run its author's code
-            build = install_kernel(KERNELS[name], revision="main", trust_remote_code=True)
-        partial = folder.with_name("partial")
+        build, partial = install(name), folder.with_name("partial")
         shutil.rmtree(partial, ignore_errors=True)
-        shutil.copytree(build, partial / "build" / build.name)
+        shutil.copytree(build, partial / "build" / build.name, copy_function=link_or_copy)
         partial.rename(folder)
     except Exception as error:  # no network, no build for this torch, an unreadable cache: try the next
-        raise HarnessError(last_line(f"{type(error).__name__}: {error}".splitlines()[0])) from error
+        raise HarnessError(cause_in(f"{type(error).__name__}: {error}".splitlines()[0])) from error
     return str(folder)
+
+
+def install(name: str) -> Path:
+    from kernels import install_kernel  # type: ignore[import-untyped, unused-ignore]
+
+    if name != "fa3":  # asking for it by name is the consent to run its author's code
+        return Path(install_kernel(KERNELS[name], revision="main", trust_remote_code=True))
+    try:
+        return Path(install_kernel(KERNELS[name], version=1))
+    except Exception:  # each version has builds for only some releases of torch
+        return Path(install_kernel(KERNELS[name], version=2))
+
+
+def link_or_copy(source: str, target: str) -> None:
+    try:
+        Path(target).hardlink_to(Path(source).resolve())
+    except OSError:  # on another disk
+        shutil.copy2(source, target)
 
 
 def check(backend: Backend, device: str, environment: dict[str, str]) -> None:
@@ -143,10 +149,12 @@ def check(backend: Backend, device: str, environment: dict[str, str]) -> None:
     except subprocess.TimeoutExpired as error:
         raise HarnessError(f"its check did not end within {CHECK_SECONDS} s.") from error
     if result.returncode:
-        raise HarnessError(last_line(result.stderr) or f"its check ended with status {result.returncode}.")
+        raise HarnessError(cause_in(result.stderr) or f"its check ended with status {result.returncode}.")
 
 
-def last_line(text: str) -> str:
+def cause_in(text: str) -> str:
+    """The C compiler's own complaint, or else the last exception."""
     lines = text.strip().splitlines()
+    compiler = [line for line in lines if re.search("fatal error: |cannot find -l", line)]
     errors = [line for line in lines if "Error" in line and not line.startswith(" ")]
-    return (errors or lines or [""])[-1][:300]
+    return (compiler or errors or lines or [""])[-1][:300]

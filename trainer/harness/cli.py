@@ -12,7 +12,7 @@ from harness.conditions import conditions
 from harness.protocol import CheatRecord, ErrorRecord
 
 COMMANDS = {
-    "prepare": ("Prepare the data and probe the device.", "data script cores"),
+    "prepare": ("Prepare the data and probe the device.", "data script cores tflops"),
     "facts": ("Report on this machine, downloading nothing.", "data"),
     "train": ("Train and save the weights.", "script weights! seed budget! share reference set"),
     "evaluate": ("Check and score saved weights.", "script weights! share"),
@@ -47,6 +47,7 @@ def parser() -> argparse.ArgumentParser:
         "share": {"type": positive, "default": 1.0, "help": "of a full run, for a trial"},
         "reference": {"type": float, "help": "the usual seconds of a reference step; 0 for the wall clock"},
         "cores": {"type": natural, "nargs": "+", "help": "those that a run gets, if not all"},
+        "tflops": {"type": positive, "help": "the speed to size a GPU for, in place of its measured one"},
         "set": {"action": "append", "default": [], "metavar": "NAME=VALUE", "help": "replace a constant"},
         "cpu": {"action": "store_true", "help": "leave the GPU alone"},
         "prompt": {"default": ""},
@@ -70,7 +71,7 @@ def dispatch(given: argparse.Namespace) -> int:
         case "prepare":
             from harness.prepare import prepare, with_usual_speed
 
-            conclude(with_usual_speed(prepare(given.data, given.script), given.cores))
+            conclude(with_usual_speed(prepare(given.data, given.script, tflops=given.tflops), given.cores))
         case "facts":
             from harness.prepare import facts
 

@@ -15,7 +15,11 @@ from msgspec import Meta, Struct, field
 # Raise it when the same weights would get another score. A campaign resumes only under its own.
 SCORING_VERSION = 1
 RECORDS_FD = "AUTORESEARCH_RECORDS_FD"
+BY_HAND_CACHE = "compile-by-hand"  # under the cache: what is compiled outside the sandbox
 MOST_SLOWDOWN = 6.0  # real seconds for each of the budget; past this a run is cut short
+FULL_TFLOPS = 512  # a device of this speed gets the largest sizes of its kind
+# Values of the script's SIZED_FOR: the template's, and what a GPU that gets the original's sizes writes.
+UNSIZED, FULL_SIZE = "large gpu", f"large gpu, {FULL_TFLOPS} TFLOP/s"
 
 Count = Annotated[int, Meta(ge=0, le=2**62)]
 
@@ -53,6 +57,16 @@ class Device(Struct, frozen=True):
     name: str
     count: int = 1  # of GPUs
     memory_mb: int = 0
+    generation: int = 0  # an NVIDIA GPU's major compute capability
+    shares_memory: bool = False  # an overfull GPU takes the system's memory, and may hang the machine
+
+
+class Fault(Struct, frozen=True):
+    """Why a campaign may not start on this machine."""
+
+    part: Literal["device", "compiler"]
+    cause: str
+    fix: str
 
 
 class Resize(Struct, frozen=True):
@@ -89,12 +103,14 @@ class FactsRecord(Struct, tag="facts"):
     data_ready: bool
     cache: str
     notes: list[str]
+    faults: list[Fault]
 
 
 class PreparedRecord(Struct, kw_only=True, tag="prepared"):
     device: Device
     budget: float
-    constants: dict[str, Resize]  # those that the script still has at the template's value
+    constants: dict[str, Resize]  # those to write into the script
+    tflops: int | None = None  # the speed that all sizes follow from; None on a CPU
     data: str  # as --data takes it
     data_fingerprint: str
     tokenizer_fingerprint: str

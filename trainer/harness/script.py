@@ -6,16 +6,19 @@ from pathlib import Path
 from types import ModuleType
 
 from harness.channel import HarnessError
+from harness.protocol import UNSIZED
 
 # The template's values of the constants that some device replaces.
 TEMPLATE = {
-    "SIZED_FOR": '"large gpu"',
+    "SIZED_FOR": f'"{UNSIZED}"',
     "DEPTH": "8",
     "WIDTH_PER_LAYER": "64",
     "HEAD_SIZE": "128",
     "TOTAL_BATCH": "2**19",
-    "MICRO_BATCH": "128",
+    "MICRO_BATCH": "64",
 }
+RELEASED_MICRO_BATCH = 128  # the template's value in workspaces that the first release made
+LABELS = ("large gpu", "small gpu", "mps", "cpu")  # how the SIZED_FOR that a device wrote begins
 
 
 def parse(script: Path) -> ast.Module:
@@ -32,20 +35,43 @@ def assignments(tree: ast.Module) -> dict[str, ast.Assign]:
     }
 
 
-def constants_to_write(script: Path, wanted: dict[str, str]) -> dict[str, str]:
-    """Those of a device's constants that the script still has at the template's value."""
+def value_of(node: ast.expr) -> object:
+    """Of a literal, or of a power of two; otherwise None."""
+    match node:
+        case ast.Constant(value):
+            return value
+        case ast.BinOp(ast.Constant(2), ast.Pow(), ast.Constant(int(power))) if power < 64:
+            return 2**power
+    return None
+
+
+def values_of(constants: dict[str, str]) -> dict[str, object]:
+    return {name: value_of(ast.parse(text, mode="eval").body) for name, text in constants.items()}
+
+
+def read_sizes(script: Path) -> dict[str, object]:
     try:
         present = assignments(parse(script))
     except SyntaxError as error:
         raise HarnessError(f"{script} is not valid Python: {error.msg} on line {error.lineno}.") from error
-    unchanged = {
-        name
-        for name, text in TEMPLATE.items()
-        if name in present and ast.unparse(present[name].value) == ast.unparse(ast.parse(text, mode="eval"))
-    }
-    if "SIZED_FOR" not in unchanged:  # a depth of 8 found by a campaign is not the template's 8
-        return {}
-    return {name: text for name, text in wanted.items() if name in unchanged}
+    return {name: value_of(present[name].value) for name in TEMPLATE if name in present}
+
+
+def constants_to_write(script: Path, wanted: dict[str, str]) -> dict[str, str]:
+    """What to change in the script for a device whose constants are `wanted`."""
+    wanted = TEMPLATE | wanted
+    old, new, template = read_sizes(script), values_of(wanted), values_of(TEMPLATE)
+    was, now, rows = str(old.get("SIZED_FOR")), str(new["SIZED_FOR"]), old.get("MICRO_BATCH")
+    if was == UNSIZED:  # what the user changed stays
+        names = [name for name in old if old[name] == template[name]]
+        names += ["MICRO_BATCH"] * (rows == RELEASED_MICRO_BATCH)
+    elif was in (now, now.partition(",")[0]):  # what a campaign found on a like device stays, if it fits
+        names = ["MICRO_BATCH"] * (
+            "gpu" in now and isinstance(rows, int) and rows > int(wanted["MICRO_BATCH"])
+        )
+    else:  # sized for another device, unless the label is the user's own
+        names = [name for name in old if old[name] is not None and was.partition(",")[0] in LABELS]
+    return {name: text for name, text in wanted.items() if name in names and old[name] != new[name]}
 
 
 def load(script: Path, constants: dict[str, str]) -> ModuleType:

@@ -143,10 +143,12 @@ def prepare_builtin(
     locks: GpuLocks,
     progress: ProgressCallback,
     cancel: threading.Event,
+    tflops: int | None = None,
 ) -> BuiltinTrainer:
     remarks = installed.check_copy(workspace)
     gpus = claim_gpus(locks, settings.workers)
     command = harness_command("prepare", f"--script={code / settings.file}", *data_option(settings))
+    command += [f"--tflops={tflops}"] if tflops else []
     if cores := cpu_slots("", settings.workers)[0].cores:
         command += ["--cores", *map(str, cores)]
     chosen = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
@@ -187,7 +189,7 @@ def _run_environment(
     sandbox = find_sandbox(
         access, environment, slots[0] if try_device else DeviceSlot("cpu", ""), with_torch=True
     )
-    return RunEnvironment(identity, slots, sandbox, access, environment)
+    return RunEnvironment(identity, slots, sandbox, access, environment, Path(prepared.compile_cache))
 
 
 def _preparation(
@@ -203,9 +205,11 @@ def _preparation(
         reference_seconds=prepared.reference_seconds,
         wall_clock=slot.kind == "cuda",
         scoring_version=protocol.SCORING_VERSION,
-        software=installed.software(),
+        software=installed.software()
+        | {"attention back end": prepared.attention, "choice to compile": str(prepared.compiles)},
         attention=prepared.attention,
         compiled=prepared.compiles,
+        tflops=prepared.tflops,
         data=settings.data or prepared.data,
         fingerprints={
             "data": prepared.data_fingerprint,

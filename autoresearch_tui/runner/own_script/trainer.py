@@ -169,9 +169,8 @@ def prepare_own_script(
     access = base_access(settings, workspace, software, gpu=slots[0].kind != "cpu", workspace_mode="read")
     access = access.given("write", [compile_cache])
     environment = base_environment(settings) | toolchain.environment | _cache_variables(compile_cache)
-    run_environment = RunEnvironment(
-        identity, slots, find_sandbox(access, environment, slots[0], with_torch=False), access, environment
-    )
+    sandbox = find_sandbox(access, environment, slots[0], with_torch=False)
+    run_environment = RunEnvironment(identity, slots, sandbox, access, environment, compile_cache)
     return OwnScriptTrainer(
         run_environment, settings, workspace, toolchain, _preparation(settings, run_environment, code)
     )

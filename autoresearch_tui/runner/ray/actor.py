@@ -66,9 +66,9 @@ class NodeActor:
         self._cancel = threading.Event()
         self._thread: threading.Thread | None = None
 
-    def prepare(self, code: bytes) -> None:
+    def prepare(self, code: bytes, tflops: int | None) -> None:
         def work(copy: Path, _: Path) -> NodeUpdate:
-            return NodeUpdate(prepared=self._runner.prepare(copy, self._progress, self._cancel))
+            return NodeUpdate(prepared=self._runner.prepare(copy, self._progress, self._cancel, tflops))
 
         self._start(code, work)
 

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,7 +29,8 @@ from .actor import NodeActor, NodeUpdate, pack
 
 SURVEY = 1.0  # seconds between looks at the cluster
 RETRY = 30.0  # seconds until a place whose worker failed is tried again
-SHARED_CHOICES = ("AUTORESEARCH_ATTENTION",)  # variables that hold for the campaign, not for one machine
+# Variables that hold for the campaign, not for one machine.
+SHARED_CHOICES = ("AUTORESEARCH_ATTENTION", "TORCH_COMPILE_DISABLE")
 SILENCE = 120.0  # seconds without an answer from a worker that has started
 SHUTDOWN = 2.0  # seconds between a dying node killing its runs and going away
 
@@ -80,15 +82,18 @@ class RayRunner:
         self._closed = threading.Event()
         self._on_gpus, self._per_node = False, 1
         self._code = b""
+        self._tflops: int | None = None
         self._progress: ProgressCallback = lambda *_: None
 
     def workers(self) -> list[int]:
         return [number for number, remote in list(self._ready.items()) if not remote.lost.is_set()]
 
-    def prepare(self, code: Path, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
+    def prepare(
+        self, code: Path, progress: ProgressCallback, cancel: threading.Event, tflops: int | None = None
+    ) -> Preparation:
         progress("Connecting to the Ray cluster", None)
         self._connect()
-        self._code, self._progress = pack(code), progress
+        self._code, self._progress, self._tflops = pack(code), progress, tflops
         threading.Thread(target=self._survey, daemon=True).start()
         progress("Waiting for a worker of the Ray cluster", None)
         while not self.workers():
@@ -156,8 +161,10 @@ class RayRunner:
         self._failures.pop(place, None)
         remote = self._remotes[place] = RemoteWorker(self._actor(place))
         try:
-            prepared = remote.prepare(self._code, lambda *news: self._progress(*news), self._closed)
-            self._prepared.append(prepared)
+            prepare = partial(remote.prepare, self._code, lambda *news: self._progress(*news), self._closed)
+            self._prepared.append(prepared := prepare(self._tflops))
+            if (first := self._prepared[0].conditions.tflops) != prepared.conditions.tflops:
+                prepared = prepare(first)  # every node scores the same tokens
             if reason := mismatch(self._prepared[0].conditions, prepared.conditions):
                 raise RunLost(f"A node is left out: {reason}.")
             self._ready[next(self._numbers)] = remote
@@ -189,8 +196,10 @@ class RemoteWorker:
         self.device = ""
         self.lost = threading.Event()
 
-    def prepare(self, code: bytes, progress: ProgressCallback, cancel: threading.Event) -> Preparation:
-        self._answer(self._actor.prepare.remote(code), cancel, patience=float("inf"))  # Ray may queue it
+    def prepare(
+        self, code: bytes, progress: ProgressCallback, cancel: threading.Event, tflops: int | None
+    ) -> Preparation:
+        self._answer(self._actor.prepare.remote(code, tflops), cancel, patience=math.inf)  # Ray may queue it
         for news in self._news(cancel):
             if news.progress:
                 progress(*news.progress)

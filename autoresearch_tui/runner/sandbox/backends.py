@@ -101,8 +101,8 @@ def _seatbelt(access: Access, temporary: Path) -> list[str]:
         '  (subpath "/private/var/db/timezone") (subpath "/Library") (regex #"^/Applications/Xcode[^/]*/"))',
         '(deny file-read-data (subpath "/Library/Keychains"))',
         '(allow file-write* (literal "/dev/null") (literal "/dev/dtracehelper") (subpath "/dev/fd"))',
-        "(allow file-read-data file-write*",  # Metal's cache of compiled shaders
-        '  (regex #"^/private/var/folders/[^/]+/[^/]+/C/.*com\\.apple\\.[mM]etal"))',
+        "(allow file-read-data file-write*",  # Metal's compiled shaders; its graphs ignore TMPDIR
+        '  (regex #"^/private/var/folders/[^/]+/[^/]+/[CT]/.*com\\.apple\\.[mM]etal"))',
         "" if access.network else "(deny network*)",
     ]
     for path, mode in [*access.changes(), (temporary.resolve(), "write")]:

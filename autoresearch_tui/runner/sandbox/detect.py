@@ -43,7 +43,12 @@ failure = (cuda.cuInit(0) or cuda.cuDevicePrimaryCtxRetain(ctypes.byref(context)
     or cuda.cuMemsetD8_v2(memory, 1, ctypes.c_size_t(64)) or cuda.cuCtxSynchronize())
 assert not failure, f"CUDA error {failure}"
 """
-TORCH_OPERATION = "import torch; assert torch.ones(8, device={kind!r}).sum().item() == 8"
+TORCH_OPERATION = """
+import torch
+matrix = torch.ones(8, 8, device={kind!r}, requires_grad=True)
+(matrix @ matrix).sum().backward()
+assert matrix.grad.sum().item() == 1024
+"""
 
 
 class _Unusable(Exception):

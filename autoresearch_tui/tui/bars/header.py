@@ -166,7 +166,9 @@ def _conditions(state: State, *, brief: bool) -> list[tuple[int, Line]]:
         "net" if brief else "network": conditions.network_protected,
     }
     marks = [(f"{name} ✓", "dim") if safe else (f"{name} ✗", "warn") for name, safe in protected.items()]
+    uncompiled = conditions.device_kind == "cuda" and conditions.attention and not conditions.compiled
     return [
+        (4, [("not compiled", "warn")] if uncompiled else []),
         (6, [(one_line(conditions.device.removeprefix("NVIDIA "), 28), "dim")]),
         (9, [] if brief else [(one_line(conditions.attention, 12), "dim")]),
         (10, [] if brief else [(one_line(conditions.data.rpartition("/")[2], 24), "dim")]),

@@ -53,16 +53,20 @@ def build(source: Source, sizes: Sizes, folder: Path) -> Manifest:
     for leftover in (partial, folder):
         shutil.rmtree(leftover, ignore_errors=True)
     try:
-        manifest = fill(partial, source, sizes)
+        text = Text(source)
+        manifest = fill(partial, text, sizes)
         (partial / MANIFEST).write_text(json.dumps(asdict(manifest)))
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
+    for file in text.files:
+        if source.downloads and file.is_relative_to(source.downloads):
+            file.unlink()
     return manifest
 
 
-def fill(folder: Path, source: Source, sizes: Sizes) -> Manifest:
-    text = Text(source)
+def fill(folder: Path, text: "Text", sizes: Sizes) -> Manifest:
+    source = text.source
     bpe = Tokenizer.train(tokenizer_sample(text), sizes.vocab_size)
     for side in ("train", "validation"):
         rows = packing.pack(encoded(text, side, bpe), sizes.context + 1, keep_tails=not source.original)

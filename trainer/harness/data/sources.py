@@ -28,6 +28,7 @@ class Source:
     fetch: Callable[[], list[Path]]
     piece: int = WHOLE_FILE
     character_limit: int = sys.maxsize
+    downloads: Path | None = None  # where `fetch` puts the files that it downloads
 
     @property
     def original(self) -> bool:
@@ -43,13 +44,15 @@ def find_source(data: str, downloads: Path, large: bool) -> Source:
     if data == "climbmix":
         # A shard packs into about 45M tokens, and the fastest GPUs take 600M in a run.
         shards = 14 if large else 1
-        return Source(data, str(shards), lambda: hub.climbmix(shards, downloads))
+        return Source(data, str(shards), lambda: hub.climbmix(shards, downloads), downloads=downloads)
     if data == "tinystories" or data.startswith("hf:"):
         repository = "karpathy/tinystories-gpt4-clean" if data == "tinystories" else data.removeprefix("hf:")
         if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", repository):
             raise HarnessError(f"{data!r} is not of the form hf:OWNER/NAME.")
         limit = 4 * 10**9 if large else 2 * 10**8
-        return Source(data, str(limit), lambda: hub.dataset(repository, limit, downloads), PIECE, limit)
+        return Source(
+            data, str(limit), lambda: hub.dataset(repository, limit, downloads), PIECE, limit, downloads
+        )
     return local_source(data)
 
 
