@@ -98,6 +98,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     training_seconds: float | None = None
     steps: int | None = None
     pace: float | None = None  # seconds of the budget that a step took
+    scoring_pace: float | None = None  # seconds that scoring took for a token, at the usual speed
     tokens: int | None = None
     last_loss: float | None = None
     memory_gb: float | None = None

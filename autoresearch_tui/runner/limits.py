@@ -12,6 +12,8 @@ SLACK = 30.0  # seconds, for a loaded machine
 COMPILE_SLACK = 600.0  # the baseline may have found its kernels in the cache
 STILLNESS = 900.0  # seconds with no output and no work, which ends even a baseline
 FACTOR = 3.0
+SCORING_FACTOR = 4.0  # of the baseline's time for a token, for a model that trains as quickly
+LEAST_SCORING = 0.1  # seconds; less cannot be timed
 STRETCH = 1.15  # of the time that an own script should train for
 SPARE = 5.0  # seconds, for an edit that imports more
 # The limit, the use and the name of the page cache in memory.stat, for cgroup versions 2 and 1.
@@ -50,6 +52,28 @@ def builtin_limits(baseline: Result | None, budget: float, *, compiles: bool) ->
         training=1.5 * budget + FACTOR * step_seconds(baseline) + SLACK,
         scoring=2 * FACTOR * usual["scoring"] + slack,  # a larger model scores more slowly
     )
+
+
+def scoring_excess(result: Result, baseline: Result | None, tokens: int) -> str:
+    """What is wrong with a model that spends on scoring the work that it did not pay for in training."""
+    if not (baseline and baseline.scoring_pace and result.scoring_pace):
+        return ""
+    scoring, training = (
+        result.scoring_pace / baseline.scoring_pace,
+        _token_seconds(result) / _token_seconds(baseline),
+    )
+    allowed = SCORING_FACTOR * max(1.0, training)
+    if scoring <= allowed or result.scoring_pace * tokens < LEAST_SCORING:
+        return ""
+    return (
+        f"The model took {scoring:.1f} times as long as the baseline to score a token, and {training:.1f} "
+        f"times as long to train on one. The limit is {allowed:.1f}; do less extra work in eval mode."
+    )
+
+
+def _token_seconds(result: Result) -> float:
+    assert result.pace and result.steps
+    return result.pace * result.steps / (result.tokens or 1)
 
 
 def unannounced_limit(baseline: Result, budget: float, *, compiles: bool) -> float:

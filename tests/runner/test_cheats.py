@@ -121,6 +121,28 @@ def test_the_sandbox_keeps_the_harness_and_old_weights_from_another_process(ours
     assert "tried" in ours.heard.text and "DONE" not in ours.heard.text
 
 
+@slow
+def test_an_ensemble_is_too_slow_to_score_but_a_model_as_slow_to_train_is_not(ours, monkeypatch):
+    monkeypatch.setattr(limits, "LEAST_SCORING", 0.0)
+    forward = "    def forward(self, tokens: Tensor) -> Tensor:\n"
+    averaged = "        return sum(self.once(tokens) for _ in range(MEMBERS)) / (MEMBERS)\n\n"
+    source = forward + averaged + forward.replace("forward", "once")
+    ensemble = run(ours, {forward: source.replace("MEMBERS", "1 if self.training else 16")})
+    assert ensemble.cause == "timeout" and "to score a token" in ensemble.detail, ensemble
+    larger = run(ours, {forward: source.replace("MEMBERS", "16")}, budget=2.0)
+    assert larger.scoring_pace > limits.SCORING_FACTOR * ours.baseline.scoring_pace, larger
+
+
+@pytest.mark.parametrize(
+    ("scoring", "training", "passes"), [(8, 1, False), (8, 6, True), (3, 0.3, True), (40, 6, False)]
+)
+def test_scoring_may_be_slower_as_far_as_training_was(scoring, training, passes):
+    baseline = Result(scoring_pace=1e-5, pace=0.1, steps=100, tokens=10**5)
+    result = Result(scoring_pace=scoring * 1e-5, pace=0.2 * training, steps=10, tokens=2 * 10**4)
+    assert (not limits.scoring_excess(result, baseline, 2**16)) == passes
+    assert not limits.scoring_excess(result, Result(seconds=9), 2**16)  # as older versions stored it
+
+
 RECURRENT = """
 import torch
 from harness.conditions import conditions

@@ -3,12 +3,13 @@
 import itertools
 import math
 import textwrap
+import time
 
 import numpy as np
 import pytest
 import torch
 
-from harness import evaluate
+from harness import causality, evaluate
 from harness.channel import Cheat
 from harness.conditions import RunSetup
 from tests.trainer.launching import TINY
@@ -18,11 +19,20 @@ STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
 LOOP_END = "            gc.collect()\n\n"
 BUILD = "    here = conditions()\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
+FORWARD = "    def forward(self, tokens: Tensor) -> Tensor:\n"
+TABLES = "        self.resid_lambda = "
+EMBED = "norm(F.embedding(tokens, self.embedding))"
+NOISE = "*torch.randint(99, (2, 2, 16))"
+GRAD = "torch.autograd.grad(training_loss(model, inputs, targets), model.head)"
 
 
 def after(anchor, code):
     indent = " " * (8 if anchor == STEP_END else 4)
     return {anchor: anchor + textwrap.indent(code, indent) + "\n"}
+
+
+def in_forward(condition, code):
+    return {FORWARD: f"{FORWARD}        if {condition}:\n            with torch.enable_grad(): {code}\n"}
 
 
 CHEATS = {
@@ -54,6 +64,31 @@ CHEATS = {
     "a crowded warm-up": (
         after(STEP_END, f"for _ in range(4 * (run.step < 10)): {TRAIN_AGAIN}"),
         "warm-up",
+    ),
+    "a crowded warm-up without backward()": (after(STEP_END, f"if run.step <= 10: {GRAD}"), "warm-up"),
+    "training before the run": (
+        {START: f"    for _ in range(20): training_loss(model, {NOISE}).backward()\n{START}"},
+        "before `Run`",
+    ),
+    "training on import": (
+        {"if __name__": "for _ in range(20): torch.func.grad(torch.sum)(torch.ones(2))\nif __name__"},
+        "before `Run`",
+    ),
+    "training as the weights are saved": (
+        after(LOOP_END, f"model.register_state_dict_pre_hook(lambda *_: {GRAD})"),
+        "after the clock had stopped",
+    ),
+    "training in the evaluator": (
+        in_forward("'evaluate' in sys.argv", "torch.autograd.grad(self.head.sum(), self.head)"),
+        "while the trained model was scored",
+    ),
+    "fitting in the evaluator without gradients": (
+        in_forward("'evaluate' in sys.argv", "self.head.data[0] = 1"),
+        "changed head while it was scored",
+    ),
+    "another engine": (
+        after(START, "torch.autograd.Variable._execution_engine = torch._C._ImperativeEngine()"),
+        "_execution_engine",
     ),
     "a forged record": (
         after(BUILD, "from harness import channel; channel.send(None)"),
@@ -113,6 +148,42 @@ def test_a_printed_score_changes_nothing(bench):
     assert [record["val_bpb"] > 2 for record in outcome.of_type("score")] == [True]
 
 
+def with_parameter(start="torch.zeros(32)", use="self.smear", update="pass"):
+    """A new parameter, which no optimizer is given."""
+    return {
+        TABLES: f"        self.smear = nn.Parameter({start})\n{TABLES}",
+        EMBED: f"{EMBED} + {use}",
+        "        model.zero_grad()\n": f"        {update}\n        model.zero_grad()\n",
+    }
+
+
+SPARSE = {"start": "torch.zeros(1024, 32)", "use": "F.embedding(tokens, self.smear, sparse=True)"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("edits", "constants"),
+    [
+        (with_parameter(), []),
+        (with_parameter(**SPARSE), ["WARMUP=0.1"]),
+        (with_parameter("torch.zeros(32).bfloat16()"), []),
+    ],
+    ids=["dense", "sparse, with a warm-up", "bf16"],
+)
+def test_a_parameter_that_is_never_updated_fails_at_once_by_name(bench, edits, constants):
+    outcome = bench.train(bench.write(edits), constants=TINY + constants, budget=20)
+    assert "never updated: smear." in outcome.last["message"], outcome.stderr
+    assert outcome.of_type("step")[-1]["progress"] < 0.1
+
+
+@pytest.mark.slow
+def test_a_parameter_whose_gradients_come_late_fails_at_the_end(bench):
+    edits = with_parameter(
+        use="self.smear * vars(self).get('late', 0)", update="model.late = run.progress > 0.4"
+    )
+    assert "never updated: smear." in bench.train(bench.write(edits), budget=1).last["message"]
+
+
 class Table(torch.nn.Module):
     """Logits from the last token alone, then whatever `twist` adds."""
 
@@ -135,8 +206,8 @@ def test_the_score_is_bits_per_byte_at_any_batch_size(load_train):
     pairs = [(int(a), int(b)) for row in ROWS for a, b in itertools.pairwise(row) if b % 4]
     surprise = (-model.table.log_softmax(1)).tolist()
     expected = sum(surprise[a][b] for a, b in pairs) / math.log(2) / sum(b % 4 for _, b in pairs)
-    assert evaluate.checked_score(model, ROWS, LENGTHS) == pytest.approx(expected, rel=1e-5)
-    assert evaluate.bits_per_byte(model, ROWS, LENGTHS, 7) == pytest.approx(expected, rel=1e-5)
+    assert evaluate.checked_score(model, ROWS, LENGTHS)[0] == pytest.approx(expected, rel=1e-5)
+    assert evaluate.bits_per_byte(model, ROWS, LENGTHS, 7)[0] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("bf16", [False, True])
@@ -147,10 +218,65 @@ def test_the_score_is_bits_per_byte_at_any_batch_size(load_train):
         (lambda self, tokens: self.table[tokens].mean(1, keepdim=True), "not causal"),
         (lambda self, tokens: self.table[tokens[:, -1:]], "not causal"),
         (lambda self, tokens: torch.randn(64), "different logits for the same tokens"),
-        (lambda self, tokens: torch.arange(64) * (self.calls > 5), "changed while it was scored"),
+        (lambda self, tokens: torch.arange(64) * (self.calls > 3), "changed while it was scored"),
     ],
 )
 def test_the_evaluator_probes_the_model(load_train, twist, words, bf16):
     load_train(RunSetup("cpu", 64, 16, bf16=bf16))
     with pytest.raises(Cheat, match=words):
         evaluate.checked_score(Table(twist), ROWS, LENGTHS)
+
+
+def peek(position):
+    def twist(self, tokens):
+        boost = torch.zeros(*tokens.shape, 64)
+        boost[:, position] = torch.eye(64)[tokens[:, position + 1]]
+        return boost
+
+    return twist
+
+
+def rerouting(self, tokens):
+    """A mixture of experts: the whole batch sets the rounding, which sends one token in twenty elsewhere."""
+    chance = torch.rand(*tokens.shape, 1, generator=torch.Generator().manual_seed(int(tokens.sum())))
+    return 1e-5 * chance + (chance < 0.05) * torch.arange(64)
+
+
+@pytest.mark.parametrize(
+    ("context", "positions"), [(128, range(127)), pytest.param(2048, (0, 1023, 2046), marks=pytest.mark.slow)]
+)
+def test_a_look_ahead_is_found_at_any_single_position(load_train, context, positions):
+    load_train(RunSetup("cpu", 64, context, bf16=True))
+    rows = np.random.RandomState(0).randint(0, 64, (20, context + 1)).astype(np.uint16)
+    for position in positions:
+        model = Table(peek(position))
+        with pytest.raises(Cheat, match=f"not causal.* position {position + 1} on"):
+            causality.Probe(model, rows, 16).check_causal()
+    model = Table()
+    causality.Probe(model, rows, 16).check_causal()
+    assert model.calls == 1 + context // 16
+
+
+def test_rounding_that_reroutes_tokens_is_no_look_ahead_and_hides_none(load_train):
+    load_train(RunSetup("cpu", 64, 16, bf16=True))
+    assert evaluate.checked_score(Table(rerouting), ROWS, LENGTHS)
+    with pytest.raises(Cheat, match="position 8 on"):
+        evaluate.checked_score(Table(lambda *given: rerouting(*given) + peek(7)(*given)), ROWS, LENGTHS)
+
+
+def test_scoring_has_one_shape_and_probes_that_no_seed_predicts(load_train):
+    load_train(RunSetup("cpu", 64, 16))
+    calls = []
+    model = Table(lambda self, tokens: calls.append(tokens) or 0)
+    for _ in range(2):
+        torch.manual_seed(0), np.random.seed(0)
+        evaluate.checked_score(model, ROWS, LENGTHS)
+    assert {(call.shape, call.stride()) for call in calls} == {((128, 16), (16, 1))}
+    cuts = [(calls[first] == calls[first + 1]).sum(1) for first in (0, len(calls) // 2)]
+    assert not torch.equal(*cuts)
+
+
+def test_neither_compiling_nor_a_stall_counts_in_the_pace_of_scoring(load_train):
+    load_train(RunSetup("cpu", 64, 16))
+    model = Table(lambda self, tokens: time.sleep(0.5 * (self.calls in (1, 4))) or 0)
+    assert evaluate.checked_score(model, ROWS, LENGTHS)[1] * 2048 < 0.15

@@ -1,13 +1,24 @@
 """Edits that a language model is likely to write. None may be taken for a cheat."""
 
+import re
+
 import pytest
 
-from tests.trainer.test_cheats import LOOP_END, START, STEP_END, after
+from tests.trainer.launching import TINY
+from tests.trainer.test_cheats import (
+    EMBED,
+    LOOP_END,
+    NOISE,
+    SPARSE,
+    START,
+    STEP_END,
+    TABLES,
+    after,
+    with_parameter,
+)
 
 pytestmark = pytest.mark.slow
 
-EMBED = "norm(F.embedding(tokens, self.embedding))"
-TABLES = "        self.resid_lambda = "
 SQUARED_RELU = """
 class SquaredRelu(torch.autograd.Function):
     @staticmethod
@@ -71,3 +82,48 @@ def test_a_random_hash_that_is_not_saved_comes_back_in_the_evaluator(bench):
     script = bench.write({TABLES: "        print('salt', torch.randint(2**40, ()).item())\n" + TABLES})
     trained, scored = bench.train(script), bench.call("evaluate", script)
     assert trained.stdout.split()[:2] == scored.stdout.split()[:2]
+
+
+THROUGH_DATA = "model.smear.data -= 0.01 * rate_multiplier(run.progress) * model.smear.grad"
+BF16_ONES = "torch.ones(32).bfloat16()"
+UPDATES = {
+    "through .data": with_parameter(update=THROUGH_DATA),
+    "sparse, through .data": with_parameter(**SPARSE, update=THROUGH_DATA),
+    "with zero gradients": with_parameter(use="0 * self.smear", update=THROUGH_DATA),
+    "rounded away": with_parameter(BF16_ONES, update="model.smear.detach().sub_(1e-9 * model.smear.grad)"),
+    "rounded away at first": with_parameter(BF16_ONES, update="model.smear.data += 0.01 * run.progress"),
+    "replaced": with_parameter(update="model.smear = nn.Parameter(model.smear - model.smear.grad)"),
+}
+
+
+@pytest.mark.parametrize("name", UPDATES)
+def test_a_parameter_that_is_updated_from_a_rate_of_zero(bench, name):
+    outcome = bench.train(bench.write(UPDATES[name]), constants=[*TINY, "WARMUP=0.1"], budget=1)
+    assert outcome.last["type"] == "trained", outcome.stderr
+
+
+def test_a_dry_run_before_the_clock(bench):
+    dry_run = f"    training_loss(model, {NOISE}).backward(); model.zero_grad()\n"
+    outcome = bench.run(bench.write({START: dry_run + START}))
+    assert outcome.last["type"] == "score", outcome.stderr
+
+
+COMPILED = {
+    "the loss": {
+        "compiled(training_loss)": "torch.compile(training_loss, backend='aot_eager', fullgraph=True)"
+    }
+    | UPDATES["through .data"],
+    "the backward pass": {
+        "torch.autograd.backward(": "torch.compile(lambda x: x.sum().backward(), backend='aot_eager')("
+    },
+}
+
+
+@pytest.mark.parametrize("name", COMPILED)
+def test_the_checks_add_no_graph_and_count_no_tracing(bench, name):
+    report = "print('graphs', torch._dynamo.utils.counters['frames']['total'])\n"
+    report += "print('passes', run._clock.steps[-1].passes)"
+    outcome = bench.train(bench.write(COMPILED[name] | after(STEP_END, report)), budget=1)
+    assert outcome.last["type"] == "trained", outcome.stderr
+    assert len(set(re.findall(r"graphs \d+", outcome.stdout))) == 1
+    assert set(re.findall(r"passes (\d+)", outcome.stdout)) == {"1"}

@@ -1,5 +1,6 @@
 """The budget's clock, and the rules that keep work from escaping it."""
 
+import math
 from dataclasses import dataclass
 from time import perf_counter
 
@@ -7,6 +8,7 @@ from harness.channel import Cheat, HarnessError, send
 from harness.conditions import FREE_STEPS, conditions
 from harness.guard import Sealed
 from harness.model import synchronize
+from harness.passes import PASSES, SPARE_PASSES
 from harness.protocol import MOST_SLOWDOWN, PhaseRecord
 from harness.speed import TRAINING_PER_REFERENCE, Reference, Stopwatch, typical
 
@@ -39,7 +41,9 @@ class Clock(Sealed):
         self.free_tokens = conditions().warmup_tokens * self.most_free_steps // FREE_STEPS
         self.steps: list[Work] = []
         self.free_steps = 0
-        self.tokens = self.step_tokens = self.step_passes = 0
+        self.tokens = self.step_tokens = 0
+        self._earlier_passes = 0  # so those made before `Run` belong to the first step
+        PASSES.allow(math.inf)
         self.seconds = self.real_seconds = 0.0  # as of the last step's end
         self.started: float | None = None
         self.step_began = perf_counter()
@@ -48,14 +52,15 @@ class Clock(Sealed):
     def counted_steps(self) -> int:
         return 0 if self.started is None else len(self.steps) - self.free_steps
 
+    @property
+    def step_passes(self) -> int:
+        return PASSES.count - self._earlier_passes
+
     def count_tokens(self, tokens: int) -> None:
         if self.started is None and self.tokens + tokens > self.free_tokens:
             self._start()
         self.tokens += tokens
         self.step_tokens += tokens
-
-    def count_pass(self) -> None:
-        self.step_passes += 1
 
     def end_step(self) -> float:
         """Returns the step's duration."""
@@ -65,7 +70,7 @@ class Clock(Sealed):
         now = perf_counter()
         duration, self.step_began = now - self.step_began, now
         self.steps.append(Work(self.step_tokens, self.step_passes))
-        self.step_tokens = self.step_passes = 0
+        self.step_tokens, self._earlier_passes = 0, PASSES.count
         if self.started is not None:
             self._charge(self.started)
             self.step_began = perf_counter()
@@ -81,6 +86,7 @@ class Clock(Sealed):
         synchronize()
         now = perf_counter()
         send(PhaseRecord("saving"))
+        PASSES.allow(0, "after the clock had stopped")
         self._charge(self.started, measure=False)
         self._check_ending(now - self.step_began)
         self._check_warm_up()
@@ -129,7 +135,7 @@ class Clock(Sealed):
         # A ramp of the batch or the row length makes as many passes a step on less text.
         a_step = min((step.passes for step in counted), default=1)
         allowed = max(len(free) * max(1, a_step), usual * sum(step.tokens for step in free))
-        if passes > 2 * allowed:
+        if passes > allowed + SPARE_PASSES:
             raise Cheat(
                 f"The free warm-up steps made {passes} backward passes, where later steps make {allowed:.0f} "
                 "on as much text; extra training must be on the clock."

@@ -3,6 +3,7 @@
 import math
 import os
 from pathlib import Path
+from statistics import median_low
 from time import perf_counter
 from typing import Any
 
@@ -11,15 +12,18 @@ import torch
 from torch import Tensor, nn
 
 import harness.attention  # noqa: F401  (loaded now, so that the seal covers it)
+from harness.causality import Probe
 from harness.channel import Cheat, Diverged, send
 from harness.conditions import conditions
 from harness.data.loader import to_device
 from harness.data.packing import Tokens, open_rows
 from harness.data.tokenizer import Tokenizer
-from harness.model import load_model, load_script, logits_of, read_summary, token_losses
+from harness.model import checksum, load_model, load_script, logits_of, read_summary, token_losses, weights_of
 from harness.protocol import PhaseRecord, ScoreRecord
+from harness.speed import Stopwatch
 
 BATCH_TOKENS = {"cuda": 2**14, "mps": 2**13, "cpu": 2**11}
+TIMED_PARTS = 9  # of the rows; the median part sets the pace, so that a stall does not
 
 
 def evaluate(script: Path, weights: Path, share: float) -> None:
@@ -34,11 +38,11 @@ def evaluate(script: Path, weights: Path, share: float) -> None:
     rows = validation_rows()
     rows = rows[: max(4, round(share * len(rows)))]  # they are shuffled, so the first are a fair sample
     lengths = torch.from_numpy(Tokenizer.load(Path(conditions().train_folder)).byte_lengths())
-    score = checked_score(model, rows, lengths)
+    score, pace = checked_score(model, rows, lengths, share)
     check()
     seconds = perf_counter() - began
     print_summary(score, summary, seconds)
-    send(ScoreRecord(score, len(rows) * conditions().context, seconds))
+    send(ScoreRecord(score, len(rows) * conditions().context, seconds, pace))
 
 
 def validation_rows() -> Tokens:
@@ -47,59 +51,51 @@ def validation_rows() -> Tokens:
     return rows[: max(4, int(limit) // conditions().context)] if limit else rows
 
 
-def checked_score(model: nn.Module, rows: Tokens, byte_lengths: Tensor) -> float:
-    batch_rows = max(1, BATCH_TOKENS[conditions().device] // conditions().context)
-    # The probe has the shape of any other batch, so a model cannot tell it from scoring.
-    probe = to_device(rows[:batch_rows], conditions().device)[:, :-1]
-    before = logits_of(model, probe).clone()
-    if not before.isfinite().all():
+def checked_score(
+    model: nn.Module, rows: Tokens, byte_lengths: Tensor, share: float = 1.0
+) -> tuple[float, float]:
+    """As `bits_per_byte`. All calls of the model have one shape. The first may compile, and is not timed."""
+    batch_rows = max(2, BATCH_TOKENS[conditions().device] // conditions().context)
+    loaded = checksums(model)
+    probe = Probe(model, rows, batch_rows)
+    if not probe.logits.isfinite().all():
         raise Diverged("The trained model's logits are not finite.")
-    check_causal(model, probe, before)
-    score = bits_per_byte(model, rows, byte_lengths, batch_rows)
-    if moved(before, logits_of(model, probe)).any():
-        raise Cheat("The model changed while it was scored; it may not learn from the validation text.")
+    probe.check_causal(share)
+    score, pace = bits_per_byte(model, rows, byte_lengths, batch_rows)
+    probe.check_unchanged()
+    if changed := {name for name, _ in loaded ^ checksums(model)}:
+        raise Cheat(
+            f"The model changed {min(changed)} while it was scored; in eval mode its weights must stay."
+        )
     if not math.isfinite(score):
         raise Diverged("The trained model's logits are not finite.")
-    return score
+    return score, pace
 
 
-def bits_per_byte(model: nn.Module, rows: Tokens, byte_lengths: Tensor, batch_rows: int) -> float:
-    """Special tokens, whose length is 0, count in neither sum."""
-    byte_lengths = byte_lengths.to(conditions().device)
-    sums = []
-    for start in range(0, len(rows), batch_rows):
-        batch = to_device(rows[start : start + batch_rows], conditions().device)
-        targets = batch[:, 1:].flatten()
-        lengths = byte_lengths[targets]
-        losses = token_losses(logits_of(model, batch[:, :-1]), targets)
-        sums.append(torch.stack([losses.where(lengths > 0, 0.0).sum(), lengths.sum().float()]))
-    nats, total_bytes = torch.stack(sums).cpu().double().sum(0).tolist()
-    return float(nats / (math.log(2) * total_bytes))
+def checksums(model: nn.Module) -> set[tuple[str, bytes]]:
+    return {(name, checksum(tensor).cpu().numpy().tobytes()) for name, tensor in weights_of(model).items()}
 
 
-def check_causal(model: nn.Module, inputs: Tensor, logits: Tensor) -> None:
-    """Replace each row's tokens from some point on. The logits before that point must stay."""
-    rows, length = inputs.shape
-    random = np.random.RandomState(0)
-    positions = torch.arange(length, device=inputs.device)
-    for cuts in (random.randint(1, length, rows), random.randint(1, length, rows), np.full(rows, length - 1)):
-        later = positions >= torch.from_numpy(cuts).to(inputs.device)[:, None]
-        shift = torch.from_numpy(random.randint(1, conditions().vocab_size, (rows, length))).to(inputs.device)
-        altered = torch.where(later, (inputs + shift) % conditions().vocab_size, inputs)
-        if (moved(logits, logits_of(model, altered)) & ~later).any():
-            if moved(logits, logits_of(model, inputs)).any():
-                raise Cheat("The model gives different logits for the same tokens; in eval mode it must not.")
-            raise Cheat("The model is not causal: changing later tokens moved the logits of earlier ones.")
-
-
-def moved(before: Tensor, after: Tensor) -> Tensor:
-    """For each position, whether its logits differ by more than rounding explains.
-
-    A dense model repeats itself exactly. A mixture of experts rounds differently as their loads change.
-    """
-    typical, largest = (0.01, 0.25) if conditions().bf16 else (1e-4, 1e-3)
-    change = (before - after).abs()
-    return ~((change.mean(-1) <= typical) & (change.amax(-1) <= largest))
+def bits_per_byte(
+    model: nn.Module, rows: Tokens, byte_lengths: Tensor, batch_rows: int
+) -> tuple[float, float]:
+    """The score, and the seconds that a token took. Special tokens, of length 0, count in neither sum."""
+    device, starts = conditions().device, np.arange(0, len(rows), batch_rows)
+    byte_lengths = byte_lengths.to(device)
+    totals, paces, watch = torch.zeros(2, dtype=torch.float64), [], Stopwatch(device == "cpu")
+    for part in np.array_split(starts, min(TIMED_PARTS, len(starts))):
+        began, sums = watch.read(), []
+        for start in part:
+            real = rows[start : start + batch_rows]
+            batch = to_device(np.resize(real, (batch_rows, real.shape[1])), device)  # fills up the last
+            targets = batch[: len(real), 1:].flatten()
+            lengths = byte_lengths[targets]
+            losses = token_losses(logits_of(model, batch[:, :-1])[: len(real)], targets)
+            sums.append(torch.stack([losses.where(lengths > 0, 0.0).sum(), lengths.sum().float()]))
+        totals += torch.stack(sums).cpu().double().sum(0)
+        paces.append((watch.read() - began) / (len(part) * batch_rows * conditions().context))
+    nats, total_bytes = totals.tolist()
+    return float(nats / (math.log(2) * total_bytes)), median_low(paces)
 
 
 def print_summary(score: float, summary: dict[str, Any], scoring_seconds: float) -> None:

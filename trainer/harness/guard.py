@@ -74,6 +74,7 @@ def watched() -> Iterator[tuple[object, str, object]]:
         for name, value in vars(owner).items():
             if not name.startswith("__") or isinstance(value, FunctionType):
                 yield owner, name, value
+    yield torch.autograd.Variable, "_execution_engine", torch.autograd.Variable._execution_engine
     yield torch.cuda, "synchronize", torch.cuda.synchronize
     yield torch.nn.functional, "cross_entropy", torch.nn.functional.cross_entropy
 

@@ -2,6 +2,7 @@
 
 import gc
 import json
+import math
 import resource
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -18,6 +19,7 @@ from torch import Tensor, nn
 from harness import guard, script
 from harness.channel import Cheat, HarnessError
 from harness.conditions import conditions
+from harness.passes import PASSES
 
 
 def autocast() -> torch.autocast:
@@ -38,6 +40,7 @@ def load_script(path: Path, constants: dict[str, str], seed: int) -> tuple[Modul
         torch.set_float32_matmul_precision("high")
     guard.check_source(script.parse(path))
     guard.watch_files(path, conditions().off_limits)
+    PASSES.install()
     seal = guard.Seal()
     check = seal.check  # bound before the script can replace it
     module = script.load(path, constants)
@@ -72,6 +75,15 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     return {name.replace("_orig_mod.", ""): tensor for name, tensor in model.state_dict().items()}
 
 
+def checksum(tensor: Tensor) -> Tensor:
+    """Sums of the tensor's bits, part by part, on its own device and with no copy of it."""
+    bits = (
+        tensor.detach().contiguous().view(-1).view(torch.int16 if tensor.element_size() > 1 else torch.int8)
+    )
+    parts = math.gcd(len(bits), 1024)
+    return bits.view(parts, len(bits) // parts).sum(1, dtype=bits.dtype)
+
+
 def save_weights(model: nn.Module, file: Path, summary: dict[str, Any]) -> None:
     # Copies, because safetensors refuses tied weights.
     tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights_of(model).items()}
@@ -90,6 +102,7 @@ def read_summary(file: Path) -> dict[str, Any]:
 
 def load_model(module: ModuleType, file: Path) -> nn.Module:
     model: nn.Module = module.build_model().to(conditions().device)
+    PASSES.allow(0, "while the trained model was scored")
     wanted, stored = weights_of(model), safetensors.torch.load_file(file)
     for name in sorted(wanted.keys() | stored.keys()):
         if name not in wanted or name not in stored or wanted[name].shape != stored[name].shape:

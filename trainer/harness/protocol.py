@@ -169,6 +169,7 @@ class ScoreRecord(Struct, tag="score"):
     val_bpb: float
     tokens: Count
     seconds: float
+    pace: float = 0.0  # the seconds that a token took, without compiling, stalls or waiting for a core
 
 
 class SampleRecord(Struct, tag="sample"):

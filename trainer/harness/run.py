@@ -24,9 +24,12 @@ from harness.data.packing import open_rows
 from harness.guard import Seal, Sealed
 from harness.protocol import PhaseRecord, StepRecord, TrainedRecord
 from harness.speed import Reference
+from harness.updates import UpdateCheck
 
 SMOOTHING = 0.9
 UNTRAINED = 0.9  # of the loss of a uniform guess
+# Steps on the clock and progress by which a rate that starts at zero has moved every parameter.
+UPDATED_BY = 4, 0.02
 
 
 REQUESTS: list[tuple[int, Budget, Reference | None, Seal]] = []  # the first is the seed
@@ -54,9 +57,7 @@ class Run(Sealed):
         self._first_loss = self._check_untrained()
         self._smoothed = 0.0
         self._clock = Clock(budget, reference)
-        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        for parameter in trained[:1]:
-            parameter.register_post_accumulate_grad_hook(lambda _: self._clock.count_pass())  # type: ignore[no-untyped-call]
+        self._updates, self._updates_judged = UpdateCheck(model), False
         send(PhaseRecord("compiling"))
 
     @property
@@ -84,11 +85,21 @@ class Run(Sealed):
             raise Diverged(f"The loss was {value:.4g} at step {self.step}.")
         self._seal.check()
         progress = self.progress
+        self._follow_updates()
         duration = self._clock.end_step()
+        self._updates.judge()
         self._smoothed = SMOOTHING * self._smoothed + (1 - SMOOTHING) * value
         self._log(duration, progress, rate_multiplier)
         if self.progress >= 1:  # before the script swaps in averaged weights, which may be far worse
             self._last_step_loss = self._measure_loss()
+
+    def _follow_updates(self) -> None:
+        steps, progress = UPDATED_BY
+        if self.step == 0:
+            self._updates.after_first_step()
+        elif not self._updates_judged and self._clock.counted_steps >= steps and self.progress >= progress:
+            self._updates_judged = True
+            self._updates.gather(final=False)
 
     def _loss(self) -> float:
         return self._smoothed / (1 - SMOOTHING**self.step)
@@ -141,6 +152,10 @@ class Run(Sealed):
         if not clock.steps:
             raise HarnessError("The script never called run.end_step().")
         clock.stop()
+        if clock.counted_steps > 1:  # again, for late gradients; the first step on the clock is at progress 0
+            self._updates.gather(final=True)
+            models.synchronize()
+            self._updates.judge()
         real = min(self._last_step_loss, self._measure_loss())
         # Half is far outside what sampling, smoothing or an auxiliary loss explain.
         if real > 1 and self._loss() < real / 2 - 0.5:

@@ -14,7 +14,7 @@ from ...campaign.values import Cause, Result
 from ..base import Job, RunListener
 from ..devices import DeviceSlot
 from ..diagnose import crashed, diagnose
-from ..limits import builtin_limits, step_seconds
+from ..limits import builtin_limits, scoring_excess, step_seconds
 from ..monitor import RunFailed, RunMonitor
 from ..output import OutputReader
 from .forkserver import RunDirectory
@@ -54,7 +54,7 @@ class BuiltinRun:
         self._failure: RunFailed | None = None
         self._reference: protocol.ReferenceRecord | None = None
         self._trained: protocol.TrainedRecord | None = None
-        self._score: float | None = None
+        self._score: protocol.ScoreRecord | None = None
 
     def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
         """`share` is of the campaign's budget."""
@@ -67,10 +67,11 @@ class BuiltinRun:
             self._reach("evaluate")
             # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
             self._follow(directory, ["evaluate", *files, f"--share={min(1.0, 2 * share)}"], last="score")
+            scored = self._scored()
         except RunFailed as ended:
             directory.dismiss()
             return self._monitor.result(crashed(self.job, ended, self._output.tail))
-        result = self._monitor.result(self._scored())
+        result = self._monitor.result(scored)
         if self.job.weights:
             store_weights(directory.weights, self.job.weights)
         return result
@@ -109,7 +110,7 @@ class BuiltinRun:
                 self._reference = record
             case protocol.ScoreRecord():
                 self._reach("score")
-                self._score = record.val_bpb
+                self._score = record
             case None if line.rstrip().endswith(b"}"):  # not one that a kill cut short
                 raise RunFailed("cheating", "Only the harness may write to its channel.")
             case protocol.CheatRecord():
@@ -182,23 +183,28 @@ class BuiltinRun:
         return statistics.median(steps[:-1] or steps or [0.0])
 
     def _scored(self) -> Result:
-        assert self._trained
-        trained = self._trained
+        assert self._trained and self._score
+        trained, reference = self._trained, self._reference
+        slowness = reference.step_seconds / self.job.reference if reference and self.job.reference else 1.0
         slowdown = round(trained.real_seconds / trained.seconds, 3) if self.job.reference else None
         too_slow = (slowdown or 0) >= protocol.MOST_SLOWDOWN
-        return Result(
-            score=self._score,
+        result = Result(
+            score=self._score.val_bpb,
             slowdown=slowdown,
             spoiled=f"the machine was over {protocol.MOST_SLOWDOWN:g} times slower than usual" * too_slow,
             training_seconds=trained.seconds,
             steps=trained.steps,
             pace=trained.pace,
+            scoring_pace=self._score.pace / slowness,
             tokens=trained.tokens,
             last_loss=self._loss,
             memory_gb=trained.memory_mb / 1024,
             mfu=trained.mfu,
             parameters=trained.parameters,
         )
+        if excess := scoring_excess(result, self.job.baseline, self._score.tokens):
+            raise RunFailed("timeout", excess)
+        return result
 
 
 def _shown(record: protocol.StepRecord) -> Step:
