@@ -275,6 +275,20 @@ def test_a_compiler_that_fails_in_the_probe_stops_the_start(become, work):
         started(work)
 
 
+def test_the_data_is_prepared_during_the_probe(become, work, monkeypatch):
+    become(H100)
+    both, manifest = threading.Barrier(2, timeout=60), harness_prepare.corpus.read_manifest(work)
+
+    def build(*_):
+        both.wait()
+        return manifest
+
+    monkeypatch.setattr(harness_prepare.corpus, "read_manifest", lambda _: None)
+    monkeypatch.setattr(harness_prepare.corpus, "build", build)
+    monkeypatch.setattr(attention_probe, "check", lambda *_: both.wait())
+    assert started(work).state.conditions.attention == "fa3"
+
+
 def test_hiding_the_gpus_is_a_choice_too(become, work, monkeypatch):
     become(Machine(driver=12080))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")

@@ -2,6 +2,7 @@
 
 import glob
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -12,7 +13,8 @@ import pytest
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.cli.doctor import checks
 from autoresearch_tui.errors import UserError
-from autoresearch_tui.runner.sandbox import landlock
+from autoresearch_tui.runner.sandbox import backends, detect, landlock
+from autoresearch_tui.runner.sandbox.policy import Access
 from tests.support import REPOSITORY
 
 TRY = """
@@ -248,3 +250,12 @@ print(found.sandbox, found.files_protected, found.network_protected, rig.run().s
     kept = "-all,+chown,+dac_override,+fowner,+kill,+setuid,+setgid,+net_raw"
     command = ["unshare", "--map-root-user", "sh", "-c", enter, kept, sys.executable, "-c", code]
     assert subprocess.check_output(command, cwd=REPOSITORY, text=True) == "landlock True True 3.0\n"
+
+
+def test_on_a_mac_only_metals_folders_are_open_and_the_probe_trains(tmp_path):
+    profile = " ".join(backends.WRAPPERS["seatbelt"](Access(gpu=True), tmp_path))
+    (pattern,) = re.findall(r'#"(\^/private/var/folders.*?)"', profile)
+    names = "C/com.apple.metal/a", "T/com.apple.MetalPerformanceShadersGraph/a", "T/another"
+    assert [bool(re.match(pattern, f"/private/var/folders/ab/cd/{name}")) for name in names] == [1, 1, 0]
+    exec(detect.TORCH_OPERATION.format(kind="cpu"), found := {})
+    assert found["matrix"].grad is not None

@@ -52,7 +52,7 @@ def hub(cache, monkeypatch):
         server.shutdown()
 
 
-def test_a_broken_download_is_explained_then_resumed_then_cached(hub):
+def test_a_broken_download_is_explained_then_resumed_then_cached(hub, cache):
     content = json_lines(prose(300)).encode()
     hub.files = {"README.md": b"x", "data/train.jsonl": content, "data/test.jsonl": b"x"}
     hub.cut_at = 50_000
@@ -66,6 +66,7 @@ def test_a_broken_download_is_explained_then_resumed_then_cached(hub):
     assert hub.asked == [("data/train.jsonl", 50_000)]
     downloading = [record for record in resumed.of_type("progress") if record["stage"] == "Downloading"]
     assert downloading[-1]["done"] == downloading[-1]["total"] == len(content)
+    assert not list(cache.glob("downloads/**/*.jsonl"))
 
     hub.files = {}
     assert harness("prepare", "--data", "hf:a/b").records == [resumed.last]
@@ -100,6 +101,7 @@ def test_climbmix_reuses_the_originals_shards(hub, tmp_path):
     hub.files = {"shard_00000.parquet": b"x", "shard_06542.parquet": parquet(text=prose(50, seed=1))}
     assert harness("prepare", "--data", "climbmix").last["data"] == "climbmix"
     assert hub.asked == [("shard_06542.parquet", 0)]
+    assert (theirs / "shard_00000.parquet").exists()
 
 
 @pytest.mark.slow

@@ -6,6 +6,7 @@ import pytest
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.values import Conditions
 from autoresearch_tui.tui.panes.diff import parse
 from autoresearch_tui.tui.panes.history_table import HistoryTable
 from autoresearch_tui.tui.render.labels import status_label
@@ -52,3 +53,9 @@ async def test_a_best_that_is_unmeasured_or_level_is_put_plainly(campaign):
         await screen.sees("★ #1 is the best: not measured yet")
         campaign.measure(1, 0.9979)
         await screen.sees("no gain", pane="header")
+
+
+async def test_the_header_says_when_a_gpu_trains_uncompiled(campaign):
+    campaign.add(e.Prepared(Conditions(budget=300, device_kind="cuda", attention="fa3", compiled=False)))
+    async with opened(controlling(campaign.folder)) as screen:
+        await screen.sees("not compiled")
