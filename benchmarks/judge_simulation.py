@@ -57,7 +57,7 @@ def _effects(ten_thousandths: str) -> tuple[float, ...]:
 # tuner's first 20 ideas on the included trainer, so here the large gains of a night's start never run out.
 CPU = Model(
     "cpu",
-    Machine(sigma=0.007, budget=20, overhead=6, trial_overhead=1.5, steps=140, shared=0.4, trial_noise=2.5),
+    Machine(sigma=0.007, budget=20, overhead=6, trial_overhead=1.5, steps=140, shared=0.55, trial_noise=2.5),
     _effects("-1045 -841 -195 -162 -118 -118 -116 -101 -100 -91 -74 -69 -17 -11 27 84 120 169 294 1139"),
     trial_slope=1.8,
     trial_error=0.7,

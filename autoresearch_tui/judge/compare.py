@@ -10,7 +10,7 @@ from ..text import better_or_worse, figure
 from .noise import Noise, Repeats, student
 from .runs import for_verdicts, mean, result_of, runs_of, score_of, scored, undisturbed
 
-MOST_RUNS = 8  # of each side, the nearest in time
+NEAREST_RUNS = 8  # of each side, in time; a comparison takes no more
 JUMP = 6.0  # in σ; runs of one script that differ by more were made on a machine that has changed
 SURE = 0.995  # a night tries hundreds of ideas, so luck alone must very rarely confirm one
 
@@ -36,7 +36,7 @@ class Comparison:
 def nearest(repeats: Repeats, model: Run, runs: list[Run]) -> list[Run]:
     """Of one script's runs, those like `model`, the nearest in time first."""
     alike = [run for run in scored(runs) if repeats.groups.are_alike(model, run)]
-    return sorted(alike, key=lambda run: abs(run.order - model.order))[:MOST_RUNS]
+    return sorted(alike, key=lambda run: abs(run.order - model.order))[:NEAREST_RUNS]
 
 
 def comparable(repeats: Repeats, model: Run, runs: list[Run]) -> list[Run]:
@@ -62,24 +62,18 @@ def compare(repeats: Repeats, ours: list[Run], theirs: list[Run]) -> Comparison:
             by_seed[run.seed] += sign * weight
             squares += weight**2
     gain, spread = repeats.state.gain(*means), _spread(ours, theirs)
-    sigma = spread if spread > JUMP / 2 * sigma > 0 else sigma  # code that fails on some seeds
-    error = sigma * math.sqrt((1 - shared) * squares + shared * sum(w * w for w in by_seed.values()))
+    scale = math.sqrt((1 - shared) * squares + shared * sum(w * w for w in by_seed.values()))
+    error = scale * (spread if spread > JUMP / 2 * sigma > 0 else sigma)  # code that fails on some seeds
     if not undisturbed(ours) or not undisturbed(theirs):
         evidence: Evidence = "noisy"
     elif repeats.seeds_are_fixed(noise):
         evidence = "one seed"
     else:
-        evidence = "confirmed" if gain > _bar(noise, ours, theirs, math.sqrt(squares)) else "within noise"
+        # An outlier or drift among these very runs raises the bar.
+        is_repeated = sigma and min(len(ours), len(theirs)) > 1
+        bar = student(SURE, noise.repeats) * max(sigma, spread) * scale if is_repeated else math.inf
+        evidence = "confirmed" if gain > (0.0 if noise.is_zero else bar) else "within noise"
     return Comparison(ours, theirs, noise, gain, error, evidence)
-
-
-def _bar(noise: Noise, ours: list[Run], theirs: list[Run], weight: float) -> float:
-    """What a confirmed gain must pass. An outlier or drift among these very runs raises it."""
-    if noise.is_zero:
-        return 0.0
-    if not noise.sigma or min(len(ours), len(theirs)) < 2:
-        return math.inf
-    return student(SURE, noise.repeats) * max(noise.sigma, _spread(ours, theirs)) * weight
 
 
 def _spread(ours: list[Run], theirs: list[Run]) -> float:

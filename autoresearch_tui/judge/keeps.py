@@ -8,10 +8,20 @@ from ..campaign.values import RunSpec
 from .compare import Comparison, latest_comparison, nearest
 from .headline import has_stood_long, usual_pairs, verification_run
 from .noise import Repeats
-from .runs import for_verdicts, mean, new_seed, recent_bests, repeat, runs_of, scored, undisturbed
+from .runs import (
+    for_verdicts,
+    mean,
+    new_seed,
+    recent_bests,
+    repeat,
+    runs_of,
+    scored,
+    undisturbed,
+    unpaired_seed,
+)
 
 PROMISING = 1.6  # in standard errors: a keep that gains this much is run until it is confirmed,
-MOST_RUNS = 5  # or has this many runs
+CONFIRMING_RUNS = 5  # or has this many runs
 
 
 def spare_run(state: State) -> RunSpec | None:
@@ -24,21 +34,21 @@ def _repeat(state: State) -> RunSpec | None:
     if not best or not (runs := for_verdicts(runs_of(best))) or runs[-1].score is None:
         return None
     repeats, base = Repeats(state), state.base_of(best)
-    if len(runs) > 1 and repeats.noise_near(runs[-1]).is_zero:  # a new best may be the first that varies
-        return None
-    theirs, side = for_verdicts(runs_of(base)) if base else [], best
-    if len(runs) > 1:
+    theirs = for_verdicts(runs_of(base)) if base else []
+    side, seed = best, new_seed(runs, theirs)
+    if len(runs) > 1:  # one run is never enough: a new best may be the first that varies
         found = _assessed(repeats, best)
-        if not base or not found or not _is_promising(best, found) or len(runs) >= MOST_RUNS:
+        if not base or not found or not _is_promising(best, found) or len(runs) >= CONFIRMING_RUNS:
             return None
-        if len(found.theirs) < len(found.ours) and len(theirs) < MOST_RUNS:
-            side = base  # a run of the side that has fewer tells more
-    run = repeat(state, side, "noise", seed=new_seed(runs, theirs))
-    return replace(run, worker=repeats.groups.worker_for(runs[-1]))
+        if (paired := unpaired_seed(runs, for_verdicts(found.theirs))) is not None:
+            seed = paired
+        elif len(found.theirs) < len(found.ours) and len(theirs) < CONFIRMING_RUNS:
+            side, seed = base, unpaired_seed(theirs, runs) or seed
+    return replace(repeat(state, side, "noise", seed=seed), worker=repeats.groups.worker_for(runs[-1]))
 
 
 def _is_promising(keep: Experiment, found: Comparison) -> bool:
-    return keep.evidence == "within noise" and found.gain > PROMISING * found.error
+    return keep.evidence == "within noise" and found.gain > PROMISING * found.error > 0
 
 
 def reassessed(state: State) -> list[Reassessed]:

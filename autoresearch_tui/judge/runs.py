@@ -71,6 +71,12 @@ def new_seed(*series: list[Run]) -> int:
     return max((run.seed + 1 for runs in series for run in for_verdicts(runs)), default=FIRST_SEED)
 
 
+def unpaired_seed(runs: list[Run], others: list[Run]) -> int | None:
+    """The latest seed of the others that these runs lack. A seed brings an edit much of its base's luck."""
+    had = {run.seed for run in runs}
+    return next((run.seed for run in reversed(scored(others)) if run.seed not in had), None)
+
+
 def repeat(
     state: State,
     experiment: Experiment,

@@ -6,12 +6,11 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
 from .compare import Comparison, comparable, compare, latest_comparison
 from .noise import Repeats
-from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored
+from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored, unpaired_seed
 from .trials import first_seed, is_repeat_due, trial_decision
 
 # In standard errors of the gain. benchmarks/judge_simulation.py shows what they cost.
-RERUN = 0.5  # an idea's first run must gain this much to earn a second
-KEEP = 0.8  # and the two together this much
+KEEP = 0.7  # an idea whose first run gains at all earns a second, and the two together must gain this much
 FREE = 0.5  # what a shorter script may seem to cost, likewise
 MOST_RUNS = 6  # of an idea, and of its base for its sake, where runs crash or cannot be compared
 
@@ -76,14 +75,12 @@ def _against_base(repeats: Repeats, idea: Experiment, base: Experiment, latest: 
     found = compare(repeats, comparable(repeats, latest, own), theirs)
     if found.noise.is_zero or len(own) >= MOST_RUNS:
         return _verdict(repeats, idea, base, found)
-    hopeful = found.gain > RERUN * found.error or _is_simpler(repeats, idea, base, found)
+    hopeful = found.gain > 0 or _is_simpler(repeats, idea, base, found)
     if hopeful and len(found.ours) < 2:
-        if spare := [run.seed for run in scored(since) if run.seed >= new_seed(own)]:
-            return again(idea, spare[-1])
         # Only the harness's clock rules out a change in the machine; an own script's base runs again too.
-        if may_repeat and (state.settings.own_script or len(theirs) < 2):
-            return again(base, new_seed(own, all_theirs))
-        return again(idea, new_seed(own))
+        if (seed := unpaired_seed(own, since if state.settings.own_script else theirs)) is not None:
+            return again(idea, seed)
+        return again(base if may_repeat else idea, new_seed(own, all_theirs))
     if not hopeful and may_repeat and (len(theirs) < 2 or is_repeat_due(repeats, base)):
         return again(base, new_seed(own, all_theirs))
     return _verdict(repeats, idea, base, found)

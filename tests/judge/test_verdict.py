@@ -38,7 +38,8 @@ def test_no_idea_loses_to_one_run_of_the_best():
 
 
 @pytest.mark.parametrize(
-    ("score", "status", "runs"), [(0.9, "kept", [1, 1]), (0.978, "kept", [1, 1]), (0.999, "reverted", [1])]
+    ("score", "status", "runs"),
+    [(0.9, "kept", [1, 1]), (0.978, "kept", [1, 1]), (0.999, "reverted", [1, 1]), (1.001, "reverted", [1])],
 )
 def test_a_keep_takes_two_seeds(score, status, runs):
     night = night_with_noise()
@@ -50,6 +51,19 @@ def test_a_keep_takes_two_seeds(score, status, runs):
 
 def test_one_lucky_run_of_an_idea_is_no_keep():
     assert night_with_noise().idea(0.98, truth=1.01).status == "reverted"
+
+
+def test_a_gain_under_sigma_is_found_where_seeds_bring_most_of_the_luck():
+    night, draw = Scripted(), random.Random(0)
+    luck = [draw.gauss(0, 0.01) for _ in range(100)]
+    night.machine = lambda truth, run: result(truth.score + luck[run.seed] + draw.gauss(0, 0.001))
+    night.idea(truth=1.0)
+    night.keep_up()
+    for step in range(1, 9):
+        idea = night.idea(truth=1.0 - 0.008 * step)
+        assert idea.status == "kept"
+        assert {run.seed for run in idea.runs} <= {run.seed for run in night.state.base_of(idea).runs}
+        night.keep_up()
 
 
 def test_an_own_scripts_winner_meets_a_run_of_the_best_made_beside_it():
