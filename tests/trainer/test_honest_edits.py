@@ -121,9 +121,9 @@ COMPILED = {
 
 @pytest.mark.parametrize("name", COMPILED)
 def test_the_checks_add_no_graph_and_count_no_tracing(bench, name):
-    report = "print('graphs', torch._dynamo.utils.counters['frames']['total'])\n"
+    report = "print('graphs', torch._dynamo.utils.counters['stats']['unique_graphs'])\n"
     report += "print('passes', run._clock.steps[-1].passes)"
     outcome = bench.train(bench.write(COMPILED[name] | after(STEP_END, report)), budget=1)
     assert outcome.last["type"] == "trained", outcome.stderr
-    assert len(set(re.findall(r"graphs \d+", outcome.stdout))) == 1
+    assert set(re.findall(r"graphs (\d+)", outcome.stdout)) == {"1"}
     assert set(re.findall(r"passes (\d+)", outcome.stdout)) == {"1"}
