@@ -29,7 +29,7 @@ from harness.run import Run
 # ---------------------------------------------------------------------------------------------------------
 # Settings. `tune:` gives the values that the tuner may try.
 
-SIZED_FOR = "large gpu"  # a smaller device writes its own sizes into this block, once; tune: no
+SIZED_FOR = "large gpu"  # a campaign writes its device's sizes into this block; tune: no
 
 # Model
 DEPTH = 8  # layers; tune: 2..12
@@ -46,7 +46,7 @@ X0_INIT = 0.1  # initial share of the embedding added before each layer; tune: 0
 
 # Batch
 TOTAL_BATCH = 2**19  # tokens a step; tune: pow2
-MICRO_BATCH = 128  # most rows in one forward pass, which sets the memory used; tune: no
+MICRO_BATCH = 64  # most rows in one forward pass, which sets the memory used; tune: no
 
 # Optimizer
 MATRIX_LR = 0.04  # Muon's rate, for the layers' matrices; tune: 0.01..0.16 log

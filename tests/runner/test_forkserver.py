@@ -87,8 +87,29 @@ def test_closing_the_runner_ends_what_waits(ours):
     assert set(fork_servers()) == before
 
 
-def test_where_runs_cannot_be_forked_each_starts_afresh(ours, monkeypatch):
+def test_where_runs_cannot_be_forked_each_has_processes_that_started_during_the_last(ours, monkeypatch):
     ours.runner.trainer.close()
     monkeypatch.setattr(BuiltinTrainer, "forks", False)
-    assert run(ours, {}).score and not fork_servers()
+    assert run(ours, {}).score
+    wait_for(lambda: len(fork_servers()) == 2)
+    waiting = {each.create_time() for each in fork_servers()}
+    assert run(ours, after(START, "print('born', __import__('psutil').Process().create_time())")).score
+    assert float(re.search(r"born (\S+)", ours.heard.text)[1]) in waiting
     assert "ZeroDivisionError" in run(ours, after(START, "1 / 0")).detail
+    assert not fork_servers()
+
+
+COMPILE = """
+class Double(torch.autograd.Function):
+    forward = staticmethod(lambda context, x: 2 * x)
+    backward = staticmethod(lambda context, gradient: {} * gradient)
+x = torch.ones(4, requires_grad=True)
+torch.compile(lambda x: Double.apply(x).sum())(x).backward()
+print('gradient', int(x.grad[0]), 'hits', torch._dynamo.utils.counters['aot_autograd']['autograd_cache_hit'])
+"""
+
+
+def test_a_script_that_compiles_finds_its_graphs_again_until_their_code_changes(ours):
+    for factor, hits in ((2, 0), (2, 1), (3, 0)):
+        assert run(ours, after(START, COMPILE.format(factor))).score
+        assert f"gradient {factor} hits {hits}" in ours.heard.text

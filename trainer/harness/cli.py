@@ -133,7 +133,7 @@ def main(arguments: list[str]) -> int:
 
 
 def is_out_of_memory(error: Exception) -> bool:
-    phrases = ("out of memory", "can't allocate memory", "not enough memory")
+    phrases = ("out of memory", "can't allocate memory", "not enough memory", "_alloc_failed")
     return isinstance(error, MemoryError) or any(phrase in str(error).lower() for phrase in phrases)
 
 

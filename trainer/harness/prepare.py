@@ -189,13 +189,16 @@ def raw_text(source: Source) -> list[Path]:
 
 
 def run_environment(device: Device, compile_cache: Path) -> dict[str, str]:
-    environment = {"HF_HUB_OFFLINE": "1", "PYTHONUNBUFFERED": "1"}
+    environment = {
+        "HF_HUB_OFFLINE": "1",
+        "PYTHONUNBUFFERED": "1",
+        "TORCHINDUCTOR_CACHE_DIR": str(compile_cache / "inductor"),
+        "TRITON_CACHE_DIR": str(compile_cache / "triton"),
+        # FlashAttention 3 is an autograd.Function, and a graph with one is otherwise traced in every run.
+        "TORCHINDUCTOR_AUTOGRAD_CACHE_ALLOW_CUSTOM_AUTOGRAD": "1",
+    }
     if device.kind == "cuda":
-        environment |= {
-            ALLOCATOR: allocator_settings(device),
-            "TORCHINDUCTOR_CACHE_DIR": str(compile_cache / "inductor"),
-            "TRITON_CACHE_DIR": str(compile_cache / "triton"),
-        }
+        environment[ALLOCATOR] = allocator_settings(device)
     if device.kind == "cpu":
         # Threads that spin while they wait lose most of their speed to one busy neighbour.
         environment["OMP_WAIT_POLICY"] = "PASSIVE"

@@ -1,10 +1,9 @@
 """The training process: runs the script's `main()`, then saves what it trained."""
 
-import time
 from pathlib import Path
+from time import perf_counter
 
 import msgspec
-import psutil
 import torch
 
 import harness.attention
@@ -18,6 +17,7 @@ from harness.speed import Reference
 
 
 def train(script: Path, constants: dict[str, str], weights: Path, seed: int, budget: Budget) -> None:
+    began = perf_counter()
     if conditions().compiles:
         # Each shape of parameter or batch is a graph. Past torch's limit of 8, the rest run uncompiled.
         torch._dynamo.config.recompile_limit = 64
@@ -39,7 +39,6 @@ def train(script: Path, constants: dict[str, str], weights: Path, seed: int, bud
     finally:
         if reference:
             reference.close()
-    elapsed = time.time() - psutil.Process().create_time()
-    stored = {"constants": constants, "seed": seed, "total_seconds": elapsed}
+    stored = {"constants": constants, "seed": seed, "total_seconds": perf_counter() - began}
     save_weights(run._model, weights, msgspec.structs.asdict(trained) | stored)
     send(trained)

@@ -14,6 +14,8 @@ import runpy
 import sys
 from typing import NoReturn
 
+from harness.conditions import conditions
+
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 
 
@@ -65,7 +67,10 @@ def _next_request(line: int) -> bytes:
 
 def main() -> None:
     line = int(os.environ.pop("AUTORESEARCH_LINE_FD"))
-    for name in ("safetensors.torch", "msgspec", "psutil", "tiktoken"):
+    names = ["safetensors.torch", "msgspec", "psutil", "tiktoken"]
+    names += ["torch._inductor.compile_fx"] * conditions().compiles
+    names += ["kernels"] * bool(conditions().kernel_path)
+    for name in names:
         importlib.import_module(name)
     if sys.argv[1] == "again":
         _serve(line)

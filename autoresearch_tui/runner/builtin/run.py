@@ -4,6 +4,7 @@ import shutil
 import statistics
 import threading
 from collections import deque
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,7 +18,7 @@ from ..diagnose import crashed, diagnose
 from ..limits import builtin_limits, scoring_excess, step_seconds
 from ..monitor import RunFailed, RunMonitor
 from ..output import OutputReader
-from .forkserver import RunDirectory
+from .forkserver import ForkServer, RunDirectory
 
 CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
 ORDER = ("compiling", "training", "saving", "trained", "evaluate", "scoring", "score")
@@ -56,17 +57,21 @@ class BuiltinRun:
         self._trained: protocol.TrainedRecord | None = None
         self._score: protocol.ScoreRecord | None = None
 
-    def measure(self, directory: RunDirectory, script: str, share: float) -> Result:
+    def measure(
+        self, directory: RunDirectory, script: str, share: float, while_scoring: Callable[[], None]
+    ) -> Result:
         """`share` is of the campaign's budget."""
         files = f"--script={directory.code / script}", f"--weights={directory.weights}"
         try:
             training = ["train", *files, f"--seed={self.job.spec.seed}", f"--budget={self.budget}"]
             training += [f"--share={min(1.0, share)}", f"--reference={self.job.reference or 0}"]
-            self._follow(directory, training, last="trained")
+            self._follow(self._request(directory, training), last="trained")
             self._check_training(directory.weights)
             self._reach("evaluate")
             # Trials are compared only with each other, on the same rows, so fewer rows tell them apart.
-            self._follow(directory, ["evaluate", *files, f"--share={min(1.0, 2 * share)}"], last="score")
+            evaluator = self._request(directory, ["evaluate", *files, f"--share={min(1.0, 2 * share)}"])
+            while_scoring()
+            self._follow(evaluator, last="score")
             scored = self._scored()
         except RunFailed as ended:
             directory.dismiss()
@@ -76,9 +81,12 @@ class BuiltinRun:
             store_weights(directory.weights, self.job.weights)
         return result
 
-    def _follow(self, directory: RunDirectory, arguments: list[str], last: str) -> None:
+    def _request(self, directory: RunDirectory, arguments: list[str]) -> ForkServer:
         server = directory.servers[arguments[0]]
         server.request(arguments, self._printed, self._receive)
+        return server
+
+    def _follow(self, server: ForkServer, last: str) -> None:
         status = self._monitor.follow(server)
         if self._failure:
             raise self._failure

@@ -81,7 +81,7 @@ class BuiltinTrainer:
 
     @property
     def forks(self) -> bool:
-        """macOS's frameworks do not survive a fork, and none has been tried with a GPU."""
+        """Neither macOS's frameworks nor a GPU's driver survive a fork, and an import can start them."""
         in_the_way = cache_root().resolve().is_relative_to("/dev")  # of the sandbox's temporary files
         return sys.platform == "linux" and self.prepared.device.kind == "cpu" and not in_the_way
 
@@ -103,11 +103,11 @@ class BuiltinTrainer:
             ending.callback(directory.close)
             directory.move_in(job.code)
             spec = msgspec.structs.replace(job.spec, budget=budget)
-            job = replace(job, spec=spec, code=directory.code, folder=directory.folder)
-            run = BuiltinRun(job, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
+            inside = replace(job, spec=spec, code=directory.code, folder=directory.folder)
+            run = BuiltinRun(inside, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
             directory.start_servers(partial(self._server_launch, directory, job))
-            result = run.measure(directory, self.script, budget / full)
-            if directory.is_ready and directory.clear():
+            result = run.measure(directory, self.script, budget / full, partial(self._start_next, job))
+            if self.forks and directory.is_ready and directory.clear():
                 self.directories[job.worker] = directory
                 ending.pop_all()
         return result
@@ -115,6 +115,12 @@ class BuiltinTrainer:
     def close(self) -> None:
         while self.directories:
             self.directories.popitem()[1].close()
+
+    def _start_next(self, job: Job) -> None:
+        """Where runs are not forked, the next one's processes import torch while this one is scored."""
+        if not self.forks:
+            directory = self.directories[job.worker] = RunDirectory(job.folder.parent)
+            directory.start_servers(partial(self._server_launch, directory, job))
 
     def _directory_for(self, job: Job) -> RunDirectory:
         if directory := self.directories.pop(job.worker, None):
@@ -132,6 +138,7 @@ class BuiltinTrainer:
             access = access.given(
                 "read", [directory.weights.parent, *map(Path, self.prepared.validation_paths)]
             )
+        job = replace(job, code=directory.code, folder=directory.folder)
         return self.launch(directory.command(again=self.forks), job, access, directory.library)
 
 
@@ -184,7 +191,7 @@ def _run_environment(
     raw_text = [Path(prepared.data)] if Path(prepared.data).is_absolute() else []
     access = access.given("hide", [*raw_text, *map(Path, prepared.validation_paths)])
     access = access.given("read", map(Path, prepared.train_paths))
-    access = access.given("write", [Path(prepared.compile_cache)] if prepared.compiles else [])
+    access = access.given("write", [Path(prepared.compile_cache)])
     environment = base_environment(settings) | prepared.env
     sandbox = find_sandbox(
         access, environment, slots[0] if try_device else DeviceSlot("cpu", ""), with_torch=True
