@@ -62,7 +62,7 @@ def scoring_excess(result: Result, baseline: Result | None, tokens: int) -> str:
         result.scoring_pace / baseline.scoring_pace,
         _token_seconds(result) / _token_seconds(baseline),
     )
-    allowed = SCORING_FACTOR * max(1.0, training)
+    allowed = max(SCORING_FACTOR, FACTOR * training)
     if scoring <= allowed or result.scoring_pace * tokens < LEAST_SCORING:
         return ""
     return (

@@ -134,7 +134,8 @@ def test_an_ensemble_is_too_slow_to_score_but_a_model_as_slow_to_train_is_not(ou
 
 
 @pytest.mark.parametrize(
-    ("scoring", "training", "passes"), [(8, 1, False), (8, 6, True), (3, 0.3, True), (40, 6, False)]
+    ("scoring", "training", "passes"),
+    [(8, 1, False), (8, 2, False), (8, 6, True), (3, 0.3, True), (40, 6, False)],
 )
 def test_scoring_may_be_slower_as_far_as_training_was(scoring, training, passes):
     baseline = Result(scoring_pace=1e-5, pace=0.1, steps=100, tokens=10**5)
