@@ -104,3 +104,12 @@ def test_a_run_on_a_hopeless_machine_still_ends(steps_on):
 
 def test_a_stall_in_one_reference_step_buys_little():
     assert speed.typical([0.01] * 49 + [2.0]) < 0.0103
+
+
+@linux
+def test_a_gpus_reference_is_not_forked(monkeypatch):
+    """Importing Inductor starts CUDA's driver, and a fork cannot use the GPU after that."""
+    monkeypatch.setattr(speed, "conditions", lambda: RunSetup("cuda", 96, 32))
+    monkeypatch.setattr(os, "fork", lambda: pytest.fail("forked"))
+    monkeypatch.setattr(sys, "executable", "true")
+    speed.Reference().close()

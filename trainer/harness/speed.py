@@ -16,6 +16,7 @@ from statistics import fmean, median
 import psutil
 
 from harness.channel import CHANNEL, HarnessError, send
+from harness.conditions import conditions
 from harness.protocol import RECORDS_FD, ReferenceRecord, import_path
 
 TRAINING_PER_REFERENCE = 8  # seconds of the one for each second of the other
@@ -85,11 +86,11 @@ class Reference:
     pid = 0
 
     def __init__(self, environment: dict[str, str] | None = None, cores: list[int] | None = None) -> None:
-        """With no environment on Linux it is a copy of this process, which must not have computed yet."""
+        """With no environment, on Linux's CPU, it is a fork of this process, which must not have computed."""
         self.times: list[float] = []
         self.paused = 0.0  # real seconds that were spent waiting for it
         (their_input, requests), (answers, their_output) = os.pipe(), os.pipe()
-        if environment is None and sys.platform == "linux":
+        if environment is None and sys.platform == "linux" and conditions().device == "cpu":
             if not (pid := os.fork()):
                 os.close(requests)
                 try:
@@ -143,7 +144,6 @@ def serve(requests: int, answers: int, cores: list[int] | None = None) -> None:
     """The reference's process. It tells the launcher its figures itself, as a check on the script's."""
     if cores and sys.platform == "linux":
         os.sched_setaffinity(0, cores)
-    from harness.conditions import conditions
     from harness.reference import make_step
 
     step, times, total = make_step(), [], 0.0
