@@ -1,60 +1,129 @@
-"""Checks the trainer on a GPU and measures it, within eight minutes and with no network.
+"""Checks the trainer on this machine and measures it, in a few minutes and with no network.
 
     python -m benchmarks.gpu_check [--data NAME|PATH] [--budget 30]
 
-FlashAttention 3 is included if an earlier `autoresearch prepare` fetched it. The text is the installed
-packages' source, unless --data names other. With --budget 300 --minutes 30 the runs are full length.
-Without a GPU it goes through the same steps at the CPU's sizes.
+It ends with a block to paste into a bug report. Runs are made as a campaign makes them, in the sandbox.
+FlashAttention 3 and ClimbMix are used if an earlier `autoresearch prepare` fetched them.
 """
 
 import argparse
-import json
 import os
+import platform
+import shutil
 import statistics
-import subprocess
 import sys
-import sysconfig
-import tempfile
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
-from time import perf_counter
-from typing import Any
 
-SCRIPT = Path(__file__).resolve().parents[1] / "trainer" / "train.py"
 os.environ["HF_HUB_OFFLINE"] = "1"
 
-import torch  # noqa: E402
+import torch
 
-from benchmarks.plain_trainer import PlainTrainer  # noqa: E402
-from harness import attention_probe, script  # noqa: E402
-from harness.channel import HarnessError  # noqa: E402
-from harness.conditions import conditions  # noqa: E402
-from harness.data import packing  # noqa: E402
-from harness.data.loader import to_device  # noqa: E402
-from harness.prepare import prepare  # noqa: E402
-from harness.protocol import RECORDS_FD, PreparedRecord, cache_root  # noqa: E402
+from autoresearch_tui.agents.published import with_published_settings
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
+from autoresearch_tui.campaign.streams import Phase, Step
+from autoresearch_tui.campaign.values import Result, RunSpec
+from autoresearch_tui.files import temporary_folder
+from autoresearch_tui.runner.base import Job
+from autoresearch_tui.runner.devices import nvml
+from autoresearch_tui.runner.local import LocalRunner
+from autoresearch_tui.script.constants import rewrite
+from benchmarks.plain_trainer import PlainTrainer
+from harness import attention_probe, script
+from harness.channel import HarnessError
+from harness.conditions import conditions
+from harness.data import packing
+from harness.data.loader import to_device
+from harness.prepare import facts, prepare
+from harness.protocol import PreparedRecord, cache_root
 
-PUBLISHED = {
-    "TOTAL_BATCH": "2**18", "DEPTH": "9", "EMBEDDING_LR": "0.9", "VALUE_EMBEDDING_DECAY": "0.003",
-    "EMBEDDING_DECAY": "0.001", "HEAD_DECAY": "0.01", "WINDOW_PATTERN": "'SSSSL'",
-    "ROTARY_BASE": "200_000", "HEAD_LR": "0.005", "WARMDOWN": "0.75", "FINAL_LR": "0.05", "X0_INIT": "0.05",
-    "INIT_SCALE": "0.68", "SHORT_WINDOW_DIVISOR": "8",
-}  # fmt: skip
+SCRIPT = Path(__file__).resolve().parents[1] / TEMPLATE_SCRIPT
+FAILED = "FAILED"
+
+
+class Speeds(list[float]):
+    """Listens to a run for the tokens a second of its steps on the clock."""
+
+    def phase(self, phase: Phase) -> None:
+        if phase == "training":
+            self.clear()
+
+    def step(self, step: Step) -> None:
+        self.append(step.tokens_per_second or 0.0)
+
+    def output(self, data: bytes) -> None: ...
+
+
+def describe_machine() -> Iterator[str]:
+    found, driver = facts("starter"), nvml() and nvml().nvmlSystemGetDriverVersion()
+    yield f"{found.device.name}, {found.device.memory_mb / 1024:.0f} GiB, driver {driver or 'unknown'}"
+    yield f"{platform.platform()}, {os.cpu_count()} cores"
+    yield f"Python {platform.python_version()}, torch {torch.__version__}, compiler {found.compiler}"
+
+
+def measure_runs(data: str, budget: float) -> Iterator[str]:
+    scratch = cache_root() / "scratch" / "gpu-check"
+
+    def checkout(text: str, folder: Path) -> Path:
+        (folder / TEMPLATE_SCRIPT).parent.mkdir()
+        (folder / TEMPLATE_SCRIPT).write_text(text, encoding="utf-8")
+        return folder
+
+    template = SCRIPT.read_text(encoding="utf-8")
+    with (
+        temporary_folder(scratch) as workspace,
+        closing(LocalRunner(Settings(data=data, budget=budget), workspace, "gpu-check")) as runner,
+    ):
+        preparation = runner.prepare(checkout(template, workspace), lambda *_: None, threading.Event())
+        here, sized = preparation.conditions, rewrite(template, preparation.sizes)
+        yield f"Attention {here.attention}, compiled: {here.compiled}, sandbox {here.sandbox}, data {data}"
+        yield f"Sizes: {', '.join(map('='.join, preparation.sizes.items()))}"
+        yield from here.remarks
+        reference = None if here.wall_clock else here.reference_seconds
+        for label, text, seconds in (
+            ("First run", sized, budget / 4),
+            ("Second run", sized, budget),
+            ("Published settings", with_published_settings(sized), budget / 4),
+        ):
+            with temporary_folder(scratch) as code, temporary_folder(scratch) as folder:
+                job = Job(RunSpec(0, budget=seconds), checkout(text, code), folder, reference=reference)
+                result = runner.run(job, speeds := Speeds(), threading.Event())
+            yield f"{label}, {seconds:g} s: {describe_run(result, speeds)}"
+    shutil.rmtree(scratch)
+
+
+def describe_run(result: Result, speeds: list[float]) -> str:
+    if result.score is None:
+        return f"{FAILED}: {result.cause}: {result.detail}\n{result.excerpt}"
+    outside = f"{result.phases['starting']:.1f} s to start, {result.phases['scoring']:.1f} s to score"
+    return (
+        f"{statistics.median(speeds):,.0f} tokens/s ({min(speeds):,.0f} to {max(speeds):,.0f}), "
+        f"{result.memory_gb:.1f} GiB, {outside}, val_bpb {result.score:.4f} {result.spoiled}".strip()
+    )
+
+
+def check_mathematics(data: str) -> Iterator[str]:
+    prepared = prepare(data, SCRIPT, by_hand=True)
+    os.environ.update(prepared.env)
+    for name in attention_probe.PREFERRED if prepared.device.kind == "cuda" else ["sdpa"]:
+        yield f"Attention {name}: {check_backend(name, prepared)}"
+    yield check_step({name: change.value for name, change in prepared.constants.items()})
 
 
 def check_backend(name: str, prepared: PreparedRecord) -> str:
     here = conditions()
     try:
-        backend = attention_probe.Backend(
-            name, here.compiles, here.bf16, attention_probe.fetch(name, cache_root())
-        )
+        kernel = attention_probe.fetch(name, cache_root())
+        backend = attention_probe.Backend(name, here.compiles, here.bf16, kernel)
         attention_probe.check(backend, here.device, prepared.env)
     except HarnessError as problem:
-        return f"  {name}: unusable: {problem}"
-    return f"  {name}: agrees with masked SDPA{' (chosen)' * (name == here.attention)}"
+        return f"unusable: {problem}"
+    return "agrees with masked SDPA"
 
 
-def check_step(sizes: dict[str, str]) -> bool:
+def check_step(sizes: dict[str, str]) -> str:
     """Eight steps as a run takes them, against the plain trainer in float32 from the same weights."""
     here = conditions()
     train = script.load(SCRIPT, sizes | {"DEPTH": "4"})
@@ -73,78 +142,38 @@ def check_step(sizes: dict[str, str]) -> bool:
         optimizer.step(step, step / 8)
         model.zero_grad()
         errors.append(abs(loss.item() / plain.step(batch, step / 8) - 1))
-    agrees = all(error < 0.02 for error in errors)
-    print(f"The step {'agrees' if agrees else 'DISAGREES'} with the plain one: off by {max(errors):.2%}.")
-    return agrees
+    verdict = "agree" if all(error < 0.02 for error in errors) else f"{FAILED} to agree"
+    return f"Eight steps {verdict} with a plain trainer's in float32: the loss is off by {max(errors):.2%}."
 
 
-def launch(arguments: list[str], deadline: float) -> list[dict[str, Any]]:
-    with tempfile.TemporaryFile() as channel:
-        subprocess.run(
-            [sys.executable, "-m", "harness", *arguments],
-            cwd=SCRIPT.parents[1],
-            env=os.environ | {RECORDS_FD: str(channel.fileno())},
-            pass_fds=[channel.fileno()],
-            stdout=subprocess.DEVNULL,
-            timeout=deadline - perf_counter(),
-            check=True,
-        )
-        channel.seek(0)
-        return [json.loads(line) for line in channel]
+def lines_of(part: Callable[[], Iterator[str]]) -> Iterator[str]:
+    """A part that fails belongs in the report, and does not stop the others."""
+    try:
+        yield from part()
+    except Exception as error:
+        yield f"{FAILED}: {type(error).__name__}: {error}"
 
 
-def measure(label: str, constants: dict[str, str], budget: float, deadline: float) -> bool:
-    began = perf_counter()
-    with tempfile.TemporaryDirectory() as folder:
-        weights = f"--weights={folder}/weights.safetensors"
-        settings = [f"--set={name}={value}" for name, value in constants.items()]
-        try:
-            arguments = ["train", weights, f"--budget={budget}", "--reference=0", *settings]
-            *records, trained = launch(arguments, deadline)
-            score = launch(["evaluate", weights], deadline)[-1]
-        except subprocess.SubprocessError as error:
-            out_of_time = isinstance(error, subprocess.TimeoutExpired)
-            print(f"  {label}: {'not measured: out of time' if out_of_time else 'FAILED'}")
-            return out_of_time
-    speeds = [record["tokens_per_second"] for record in records if record.get("seconds")]
-    print(
-        f"  {label}: {statistics.median(speeds):,.0f} tokens/s ({min(speeds):,.0f} to {max(speeds):,.0f}), "
-        f"{trained['memory_mb'] / 1024:.1f} GiB, {perf_counter() - began - trained['seconds']:.1f} s outside "
-        f"training, val_bpb {score['val_bpb']:.4f} after {budget:g} s"
-    )
-    return True
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--data", help="default: the device's own if it is prepared, or else starter")
+    parser.add_argument("--budget", type=float, default=30, help="seconds of the longest run")
+    given, report = parser.parse_args(), []
 
+    def data() -> str:
+        return given.data or (found.data if (found := facts(None)).data_ready else "starter")
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default=sysconfig.get_path("purelib"))
-    parser.add_argument("--budget", type=float, default=30)
-    parser.add_argument("--minutes", type=float, default=7.8, help="stop measuring after this long")
-    given = parser.parse_args()
-    deadline = perf_counter() + 60 * given.minutes
-    prepared = prepare(given.data, SCRIPT, by_hand=True)
-    os.environ.update(prepared.env)
-    sizes = {name: change.value for name, change in prepared.constants.items()}
-    print(
-        f"{prepared.device.name}, torch {torch.__version__}, compiled: {prepared.compiles}",
-        *prepared.notes,
-        sep="\n",
-    )
-    with ThreadPoolExecutor() as pool:
-        print(*pool.map(lambda name: check_backend(name, prepared), attention_probe.PREFERRED), sep="\n")
-    passed = [check_step(sizes)]
-    torch.cuda.empty_cache()
-    half = str(int(sizes.get("MICRO_BATCH", script.TEMPLATE["MICRO_BATCH"])) // 2)
-    print("H100 goals: 2.0M tokens/s, 22 GiB, 8 s outside training, the same score in half the time.")
-    for label, constants, share in (
-        ("defaults, first run", sizes, 0.1),
-        ("defaults, warm", sizes, 1),
-        ("half the micro-batch, first run", sizes | {"MICRO_BATCH": half}, 0.3),
-        ("published settings, first run", PUBLISHED | sizes, 0.5),
+    for part in (
+        describe_machine,
+        lambda: measure_runs(data(), given.budget),
+        lambda: check_mathematics(data()),
     ):
-        passed.append(measure(label, constants, share * given.budget, deadline))
-    sys.exit(not all(passed))
+        for line in lines_of(part):
+            print(line, file=sys.stderr, flush=True)
+            report.append(line.replace(str(Path.home()), "~"))
+    print("\nFor a bug report:\n```text", *report, "```", sep="\n")
+    return any(FAILED in line for line in report)
 
 
 if __name__ == "__main__":
-    main()
+    sys.exit(main())

@@ -35,9 +35,14 @@ def head_start(state: State, script: str) -> Proposal | None:
         or not constants.keys() >= {*_SIZES, *_SETTINGS}
     ):
         return None
-    full_size = all(constants[name].value == literal(original) for name, (original, _) in _SIZES.items())
-    edited = apply_sizes(script, _SETTINGS | (_SIZES if full_size else {}))
+    edited = with_published_settings(script)
     if not (changes := changed_constants(script, edited)):
         return None
     hypothesis = f"Others measured gains from each of these on an H100: {', '.join(changes)}."
     return Proposal(edited, DESCRIPTION, hypothesis)
+
+
+def with_published_settings(script: str) -> str:
+    constants = read_constants(script)
+    full_size = all(constants[name].value == literal(original) for name, (original, _) in _SIZES.items())
+    return apply_sizes(script, _SETTINGS | (_SIZES if full_size else {}))

@@ -6,7 +6,8 @@ from torch._subclasses import FakeTensorMode
 from autoresearch_tui.script.constants import rewrite
 from harness import device, script
 from harness.conditions import RunSetup
-from harness.device import Device, sizes_for
+from harness.device import BY_SPEED, Device, sizes_for
+from harness.evaluate import affordable_cuts
 from tests.trainer.launching import SCRIPT
 
 H100 = Device("cuda", "H100", 1, 81_000, generation=9)
@@ -79,3 +80,13 @@ def test_found_sizes_stay_on_a_like_device_and_give_way_on_another(tmp_path, was
 def test_a_script_that_the_release_sized_for_a_small_gpu_only_has_to_fit(tmp_path):
     sizes = written(tmp_path, SMALL, {"SIZED_FOR": '"small gpu"', "MICRO_BATCH": "64"})
     assert (sizes["DEPTH"], sizes["MICRO_BATCH"]) == (8, 32)
+
+
+@pytest.mark.parametrize("tflops", BY_SPEED["cuda"])
+def test_scoring_and_its_probe_read_a_small_share_of_a_runs_tokens(load_train, monkeypatch, tflops):
+    sizes = sizes_for(Device("cuda", "a GPU", 1, 24_000), tflops)
+    load_train(RunSetup("cpu", sizes.vocab_size, sizes.context))
+    monkeypatch.setenv("AUTORESEARCH_SCORE_TOKENS", str(sizes.score_tokens))
+    probed = affordable_cuts() * sizes.context**2
+    assert (affordable_cuts() == 1) == (tflops >= 64)
+    assert sizes.score_tokens + probed < 0.17 * 1000 * sizes.step_tokens  # and a forward pass costs less

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from pathlib import Path
 from statistics import median_low
 from time import perf_counter
@@ -23,6 +24,7 @@ from harness.protocol import PhaseRecord, ScoreRecord
 from harness.speed import Stopwatch
 
 BATCH_TOKENS = {"cuda": 2**14, "mps": 2**13, "cpu": 2**11}
+FEWEST_CUTS = 512
 TIMED_PARTS = 9  # of the rows; the median part sets the pace, so that a stall does not
 
 
@@ -45,10 +47,18 @@ def evaluate(script: Path, weights: Path, share: float) -> None:
     send(ScoreRecord(score, len(rows) * conditions().context, seconds, pace))
 
 
+def most_rows() -> int:
+    """How many this device can afford to score."""
+    return max(4, int(os.environ.get("AUTORESEARCH_SCORE_TOKENS") or sys.maxsize) // conditions().context)
+
+
 def validation_rows() -> Tokens:
-    rows = open_rows(Path(conditions().validation_folder), conditions().context)
-    limit = os.environ.get("AUTORESEARCH_SCORE_TOKENS")
-    return rows[: max(4, int(limit) // conditions().context)] if limit else rows
+    return open_rows(Path(conditions().validation_folder), conditions().context)[: most_rows()]
+
+
+def affordable_cuts() -> float:
+    """The share of the causality probe's cuts that a full run tries. Each costs as much as a scored row."""
+    return min(1.0, max(FEWEST_CUTS, 2 * most_rows()) / conditions().context)
 
 
 def checked_score(
@@ -60,7 +70,7 @@ def checked_score(
     probe = Probe(model, rows, batch_rows)
     if not probe.logits.isfinite().all():
         raise Diverged("The trained model's logits are not finite.")
-    probe.check_causal(share)
+    probe.check_causal(share * affordable_cuts())
     score, pace = bits_per_byte(model, rows, byte_lengths, batch_rows)
     probe.check_unchanged()
     if changed := {name for name, _ in loaded ^ checksums(model)}:
