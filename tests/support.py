@@ -50,7 +50,7 @@ with open(sys.argv[1], "r+") as file:
         sys.exit("no ideas left")
     file.seek(0), file.truncate(), json.dump(ideas[1:], file)
 old, new = ideas[0]
-script = pathlib.Path("train.py")
+script = next(pathlib.Path().glob("**/train.py"))
 script.write_text(script.read_text().replace(old, new, 1))
 print("Thinking it over.")
 print(new.splitlines()[0])
@@ -98,13 +98,14 @@ class Workspace:
     def options(self, *ideas):
         """Options of `run` for the script above. Each idea is (old text, new text); with none, the tuner."""
         options = ["--tag", self.tag, "--file", "train.py", "--train-command", f"{PYTHON} train.py"]
-        if not ideas:
-            return options
+        return [*options, *self.agent_options(*ideas)] if ideas else options
+
+    def agent_options(self, *ideas):
         agent, listing = self.path.parent / "agent.py", self.path.parent / "ideas.json"
         agent.write_text(AGENT)
         listing.write_text(json.dumps(ideas))
         command = f"{PYTHON} {shlex.join([str(agent), str(listing)])}"
-        return [*options, "--agent", "command", "--agent-command", command, "--experiments", str(len(ideas))]
+        return ["--agent", "command", "--agent-command", command, "--experiments", str(len(ideas))]
 
     def cli(self, *arguments, status=0, env=None):
         command = [*AUTORESEARCH, "-C", str(self.path), *map(str, arguments)]
@@ -127,7 +128,7 @@ class Workspace:
         )
         return child
 
-    def wait(self, condition):
+    def wait(self, condition, seconds=90):
         """Wait until condition(state) holds, and return that state."""
         campaign = CampaignReader(self.folder)
 
@@ -136,7 +137,7 @@ class Workspace:
             with contextlib.suppress(IndexError):  # an experiment that does not exist yet
                 return condition(campaign.state)
 
-        wait_for(holds)
+        wait_for(holds, seconds)
         return campaign.state
 
     def close(self):

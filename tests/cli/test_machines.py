@@ -7,14 +7,11 @@ The harness's commands run in this process, so that they see those.
 import contextlib
 import json
 import sys
-import sysconfig
 import threading
-from dataclasses import dataclass, replace
-from importlib.machinery import ModuleSpec
+from dataclasses import replace
 from types import SimpleNamespace
 
 import msgspec
-import pynvml
 import pytest
 import torch
 
@@ -33,31 +30,12 @@ from autoresearch_tui.script.constants import changed_constants, read_constants,
 from autoresearch_tui.supervisor import commits, start
 from autoresearch_tui.supervisor.prepare import events_after, prepare
 from autoresearch_tui.supervisor.writer import writing
-from harness import attention_probe, cli, device, fitness, protocol
+from harness import attention_probe, cli, protocol
 from harness import prepare as harness_prepare
 from harness.channel import HarnessError
 from harness.conditions import VARIABLE
+from tests.stand_ins.machine import Machine, stand_in_for
 from tests.support import Workspace
-
-
-@dataclass(frozen=True)
-class Machine:
-    name: str = "NVIDIA H100 80GB HBM3"
-    gigabytes: int = 80
-    generation: int = 9
-    tflops: float = 790
-    node: str = "nvidiactl"
-    driver: int | None = 13000  # the CUDA version that NVML reports; None where NVML fails
-    build: str = "cuda"  # of torch: cuda, hip or cpu
-    integrated: bool = False
-    lacks: str = ""  # headers, compiler, triton, or libcuda for linking
-
-    @property
-    def usable(self):
-        if self.node == "kfd":
-            return self.build == "hip"
-        return self.build == "cuda" and (self.driver or 0) >= 13000
-
 
 H100 = Machine()
 RTX_4090 = Machine("NVIDIA GeForce RTX 4090", 24, 8, 165)
@@ -97,53 +75,14 @@ def become(tmp_path, monkeypatch):
     patch(harness_prepare.corpus, "read_manifest", lambda _: manifest)
 
     def become(machine):
-        root = tmp_path / f"root-{abs(hash(machine))}"
-        files = {f"dev/{machine.node or 'null'}": "", "include/Python.h": ""}
-        files["sys/class/drm/card0/device/mem_info_vram_total"] = str(machine.gigabytes * 2**30)
-        for name, text in files.items():
-            (root / name).parent.mkdir(parents=True, exist_ok=True)
-            (root / name).write_text(text)
-        patch(device, "ROOT", root)
-        headers = root / ("nowhere" if machine.lacks == "headers" else "include")
-        python = {"get_path": lambda *_: str(headers), "get_python_version": sysconfig.get_python_version}
-        patch(fitness, "sysconfig", SimpleNamespace(**python))
-        monkeypatch.setenv("CC", "no-such-compiler" if machine.lacks == "compiler" else "sh")
-        patch(fitness, "find_spec", lambda name: None if name == machine.lacks else ModuleSpec(name, None))
-        system = SimpleNamespace(platform="linux" if machine.node else "darwin", executable=sys.executable)
-        for module in (device, fitness):
-            patch(module, "sys", system)
-        patch(device, "measure_tflops", lambda _: machine.tflops)
-        stand_in_for_libraries(machine)
-        return fetched
-
-    def stand_in_for_libraries(machine):
-        def start_nvml():
-            if machine.driver is None:
-                raise pynvml.NVMLError(pynvml.NVML_ERROR_LIB_RM_VERSION_MISMATCH)
-
         def check(backend, *_):
             if backend.compiles and machine.lacks == "libcuda":
                 raise HarnessError("/usr/bin/ld: cannot find -lcuda")
 
-        gpu = SimpleNamespace(
-            name=machine.name,
-            total_memory=machine.gigabytes * 2**30,
-            major=machine.generation,
-            is_integrated=machine.integrated,
-        )
+        stand_in_for(machine, tmp_path / f"root-{abs(hash(machine))}", patch)
+        monkeypatch.setenv("CC", "no-such-compiler" if machine.lacks == "compiler" else "sh")
         patch(attention_probe, "check", check)
-        patch(torch.version, "cuda", "13.0" if machine.build == "cuda" else None)
-        patch(torch.version, "hip", "7.1" if machine.build == "hip" else None)
-        patch(torch.cuda, "is_available", lambda: machine.usable)
-        patch(torch.cuda, "device_count", lambda: 1)
-        patch(torch.cuda, "get_device_properties", lambda _: gpu)
-        patch(torch.cuda, "get_arch_list", lambda: ["sm_80", "sm_90a", "sm_100", "sm_120", "compute_120"])
-        patch(torch.backends.mps, "is_available", lambda: not machine.node)
-        patch(pynvml, "nvmlInit", start_nvml)
-        patch(pynvml, "nvmlDeviceGetCount", lambda: 1)
-        patch(pynvml, "nvmlDeviceGetHandleByIndex", lambda index: index)
-        patch(pynvml, "nvmlDeviceGetName", lambda _: machine.name)
-        patch(pynvml, "nvmlSystemGetCudaDriverVersion", lambda: machine.driver)
+        return fetched
 
     return become
 

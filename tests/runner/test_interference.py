@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -13,6 +12,7 @@ from autoresearch_tui.runner import devices, interference, limits, monitor
 from autoresearch_tui.runner.devices import DeviceSlot, Gpu, usable_cores
 from autoresearch_tui.runner.interference import CpuTime, Interference, Sampler, lost_seconds
 from tests.runner.rig import Heard
+from tests.stand_ins.nvml import SharedGpu
 from tests.support import SCRIPT
 
 
@@ -59,39 +59,6 @@ def test_these_spoil_a_run():
     assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, shared_gpu=10)
     assert "GPU" in verdict(ALONE, rate=50, best=100, on_gpu=True, gpu_was_busy=True)
     assert "dropped" in verdict(ALONE, rate=70, best=100, on_gpu=True, rates=[100.0] * 70 + [40.0] * 30)
-
-
-class SharedGpu:
-    """NVML, for one GPU. `use` has each listed process's per cent."""
-
-    class NVMLError(Exception):
-        pass
-
-    def __init__(self):
-        self.use, self.held_gb, self.tells_use, self.stamp = {}, 0.5, True, 0
-
-    def nvmlDeviceGetCount(self):
-        return 0  # so that runs stay on the CPU
-
-    def nvmlDeviceGetHandleByUUID(self, uuid):
-        return uuid
-
-    def nvmlDeviceGetComputeRunningProcesses(self, _):
-        return [SimpleNamespace(pid=pid) for pid in self.use]
-
-    def nvmlDeviceGetUtilizationRates(self, _):
-        return SimpleNamespace(gpu=sum(self.use.values()))
-
-    def nvmlDeviceGetMemoryInfo(self, _):
-        return SimpleNamespace(used=int(self.held_gb * 2**30))
-
-    def nvmlDeviceGetProcessUtilization(self, _, since):
-        if not self.tells_use or not any(self.use.values()):
-            raise self.NVMLError
-        self.stamp += 1
-        long_ago = [SimpleNamespace(pid=pid, smUtil=50, timeStamp=1) for pid in self.use if since < 1]
-        now = [SimpleNamespace(pid=pid, smUtil=use, timeStamp=self.stamp) for pid, use in self.use.items()]
-        return long_ago + [sample for sample in now if sample.smUtil]
 
 
 GPU = DeviceSlot("cuda", "H100", (Gpu("0", "H100", "GPU-0"),))

@@ -1,7 +1,6 @@
 """The GPU's code, as far as a CPU can run it."""
 
 import json
-import textwrap
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -12,33 +11,8 @@ from torch._subclasses import FakeTensorMode
 from harness import attention, attention_probe, prepare
 from harness.conditions import VARIABLE, RunSetup
 from harness.device import Device
+from tests.stand_ins.kernel import kernel_build
 from tests.trainer.launching import SCRIPT
-
-# FlashAttention 3's documented meaning: query i sees keys i - left to i + right, inclusive.
-STAND_IN = """
-import torch
-
-def flash_attn_func(q, k, v, softmax_scale=None, causal=False, qv=None, window_size=(-1, -1)):
-    assert causal and q.dtype == k.dtype == v.dtype and q.stride(-1) == 1
-    k, v = (x.repeat_interleave(q.size(2) // x.size(2), 2) for x in (k, v))
-    behind = torch.arange(q.size(1))[:, None] - torch.arange(q.size(1))
-    scores = torch.einsum("bqhd,bkhd->bhqk", q, k) * q.size(-1) ** -0.5
-    scores = scores.masked_fill((behind > window_size[0] + MISTAKE) | (behind < -window_size[1]), -torch.inf)
-    return torch.einsum("bhqk,bkhd->bqhd", scores.softmax(-1), v)
-"""
-
-
-def kernel_build(folder, mistake=0):
-    """A kernel repository's build, laid out as `kernels` installs it."""
-    build = folder / "torch-cpu"
-    build.mkdir(parents=True)
-    (build / "__init__.py").write_text(textwrap.dedent(STAND_IN).replace("MISTAKE", str(mistake)))
-    metadata = {
-        "name": "flash-attn3", "id": "_flash_attn3_test", "version": 1, "license": "MIT",
-        "python-depends": [], "backend": {"type": "cpu"},
-    }  # fmt: skip
-    (build / "metadata.json").write_text(json.dumps(metadata))
-    return build
 
 
 @pytest.mark.slow
