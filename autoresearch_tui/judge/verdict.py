@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
-from .compare import Comparison, comparable, compare, latest_comparison
+from .compare import Comparison, comparable, compare, latest_comparison, nearest
 from .noise import Repeats
 from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored, unpaired_seed
 from .trials import first_seed, is_repeat_due, trial_decision
@@ -72,7 +72,9 @@ def _against_base(repeats: Repeats, idea: Experiment, base: Experiment, latest: 
                 "reverted", f"#{base.id} has no run on the same device and load to compare it with"
             )
         return _verdict(repeats, idea, base, earlier)
-    found = compare(repeats, comparable(repeats, latest, own), theirs)
+    # A jump among the idea's runs is the machine's only if the base's runs show one too.
+    has_jumped = len(theirs) < len(nearest(repeats, latest, all_theirs))
+    found = compare(repeats, (comparable if has_jumped else nearest)(repeats, latest, own), theirs)
     if found.noise.is_zero or len(own) >= MOST_RUNS:
         return _verdict(repeats, idea, base, found)
     hopeful = found.gain > 0 or _is_simpler(repeats, idea, base, found)

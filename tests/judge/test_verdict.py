@@ -66,6 +66,12 @@ def test_a_gain_under_sigma_is_found_where_seeds_bring_most_of_the_luck():
         night.keep_up()
 
 
+def test_a_clear_winner_is_kept_although_it_is_far_noisier_than_its_base():
+    night = night_with_noise()
+    idea = night.idea(0.1, 0.4, truth=0.25)
+    assert (idea.status, asked(night)) == ("kept", [1, 1])
+
+
 def test_an_own_scripts_winner_meets_a_run_of_the_best_made_beside_it():
     night = night_with_noise(train_command="python bench.py")
     night.machine = lambda truth, run: result(truth.score - 0.2)  # the machine has become faster
