@@ -68,7 +68,7 @@ def test_a_gain_under_sigma_is_found_where_seeds_bring_most_of_the_luck():
 
 def test_a_clear_winner_is_kept_although_it_is_far_noisier_than_its_base():
     night = night_with_noise()
-    idea = night.idea(0.1, 0.4, truth=0.25)
+    idea = night.idea(0.6, 0.85, truth=0.7)
     assert (idea.status, asked(night)) == ("kept", [1, 1])
 
 
