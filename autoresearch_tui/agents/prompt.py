@@ -72,7 +72,9 @@ class MessageFeed:
             self.task.report(Heard(message=unread[-1].id))
 
 
-def build_prompt(task: Task, feed: MessageFeed | None = None, history_lines: int | None = None) -> Prompt:
+def build_prompt(
+    task: Task, feed: MessageFeed | None = None, history_lines: int | None = None, with_script: bool = True
+) -> Prompt:
     """The messages in force are in it, and so count as read. Pass the task's feed, if it has one."""
     messages = (feed or MessageFeed(task)).new_messages(repeat=True)
     state = task.campaign.state
@@ -82,7 +84,9 @@ def build_prompt(task: Task, feed: MessageFeed | None = None, history_lines: int
         _section(f"Standing orders ({PROGRAM})", program),
         _section("Conditions", _conditions(state)),
         _section("Tried before this campaign", history.inherited(state)),
-        _section(f"`{state.settings.file}` as it stands", _script(task.script)),
+        _section(
+            f"`{state.settings.file}` as it stands", _script(task.script) if with_script else "Read it first."
+        ),
     ]
     tried = history.tried(state, task.drafts, task.repair is not None).splitlines()
     changing = [
