@@ -51,7 +51,7 @@ class Agent(Protocol):
         """Whether to ask it for the next edit during a run: it is slow, and does not use the device."""
 
     def check(self) -> None:
-        """Raise UserError, with the fix, if the agent cannot work here. Spends no money."""
+        """Raise UserError, with the fix, if the agent cannot work here. Spends a few tokens at most."""
 
     def propose(self, task: Task) -> Proposal: ...
 
@@ -71,6 +71,10 @@ def make_agent(settings: Settings) -> Agent:
 class Fault(Exception):
     """No proposal came. The message says why, in a sentence; it never counts as a failed idea."""
 
+    def __init__(self, reason: str, until: float | None = None) -> None:
+        super().__init__(reason)
+        self.until = until  # when the cause will be over, if that is known
+
 
 class NoProposal(Fault):
     """The agent's own bounded retries came to nothing. It is asked again, less and less often."""
@@ -78,10 +82,6 @@ class NoProposal(Fault):
 
 class Unavailable(Fault):
     """The agent cannot work for now. With no `until`, the supervisor backs off."""
-
-    def __init__(self, reason: str, until: float | None = None) -> None:
-        super().__init__(reason)
-        self.until = until
 
 
 class RateLimited(Unavailable):
@@ -93,4 +93,7 @@ class CapReached(Fault):
 
 
 class Broken(Fault):
-    """Asking again cannot help: a bad key, an empty account, a script with nothing to tune."""
+    """The user must act: a bad key, an empty account, a script with nothing to tune.
+
+    A language model is asked again all the same, since a provider's refusal can pass.
+    """

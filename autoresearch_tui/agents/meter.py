@@ -1,6 +1,7 @@
 """What one task uses: priced, reported as it is spent, and held to the cap."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ..campaign.events import Spent
@@ -43,6 +44,7 @@ def amount(value: object) -> float:
 def price(tokens: Tokens, model: str, url: str | None = None) -> float | None:
     import genai_prices
 
+    model = model.removeprefix("models/")  # as Google lists them
     usage = genai_prices.Usage(
         input_tokens=tokens.input,
         output_tokens=tokens.output,
@@ -61,8 +63,9 @@ def price(tokens: Tokens, model: str, url: str | None = None) -> float | None:
 
 
 class Meter:
-    def __init__(self, task: Task, subscription: bool = False) -> None:
-        self._task, self._subscription = task, subscription
+    def __init__(self, task: Task, subscription: Callable[[], bool] = lambda: False) -> None:
+        self._task = task
+        self._subscription = subscription  # whether one pays for what is used now; it can run out in a task
         self._total = task.campaign.state.usage  # the journal lags a little behind what is reported
 
     def charge(self, tokens: Tokens, model: str, url: str | None = None) -> None:
@@ -82,16 +85,17 @@ class Meter:
         self._task.campaign.refresh()  # for a changed cap, and for what other workers' agents spend
         state = self._task.campaign.state
         reasons = (over_cap(total + more, state.settings.max_cost) for total in (self._total, state.usage))
-        return None if self._subscription else next(filter(None, reasons), None)
+        return None if self._subscription() else next(filter(None, reasons), None)
 
     def _usage(self, tokens: Tokens, model: str, url: str | None) -> Usage:
-        dollars = None if self._subscription else tokens.dollars or price(tokens, model, url)
+        subscription = self._subscription()
+        dollars = None if subscription else tokens.dollars or price(tokens, model, url)
         count = tokens.input + tokens.output
         return Usage(
             input_tokens=tokens.input,
             cached_tokens=tokens.cached,
             output_tokens=tokens.output,
             dollars=dollars or 0.0,
-            unpriced_tokens=count if dollars is None and not self._subscription else 0,
-            subscription_tokens=count if self._subscription else 0,
+            unpriced_tokens=count if dollars is None and not subscription else 0,
+            subscription_tokens=count if subscription else 0,
         )

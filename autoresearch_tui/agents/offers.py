@@ -24,7 +24,7 @@ def available_agents(conditions: Conditions | None) -> list[AgentOffer]:
         if os.environ.get(kind.key_variable, "").strip():
             found.append((name, kind.title, f"with the key in {kind.key_variable}"))
         elif any(map(shutil.which, kind.programs)):
-            found.append((name, kind.title, "on your subscription, or with a key"))
+            found.append((name, kind.title, "with your subscription or key, paying"))
     options = _conditions_for_paid_agent(conditions)
     runs = f" Runs of {options['budget']} s on {options['data']}." if options else ""
     cap = f"up to ${Settings().max_cost:g} a campaign"

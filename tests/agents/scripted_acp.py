@@ -50,6 +50,10 @@ def act(verb, *words):
         ask(*words)
     elif verb == "cost":
         update("usage_update", used=1000, size=9000, cost={"amount": words[0], "currency": "USD"})
+    elif verb == "rate limit":
+        update("usage_update", used=1000, size=9000, _meta={"_claude/rateLimit": words[0]})
+    elif verb == "quota":
+        send(method="quota/status_update", params={"pools": words})
     elif verb == "fail like codex":
         update("session_info_update", _meta={"codex": {"threadStatus": {"type": "systemError"}}})
         act("say", *words)
@@ -88,4 +92,7 @@ while request := receive():
     elif request["method"] == "session/prompt":
         send(id=request["id"], **prompt(request["params"]))
     elif request["method"] in ("session/set_mode", "session/set_title"):
+        note(request=request["method"])
         send(id=request["id"], result={})
+    elif request["method"] == "session/set_config_option":
+        send(id=request["id"], **plan.get("choosing", {"result": {}}))

@@ -16,7 +16,7 @@ class Turn:
     calls: list = field(default_factory=list)  # of (name, arguments)
     reasoning: str = ""
     ending: str = "whole"  # or cut, dropped, failed, error, length, garbage, hang
-    usage: bool = True
+    usage: bool | dict = True  # a dict goes over the usual fields, in Chat Completions
     deltas: list = field(default_factory=list)  # sent as they are, in Chat Completions
     meanwhile: Callable = lambda: None  # runs while the request is open
 
@@ -173,6 +173,7 @@ def chat(turn, number):
         yield chunk(endings[turn.ending])
         usage = {"prompt_tokens": INPUT, "completion_tokens": OUTPUT}
         usage["prompt_tokens_details"] = {"cached_tokens": CACHED}
+        usage |= turn.usage if isinstance(turn.usage, dict) else {}
         yield {"choices": [], "usage": usage if turn.usage else None}
 
 

@@ -1,6 +1,7 @@
 """The Agent Client Protocol client, against a scripted agent in a real process."""
 
 import json
+import os
 import shlex
 import threading
 from dataclasses import replace
@@ -22,6 +23,9 @@ EDITED = SCRIPT.replace("A = 1.0", "A = 0.5")
 WRITE = ["write", "train.py", EDITED]
 IDEA = [WRITE, ["say", "Done.\n\n**Description:** Halve A\nHypothesis: It is large.\nNotebook: One\nTwo"]]
 USAGE = {"totalTokens": 10_500, "inputTokens": 6_000, "cachedReadTokens": 4_000, "outputTokens": 500}
+RESET = datetime(2040, 1, 1, tzinfo=UTC)
+FULL = {"meters": [{"status": "exceeded", "resetsAt": RESET.isoformat()}]}
+OVERAGE = {"status": "rejected", "isUsingOverage": True, "resetsAt": int(RESET.timestamp())}
 
 
 @pytest.fixture
@@ -42,6 +46,20 @@ def scripted(workspace, command):
         )
 
     return scripted
+
+
+@pytest.fixture
+def installed(command, tmp_path, monkeypatch):
+    """Puts the scripted agent in the place of Claude's and Codex's adapters."""
+
+    def installed(*turns, **plan):
+        for name in ("claude-agent-acp", "codex-acp"):
+            (tmp_path / name).write_text(f"#!/bin/sh\nexec {command(*turns, **plan)}\n")
+            (tmp_path / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path))
+    return installed
 
 
 @pytest.fixture
@@ -175,9 +193,47 @@ def test_the_cap_ends_a_turn_midway(scripted, logged):
 
 
 def test_a_subscription_has_no_cap(scripted):
-    campaign = scripted([["cost", 2.0], *IDEA], max_cost=0.0, login="account", usage=USAGE)
+    other_models = ["quota", {"poolId": "seven_day_opus", **FULL}, {"poolId": "extra_usage", **FULL}]
+    campaign = scripted([other_models, ["cost", 2.0], *IDEA], max_cost=0.0, login="account", usage=USAGE)
     assert campaign.propose().script == EDITED
     assert (campaign.state.usage.dollars, campaign.state.usage.subscription_tokens) == (0, 10_500)
+
+
+@pytest.mark.parametrize("notice", [["rate limit", OVERAGE], ["quota", {"poolId": "codex", **FULL}]])
+def test_a_subscriptions_extra_usage_is_capped_until_the_plan_resets(scripted, logged, notice):
+    campaign = scripted([notice, ["cost", 2.0], WRITE, ["wait for cancel"]], max_cost=1.0, login="account")
+    for _ in range(2):
+        with pytest.raises(CapReached) as caught:
+            campaign.propose()
+        assert 0 <= caught.value.until - RESET.timestamp() <= 60
+    usage = campaign.state.usage
+    assert (len(logged("prompt")), usage.dollars, usage.subscription_tokens) == (1, 2.0, 0)
+
+
+def test_a_plans_limit_that_is_worded_as_a_spend_limit_lasts_until_it_resets(scripted):
+    error = {"code": -32603, "message": "You've hit your org's monthly spend limit"}
+    with pytest.raises(Unavailable, match="usage limit") as caught:
+        scripted([["quota", {"poolId": "plan", **FULL}], ["error", error]], login="account").propose()
+    assert 0 <= caught.value.until - RESET.timestamp() <= 60
+
+
+def test_claude_is_given_a_title_and_reads_the_script_itself(installed, workspace, logged):
+    installed(IDEA)
+    CampaignFixture(workspace, agent="claude").propose()
+    assert "session/set_title" in logged("request")
+    assert "A = 1.0" not in logged("prompt")[0]
+
+
+@pytest.mark.parametrize("name", ["claude", "codex"])
+def test_check_finds_a_mistyped_model(installed, name):
+    option = {"id": "model", "category": "model", "options": [{"value": "opus"}]}
+    installed(
+        IDEA,
+        opening={"result": {"sessionId": "s", "configOptions": [option]}},
+        choosing={"error": {"code": -32602, "message": "Invalid params"}},
+    )
+    with pytest.raises(UserError, match=r"cannot use --model opsu.*Did you mean opus"):
+        make_agent(Settings(agent=name, model="opsu")).check()
 
 
 @pytest.mark.parametrize(
@@ -189,10 +245,9 @@ def test_a_subscription_has_no_cap(scripted):
     ],
 )
 def test_a_usage_limit_lasts_until_it_resets(scripted, error):
-    reset = datetime(2040, 1, 1, tzinfo=UTC)
     with pytest.raises(Unavailable, match="usage limit") as caught:
         scripted([["error", error]]).propose()
-    assert 0 <= caught.value.until - reset.timestamp() <= 60
+    assert 0 <= caught.value.until - RESET.timestamp() <= 60
 
 
 @pytest.mark.parametrize(
@@ -200,6 +255,17 @@ def test_a_usage_limit_lasts_until_it_resets(scripted, error):
     [
         (["error", {"code": 429, "message": "Rate limit for the-secret-key"}], Unavailable, "unavailable"),
         (["error", {"code": -32603, "message": "Credit balance is too low"}], Broken, "no credit"),
+        (["error", {"code": -32003, "message": "Quota exceeded. Check your plan."}], Broken, "no credit"),
+        (
+            ["error", {"code": 1, "message": "Spend limit · your limit resets 4pm"}],
+            Unavailable,
+            "usage limit",
+        ),
+        (
+            ["exit", "SyntaxError: no zstd\n  at a\n  at b\n  at c"],
+            NoProposal,
+            "exited: SyntaxError: no zstd",
+        ),
         (["error", {"code": 400, "message": "API key not valid: the-secret-key"}], Broken, "not logged in"),
         (["error", {"code": -32603, "message": "Prompt is too long"}], NoProposal, "too long"),
         (["fail like codex", "exceeded retry limit, last status: 429"], Unavailable, "429"),
@@ -229,11 +295,11 @@ def test_check_says_how_to_install_a_missing_agent(name, tmp_path, monkeypatch):
         make_agent(Settings(agent=name)).check()
 
 
-def test_check_finds_an_old_node(tmp_path, monkeypatch):
-    for name, text in {"node": "#!/bin/sh\necho v18.1.0\n", "gemini": "#!/usr/bin/env node\n"}.items():
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setenv("HOME", str(tmp_path))
-    with pytest.raises(UserError, match=r"needs Node 20 or newer, and this is Node 18.*nvm install 20"):
-        make_agent(Settings(agent="gemini")).check()
+def test_an_old_node_is_named_only_if_the_agent_exits(installed, tmp_path):
+    installed(IDEA)
+    (tmp_path / "node").write_text("#!/bin/sh\necho v20.1.0\n")
+    (tmp_path / "node").chmod(0o755)
+    make_agent(Settings(agent="claude")).check()
+    (tmp_path / "codex-acp").write_text("#!/bin/sh\nread -r request\nexit 1\n")
+    with pytest.raises(UserError, match=r"needs Node 22 or newer, and this is Node 20.*nvm install 22"):
+        make_agent(Settings(agent="codex")).check()

@@ -8,6 +8,7 @@ import pytest
 
 from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable
 from autoresearch_tui.agents.openai import agent
+from autoresearch_tui.agents.openai.endpoint import Endpoint
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.errors import Cancelled, UsageError, UserError
@@ -258,6 +259,81 @@ def test_geminis_signatures_go_back_and_mistrals_parts_are_read(scripted, server
 
 
 @only_chat
+def test_a_block_of_reasoning_goes_back_whole(scripted, server):
+    text, sealed = {"type": "reasoning.text", "index": 0}, {"type": "reasoning.encrypted", "index": 0}
+    pieces = [text | {"text": "Let", "signature": ""}, text | {"text": " me."}, text | {"signature": "s"}]
+    encrypted = [sealed | {"data": "a"}, sealed | {"data": "b"}]
+    deltas = [{"reasoning": piece.get("text"), "reasoning_details": [piece]} for piece in pieces + encrypted]
+    scripted(Turn(calls=[EDIT], deltas=deltas), Turn(calls=[SUBMIT])).propose()
+    message = server.requests[1]["messages"][2]
+    assert message["reasoning_details"] == [text | {"text": "Let me.", "signature": "s"}, *encrypted]
+    assert "reasoning" not in message
+
+
+@only_chat
+@pytest.mark.parametrize(
+    ("name", "sent", "replayed"), [("reasoning_content", "", ["", ""]), ("reasoning", "Hm.", ["Hm.", None])]
+)
+def test_reasoning_goes_back_under_its_own_name(scripted, server, name, sent, replayed):
+    look = ("read_file", {"path": "."})
+    scripted(Turn(calls=[look], deltas=[{name: sent}]), Turn(calls=[look]), IDEA).propose()
+    assert [message.get(name) for message in server.requests[2]["messages"][2::2]] == replayed
+
+
+@only_chat
+def test_a_model_that_takes_tools_only_in_responses_is_asked_there(scripted, server):
+    refusal = Refusal(400, {"param": "reasoning_effort", "message": "For function tools, use /v1/responses."})
+    campaign = scripted(lambda request: refusal if "messages" in request else IDEA)
+    assert campaign.propose().script == campaign.propose().script == EDITED
+    assert ["input" in request for request in server.requests] == [False, True, True]
+
+
+@only_chat
+def test_a_server_that_cuts_the_prompt_in_silence_is_named(scripted):
+    with pytest.raises(Broken, match=r"read only 300 tokens.*OLLAMA_CONTEXT_LENGTH"):
+        scripted(Turn("What a nice script.", usage={"prompt_tokens": 300})).propose()
+
+
+@only_chat
+def test_claude_is_asked_to_cache_unless_the_server_refuses(scripted, server):
+    refusal = Refusal(400, {"message": "Unknown field: cache_control"})
+    scripted(Turn(calls=[EDIT]), refusal, Turn(calls=[SUBMIT]), model="anthropic/claude-opus-5.5").propose()
+    marked = [["cache_control" in str(each) for each in request["messages"]] for request in server.requests]
+    assert marked == [[True, True], [True, False, False, True], [False] * 4]
+
+
+@only_chat
+@pytest.mark.parametrize(
+    ("usage", "output", "dollars"),
+    [
+        ({"total_tokens": INPUT + 6_000, "cost": 0.5}, 6_000, 0.5),
+        ({"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 10}}, OUTPUT, 10.5),
+        ({"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.5}}, OUTPUT, 0.5),
+    ],
+)
+def test_thinking_and_the_users_own_provider_key_are_charged(scripted, usage, output, dollars):
+    campaign = scripted(Turn(calls=[EDIT, SUBMIT], usage=usage))
+    campaign.propose()
+    assert (campaign.state.usage.output_tokens, campaign.state.usage.dollars) == (output, dollars)
+
+
+@only_chat
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        Refusal(402, {"code": 402, "message": "in_flight_budget_exhausted"}, {"Retry-After": "21.4"}),
+        Refusal(429, {"message": "Please retry in 21.4s."}),
+        Refusal(429, {"message": "Slow down.", "details": [{"retryDelay": "21.4s"}]}),
+    ],
+)
+def test_a_refusal_that_names_a_wait_is_a_rate_limit(scripted, refusal):
+    campaign, before = scripted(refusal), time.time()
+    with pytest.raises(Unavailable) as caught:
+        campaign.propose()
+    assert before + 21.4 <= caught.value.until <= time.time() + 21.4
+
+
+@only_chat
 def test_half_an_emoji_spoils_nothing(scripted):
     campaign = scripted(Turn("Smile \ud83d", [EDIT]), Turn(calls=[SUBMIT]))
     assert campaign.propose().script == EDITED
@@ -331,15 +407,30 @@ def test_a_repair_is_charged_to_its_experiment_and_may_be_declined(scripted, ser
     assert len(server.requests) == 3
 
 
-def test_check_finds_a_bad_key_and_spends_nothing(scripted, server):
-    campaign = scripted(IDEA)
+def test_check_asks_the_model_only_where_the_list_leaves_a_doubt(scripted, server):
+    campaign = scripted(Turn("OK"))
     campaign.agent.check()
-    server.models = Refusal(404, {})
-    campaign.agent.check()
-    server.models = Refusal(401, {"message": KEY})
-    with pytest.raises(UserError, match="refused the key"):
-        campaign.agent.check()
     assert not server.requests
+    # Azure lists no deployments, and Anthropic shows its list to no bearer of a key.
+    for server.models in (["other"], Refusal(404, {}), Refusal(401, {"message": KEY})):
+        campaign.agent.check()
+    assert len(server.requests) == 3
+    assert len(server.request_text()) < 200
+
+
+@pytest.mark.parametrize(
+    ("model", "refusal", "words"),
+    [
+        ("gpt-6.2-sol", Refusal(401, {"message": KEY}), "refused the key"),
+        ("gpt-6.2-sol", Refusal(400, {"message": "API key not valid."}), "key not valid"),
+        ("gpt-6.2-slo", Refusal(400, {"message": "Not a valid model ID"}), "Did you mean gpt-6.2-sol"),
+    ],
+)
+@mostly_chat
+def test_check_finds_a_bad_key_or_model_behind_a_public_list(scripted, monkeypatch, model, refusal, words):
+    monkeypatch.setattr(Endpoint, "local", False)
+    with pytest.raises(UserError, match=words):
+        scripted(refusal, model=model).agent.check()
 
 
 @only_responses

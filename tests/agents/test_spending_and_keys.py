@@ -61,6 +61,7 @@ def test_an_open_model_has_a_price_only_at_a_host_that_sells_it():
     tokens, local = Tokens(10_000, 500), "http://localhost:8080/v1"
     assert price(tokens, "openai/gpt-oss-120b", "https://openrouter.ai/api/v1")
     assert price(tokens, "gpt-oss-120b", local) is None
+    assert price(tokens, "models/gemini-2.5-pro", local)
     assert price(tokens, "gpt-6.2-sol", local) > price(
         Tokens(10_000, 500, cached=9_000), "gpt-6.2-sol", local
     )

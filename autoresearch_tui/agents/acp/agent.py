@@ -12,7 +12,7 @@ from ...campaign.events import NotebookWritten
 from ...errors import UserError
 from ...redact import redact
 from ...text import clean, one_line, shorten
-from ..base import Fault, NoProposal, Proposal, Task, Unavailable
+from ..base import CapReached, Fault, NoProposal, Proposal, Task, Unavailable
 from ..meter import Meter
 from ..prompt import NOTEBOOK_LIMIT, MessageFeed, build_prompt
 from ..transcript import TICK, TranscriptWriter, run_with_transcript
@@ -21,7 +21,7 @@ from ..workdir import Refused, Workdir
 from .client import Session, UpdateHandler, open_session
 from .faults import fault_for
 from .launch import AgentProgram, Json
-from .usage import UsageTracker
+from .usage import Plan, UsageTracker
 
 SILENCE_SECONDS = 600.0  # after so long with no update it is hung, or waiting out a rate limit
 MAX_TOOL_CALLS = 100  # for one task
@@ -42,7 +42,7 @@ class CodingAgent:
     thinks_ahead = True
 
     def __init__(self, program: AgentProgram) -> None:
-        self._program = program
+        self._program, self._plan = program, Plan()
 
     def check(self) -> None:
         self._program.check_installed()
@@ -55,32 +55,39 @@ class CodingAgent:
             raise UserError(str(fault)) from None
 
     async def _open_and_close(self, folder: Path) -> None:
-        usage = UsageTracker(self._program)
+        usage = UsageTracker(self._program, self._plan)
         async with open_session(self._program, folder, UpdateHandler(folder, None, None, usage), usage):
             pass
 
     def propose(self, task: Task) -> Proposal:
         writer = TranscriptWriter(task.transcript)
-        return run_with_transcript(task, writer, _ProposalSession(task, writer, self._program).run())
+        session = _ProposalSession(task, writer, self._program, self._plan)
+        return run_with_transcript(task, writer, session.run())
 
 
 class _ProposalSession:
     """One task, from starting the agent's process to an edit that passes the checks."""
 
-    def __init__(self, task: Task, writer: TranscriptWriter, program: AgentProgram) -> None:
+    def __init__(self, task: Task, writer: TranscriptWriter, program: AgentProgram, plan: Plan) -> None:
         self._task, self._writer, self._program = task, writer, program
         self._workdir = Workdir(task)
         self._feed = MessageFeed(task)
-        self._usage = UsageTracker(program)
+        self._usage = UsageTracker(program, plan)
         self._updates = UpdateHandler(
             task.scratch, self._workdir.path, writer, self._usage, program.names_paths
         )
 
     async def run(self) -> Proposal:
+        try:
+            return await self._edit()
+        except CapReached as fault:
+            raise CapReached(str(fault), self._usage.free_from()) from None
+
+    async def _edit(self) -> Proposal:
         async with open_session(
             self._program, self._task.scratch.resolve(), self._updates, self._usage
         ) as session:
-            meter = Meter(self._task, self._usage.subscription)
+            meter = Meter(self._task, self._usage.on_subscription)
             meter.check()
             prompt = self._prompt()
             for _ in range(ATTEMPTS):
@@ -95,7 +102,8 @@ class _ProposalSession:
         raise NoProposal(f"{self._program.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
 
     def _prompt(self) -> str:
-        return f"{build_prompt(self._task, self._feed).text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
+        prompt = build_prompt(self._task, self._feed, with_script=not self._program.reads_before_editing)
+        return f"{prompt.text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
 
     async def _converse(self, session: Session, meter: Meter, prompt: str) -> None:
         """Until the agent stops of its own accord, having been given every message."""
@@ -116,7 +124,8 @@ class _ProposalSession:
             interrupted = await self._follow(session, meter, turn)
             ending = turn.result()
             if self._updates.failed:
-                raise fault_for(self._program, RequestError(0, self._updates.answer[-1000:]))
+                error = RequestError(0, self._updates.answer[-1000:])
+                raise fault_for(self._program, error, self._usage.plan)
             response = ending
         finally:
             turn.cancel()

@@ -5,6 +5,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -17,12 +18,13 @@ import psutil
 from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
+from ...campaign.settings import nearest
 from ...redact import redact
 from ...text import one_line
 from ..base import Broken, Fault, NoProposal
 from ..transcript import TranscriptWriter, changes
 from ..workdir import environment
-from .faults import fault_for, logged_out
+from .faults import INVALID_PARAMS, fault_for, logged_out
 from .launch import AgentProgram, Json
 from .usage import UsageTracker
 
@@ -62,6 +64,8 @@ class UpdateHandler:
             self._update(params["update"])
         elif method == "_auth/status_update":
             self._usage.logged_in_with(params["authStatus"].get("kind"))
+        elif method == "quota/status_update":
+            self._usage.update_quota(params)
         elif not is_notification:
             raise RequestError.method_not_found(method)  # we offer no terminal, and no files of our own
         return None
@@ -159,8 +163,10 @@ def _detail(call: Json) -> str:
 class Session:
     """Our requests to the agent."""
 
-    def __init__(self, program: AgentProgram, connection: Connection, stderr: IO[bytes]) -> None:
-        self._program, self._connection, self._stderr = program, connection, stderr
+    def __init__(
+        self, program: AgentProgram, connection: Connection, stderr: IO[bytes], usage: UsageTracker
+    ) -> None:
+        self._program, self._connection, self._stderr, self._usage = program, connection, stderr, usage
         self._id = ""
 
     async def prompt(self, text: str) -> Json:
@@ -170,7 +176,7 @@ class Session:
         with contextlib.suppress(ConnectionError):  # the prompt will say so
             await self._connection.send_notification("session/cancel", {"sessionId": self._id})
 
-    async def open(self, folder: Path, usage: UsageTracker) -> None:
+    async def open(self, folder: Path) -> None:
         client = {"name": "autoresearch-tui", "version": "1"}
         initialized = await self._ask(
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
@@ -185,7 +191,7 @@ class Session:
             await self._ask("session/set_title", sessionId=self._id, title="autoresearch")
         if self._program.mode:
             await self._ask("session/set_mode", sessionId=self._id, modeId=self._program.mode)
-        usage.model = await self._choose_model(opened)
+        self._usage.model = await self._choose_model(opened)
 
     async def _check_login(self, capabilities: Json) -> None:
         """Some open a session without a login, and fail only at the first prompt."""
@@ -201,9 +207,12 @@ class Session:
             try:
                 await self._connection.send_request("session/set_config_option", request)
             except RequestError as error:
-                raise Broken(
-                    f"{self._program.name} cannot use --model {model}: {redact(str(error))}"
-                ) from None
+                fault = fault_for(self._program, error, self._usage.plan)
+                if error.code == INVALID_PARAMS or isinstance(fault, NoProposal):
+                    listed = [entry["value"] for entry in option.get("options") or () if "value" in entry]
+                    reason = f"{self._program.name} cannot use --model {model}: {redact(str(error))}"
+                    fault = Broken(f"{reason.rstrip('.')}. {nearest(model, listed) if listed else ''}")
+                raise fault from None
         current = option.get("currentValue") or (opened.get("models") or {}).get("currentModelId")
         return str(model or current or "")
 
@@ -211,7 +220,7 @@ class Session:
         try:
             answer = await self._connection.send_request(method, params)
         except RequestError as error:
-            raise fault_for(self._program, error) from None
+            raise fault_for(self._program, error, self._usage.plan) from None
         except ConnectionError:
             raise self._exit_fault() from None
         return answer if isinstance(answer, dict) else {}
@@ -219,8 +228,11 @@ class Session:
     def _exit_fault(self) -> Fault:
         size = os.fstat(self._stderr.fileno()).st_size
         tail = os.pread(self._stderr.fileno(), 4000, max(0, size - 4000)).decode(errors="replace")
-        text = one_line(" ".join(redact(tail).splitlines()[-3:]), 300)
-        return NoProposal(f"{self._program.name} exited{f': {text}' if text else ' and printed no error.'}")
+        lines = redact(tail).splitlines()
+        errors = [line for line in lines if re.match(r"\w*Error\b", line)]  # Node prints the stack after it
+        text = one_line(" ".join(errors[-1:] or lines[-3:]), 200)
+        exited = f"{self._program.name} exited{f': {text}' if text else ' and printed no error.'}"
+        return NoProposal(f"{self._program.node_advice()} {exited}".strip())
 
 
 @contextlib.asynccontextmanager
@@ -233,9 +245,9 @@ async def open_session(
         connection = Connection(updates, process.stdin, process.stdout)
         watchdog = _start_watchdog(process.pid)
         try:
-            opened = Session(program, connection, stderr)
+            opened = Session(program, connection, stderr, usage)
             try:
-                await asyncio.wait_for(opened.open(folder, usage), START_SECONDS)
+                await asyncio.wait_for(opened.open(folder), START_SECONDS)
             except TimeoutError:
                 raise NoProposal(
                     f"{program.name} did not start in {START_SECONDS} s. Is it logged in? {program.login}."

@@ -3,7 +3,6 @@
 import json
 import re
 import time
-from datetime import datetime
 
 from acp import RequestError
 
@@ -11,10 +10,10 @@ from ...redact import redact
 from ...text import one_line
 from ..base import Broken, Fault, NoProposal, RateLimited, Unavailable
 from .launch import AgentProgram
+from .usage import Plan, reset_time
 
-AUTH_REQUIRED, QUOTA_EXCEEDED, OVERLOADED = -32000, -32003, -32004
+AUTH_REQUIRED, QUOTA_EXCEEDED, OVERLOADED, INVALID_PARAMS = -32000, -32003, -32004, -32602
 LIMIT_RECHECK = 15 * 60  # seconds, where a usage limit does not say when it resets
-RESET_MARGIN = 30  # seconds after a reset, for clocks that differ
 
 _EMPTY_ACCOUNT = re.compile(r"credit.balance|insufficient.(quota|funds|balance)|billing_|spend.?limit", re.I)
 _LOGGED_OUT = re.compile(r"api.?key|authenticat|unauthorized|not logged in|/login|\b401\b", re.I)
@@ -27,17 +26,20 @@ _OUTAGE = re.compile(
 )
 
 
-def fault_for(program: AgentProgram, error: RequestError) -> Fault:
+def fault_for(program: AgentProgram, error: RequestError, plan: Plan) -> Fault:
     data = error.data if isinstance(error.data, dict) else {}
     detail = data.get("details") or data.get("message") or ""
     text = one_line(redact(f"{error} {detail}"), 300)
     everything = f"{error.code} {error} {json.dumps(error.data)}"
-    if until := _reset_time(data, text):
-        return RateLimited(f"{program.name} is at its usage limit: {text}", until)
-    if _EMPTY_ACCOUNT.search(everything):
-        return Broken(f"The account of {program.name} has no credit left: {text}")
-    if error.code == QUOTA_EXCEEDED or _USAGE_LIMIT.search(everything):
-        return RateLimited(f"{program.name} is at its usage limit: {text}", time.time() + LIMIT_RECHECK)
+    empty = error.code == QUOTA_EXCEEDED or _EMPTY_ACCOUNT.search(everything)
+    until = reset_time(data.get("resetsAt") or text.partition("limit reached|")[2])
+    if until or empty or _USAGE_LIMIT.search(everything):
+        until = until or plan.reset
+        if empty and not until and "resets" not in text:
+            return Broken(f"The account of {program.name} has no credit left: {text}")
+        return RateLimited(
+            f"{program.name} is at its usage limit: {text}", until or time.time() + LIMIT_RECHECK
+        )
     if error.code == AUTH_REQUIRED or (_LOGGED_OUT.search(everything) and not _OUTAGE.search(everything)):
         return logged_out(program)
     if error.code == OVERLOADED or _OUTAGE.search(everything):
@@ -50,14 +52,3 @@ def logged_out(program: AgentProgram) -> Broken:
     return Broken(
         f"{program.name} is not logged in, or its key is refused. {program.login}, then start again."
     )
-
-
-def _reset_time(data: dict[str, object], text: str) -> float | None:
-    """As a date, or in seconds since 1970, which Claude Code also puts after `usage limit reached|`."""
-    given = str(data.get("resetsAt") or text.partition("limit reached|")[2][:10])
-    try:
-        return (
-            int(given[:10]) if given[:10].isdecimal() else datetime.fromisoformat(given).timestamp()
-        ) + RESET_MARGIN
-    except ValueError:
-        return None

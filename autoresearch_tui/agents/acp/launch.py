@@ -4,7 +4,6 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, Literal
 
 from ...errors import UserError
@@ -18,7 +17,7 @@ class AgentProgram:
     command: list[str]
     login: str  # how to log in, as the start of a sentence
     package: str = ""
-    node: int = 0  # the oldest Node that it runs on
+    node: int = 0  # the oldest Node that it supports
     environment: dict[str, str] = field(default_factory=dict, repr=False)
     meta: Json = field(default_factory=dict)  # for session/new
     mode: str = ""  # the session's mode, which the user's own settings could otherwise loosen
@@ -27,10 +26,10 @@ class AgentProgram:
     counts_cover: Literal["whole", "without thoughts", "last request"] = "whole"  # of the tokens it reports
     names_paths: bool = True  # in each request to read or edit; the protocol does not require it
     titles_itself: bool = False  # with a second, unconfined conversation, unless it is given a title
+    reads_before_editing: bool = False  # whatever its prompt holds, so a script there would be paid twice
 
     def check_installed(self) -> None:
-        program = shutil.which(self.command[0])
-        if program is None:
+        if shutil.which(self.command[0]) is None:
             fix = (
                 f"Install it with `npm install -g {self.package}`"
                 if self.package
@@ -38,18 +37,16 @@ class AgentProgram:
             )
             needs = f", which needs Node {self.node} or newer" if _node_version() < self.node else ""
             raise UserError(f"{self.name} cannot start: {self.command[0]} was not found. {fix}{needs}.")
-        if self.node and _runs_on_node(program) and (version := _node_version()) < self.node:
-            found = f"this is Node {version}" if version else "none was found"
-            raise UserError(
-                f"{self.name} needs Node {self.node} or newer, and {found}. Install one, for example with "
-                f"`nvm install {self.node}`, then `npm install -g {self.package}`."
-            )
 
-
-def _runs_on_node(program: str) -> bool:
-    """False for a standalone build."""
-    with Path(program).open("rb") as file:
-        return re.match(rb"#!\S*/env (-S )?node", file.read(100)) is not None
+    def node_advice(self) -> str:
+        """For an agent that has exited. Some work on an older Node than they ask for."""
+        if not self.node or (version := _node_version()) >= self.node:
+            return ""
+        found = f"this is Node {version}" if version else "none was found"
+        return (
+            f"{self.name} needs Node {self.node} or newer, and {found}. Install one, for example with "
+            f"`nvm install {self.node}`, then `npm install -g {self.package}`."
+        )
 
 
 def _node_version() -> int:

@@ -26,7 +26,6 @@ def from_command(settings: Settings) -> CodingAgent:
 
 
 def claude(settings: Settings) -> CodingAgent:
-    model = settings.model
     tools = ["Read", "Edit", "Write", "Glob", "Grep"]
     options = {
         "tools": tools,
@@ -41,9 +40,12 @@ def claude(settings: Settings) -> CodingAgent:
         "Run `claude-agent-acp --cli auth login` or set ANTHROPIC_API_KEY",
         "@agentclientprotocol/claude-agent-acp",
         node=22,
-        environment={"CLAUDE_CODE_MAX_RETRIES": "3"} | ({"ANTHROPIC_MODEL": model} if model else {}),
+        environment={"CLAUDE_CODE_MAX_RETRIES": "3"},
         meta={"claudeCode": {"options": options}},
         mode="default",
+        model=settings.model or "",
+        titles_itself=True,
+        reads_before_editing=True,
     )
     return CodingAgent(program)
 
@@ -56,38 +58,40 @@ _CODEX_FEATURES = (
 
 
 def codex(settings: Settings) -> CodingAgent:
-    model = settings.model
+    model, theirs = settings.model or "", _codex_config()
+    # Over the protocol it checks the name against its own list, which lacks another provider's models.
+    unlisted = model and (theirs.get("model_provider") or os.environ.get("MODEL_PROVIDER"))
     config = {
         "features": dict.fromkeys(_CODEX_FEATURES, False),
         "web_search": "disabled",
         "sandbox_mode": "read-only",
         "agents": {"enabled": False},
         "notify": [],
-        "mcp_servers": {name: {"enabled": False} for name in _codex_mcp_servers()},
+        "mcp_servers": {name: {"enabled": False} for name in theirs.get("mcp_servers", ())},  # only by name
     }
     program = AgentProgram(
         "Codex",
         ["codex-acp"],
-        "Run `npx @openai/codex login` (over SSH, add --device-auth)",
+        "Run `npx @openai/codex login` (over SSH, add --device-auth; for a key, pipe it to --with-api-key)",
         "@agentclientprotocol/codex-acp",
         node=22,
         environment={
-            "CODEX_CONFIG": _merged("CODEX_CONFIG", config | ({"model": model} if model else {})),
+            "CODEX_CONFIG": _merged("CODEX_CONFIG", config | ({"model": model} if unlisted else {})),
             "INITIAL_AGENT_MODE": "read-only",  # so that it asks before each edit
             "CODEX_ACP_PROMPT_SUGGESTIONS": "false",
         },
+        model="" if unlisted else model,
         titles_itself=True,
     )
     return CodingAgent(program)
 
 
-def _codex_mcp_servers() -> list[str]:
-    """They can be turned off only by name."""
+def _codex_config() -> Json:
     path = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex", "config.toml")
     try:
-        return list(tomllib.loads(path.read_text(encoding="utf-8-sig")).get("mcp_servers", ()))
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError):
-        return []  # Codex reports a broken file itself
+        return {}  # Codex reports a broken file itself
 
 
 def gemini(settings: Settings) -> CodingAgent:
@@ -99,7 +103,7 @@ def gemini(settings: Settings) -> CodingAgent:
     program = AgentProgram(
         "Gemini CLI",
         ["gemini", "--acp", *confined, *alone, *(["--model", model] if model else [])],
-        "Run `gemini` and sign in, or set GEMINI_API_KEY",
+        "Set GEMINI_API_KEY, or with a Code Assist licence run `gemini` and sign in",
         "@google/gemini-cli",
         node=20,
         environment={"NO_BROWSER": "1", "GEMINI_CLI_NO_RELAUNCH": "true"},

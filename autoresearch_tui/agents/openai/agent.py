@@ -21,9 +21,9 @@ from .endpoint import (
     ContextOverflow,
     Endpoint,
     IncompleteReply,
+    NeedsResponses,
     StreamError,
     Unsupported,
-    bad_key,
     endpoint_for,
     fault_for,
 )
@@ -36,9 +36,11 @@ MAX_INVALID_CALLS = 6  # tool calls that are malformed, or edit text that is not
 RETRIES = 2  # of one request, and of a conversation that overflowed
 FIRST_PAUSE = 0.5  # seconds before a retry; it doubles
 SILENCE_SECONDS = 300.0  # after so long without a byte, a request counts as hung
+CHECK_SECONDS = 20.0  # likewise, for the check
 MAX_WAIT = 5.0  # seconds of a rate limit to wait out, before the tuner takes over
 MAX_WAIT_ONCE_BEGUN = 60.0  # more, since the conversation so far is paid for
 SHORT_HISTORY = 12  # lines of what was tried, after an overflow; the user's messages stay whole
+MOST_CHARACTERS_PER_TOKEN = 6  # code has about 4, so with more the server has dropped part of the prompt
 READ_LESS = "\nYour context is small: read as little as you can."
 
 
@@ -50,6 +52,7 @@ class OpenAIAgent:
     def __init__(self, settings: Settings) -> None:
         self._endpoint = endpoint_for(settings)
         self._model = settings.model or (DEFAULT_MODEL if self._endpoint.responses else "")
+        self._responses = self._endpoint.responses  # another server gets that API once it asks for it
         self._answered = threading.Event()  # the server has answered this model, at some time
 
     @property
@@ -66,11 +69,20 @@ class OpenAIAgent:
             )
         served = asyncio.run(_served_models(endpoint))
         if not self._model and len(served) != 1:
-            choice = f", for example {one_line(', '.join(served[:3]))}" if served else ""
-            raise UsageError(f"Name the model at {endpoint.name} with --model{choice}.")
+            choice = f", for example {one_line(', '.join(served[:3]))}"
+            unlisted = f": it lists none for the key in {endpoint.key_name}"
+            raise UsageError(
+                f"Name the model at {endpoint.name} with --model{choice if served else unlisted}."
+            )
         self._model = self._model or served[0]
-        if endpoint.name == "OpenAI" and served and self._model not in served:
-            raise UsageError(f"This key has no model {self._model!r}. {nearest(self._model, served)}")
+        # A list need not hold aliases or Azure's deployments, and a public one proves nothing about the key.
+        if self._model in served and (endpoint.name == "OpenAI" or endpoint.local):
+            return
+        refusal = asyncio.run(_refusal(endpoint, self._model))
+        if isinstance(refusal, Unsupported) and served and self._model not in served:
+            raise UsageError(f"{str(refusal).rstrip('.')}. {one_line(nearest(self._model, served), 300)}")
+        if isinstance(refusal, Broken):
+            raise UserError(str(refusal))
 
     def propose(self, task: Task) -> Proposal:
         if not self._model:
@@ -84,13 +96,20 @@ class OpenAIAgent:
         return run_with_transcript(task, writer, self._propose(task, writer))
 
     async def _propose(self, task: Task, writer: TranscriptWriter) -> Proposal:
+        try:
+            return await self._converse(task, writer)
+        except NeedsResponses:
+            self._responses = True
+            return await self._converse(task, writer)
+
+    async def _converse(self, task: Task, writer: TranscriptWriter) -> Proposal:
         async with _client(self._endpoint, SILENCE_SECONDS) as client:
             dialogue = self._dialogue(task, client)
             return await _Conversation(task, writer, self._endpoint, dialogue, self._answered).run()
 
     def _dialogue(self, task: Task, client: openai.AsyncOpenAI) -> Dialogue:
-        if not self._endpoint.responses:
-            return chat.Chat(client, self._model, schemas(), chat.optional_parameters())
+        if not self._responses:
+            return chat.Chat(client, self._model, schemas(), chat.optional_parameters(self._model))
         cache_key = hashlib.sha256(bytes(task.campaign.folder.path)).hexdigest()[:32]
         return responses.Responses(client, self._model, schemas(), responses.optional_parameters(cache_key))
 
@@ -109,6 +128,7 @@ class _Conversation:
         self._task, self._writer, self._endpoint, self._dialogue = task, writer, endpoint, dialogue
         self._meter, self._feed, self._answered = Meter(task), MessageFeed(task), answered
         self._max_wait = MAX_WAIT if task.repair is None else MAX_WAIT_ONCE_BEGUN
+        self._first_request: tuple[int, int] | None = None  # the characters sent, and the tokens read
 
     async def run(self) -> Proposal:
         overflows = 0
@@ -120,6 +140,18 @@ class _Conversation:
                 if overflows > RETRIES:
                     raise NoProposal(str(fault)) from None
                 self._writer.add("fault", f"{fault} Starting again with a shorter prompt.")
+            except NoProposal:
+                self._check_prompt_was_read()
+                raise
+
+    def _check_prompt_was_read(self) -> None:
+        """Only after a failure, since some servers leave cached tokens out of their count."""
+        sent, read = self._first_request or (0, 0)
+        if 0 < read < sent / MOST_CHARACTERS_PER_TOKEN:
+            raise Broken(
+                f"{self._endpoint.name} read only {read:,} tokens of a prompt of {sent:,} characters, so its "
+                "context is too small. For Ollama, restart the server with OLLAMA_CONTEXT_LENGTH=32768."
+            )
 
     async def _attempt(self, overflows: int) -> Proposal:
         self._meter.check()
@@ -182,6 +214,7 @@ class _Conversation:
             await self._dialogue.ask(reply)
             complete, self._max_wait = True, MAX_WAIT_ONCE_BEGUN
             self._answered.set()
+            self._first_request = self._first_request or (sent, reply.tokens.input if reply.tokens else 0)
             return reply
         except (openai.APIError, StreamError) as error:
             raise _fault(self._endpoint, error, begun=bool(reply.received)) from None
@@ -220,15 +253,27 @@ def _client(endpoint: Endpoint, timeout: float) -> openai.AsyncOpenAI:
 
 
 async def _served_models(endpoint: Endpoint) -> list[str]:
-    """Empty where the server is busy or has no list; neither is a reason not to start."""
+    """Empty where the server is busy, has no list, or shows none to this key."""
     try:
-        async with _client(endpoint, 20) as client:
+        async with _client(endpoint, CHECK_SECONDS) as client:
             return [redact(model.id) for model in (await client.models.list()).data]
-    except openai.AuthenticationError as error:
-        if "scope" not in error.message:  # a restricted key may not list models, and still use them
-            raise UserError(bad_key(endpoint)) from None
     except openai.APIConnectionError:
         raise Unreachable(f"{endpoint.name} cannot be reached. Check the address and the server.") from None
     except (openai.APIError, ValueError, TypeError, AttributeError):
-        pass
-    return []
+        return []
+
+
+async def _refusal(endpoint: Endpoint, model: str) -> Fault | None:
+    """What the server says to a request of a few tokens. The reply is not read."""
+    prompt = "Say OK."
+    try:
+        async with _client(endpoint, CHECK_SECONDS) as client:
+            if endpoint.responses:
+                await client.responses.create(model=model, input=prompt, store=False, stream=True)
+            else:
+                await client.chat.completions.create(
+                    model=model, messages=[{"role": "user", "content": prompt}], stream=True
+                )
+    except openai.APIError as error:
+        return _fault(endpoint, error, begun=False)
+    return None

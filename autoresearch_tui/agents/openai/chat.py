@@ -2,16 +2,15 @@
 
 import json
 import secrets
-from typing import Any
 
 from ...text import clean
-from ..meter import Tokens
-from .dialogue import Call, Dialogue, Json, ModelReply
+from .dialogue import Call, Dialogue, Json, ModelReply, reported_tokens
 from .endpoint import IncompleteReply
 
 
-def optional_parameters() -> Json:
-    return {"stream_options": {"include_usage": True}}
+def optional_parameters(model: str) -> Json:
+    caching = {"cache_control": {"type": "ephemeral"}} if "claude" in model else {}  # others cache unasked
+    return {"stream_options": {"include_usage": True}, **caching}
 
 
 class Chat(Dialogue):
@@ -21,11 +20,15 @@ class Chat(Dialogue):
     async def ask(self, reply: ModelReply) -> None:
         tools = [{"type": "function", "function": tool} for tool in self.tools]
         request: Json = {"model": self.model, "messages": self.history, "tools": tools, **self.optional}
+        if mark := request.pop("cache_control", None):  # the first serves later ideas; the last, this one
+            first, *middle, last = self.history
+            request["messages"] = [_cached(first, mark), *middle, _cached(last, mark)]
         message, ending = _Message(reply), None
         async with await self.client.chat.completions.create(**request, stream=True) as stream:
             async for chunk in stream:
                 fields: Json = chunk.to_dict(warnings=False)
-                reply.tokens = _tokens(fields.get("usage")) or reply.tokens
+                tokens = reported_tokens(fields.get("usage"), "prompt_tokens", "completion_tokens")
+                reply.tokens = tokens or reply.tokens
                 for choice in fields.get("choices") or ():
                     message.add(choice.get("delta") or {})
                     ending = choice.get("finish_reason") or ending
@@ -33,7 +36,13 @@ class Chat(Dialogue):
             raise IncompleteReply("The reply ended early.")
         if ending in ("length", "content_filter", "error"):
             raise IncompleteReply(f"The reply was cut off: {ending}.")
-        self.history.append(message.complete())
+        # DeepSeek wants the field in every turn, even one with no reasoning.
+        thinks = any("reasoning_content" in earlier for earlier in self.history)
+        self.history.append(({"reasoning_content": ""} if thinks else {}) | message.complete())
+
+
+def _cached(message: Json, mark: Json) -> Json:
+    return message | {"content": [{"type": "text", "text": message["content"], "cache_control": mark}]}
 
 
 class _Message:
@@ -50,12 +59,26 @@ class _Message:
             delta = delta | {"content": _text(parts)}
         self._reply.stream("reasoning", delta.get("reasoning_content") or delta.get("reasoning") or "")
         self._reply.stream("text", delta.get("content") or "")
-        # Thinking models on DeepSeek, llama.cpp and OpenRouter need their reasoning back between tool calls.
-        for name in ("content", "reasoning_content", "reasoning_details"):
-            if piece := delta.get(name):
-                self._fields[name] = self._fields[name] + piece if name in self._fields else piece
+        # Thinking models need their reasoning back between tool calls, under the name that it came with.
+        for name in ("content", "reasoning_content", "reasoning"):
+            if (piece := delta.get(name)) is not None:
+                self._fields[name] = self._fields.get(name, "") + piece
+        for piece in delta.get("reasoning_details") or ():
+            self._add_to_block(piece)
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
+
+    def _add_to_block(self, piece: Json) -> None:
+        """OpenRouter streams a block of reasoning in pieces, and its signature holds only for the whole."""
+        blocks = self._fields.setdefault("reasoning_details", [])
+        continues = blocks and all(blocks[-1].get(name) == piece.get(name) for name in ("type", "index"))
+        if not continues or piece.get("type") == "reasoning.encrypted":
+            blocks.append(piece)
+            return
+        block = blocks[-1]
+        for name, value in piece.items():
+            if value:
+                block[name] = (block.get(name) or "") + value if name in ("text", "summary") else value
 
     def _add_to_call(self, piece: Json) -> None:
         call, function = self._by_index.get(piece.get("index")), piece.get("function") or {}
@@ -81,6 +104,8 @@ class _Message:
         ]
         # A stream can split an emoji in halves, which cannot be sent back.
         fields = {name: clean(part) if isinstance(part, str) else part for name, part in self._fields.items()}
+        if "reasoning_details" in fields or not fields.get("reasoning"):
+            fields.pop("reasoning", None)  # the blocks hold the same, and Groq can refuse an empty one
         return fields | ({"tool_calls": calls} if calls else {})
 
 
@@ -94,12 +119,3 @@ def _replayable(call: Call) -> str:
         return call.arguments if isinstance(json.loads(call.arguments), dict) else "{}"
     except (ValueError, RecursionError):
         return "{}"
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    if not usage:
-        return None
-    details = usage.get("prompt_tokens_details") or {}
-    counts = usage.get("prompt_tokens"), usage.get("completion_tokens")
-    cache = details.get("cached_tokens"), details.get("cache_write_tokens")
-    return Tokens.reported(*counts, *cache, dollars=usage.get("cost"))

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from openai import AsyncOpenAI
 
-from ..meter import Tokens
+from ..meter import Tokens, amount
 from ..transcript import TranscriptWriter
 from .endpoint import IncompleteReply
 
@@ -41,6 +41,21 @@ class ModelReply:
         self.received += len(text)
         if self.received > REPLY_LIMIT:
             raise IncompleteReply(f"The reply ran past the limit of {REPLY_LIMIT:,} characters.")
+
+
+def reported_tokens(usage: Any, read: str, written: str) -> Tokens | None:
+    """`read` and `written` are the API's names for the input's and the output's count."""
+    if not usage:
+        return None
+    details, tokens_in = usage.get(f"{read}_details") or {}, amount(usage.get(read))
+    # Google and xAI count thinking only in the total.
+    tokens_out = max(amount(usage.get(written)), amount(usage.get("total_tokens")) - tokens_in)
+    dollars = amount(usage.get("cost"))
+    if usage.get("is_byok"):  # with the user's own provider key, OpenRouter's `cost` is only its fee
+        upstream = amount((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+        dollars = upstream and upstream + dollars
+    cache = details.get("cached_tokens"), details.get("cache_write_tokens")
+    return Tokens.reported(tokens_in, tokens_out, *cache, dollars=dollars)
 
 
 class Dialogue(ABC):

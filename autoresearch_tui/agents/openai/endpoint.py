@@ -24,6 +24,10 @@ LONGEST_WAIT = 6 * 3600  # a server that names a later time is asked again soone
 
 _EMPTY_ACCOUNT = re.compile(r"insufficient_quota|credit_balance|billing_|_spend_limit_exceeded")
 _OVERFLOW = re.compile(r"context[ _](length|size|window)|prompt is too long|maximum model length", re.I)
+_NEEDS_RESPONSES = re.compile(
+    r"(use|only supported in) \S*/responses|tools with reasoning_effort are not", re.I
+)
+_WAIT_IN_BODY = re.compile(r"(?:retry in|try again in|retryDelay)\W+([\d.]+) ?s", re.I)
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,10 @@ class ContextOverflow(Fault):
     """The conversation no longer fits the model's context."""
 
 
+class NeedsResponses(Fault):
+    """The model takes tools only in the Responses API, as OpenAI's do behind Azure or a proxy."""
+
+
 class Unsupported(Broken):
     """The server does not take this request as it stands."""
 
@@ -113,13 +121,15 @@ def fault_for(endpoint: Endpoint, status: int | None, body: object, headers: Map
     text = one_line(redact(str(error.get("message") or error.get("detail") or f"HTTP {status}")), 300)
     code = f"{error.get('type')} {error.get('code')}"
     status = status or (error["code"] if isinstance(error.get("code"), int) else None)
-    who = endpoint.name
-    if status == 402 or _EMPTY_ACCOUNT.search(code):
+    who, until = endpoint.name, _retry_time(headers, str(body))
+    if (status == 402 and not until) or _EMPTY_ACCOUNT.search(code):
         return Broken(f"The account at {who} has no credit left: {text}")
     if status == 401 or "invalid_api_key" in code:
         return Broken(bad_key(endpoint))
-    if status == 429 or "rate_limit" in code:
-        return RateLimited(f"{who} is rate-limiting: {text}", _retry_time(headers))
+    if status in (402, 429) or "rate_limit" in code:  # OpenRouter's 402 while open requests reserve credit
+        return RateLimited(f"{who} is rate-limiting: {text}", until)
+    if _NEEDS_RESPONSES.search(str(body)):
+        return NeedsResponses(f"{who} refused the request: {text}")
     if status == 413 or _OVERFLOW.search(f"{code} {text}"):
         return ContextOverflow(f"The model's context is too small: {text}")
     if text.startswith("Failed to parse") or "tool_use_failed" in code:  # a 500 at llama.cpp, a 400 at Groq
@@ -127,7 +137,7 @@ def fault_for(endpoint: Endpoint, status: int | None, body: object, headers: Map
     if status is None:
         return IncompleteReply(f"{who} broke off its reply: {text}")
     if status >= 500 or status in (408, 409):
-        return Unavailable(f"{who} is unavailable: {text}", _retry_time(headers))
+        return Unavailable(f"{who} is unavailable: {text}", until)
     if status == 404:
         return Unsupported(f"{who} has no such model or address; check --model and --base-url: {text}", "")
     if re.search(r"invalid_prompt|policy|content_filter", code):
@@ -142,8 +152,9 @@ def bad_key(endpoint: Endpoint) -> str:
     return f"{endpoint.name} refused the key in {endpoint.key_name}. Set a valid one and start again."
 
 
-def _retry_time(headers: Mapping[str, str]) -> float | None:
-    after, now = headers.get("retry-after", ""), time.time()
+def _retry_time(headers: Mapping[str, str], body: str) -> float | None:
+    in_body = _WAIT_IN_BODY.search(body)
+    after, now = headers.get("retry-after", in_body[1] if in_body else ""), time.time()
     try:
         if "retry-after-ms" in headers:
             seconds = float(headers["retry-after-ms"]) / 1000

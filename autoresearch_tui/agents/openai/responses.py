@@ -1,9 +1,6 @@
 """OpenAI's Responses API, with nothing stored at OpenAI."""
 
-from typing import Any
-
-from ..meter import Tokens
-from .dialogue import Call, Dialogue, Json, ModelReply
+from .dialogue import Call, Dialogue, Json, ModelReply, reported_tokens
 from .endpoint import IncompleteReply, StreamError
 
 
@@ -35,7 +32,7 @@ class Responses(Dialogue):
         raise IncompleteReply("The reply ended early.")
 
     def _finish(self, reply: ModelReply, ending: str, response: Json, streamed: list[Json]) -> None:
-        reply.tokens = _tokens(response.get("usage"))
+        reply.tokens = reported_tokens(response.get("usage"), "input_tokens", "output_tokens")
         if ending == "response.failed":
             raise StreamError(response.get("error") or "it gave no reason")
         if ending == "response.incomplete":
@@ -63,11 +60,3 @@ def _read_event(reply: ModelReply, event: Json) -> None:
             reply.count(event["delta"])
         case "error":
             raise StreamError(event)
-
-
-def _tokens(usage: Any) -> Tokens | None:
-    if not usage:
-        return None
-    details = usage.get("input_tokens_details") or {}
-    counts = usage.get("input_tokens"), usage.get("output_tokens")
-    return Tokens.reported(*counts, details.get("cached_tokens"), details.get("cache_write_tokens"))
