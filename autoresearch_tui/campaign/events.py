@@ -187,6 +187,7 @@ class AgentAway(_Event, frozen=True):
     reason: str
     until: float | None = None
     rate_limited: bool = False
+    alert: bool = False  # it calls the user, once for each row of failures
 
 
 class AgentBack(_Event, frozen=True):

@@ -31,6 +31,7 @@ from ..runner.interpreter import our_python
 from ..runner.sandbox.detect import find_sandbox
 from ..runner.sandbox.policy import base_access, base_environment
 from ..supervisor.handlers import reconfigured
+from ..supervisor.notify import check_notifications, notification_urls
 from ..text import one_line
 from .locate import chosen_tag, find_folder, find_workspace, given_options
 
@@ -143,6 +144,7 @@ def doctor(parsed: Namespace) -> int:
     stored = CampaignReader(folder).state.settings if folder else Settings()
     settings = reconfigured(stored, given_options(parsed, workspace))
     found = [_git(workspace), *checks(settings, workspace), _disk(workspace), _agent(settings)]
+    found += [_notifications()] if notification_urls() else []
     width = max(len(check.name) for check in found)
     for check in found:
         mark = {True: "ok  ", None: "note", False: "FAIL"}[check.ok]
@@ -182,3 +184,11 @@ def _agent(settings: Settings) -> Check:
     except UserError as problem:
         return Check("agent", False, f"{settings.agent} cannot start", str(problem))
     return Check("agent", True, settings.agent, "")
+
+
+def _notifications() -> Check:
+    try:
+        check_notifications()
+    except UserError as problem:
+        return Check("notifications", False, "none can be sent", str(problem))
+    return Check("notifications", True, "Apprise accepts every URL")

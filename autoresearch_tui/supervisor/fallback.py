@@ -3,6 +3,8 @@
 import time
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from ..agents.base import Agent, Broken, CapReached, Fault, RateLimited, Unavailable, make_agent
 from ..campaign import events as e
 from ..campaign import spending
@@ -13,7 +15,8 @@ from .health import back_off
 from .writer import CampaignWriter
 
 PATIENCE = 3  # tries that come to nothing before there is any wait between them
-HOPELESS = 11  # likewise, about a minute, before a campaign that has never had an idea stops
+HOPELESS = 11  # likewise, before a campaign with no other source of ideas may stop
+ALERT_AFTER = 5  # likewise, before the user is called
 
 
 @dataclass
@@ -22,6 +25,7 @@ class Proposer:
     agent: Agent
     checked: bool = True
     failures: int = 0  # in a row
+    alerted: bool = False  # the user has been called about these failures
 
     @property
     def kind(self) -> AgentKind:
@@ -34,6 +38,7 @@ class AgentFallback:
         self._options = self._agent_options()
         self._chosen = Proposer(self.state.settings.agent, make_agent(self.state.settings))
         self._substitute: Proposer | None = None
+        self._substitute_saw: object = None
 
     @property
     def chosen(self) -> Proposer:
@@ -51,12 +56,17 @@ class AgentFallback:
         if not self.state.settings.agent_kind.language_model:
             return None
         self._substitute = self._substitute or Proposer(DEFAULT_AGENT, make_agent(Settings()))
+        # What it could not do may be possible after the next result, or on the next best.
+        situation = self.state.away, self.state.best_id, len(self.state.experiments), len(self.state.pending)
+        if situation != self._substitute_saw:
+            self._substitute_saw, self._substitute.failures = situation, 0
         return self._substitute if self._substitute.failures < PATIENCE else None
 
     def dead_end(self) -> str | None:
         """Why no idea will ever come, if so."""
         away = self.state.away
-        return away.reason if away and away.until is None and self.active() is None else None
+        final = away and (away.until is None or (away.why == "broken" and self.chosen.failures >= HOPELESS))
+        return away.reason if away and final and self.active() is None else None
 
     def update_absence(self) -> None:
         """Journal that the chosen agent's wait is over, or that its cap is reached."""
@@ -67,14 +77,17 @@ class AgentFallback:
             self.writer.record(e.AgentAway(why="cap", reason=reason))
 
     def record_failure(self, proposer: Proposer, fault: Fault) -> None:
+        proposer.alerted &= proposer.failures > 0
         proposer.failures += 1
         if proposer is self.chosen and not self.state.away and (absence := self._absence(proposer, fault)):
-            self.writer.record(absence)
+            serious = absence.why == "broken" or proposer.failures >= ALERT_AFTER
+            self.writer.record(replace(absence, alert=serious and not proposer.alerted))
+            proposer.alerted |= serious
 
     def _absence(self, proposer: Proposer, fault: Fault) -> e.AgentAway | None:
         reason, now = one_line(str(fault), 400), time.time()
         if isinstance(fault, CapReached):
-            return e.AgentAway(why="cap", reason=reason)
+            return e.AgentAway(why="cap", reason=reason, until=fault.until)
         if isinstance(fault, Unavailable):
             until = max(
                 fault.until or now + back_off(proposer.failures, 10.0),
@@ -86,7 +99,9 @@ class AgentFallback:
         is_model = self.state.settings.agent_kind.language_model
         hopeless = proposer.failures >= HOPELESS and not self.state.ideas and not is_model
         if isinstance(fault, Broken) or hopeless:
-            return e.AgentAway(why="broken", reason=reason)
+            # A provider's refusal can pass, and a refused request is free.
+            again = now + back_off(proposer.failures, 30.0) if is_model else None
+            return e.AgentAway(why="broken", reason=reason, until=again)
         # A model has used its own retries, slowly, so the tuner takes the device at once.
         wait = (
             back_off(proposer.failures, 15.0)

@@ -1,5 +1,6 @@
 """Carries out the user's commands. A command's effects and its acknowledgement are one transaction."""
 
+import os
 import time
 from collections.abc import Mapping
 from typing import assert_never
@@ -18,7 +19,7 @@ from ..errors import UserError
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
 from ..script.constants import changed_constants, describe
 from ..text import clean, plural
-from . import commits, reverts
+from . import agent_check, commits, reverts
 from .reverts import Outcome
 from .writer import CampaignWriter
 
@@ -27,7 +28,10 @@ def serve(writer: CampaignWriter) -> None:
     inbox = Inbox(writer.folder.inbox)
     for name, command in inbox.read():
         if name not in writer.state.replies:  # or a kill came between the journal and the inbox
-            writer.record(*_answer(writer, name, command))
+            try:
+                writer.record(*_answer(writer, name, command))
+            except agent_check.StillChecking:
+                continue
         inbox.remove(name)
 
 
@@ -182,9 +186,12 @@ def _set(state: State, options: dict[str, str]) -> Outcome:
     settings = reconfigured(state.settings, options)
     reply = ", ".join(f"{flag(name)} is now {options[name]}" for name in options) + "."
     if {*AGENT_OPTIONS} & {*options}:
-        make_agent(settings)
+        agent = make_agent(settings)
         require_consent(settings, state.conditions)
-        if settings.agent_kind.language_model:
+        supervising = state.pid == os.getpid() and not state.stopped  # or else `run` will check it
+        if settings.agent_kind.language_model and not (
+            supervising and agent_check.confirm(agent, repr(settings))
+        ):
             reply += " It is checked before its first idea, and `status` shows any fault."
     return reply, [e.Configured(settings=settings, names=tuple(options))]
 

@@ -10,6 +10,7 @@ from contextlib import suppress
 
 from ..campaign import events as e
 from ..campaign.state import State
+from ..errors import UserError
 from ..summary import describe_gain, run_name
 from ..text import duration, figure, one_line
 from .writer import log
@@ -86,7 +87,7 @@ def calls_user(state: State, event: e.Event) -> bool:
         case e.Decided():
             return event.evidence == "confirmed" and event.experiment == state.best_id
         case e.AgentAway():
-            return event.why != "waiting"
+            return event.alert or event.until is None or event.why == "cap"
         case e.WorkerFailed():
             return event.failures == 2  # once, when a check has confirmed it
         case e.Paused():
@@ -128,9 +129,29 @@ class Console(logging.Handler):
         self.outbox.put(f"{time.strftime('%H:%M:%S')} {one_line(record.getMessage(), 1000)}\n")
 
 
+def notification_urls() -> list[str]:
+    return os.environ.get(NOTIFY_VARIABLE, "").split()
+
+
+def check_notifications() -> None:
+    """Raise UserError where a call could never be delivered. Nothing is sent, and no URL is quoted."""
+    for number, url in enumerate(notification_urls(), 1):
+        try:
+            import apprise
+        except ImportError:
+            raise UserError(
+                f"{NOTIFY_VARIABLE} is set, but Apprise is missing. Install it: pip install apprise"
+            ) from None
+        if not apprise.Apprise().add(url):
+            raise UserError(
+                f"Apprise cannot use URL {number} in {NOTIFY_VARIABLE}. Check its scheme and its token: "
+                "it should look like ntfys://my-topic."
+            )
+
+
 class Notifier:
     def __init__(self) -> None:
-        self.urls = os.environ.get(NOTIFY_VARIABLE, "").split()
+        self.urls = notification_urls()
         self.outbox = Outbox(self._send)
 
     def __call__(self, state: State, event: e.Event) -> None:

@@ -1,7 +1,5 @@
 """Creating and resuming campaigns. Everything that can be refused is refused before anything is written."""
 
-import importlib.util
-import os
 import time
 import zlib
 from collections.abc import Iterator, Mapping
@@ -33,7 +31,7 @@ from ..campaign.state import State
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
 from .handlers import reconfigured
-from .notify import NOTIFY_VARIABLE
+from .notify import check_notifications
 from .prepare import refusal_to_resume
 from .writer import CampaignWriter, already_running, writing
 
@@ -202,5 +200,4 @@ def _check_tools(workspace: Path, settings: Settings) -> None:
     if not settings.own_script:
         installed.check_copy(workspace)
     make_agent(settings).check()
-    if os.environ.get(NOTIFY_VARIABLE) and not importlib.util.find_spec("apprise"):
-        raise UserError(f"{NOTIFY_VARIABLE} is set, but Apprise is missing. Install it: pip install apprise")
+    check_notifications()

@@ -60,6 +60,20 @@ def test_a_crash_waits_out_a_rate_limit_while_the_tuner_works_and_a_message_arri
     assert model.request_text().count("Mind the gap") == 1
 
 
+@pytest.mark.slow
+def test_a_wrong_model_is_refused_as_it_is_set_with_the_supervisors_key(workspace):
+    with ScriptedModel(Refusal(404, {"message": "No such model"})) as model:
+        workspace.start(*workspace.options(), "--allow-unsandboxed", env={"OPENAI_API_KEY": KEY})
+        options = ["set", "agent", "openai", "base-url", model.url, "model"]
+        assert "Did you mean gpt-6.2-sol" in workspace.cli(*options, "gpt-6.2-slo", status=1).stderr
+        assert (workspace.state.settings.agent, model.headers[-1]["authorization"]) == (
+            "tuner",
+            f"Bearer {KEY}",
+        )
+        workspace.cli(*options, "gpt-6.2-sol")
+        assert workspace.state.settings.agent == "openai"
+
+
 def test_with_no_sandbox_a_model_needs_consent(workspace):
     with ScriptedModel(idea("A = 1.0", "A = 0.5")) as model:
         options = [*workspace.options(), "--agent", "openai", "--base-url", model.url, "--experiments", 1]

@@ -157,6 +157,7 @@ def test_a_stray_file_in_the_inbox_is_answered_and_removed(workspace):
     assert workspace.json("status")["pid"]
 
 
+@pytest.mark.slow
 def test_an_agent_that_hangs_at_its_start_holds_nothing_once_it_is_replaced(workspace):
     workspace.start(*workspace.options(), "--allow-unsandboxed")
     workspace.wait(lambda state: state.ideas)
