@@ -1,6 +1,9 @@
+import csv
 import gzip
+import io
 import json
 import os
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -37,6 +40,16 @@ def parquet(**columns):
     return sink.getvalue().to_pybytes()
 
 
+def zstd(text):
+    return pyarrow.compress(text.encode(), "zstd", asbytes=True)
+
+
+def delimited(texts, delimiter=","):
+    rows = [("id", "label", "Text"), *((n, "good", text) for n, text in enumerate(texts))]
+    csv.writer(sink := io.StringIO(), delimiter=delimiter).writerows(rows)
+    return sink.getvalue()
+
+
 def written(folder, name, content):
     folder.mkdir(parents=True, exist_ok=True)
     (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
@@ -56,18 +69,45 @@ def prepared(path):
         ("a.jsonl", json_lines([None, *TEXTS]).rstrip().encode("utf-16")),
         ("a.parquet", parquet(url=TEXTS[::-1], text=TEXTS)),
         ("a.parquet.gz", gzip.compress(parquet(story=pyarrow.array([*TEXTS, None]).dictionary_encode()))),
+        ("a.jsonl.zst", zstd(json_lines(TEXTS[:9])) + zstd(json_lines(TEXTS[9:]))),
+        ("a.json", json.dumps([{"id": "a", "text": text} for text in TEXTS], indent=1)),
+        ("a.json", "\n" + json.dumps(TEXTS)),
+        ("a.csv", delimited(TEXTS)),
+        ("a.csv", "\ufeff" + delimited(TEXTS, ";") + " \r\n;;\r\n"),
+        ("a.tsv", delimited(TEXTS, "\t").encode("utf-16")),
     ],
-    ids=range(6),
+    ids=range(12),
 )
 def test_every_table_reads_the_same(tmp_path, name, content):
-    assert list(filter(None, readers.documents(written(tmp_path, name, content), 100))) == TEXTS
+    assert list(filter(None, readers.documents(written(tmp_path, name, content), 100, set()))) == TEXTS
+
+
+OPENAI = [
+    {"role": "user", "content": [{"type": "image_url"}, {"type": "text", "text": "Hi"}]},
+    {"role": "assistant", "tool_calls": []},
+    {"role": "bot", "content": "Hello"},
+]
+SHAREGPT = [{"from": "user", "value": "Hi"}, {"from": "bot", "value": "Hello"}]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.jsonl", json.dumps({"id": "talk-0", "messages": OPENAI})),
+        ("a.json", json.dumps([{"model": "m", "conversations": SHAREGPT}])),
+        ("a.parquet", parquet(prompt=["Hi"], conversation=[SHAREGPT])),
+    ],
+    ids=range(3),
+)
+def test_a_chat_is_one_document(tmp_path, name, content):
+    assert list(readers.documents(written(tmp_path, name, content), 100, set())) == ["user: Hi\n\nbot: Hello"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
     text = "\n\n".join(TEXTS)
     file = written(tmp_path, "a.md.gz", gzip.compress(text.replace("\n", "\r\n").encode(encoding)))
-    pieces = list(readers.documents(file, 4096))
+    pieces = list(readers.documents(file, 4096, set()))
     assert "".join(pieces) == text
     assert all(piece.endswith("\n\n") and len(piece) <= 4096 for piece in pieces[:-1])
 
@@ -85,11 +125,19 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding):
         ("a.parquet", parquet(text=TEXTS)[:-20], "damaged"),
         ("a.parquet", parquet(count=[1]), "no text column"),
         ("a.jsonl", '{"question": "a", "answer": "b"}', "no text column.*'question', 'answer'"),
-        ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2 is not valid JSON"),
+        ("a.jsonl", '{"text": "a"}\n{"text": "b', "line 2 does not parse"),
         ("a.jsonl", '{"text": "a"}\n{"text": 5}', "no text under 'text' on line 2"),
         ("a.json", "[1, 2]", "not an object"),
+        ("a.json", '[\n"a",\n"b', "line 3 does not parse"),
+        ("a.jsonl", '{"doc_id": "a", "tokens": [1]}', "no text column.*'doc_id'"),
+        ("a.jsonl", '{"messages": [{"role": "user", "says": "a"}]}', "line 1.*'role' and 'content'"),
+        ("a.jsonl.zst", zstd(json_lines(TEXTS))[:-99], "damaged"),
+        ("a.csv", "1,No header\n2,at all", "no text column.*header"),
+        ("a.csv", "", "no text column"),
+        ("a.csv", "id,text\n1,a\n2,b, c", "line 3: it has 3 fields"),
+        ("a.tsv", 'id\ttext\n1\t"a\n2\tb', "not valid CSV"),
     ],
-    ids=range(13),
+    ids=range(21),
 )
 def test_bad_input_names_the_file_and_the_cause(cache, tmp_path, name, content, words):
     with pytest.raises(HarnessError, match=f"{name}.*{words}"):
@@ -123,7 +171,32 @@ def test_a_folder_leaves_out_hidden_files_and_names_unreadable_ones(cache, tmp_p
     os.mkfifo(folder / "pipe.txt")
     cluttered = prepared(folder)
     assert cluttered.data_fingerprint == clean.data_fingerprint
-    assert cluttered.notes == [f"Skipped: {folder / 'old.txt'} is not UTF-8 or UTF-16 text."]
+    assert cluttered.notes == [
+        "The text is the column 'text'.",
+        f"Skipped: {folder / 'old.txt'} is not UTF-8 or UTF-16 text.",
+    ]
+
+
+def test_a_folders_csv_files_are_read_unless_it_has_other_text(tmp_path):
+    table, readme = written(tmp_path, "a.csv", delimited(TEXTS)), written(tmp_path, "README.md", "About")
+    assert sources.local_source(str(tmp_path)).fetch() == ([table], [])
+    code = written(tmp_path, "a.py", "pass")
+    files, (note,) = sources.local_source(str(tmp_path)).fetch()
+    assert set(files) == {code, readme} and "Left out 1 of the files, such as a.csv" in note
+
+
+def test_what_the_released_version_prepared_stays_in_use(cache, tmp_path, monkeypatch):
+    """It read a CSV file as plain text, and stored no choices."""
+    file = written(tmp_path, "a.csv", delimited(TEXTS))
+    with monkeypatch.context() as released:
+        released.setattr(readers, "CSV", set())
+        before = prepared(file)
+    folder = Path(before.train_paths[0]).parent
+    (folder / corpus.CHOICES).unlink()
+    resumed = prepared(file)
+    assert resumed.data_fingerprint == before.data_fingerprint and f"delete {folder}" in resumed.notes[0]
+    shutil.rmtree(folder)
+    assert prepared(file).data_fingerprint != before.data_fingerprint
 
 
 def test_the_cache_follows_the_text(cache, tmp_path):

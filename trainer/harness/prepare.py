@@ -109,7 +109,7 @@ def prepare(
         compile_cache=str(compile_cache),
         attention=backend.attention,
         compiles=backend.compiles,
-        notes=manifest.notes + notes_on(device, tflops) + backend.notes,
+        notes=corpus.choices(source, folder) + manifest.notes + notes_on(device, tflops) + backend.notes,
         env=scored | run_environment(device, compile_cache) | conditions.as_environment(),
     )
 

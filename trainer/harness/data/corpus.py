@@ -23,6 +23,7 @@ from harness.device import Sizes
 
 FORMAT = 1  # raise it when the same text would give other files
 MANIFEST = "manifest.json"
+CHOICES = "choices.json"  # notes on the files and columns taken; version 0.1.0 wrote none
 LONGEST_DOCUMENT = 100_000  # characters encoded at once, which bounds the pool and the split pattern's stack
 FEWEST_ROWS = {"train": 32, "validation": 4}
 
@@ -47,6 +48,17 @@ def read_manifest(folder: Path) -> Manifest | None:
     return Manifest(**json.loads((folder / MANIFEST).read_bytes()))
 
 
+def choices(source: Source, folder: Path) -> list[str]:
+    """What was taken from the source. An earlier version's tokens stay in use, as its campaigns need them."""
+    if (folder / CHOICES).is_file():
+        return list(json.loads((folder / CHOICES).read_bytes()))
+    note = (
+        f"An earlier version prepared {source.name}, and may have taken the wrong files or column. "
+        f"Once no campaign needs to resume with that text, delete {folder} to read it again."
+    )
+    return [note] if source.has_choices else []
+
+
 def build(source: Source, sizes: Sizes, folder: Path) -> Manifest:
     """The caller holds the lock. The folder appears by a rename, so a half-made one is never used."""
     partial = folder.with_suffix(".partial")
@@ -56,6 +68,7 @@ def build(source: Source, sizes: Sizes, folder: Path) -> Manifest:
         text = Text(source)
         manifest = fill(partial, text, sizes)
         (partial / MANIFEST).write_text(json.dumps(asdict(manifest)))
+        (partial / CHOICES).write_text(json.dumps(text.choices()))
         partial.rename(folder)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
@@ -92,7 +105,8 @@ class Text:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.files = source.fetch()
+        self.files, self._chosen = source.fetch()
+        self.columns: set[str] = set()
         self.skipped: dict[Path, str] = {}
         # A tenth is held out, but little more than the largest score needs.
         self.held_out = min(0.1, 10**8 / max(1, sum(file.stat().st_size for file in self.files)))
@@ -109,12 +123,18 @@ class Text:
 
     def _read_file(self, file: Path) -> Iterator[str]:
         try:
-            yield from documents(file, self.source.piece)
+            yield from documents(file, self.source.piece, self.columns)
         except NotText as problem:
             # Any large tree has a stray file with a text suffix. A table, or a lone file, was meant.
             if len(self.files) == 1 or suffix(file) not in TEXT:
                 raise
             self.skipped[file] = str(problem)
+
+    def choices(self) -> list[str]:
+        names = " or ".join(map(repr, sorted(self.columns)))
+        return self._chosen + (
+            [f"The text is the column {names}."] if names and not self.source.original else []
+        )
 
     def notes(self) -> list[str]:
         reasons = [f"Skipped: {reason}" for reason in self.skipped.values()]

@@ -1,23 +1,21 @@
 """Downloads from Hugging Face, which go on from the byte where they were cut off."""
 
-import re
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from filelock import FileLock
 
 from harness.channel import HarnessError, ProgressCounter
-from harness.data.readers import JSON_LINES, TABLES, suffix
+from harness.data import selection
 
 CLIMBMIX = "karpathy/climbmix-400b-shuffle"
 CLIMBMIX_VALIDATION = 6542
-HELD_OUT = re.compile(r"(^|[/_.-])(test|val|valid|validation|dev)($|[/_.-])")
 AT_ONCE = 8  # files
 WAITS = (1, 2, 4, 8)  # seconds before each further try
 
@@ -35,45 +33,69 @@ class RemoteFile:
         return downloads / self.repository / self.revision / self.name
 
 
+class Repository:
+    """A dataset at its latest commit. The hub may cut the list of files in `dataset_info` short."""
+
+    def __init__(self, name: str) -> None:
+        from huggingface_hub import HfApi
+
+        self.name, self._api = name, HfApi()
+        info = retried(lambda: self._api.dataset_info(name, timeout=30))
+        self.configs = info.card_data.get("configs") if info.card_data else None
+        self._at: dict[str, Any] = {"repo_type": "dataset", "revision": str(info.sha)}
+
+    def named(self, names: list[str]) -> dict[str, RemoteFile]:
+        return self._files(lambda: self._api.get_paths_info(self.name, names, **self._at))
+
+    def under(self, folder: str) -> dict[str, RemoteFile]:
+        from huggingface_hub.errors import EntryNotFoundError
+
+        try:
+            return self._files(
+                lambda: self._api.list_repo_tree(self.name, folder, recursive=True, **self._at)
+            )
+        except EntryNotFoundError:
+            return {}
+
+    def _files(self, request: Callable[[], Iterable[Any]]) -> dict[str, RemoteFile]:
+        from huggingface_hub import RepoFile
+
+        files = [entry for entry in retried(lambda: list(request())) if isinstance(entry, RepoFile)]
+        return {
+            file.path: RemoteFile(self.name, self._at["revision"], file.path, file.size) for file in files
+        }
+
+
 def climbmix(shards: int, downloads: Path) -> list[Path]:
     """The training shards, then the validation shard. The original's own copies are used where they lie."""
     theirs = Path.home() / ".cache" / "autoresearch" / "data"
     files = [theirs / f"shard_{number:05d}.parquet" for number in (*range(shards), CLIMBMIX_VALIDATION)]
     if missing := [file for file in files if not file.is_file()]:
         with explained(CLIMBMIX):
-            remote = {file.name: file for file in listing(CLIMBMIX)}
+            remote = Repository(CLIMBMIX).named([file.name for file in missing])
+            if absent := [file.name for file in missing if file.name not in remote]:
+                raise OSError(f"it has no file {absent[0]}")
             fetched = download([remote[file.name] for file in missing], downloads)
         return [fetched[missing.index(file)] if file in missing else file for file in files]
     return files
 
 
-def dataset(repository: str, byte_limit: int, downloads: Path) -> list[Path]:
-    """A dataset's first files of the best format it has, until they pass the limit."""
-    with explained(repository):
+def dataset(name: str, part: str, byte_limit: int, downloads: Path) -> tuple[list[Path], list[str]]:
+    """The first files of a dataset's part, until they pass the limit, and a note that names them."""
+    with explained(name):
+        repository = Repository(name)
+        chosen = selection.choose(name, part, repository.configs)
+        remote = repository.under(chosen.folder)
+        names = chosen.among(remote)
         wanted: list[RemoteFile] = []
-        for file in data_files(repository):
+        for file in map(remote.__getitem__, names):
             if byte_limit > 0:
                 wanted.append(file)
                 byte_limit -= file.size
-        return download(wanted, downloads)
-
-
-def data_files(repository: str) -> list[RemoteFile]:
-    files = listing(repository)
-    for formats in ({".parquet"}, TABLES, {".txt"}, JSON_LINES):
-        if found := [file for file in files if suffix(Path(file.name)) in formats]:
-            return [file for file in found if not HELD_OUT.search(file.name)] or found
-    raise HarnessError(f"The dataset {repository} has no Parquet, JSON Lines or text files.")
-
-
-def listing(repository: str) -> list[RemoteFile]:
-    from huggingface_hub import HfApi
-
-    info = retried(lambda: HfApi().dataset_info(repository, files_metadata=True, timeout=30))
-    files = [
-        RemoteFile(repository, str(info.sha), each.rfilename, each.size or 0) for each in info.siblings or []
-    ]
-    return sorted(files, key=lambda file: file.name)
+        span = wanted[0].name + (f" to {wanted[-1].name}" if wanted[1:] else "")
+        return download(wanted, downloads), [
+            f"Took {len(wanted)} of {len(names)} files from {chosen.title}: {span}."
+        ]
 
 
 def download(files: list[RemoteFile], downloads: Path) -> list[Path]:
@@ -135,9 +157,13 @@ def retried(request: Callable[[], T]) -> T:
 
 def is_transient(error: Exception) -> bool:
     """Not a refusal, a full disk, offline mode or a bad name. The HTTP library's errors are none of these."""
-    if status := getattr(getattr(error, "response", None), "status_code", None):
-        return bool(status in (408, 429) or status >= 500)
+    if status := http_status(error):
+        return status in (408, 429) or status >= 500
     return not isinstance(error, OSError | ValueError)
+
+
+def http_status(error: Exception) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def append_rest(file: RemoteFile, partial: Path, advance: Callable[[int], None]) -> None:
@@ -166,6 +192,7 @@ def explained(repository: str) -> Iterator[None]:
         raise
     except Exception as error:  # the hub's client and its HTTP library share no base
         detail = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        raise HarnessError(
-            f"Could not download {repository} ({detail}); `--data starter` needs no network."
-        ) from error
+        fix = "`--data starter` needs no network."
+        if http_status(error) in (401, 403, 404):  # a private dataset looks like a missing one
+            fix = "Check the name. If the dataset is gated or private, get access to it and set HF_TOKEN."
+        raise HarnessError(f"Could not download {repository} ({detail}). {fix}") from error
