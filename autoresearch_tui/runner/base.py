@@ -47,7 +47,7 @@ class RunListener(Protocol):
 
 
 class RunLost(Exception):
-    """The worker went away. The run is queued again, and is not the idea's fault."""
+    """The worker went away. The run is queued again, unless that keeps happening to it."""
 
 
 class Runner(Protocol):

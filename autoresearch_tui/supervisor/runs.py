@@ -23,6 +23,7 @@ from .tasks import BackgroundTasks, LiveStatus
 from .writer import CampaignWriter
 
 LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the score is read regardless
+MOST_LOSSES = 3  # of its worker, after which a run counts as a crash
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Runs:
         self.writer, self.runner, self.tasks, self.live = writer, runner, tasks, live
         self.state = writer.state
         self.active: dict[int, tuple[Run, threading.Event]] = {}  # by experiment, until its thread has ended
+        self._losses: dict[int, int] = {}  # by experiment, since a run of it last ended otherwise
 
     def healthy_workers(self) -> list[int]:
         return [worker for worker in self.runner.workers() if worker not in self.state.faults]
@@ -129,6 +131,11 @@ class Runs:
             return
         if isinstance(outcome, Exception) and (isinstance(outcome, GitFailed) or is_disk_full(outcome)):
             raise outcome  # not the idea's fault: the loop waits, and runs it again
+        losses = self._losses.pop(experiment.id, 0) + 1
+        if isinstance(outcome, RunLost) and losses < MOST_LOSSES:
+            self._losses[experiment.id] = losses
+        elif isinstance(outcome, RunLost):
+            outcome = Result(cause="exception", detail=f"Its worker was lost {losses} times. {outcome}")
         if isinstance(outcome, Cancelled | RunLost):
             self.writer.record(e.RunDropped(experiment=experiment.id, run=run.number))
             return
