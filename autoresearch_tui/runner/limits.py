@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from pathlib import Path
 
 import psutil
@@ -16,6 +17,9 @@ SCORING_FACTOR = 4.0  # of the baseline's time for a token, for a model that tra
 LEAST_SCORING = 0.1  # seconds; less cannot be timed
 STRETCH = 1.15  # of the time that an own script should train for
 SPARE = 5.0  # seconds, for an edit that imports more
+# Ray kills a worker once this share of the memory is in use, so its run is ended a little earlier.
+KILL_THRESHOLD = "RAY_memory_usage_threshold"
+KILL_MARGIN = 0.02
 # The limit, the use and the name of the page cache in memory.stat, for cgroup versions 2 and 1.
 _CGROUPS = (
     (Path("/sys/fs/cgroup"), "memory.max", "memory.current", ("active_file", "inactive_file")),
@@ -116,7 +120,8 @@ def process_tree(pid: int) -> list[psutil.Process]:
 def hogged(pid: int) -> float | None:
     """The gigabytes that this process and its descendants hold, if memory is running out because of them."""
     available, total = memory_left()
-    if available > min(0.03 * total, 2**30):
+    threshold = float(os.environ.get(KILL_THRESHOLD, math.inf))
+    if available > max(min(0.03 * total, 2**30), (1 - threshold + KILL_MARGIN) * total):
         return None
     held = 0
     for process in process_tree(pid):

@@ -1,4 +1,4 @@
-"""Campaigns on a real Ray cluster. test_cluster.py starts this as the first process of its own namespaces."""
+"""Campaigns on a real Ray cluster. test_ray.py starts this as the first process of its own namespaces."""
 
 import contextlib
 import os
@@ -9,7 +9,10 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
 
+from autoresearch_tui.errors import UserError
+from tests.runner.rig import Heard, Rig
 from tests.support import REPOSITORY, Workspace, wait_for
 
 ADDRESS = "127.0.0.1:6379"
@@ -77,6 +80,51 @@ def lose_a_node(folder):
     assert workspace.state.conditions.files_protected
 
 
+def pretend_memory(folder):
+    """Puts a file in the place of this namespace's /proc/meminfo, and returns how to set the free share."""
+    file, total = folder / "meminfo", 4 * 2**20
+
+    def set_free(share):
+        free = int(share * total)
+        sizes = {"MemTotal": total, "MemFree": free, "MemAvailable": free}
+        sizes |= dict.fromkeys(
+            ["Buffers", "Cached", "Shmem", "Active", "Inactive", "SwapTotal", "SwapFree"], 0
+        )
+        with file.open("r+") as stream:  # in place and at one length, so that no reader finds it empty
+            stream.write("".join(f"{name}: {size:9} kB\n" for name, size in sizes.items()))
+
+    file.touch()
+    set_free(0.9)
+    subprocess.run(["mount", "--bind", file, "/proc/meminfo"], check=True)
+    return set_free
+
+
+def shared_cluster(folder):
+    import ray
+
+    from autoresearch_tui.runner.ray import runner
+
+    set_free = pretend_memory(folder)
+    start_head(folder, "--num-gpus=1", "--num-cpus=3")
+    rig = Rig(Workspace.create(folder / "work").path)
+    ray.init(ADDRESS)
+    rival = ray.remote(num_gpus=1)(type("Rival", (), {"ready": lambda _: None})).remote()
+    ray.get(rival.ready.remote())
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(UserError, match="other jobs"):
+        patch.setattr(runner, "PENDING", 1)
+        rig.prepare(ray=ADDRESS)
+
+    rig.prepare(ray=ADDRESS)  # which ends the last connection, and the rival with it
+    share = "import os; print('val_bpb:', os.nice(0) + int(os.environ['OMP_NUM_THREADS']))"
+    assert rig.run(share).score == os.nice(0) + 3
+
+    heard = Heard()
+    heard.output = lambda _: set_free(0.01)
+    killed = rig.run("import time; print('started', flush=True); time.sleep(120)", heard)
+    assert killed.cause == "out of memory" and "Ray killed" in killed.detail, killed
+    rig.close()
+
+
 def our_trainer(folder):
     start_head(folder)
     workspace = Workspace.create(folder / "work")
@@ -87,6 +135,7 @@ def our_trainer(folder):
     workspace.cli("run", "--tag", workspace.tag, "--ray", ADDRESS, "--budget", 1, "--experiments", 0)
     (baseline,) = workspace.json("history")
     assert baseline["status"] == "kept" and 1 < baseline["score"] < 6
+    assert "had no GPU" in workspace.state.conditions.remarks[-1]
     assert workspace.folder.weights(0).stat().st_size > 1e6
     assert list((folder / "head" / "data").iterdir()), "the node prepared its own data"
 

@@ -150,6 +150,13 @@ def test_a_run_that_takes_what_memory_is_left_is_ended(rig, monkeypatch):
     assert rig.run("import time; held = b'x' * 110 * 2**20; time.sleep(120)").cause == "out of memory"
 
 
+def test_a_run_is_ended_before_ray_would_kill_its_worker(monkeypatch):
+    monkeypatch.setattr(limits, "memory_left", lambda: (6, 100))
+    assert not limits.hogged(os.getpid())
+    monkeypatch.setenv(limits.KILL_THRESHOLD, "0.95")
+    assert limits.hogged(os.getpid())
+
+
 def test_a_script_cannot_blame_a_disk_that_has_room(rig):
     if shutil.disk_usage(rig.scratch()).free < 2**31:
         pytest.skip("this disk is nearly full")

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Conditions
-from tests.support import REPOSITORY
+from autoresearch_tui.runner.base import RunLost
+from tests.support import REPOSITORY, wait_for
 
 pytest.importorskip("ray")
 pytestmark = pytest.mark.slow
@@ -29,6 +31,22 @@ def test_there_is_a_place_for_each_gpu_or_else_for_each_node():
     assert [place.cpus for place in node_slots(nodes, False, 2)] == [4] * 4
 
 
+def test_under_a_limit_every_place_is_tried_before_one_that_failed(tmp_path, monkeypatch):
+    from autoresearch_tui.runner.ray import runner
+
+    def refuse(*_):
+        raise RunLost("busy")
+
+    cluster = runner.RayRunner(Settings(), tmp_path, "test")
+    places, tried = runner.node_slots([node("a", CPU=8, GPU=3)], True, 1), []
+    monkeypatch.setattr(runner, "RETRY", 0)
+    monkeypatch.setattr(runner.RemoteWorker, "prepare", refuse)
+    monkeypatch.setattr(runner.RemoteWorker, "dismiss", lambda _: None)
+    monkeypatch.setattr(cluster, "_actor", tried.append)
+    wait_for(lambda: cluster._start_workers(places, 1) or len(tried) >= 3)
+    assert tried[:3] == places
+
+
 def test_a_node_with_other_data_or_a_weaker_sandbox_is_left_out():
     from autoresearch_tui.runner.ray.runner import mismatch
 
@@ -40,7 +58,7 @@ def test_a_node_with_other_data_or_a_weaker_sandbox_is_left_out():
     assert "sandbox" in mismatch(conditions(), conditions(protected=False))
 
 
-@pytest.mark.parametrize("scene", ["lose_a_node", "our_trainer"])
+@pytest.mark.parametrize("scene", ["lose_a_node", "shared_cluster", "our_trainer"])
 def test_on_a_real_cluster(tmp_path, scene):
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.call([*ISOLATED, "true"]):
         pytest.skip("no network namespace can be made here")

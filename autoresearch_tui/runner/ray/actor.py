@@ -27,6 +27,7 @@ from ...campaign.values import Result
 from ...errors import Cancelled, is_disk_full
 from ...files import temporary_folder
 from ..base import Job, Preparation
+from ..limits import KILL_THRESHOLD
 from ..local import LocalRunner
 
 PIECE = 16 * 2**20  # bytes of weights in one message
@@ -56,6 +57,9 @@ class NodeActor:
         self, settings: bytes, workspace: str, identity: str, slot: int, told: dict[str, str]
     ) -> None:
         os.environ.update(told)  # an actor has its process to itself
+        os.environ.setdefault(
+            KILL_THRESHOLD, "0.95"
+        )  # Ray's default, unless the node was started with another
         self._folder, self._slot = _fresh_folder(identity), slot
         # Untracked data is looked for where the supervisor has it; a node need not have that folder.
         place = Path(workspace) if Path(workspace).is_dir() else Path(tempfile.mkdtemp(dir=self._folder))

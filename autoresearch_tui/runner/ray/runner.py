@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 import ray
-from ray.exceptions import GetTimeoutError, RayError
+from ray.exceptions import GetTimeoutError, OutOfMemoryError, RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ...campaign.settings import Settings
@@ -32,7 +32,18 @@ RETRY = 30.0  # seconds until a place whose worker failed is tried again
 # Variables that hold for the campaign, not for one machine.
 SHARED_CHOICES = ("AUTORESEARCH_ATTENTION", "TORCH_COMPILE_DISABLE")
 SILENCE = 120.0  # seconds without an answer from a worker that has started
+PENDING = 60.0  # seconds for Ray to start a worker, which it queues while another job holds the GPU or cores
 SHUTDOWN = 2.0  # seconds between a dying node killing its runs and going away
+
+
+NO_GPUS = (
+    "The Ray cluster had no GPU when this campaign started, so it trains on CPUs. "
+    "To wait for GPU nodes, start a new campaign with AUTORESEARCH_DEVICE=cuda."
+)
+
+
+class KilledForMemory(RunLost):
+    """By Ray's memory monitor."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +62,7 @@ def node_slots(nodes: list[dict[str, Any]], on_gpus: bool, per_node: int) -> lis
     for node in (node for node in nodes if node["Alive"]):
         cpus, gpus = (int(node["Resources"].get(name, 0)) for name in ("CPU", "GPU"))
         if on_gpus:
-            found += [NodeSlot(node["NodeID"], slot, 1, 0, 1) for slot in range(gpus)]
+            found += [NodeSlot(node["NodeID"], slot, 1, max(1, cpus // gpus), 1) for slot in range(gpus)]
         else:
             slots = min(per_node, cpus)
             found += [NodeSlot(node["NodeID"], slot, slots, cpus // slots, 0) for slot in range(slots)]
@@ -76,7 +87,9 @@ class RayRunner:
         self._ready: dict[int, RemoteWorker] = {}
         self._threads: dict[NodeSlot, threading.Thread] = {}
         self._remotes: dict[NodeSlot, RemoteWorker] = {}
-        self._failures: dict[NodeSlot, str] = {}
+        self._available: list[NodeSlot] = []
+        self._working: set[NodeSlot] = set()  # starting or ready, not waiting to be tried again
+        self._failures: dict[NodeSlot, str] = {}  # until the place works; the latest comes last
         self._prepared: list[Preparation] = []  # the first sets the campaign's conditions
         self._numbers = count()
         self._closed = threading.Event()
@@ -99,15 +112,16 @@ class RayRunner:
         while not self.workers():
             if cancel.wait(0.05):
                 raise Cancelled
-            if self._failures and self._failures.keys() >= self._threads.keys():
-                raise UserError(
-                    f"No node of the Ray cluster can run this. {next(iter(self._failures.values()))}"
-                )
+            reasons = [self._failures.get(place) for place in self._available]
+            if reasons and all(reasons):
+                raise UserError(f"No node of the Ray cluster can run this. {reasons[0]}")
         self._progress = lambda *_: None
         first = self._prepared[0]
         # Which node answers first is chance, so the campaign is bound only to the kind of device.
         fingerprints = first.conditions.fingerprints | {"device": f"ray, {first.conditions.device_kind}"}
-        return replace(first, conditions=msgspec.structs.replace(first.conditions, fingerprints=fingerprints))
+        remarks = first.conditions.remarks + (() if self._on_gpus else (NO_GPUS,))
+        conditions = msgspec.structs.replace(first.conditions, fingerprints=fingerprints, remarks=remarks)
+        return replace(first, conditions=conditions)
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         return self._ready[job.worker].run(job, listener, cancel)
@@ -141,7 +155,8 @@ class RayRunner:
         survey: Callable[[], list[dict[str, Any]]] = ray.nodes
         nodes = [node for node in survey() if node["Alive"]]
         if not self._prepared:
-            self._on_gpus = any("GPU" in node["Resources"] for node in nodes)
+            wanted = os.environ.get("AUTORESEARCH_DEVICE") == "cuda"
+            self._on_gpus = wanted or any("GPU" in node["Resources"] for node in nodes)
             usable = sum("CPU" in node["Resources"] for node in nodes)
             self._per_node = math.ceil(self.settings.workers / max(1, usable))
         return node_slots(nodes, self._on_gpus, self._per_node)
@@ -150,15 +165,16 @@ class RayRunner:
         for place in set(self._remotes.copy()) - set(available):
             self._remotes[place].lost.set()
         self._threads = {place: thread for place, thread in self._threads.items() if thread.is_alive()}
-        for place in available:
-            working = sum(each in available and each not in self._failures for each in self._threads)
-            if place not in self._threads and working < limit:
+        self._available = available
+        failed = {place: order for order, place in enumerate(self._failures.copy())}
+        for place in sorted(available, key=lambda place: failed.get(place, -1)):  # each gets its turn
+            if place not in self._threads and len(self._working.intersection(available)) < limit:
+                self._working.add(place)
                 self._threads[place] = threading.Thread(target=self._run_worker, args=(place,), daemon=True)
                 self._threads[place].start()
 
     def _run_worker(self, place: NodeSlot) -> None:
         """A worker's whole life."""
-        self._failures.pop(place, None)
         remote = self._remotes[place] = RemoteWorker(self._actor(place))
         try:
             prepare = partial(remote.prepare, self._code, lambda *news: self._progress(*news), self._closed)
@@ -167,14 +183,18 @@ class RayRunner:
                 prepared = prepare(first)  # every node scores the same tokens
             if reason := mismatch(self._prepared[0].conditions, prepared.conditions):
                 raise RunLost(f"A node is left out: {reason}.")
+            self._failures.pop(place, None)
             self._ready[next(self._numbers)] = remote
             while not self._closed.is_set() and not remote.lost.wait(0.1):
                 pass
         except RunLost as lost:
-            self._failures[place] = str(lost)
-            print(f"{time.strftime('%H:%M:%S')} {lost}", file=sys.stderr, flush=True)
+            self._failures.pop(place, None)
+            self._failures[place] = remote.reason = str(lost)
         except Cancelled:
             pass
+        if remote.reason:
+            print(f"{time.strftime('%H:%M:%S')} {remote.reason}", file=sys.stderr, flush=True)
+        self._working.discard(place)
         remote.dismiss()
         self._closed.wait(RETRY)
 
@@ -183,9 +203,15 @@ class RayRunner:
             msgspec.structs.replace(self.settings, workers=place.slots, ray=None)
         )
         where: Any = NodeAffinitySchedulingStrategy(place.node, soft=False)
-        actor: Any = ray.remote(num_cpus=place.cpus, num_gpus=place.gpus, scheduling_strategy=where)(
-            NodeActor
-        )
+        # Ray would lower the worker's priority, and give it one thread unless it reserves cores. A GPU's
+        # worker reserves none, so that it never waits for them.
+        variables = {"RAY_worker_niceness": "0", "OMP_NUM_THREADS": str(place.cpus)}
+        actor: Any = ray.remote(
+            num_cpus=0 if place.gpus else place.cpus,
+            num_gpus=place.gpus,
+            scheduling_strategy=where,
+            runtime_env={"env_vars": variables},
+        )(NodeActor)
         told = {name: os.environ[name] for name in SHARED_CHOICES if name in os.environ}
         return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots, told)
 
@@ -195,11 +221,15 @@ class RemoteWorker:
         self._actor = actor
         self.device = ""
         self.lost = threading.Event()
+        self.reason = ""  # why it was lost
 
     def prepare(
         self, code: bytes, progress: ProgressCallback, cancel: threading.Event, tflops: int | None
     ) -> Preparation:
-        self._answer(self._actor.prepare.remote(code, tflops), cancel, patience=math.inf)  # Ray may queue it
+        queued = (
+            f"Ray did not start a worker in {PENDING:.0f} s. `ray status` shows if other jobs hold its node."
+        )
+        self._answer(self._actor.prepare.remote(code, tflops), cancel, PENDING, queued)
         for news in self._news(cancel):
             if news.progress:
                 progress(*news.progress)
@@ -210,6 +240,13 @@ class RemoteWorker:
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         try:
+            result = self._run(job, listener, cancel)
+        except KilledForMemory as killed:
+            result = Result(cause="out of memory", detail=str(killed), killed=True)
+        return msgspec.structs.replace(result, device=self.device)
+
+    def _run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
+        try:
             self._answer(
                 self._actor.run.remote(pack(job.code), msgspec.msgpack.encode(job, enc_hook=str)), cancel
             )
@@ -219,8 +256,9 @@ class RemoteWorker:
             if result.cause == "out of memory" or result.killed:
                 cancel.wait(SHUTDOWN)
         finally:
-            self._answer(self._actor.stop.remote(), threading.Event())  # which also shows that it still lives
-        return msgspec.structs.replace(result, device=self.device)
+            if not self.reason:
+                self._answer(self._actor.stop.remote(), threading.Event())  # which shows that it still lives
+        return result
 
     def dismiss(self) -> None:
         self.lost.set()
@@ -257,19 +295,26 @@ class RemoteWorker:
                 yield news
             cancel.wait(0.05)  # lets steps gather into one message
 
-    def _answer(self, promise: Any, cancel: threading.Event, patience: float = SILENCE) -> Any:
+    def _answer(
+        self, promise: Any, cancel: threading.Event, patience: float = SILENCE, late: str = ""
+    ) -> Any:
         began = time.monotonic()
         while not cancel.is_set():
             if self.lost.is_set() or time.monotonic() - began > patience:
-                raise self._lose("The node stopped answering.")
+                raise self._lose(late or "The node stopped answering.")
             try:
                 return ray.get(promise, timeout=0.2)
             except GetTimeoutError:
                 continue
+            except OutOfMemoryError:
+                raise self._lose(
+                    "Ray killed the worker, as its node was almost out of memory.", KilledForMemory
+                ) from None
             except RayError as error:
                 raise self._lose(one_line(str(error).strip().rpartition("\n")[2], 400)) from None
         raise Cancelled
 
-    def _lose(self, reason: str) -> RunLost:
+    def _lose(self, reason: str, kind: type[RunLost] = RunLost) -> RunLost:
+        self.reason = reason
         self.lost.set()
-        return RunLost(reason)
+        return kind(reason)
