@@ -3,6 +3,9 @@
 import math
 import re
 import time
+from collections.abc import Sequence
+
+from .redact import redact
 
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\x1b[(-+][0-~]|\x1b[78=>c]"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -10,8 +13,8 @@ _UNSAFE = re.compile(f"{_ESCAPES}|{_CONTROLS}")
 
 
 def clean(text: str) -> str:
-    """Drop what a terminal would obey: escape sequences, control codes and bidi overrides."""
-    return _UNSAFE.sub("", text.replace("\r\n", "\n").replace("\r", "\n"))
+    """Hide keys, and drop what a terminal would obey: escape sequences, control codes and bidi overrides."""
+    return redact(_UNSAFE.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
 
 
 def shorten(text: str, limit: int) -> str:
@@ -20,6 +23,11 @@ def shorten(text: str, limit: int) -> str:
 
 def one_line(text: str, limit: int = 200) -> str:
     return shorten(" ".join(clean(text[: limit * 20]).split()), limit)
+
+
+def listed(names: Sequence[str], limit: int = 5) -> str:
+    """`a, b, c and 12 more`."""
+    return one_line(", ".join(names[:limit])) + (f" and {len(names) - limit:,} more" if names[limit:] else "")
 
 
 def figure(value: float | None, places: int = 4, *, signed: bool = False) -> str:

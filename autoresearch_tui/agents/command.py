@@ -9,7 +9,6 @@ from harness.protocol import RECORDS_FD
 from ..campaign.settings import Settings
 from ..errors import Cancelled
 from ..process.launch import Launch, Process
-from ..redact import redact
 from ..script.constants import changed_constants, describe
 from ..text import clean, one_line, shorten
 from .base import TASK_MINUTES, NoProposal, Proposal, Task
@@ -49,9 +48,9 @@ class CommandAgent:
                 return Proposal(script, last_line or _description(task.script, script))
             except Refused as refused:
                 reason = str(refused)
-            task.transcript.add("note", redact(f"Refused: {reason}"))
+            task.transcript.add("note", f"Refused: {reason}")
             feedback = _refusal_feedback(reason, task.script, workdir.start_over())
-        raise NoProposal(redact(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}"))
+        raise NoProposal(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}")
 
     def _run(self, task: Task, prompt: str) -> str:
         """Returns the last line of its stdout."""
@@ -112,7 +111,7 @@ class _Output:
 
 
 def _last_line(text: str) -> str:
-    return one_line(redact(clean(text)).strip().rpartition("\n")[2])
+    return one_line(clean(text).strip().rpartition("\n")[2])
 
 
 def _description(old: str, new: str) -> str:
@@ -122,4 +121,6 @@ def _description(old: str, new: str) -> str:
 def _refusal_feedback(reason: str, old: str, refused: str) -> str:
     diff = "\n".join(unified_diff(old.splitlines(), refused.splitlines(), lineterm="", n=1))
     edit = f"\n\n{fenced(shorten(diff, _DIFF_SHOWN), 'diff')}" if diff else ""
-    return f"\n# Your last edit was refused\n\n{reason} The files are back as they were before it.{edit}\n"
+    return clean(
+        f"\n# Your last edit was refused\n\n{reason} The files are back as they were before it.{edit}\n"
+    )

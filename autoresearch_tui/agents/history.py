@@ -10,7 +10,6 @@ from ..campaign.values import Result
 from ..judge.compare import latest_comparison
 from ..judge.noise import Repeats
 from ..judge.runs import result_of
-from ..redact import redact
 from ..script.constants import words
 from ..summary import gain_of
 from ..text import better_or_worse, clean, figure, one_line
@@ -156,7 +155,7 @@ def describe_experiment(campaign: CampaignReader, experiment: Experiment) -> str
         *(_crash(run) for run in runs[-1:]),
         clean(campaign.diff(experiment) or ""),
     ]
-    return redact("\n".join(filter(None, lines)))
+    return "\n".join(filter(None, lines))
 
 
 def _run_line(run: Run) -> str:

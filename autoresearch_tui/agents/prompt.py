@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ..campaign.events import Heard
 from ..campaign.git import as_text
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import PROGRAM
 from ..campaign.state import Message, State
 from ..judge.noise import noise
+from ..redact import redact
 from ..text import clean, figure, one_line, shorten
 from . import history
 from .base import REPAIRS, Task
@@ -78,7 +80,7 @@ def build_prompt(
     """The messages in force are in it, and so count as read. Pass the task's feed, if it has one."""
     messages = (feed or MessageFeed(task)).new_messages(repeat=True)
     state = task.campaign.state
-    program = read_program(task.campaign.folder.workspace)
+    program = read_program(task.campaign)
     stable = [
         _rules(state),
         _section(f"Standing orders ({PROGRAM})", program),
@@ -93,7 +95,7 @@ def build_prompt(
         _section("Where things stand", _scores_so_far(task)),
         _section("What was tried", "\n".join(tried[-history_lines:] if history_lines else tried)),
         _section("The tuner's suggestions", "" if task.repair is not None else _suggestions(task)),
-        _section("Your notebook", shorten(state.notebook, NOTEBOOK_LIMIT)),
+        _section("Your notebook", shorten(clean(state.notebook), NOTEBOOK_LIMIT)),
         _section("From the user", messages),
     ]
     if task.repair is None:
@@ -101,13 +103,19 @@ def build_prompt(
     return Prompt(_join_sections(stable), f"{_join_sections(changing)}\n{_repair(state, task.repair)}\n")
 
 
-def read_program(workspace: Path) -> str:
+def program_path(campaign: CampaignReader) -> Path:
+    """The nearest at or above the script's folder, relative to the workspace."""
+    places = (folder / PROGRAM for folder in Path(campaign.state.settings.file).parents)
+    return next((path for path in places if (campaign.folder.workspace / path).is_file()), Path(PROGRAM))
+
+
+def read_program(campaign: CampaignReader) -> str:
     """Empty where there is none."""
-    path = workspace / PROGRAM
+    path = campaign.folder.workspace / program_path(campaign)
     if not path.is_file():
         return ""
     with path.open("rb") as file:
-        text = as_text(file.read(PROGRAM_LIMIT))
+        text = redact(as_text(file.read(PROGRAM_LIMIT)))
         return f"{text}\n[{PROGRAM} is cut here, at {PROGRAM_LIMIT:,} bytes.]\n" if file.read(1) else text
 
 
@@ -151,7 +159,7 @@ def _conditions(state: State) -> str:
 
 def _script(script: str) -> str:
     cut = f"\nIt is cut at {SCRIPT_SHOWN:,} characters; read the file for the rest."
-    return fenced(script[:SCRIPT_SHOWN]) + (cut if len(script) > SCRIPT_SHOWN else "")
+    return fenced(redact(script)[:SCRIPT_SHOWN]) + (cut if len(script) > SCRIPT_SHOWN else "")
 
 
 def _scores_so_far(task: Task) -> str:

@@ -2,20 +2,17 @@
 
 import asyncio
 import difflib
-import os
 import time
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from ..campaign.streams import ENTRY_LIMIT, EntryKind, Transcript
 from ..errors import Cancelled
-from ..redact import keys, redact
+from ..redact import StreamRedactor
 from .base import TASK_MINUTES, NoProposal, Task
 
 T = TypeVar("T")
 TICK = 0.1  # seconds between writes
-# This many first letters of a key may be written. Otherwise each final "s" would wait, in case "k-" follows.
-_SAFE_PREFIX = 3
 
 
 class TranscriptWriter:
@@ -23,7 +20,7 @@ class TranscriptWriter:
         self._transcript = transcript
         self._kind: EntryKind = "text"
         self._buffer = ""
-        self._written = ""  # the last letters that were written, where a key may have begun
+        self._redactor = StreamRedactor()
 
     def stream(self, kind: EntryKind, text: str) -> None:
         if text and kind != self._kind:
@@ -33,28 +30,20 @@ class TranscriptWriter:
 
     def add(self, kind: EntryKind, text: str, detail: str = "") -> None:
         self.flush()
-        self._transcript.add(kind, redact(text), redact(detail))
+        self._transcript.add(kind, text, detail)
 
     def tick(self) -> None:
-        """Write what has come, but for an ending that may turn out to be the start of a key."""
         if self._buffer:
-            text = redact(self._written + self._buffer)
-            starts = (key[:size] for key in keys() for size in range(_SAFE_PREFIX + 1, len(key)))
-            held = max((len(start) for start in starts if text.endswith(start)), default=0)
-            if held == 0 or len(text) - held > len(self._written):
-                self._write(text[: len(text) - held])
-                self._buffer = text[len(text) - held :]
+            text, self._buffer = self._buffer, ""
+            self._write(self._redactor.feed(text))
 
     def flush(self) -> None:
-        self._write(redact(self._written + self._buffer))
-        self._written = self._buffer = ""
+        text, self._buffer = self._buffer, ""
+        self._write(self._redactor.feed(text) + self._redactor.finish())
 
     def _write(self, text: str) -> None:
-        # Redaction may have replaced some of the letters that are written already.
-        new = text[len(os.path.commonprefix([text, self._written])) :]  # noqa: RUF071
-        for start in range(0, len(new), ENTRY_LIMIT):
-            self._transcript.add(self._kind, new[start : start + ENTRY_LIMIT])
-        self._written = text[-_SAFE_PREFIX:]
+        for start in range(0, len(text), ENTRY_LIMIT):
+            self._transcript.add(self._kind, text[start : start + ENTRY_LIMIT])
 
 
 def run_with_transcript(task: Task, writer: TranscriptWriter, work: Coroutine[Any, Any, T]) -> T:

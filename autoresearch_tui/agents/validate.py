@@ -2,7 +2,7 @@
 
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.state import Experiment, State
-from ..redact import keys
+from ..redact import line_with_new_key
 from ..script.seeds import changed_seed
 from ..script.source import fingerprint, is_python, parse, syntax_error
 from ..text import figure, one_line
@@ -20,8 +20,8 @@ def refusal(task: Task, script: str) -> str | None:
         return reason
     if script == task.script:
         return f"{file} is unchanged. Edit it, then submit again."
-    if any(key in script and key not in task.script for key in keys()):
-        return "The edit puts a key from the environment into the script, which is stored. Take it out."
+    if line := line_with_new_key(script, task.script):
+        return f"The edit puts a key into line {line} of the script, which is stored. Take it out."
     edited = fingerprint(file, script)
     if edited == fingerprint(file, task.script):
         return "The edit changes only comments, docstrings or layout. Change what the code does."

@@ -7,13 +7,14 @@ from pathlib import Path
 
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.git import as_text
-from ..campaign.settings import HARNESS, PROGRAM
+from ..campaign.settings import HARNESS
 from ..runner.builtin import installed
-from ..text import one_line
+from ..text import listed
 from .base import Task
-from .prompt import read_program
+from .prompt import program_path, read_program
 from .validate import refusal
 
+FILE_LIMIT = 5_000_000  # bytes; a larger file is data, which an agent has no use for
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1", "ROCR_VISIBLE_DEVICES": "-1"}
 _LITTER_NAMES = {"__pycache__", "node_modules", "nohup.out"}
 _LITTER_ENDINGS = (".pyc", ".orig", ".bak", ".swp", ".log", "~")
@@ -31,7 +32,7 @@ class Workdir:
         self.folder = task.scratch
         self.file = task.campaign.state.settings.file
         self.path = self.folder / self.file
-        self._program = read_program(task.campaign.folder.workspace)
+        self._program = read_program(task.campaign)
         self._fill()
         self._before = self._others()
 
@@ -44,7 +45,7 @@ class Workdir:
         script = self._script()
         if changed := self._changed():
             self._restore(changed, script)
-            names = one_line(", ".join(changed[:5])) + (" and more" if len(changed) > 5 else "")
+            names = listed(changed)
             raise Refused(
                 f"Only {self.file} may change, and the edit also touched {names}. That has been undone; "
                 f"make the idea work within {self.file}."
@@ -63,7 +64,9 @@ class Workdir:
         return self.task.script if script is None else script
 
     def _fill(self) -> None:
-        self.task.campaign.git.export(self.task.commit, self.folder)
+        git, commit = self.task.campaign.git, self.task.commit
+        small = [path for path, size in git.sizes(commit).items() if size <= FILE_LIMIT]
+        git.write_files(commit, small, self.folder, lfs=False)
         for path in self._walk():
             # A tracked link may lead to an untracked file, or let an edit through to the user's own.
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
@@ -71,7 +74,7 @@ class Workdir:
         if not self.task.campaign.state.settings.own_script:
             installed.write_to(self.folder / HARNESS)  # for reading
         if self._program:
-            self._write(self.folder / PROGRAM, self._program)
+            self._write(self.folder / program_path(self.task.campaign), self._program)
         self._write(self.path, self.task.script)
 
     def _restore(self, changed: list[str], script: str | None) -> None:

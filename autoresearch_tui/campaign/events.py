@@ -25,6 +25,7 @@ class Created(_Event, frozen=True):
     start: str  # the commit that holds the files that the campaign starts from
     carried: bool = False  # the script is an earlier campaign's best, not the one on disk
     inherited: tuple[str, ...] = ()  # one line for each idea of a campaign that this one continues
+    remarks: tuple[str, ...] = ()  # on which of the user's files the start has
 
 
 class Configured(_Event, frozen=True):

@@ -28,7 +28,7 @@ def _meaning(apply: Callable[[State, E], None]) -> Callable[[State, E], None]:
 def _created(state: State, event: e.Created) -> None:
     state.tag, state.settings, state.start = event.tag, event.settings, event.start
     state.created, state.carried, state.inherited = event.at, event.carried, event.inherited
-    state.conditions = None
+    state.conditions, state.remarks = None, event.remarks
     _set_deadline(state, event.at)
 
 

@@ -7,12 +7,14 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
 from ..errors import UserError
+from ..redact import is_private_path
 
 _CONFIG = (
     "core.hooksPath=/dev/null",
@@ -38,6 +40,10 @@ _ENVIRONMENT = {
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
 }
+# Git LFS would download what it lacks, and stop at the first failure.
+_WITHOUT_LFS = ("filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.required=false")
+_LFS_POINTER = re.compile(rb"version https://git-lfs.+\noid sha256:((\w\w)(\w\w)\w{60})\nsize \d+\n")
+_SUBMODULE = "160000"
 _HASH = re.compile(r"[0-9a-f]{4,64}")
 
 
@@ -49,11 +55,13 @@ class Git:
     def __init__(self, workspace: Path) -> None:
         self.workspace = workspace
 
-    def run(self, *arguments: str, data: bytes = b"", index: Path | None = None) -> bytes:
+    def run(
+        self, *arguments: str, data: bytes = b"", index: Path | None = None, config: Sequence[str] = ()
+    ) -> bytes:
         os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
         import git
 
-        command = ["git", *(part for setting in _CONFIG for part in ("-c", setting)), *arguments]
+        command = ["git", *(part for setting in (*_CONFIG, *config) for part in ("-c", setting)), *arguments]
         environment = _ENVIRONMENT | ({"GIT_INDEX_FILE": str(index)} if index else {})
         try:
             child = git.Git(self.workspace).execute(
@@ -71,6 +79,10 @@ class Git:
 
     def text(self, *arguments: str, data: bytes = b"", index: Path | None = None) -> str:
         return os.fsdecode(self.run(*arguments, data=data, index=index)).removesuffix("\n")
+
+    def paths(self, *arguments: str) -> list[str]:
+        """The entries that a command lists with -z."""
+        return self.text(*arguments).split("\0")[:-1]
 
     def resolve(self, name: str) -> str | None:
         try:
@@ -122,28 +134,92 @@ class Git:
                 self.run("update-index", "--add", "--cacheinfo", *entry, index=index)
             return self._commit_index(index, parent, message)
 
-    def snapshot(self, untracked: Sequence[str], message: str) -> str:
-        """The tracked files as they are on disk, and the named others: HEAD itself where nothing differs."""
+    def changed_files(self) -> list[str]:
+        """The tracked files that differ from HEAD, but for those that the user has told git to pass over."""
+        status = self.paths(
+            "status", "-z", "--untracked-files=no", "--no-renames", "--ignore-submodules=dirty"
+        )
+        ordinary = {entry[2:] for entry in self.paths("ls-files", "-z", "-v") if entry[0] in "HM"}
+        return [entry[3:] for entry in status if entry[3:] in ordinary or entry[0] == "D"]
+
+    def snapshot(self, paths: Sequence[str], message: str) -> str:
+        """HEAD with these files as they are on disk: HEAD itself where nothing differs."""
         head = self.resolve("HEAD^{commit}")
-        with self._index(None) as index:
-            # A copy keeps the marks by which the user hides a file's local changes, often a key, from git.
-            with suppress(FileNotFoundError):
-                shutil.copy2(self.workspace / self.text("rev-parse", "--git-path", "index"), index)
-            self.run("add", "--update", index=index)
-            if present := [path for path in untracked if (self.workspace / path).is_file()]:
-                self.run("update-index", "--force-remove", "--", *present, index=index)
-                self.run("update-index", "--add", "--", *present, index=index)
-            if head and self.text("write-tree", index=index) == self.resolve("HEAD^{tree}"):
+        with self._index(head) as index:
+            update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+            self.run(*update, data=_joined(paths), index=index)
+            if head and self.text("write-tree", "--missing-ok", index=index) == self.resolve("HEAD^{tree}"):
                 return head
             return self._commit_index(index, head, message)
 
+    def files(self, commit: str) -> dict[str, str]:
+        """The mode, type and hash of each file that runs and agents get.
+
+        They get none that usually holds keys, and none that a partial clone has not fetched.
+        """
+        walk = ("rev-list", "--objects", "--quiet", "--missing=print", f"{commit}^{{tree}}")
+        absent = {line[1:] for line in self.text(*walk).splitlines()} if self._is_partial else set()
+        entries = (entry.split("\t", 1) for entry in self.paths("ls-tree", "-r", "-z", commit))
+        return {
+            path: entry
+            for entry, path in entries
+            if not is_private_path(path) and entry.rpartition(" ")[2] not in absent
+        }
+
+    def sizes(self, commit: str) -> dict[str, int]:
+        """The bytes of each of `files`, submodules apart."""
+        files = {
+            path: entry for path, entry in self.files(commit).items() if not entry.startswith(_SUBMODULE)
+        }
+        hashes = "".join(f"{entry.rpartition(' ')[2]}\n" for entry in files.values())
+        sizes = self.run("cat-file", "--batch-check=%(objectsize)", data=hashes.encode()).splitlines()
+        return {path: int(size) for path, size in zip(files, sizes, strict=True) if size.isdigit()}
+
     def export(self, commit: str, folder: Path) -> None:
         """Write a commit's files into a folder that has no link to the repository."""
+        self.write_files(commit, list(self.files(commit)), folder)
+
+    def write_files(self, commit: str, paths: Sequence[str], folder: Path, *, lfs: bool = True) -> None:
+        """With `lfs`, a Git LFS file has its content, if that was fetched. Otherwise it is its pointer."""
+        folder.mkdir(parents=True, exist_ok=True)
         with self._index(commit) as index:
-            self.run("checkout-index", "--all", "--force", f"--prefix={folder}/", index=index)
+            write = ("checkout-index", "--force", f"--prefix={folder}/", "-z", "--stdin")
+            try:
+                self.run(*write, data=_joined(paths), index=index, config=_WITHOUT_LFS)
+            except GitFailed:  # git does not say why a write failed, so a full disk shows only here
+                with tempfile.TemporaryFile(dir=folder) as probe:
+                    probe.write(os.urandom(2**20))
+                raise
+        for path in paths if lfs and self._lfs_objects.is_dir() else ():
+            self._replace_pointer(folder / path)
+
+    def pack(self, start: str, tips: Iterable[str]) -> None:
+        """Pack the loose objects that these commits add to `start`. The user's own stay as they are."""
+        revisions = "".join(f"{revision}\n" for revision in (*tips, f"^{start}"))
+        target = self.text("rev-parse", "--git-path", "objects/pack/pack")
+        options = ("--revs", "--unpacked", "--incremental", "--local", "--non-empty", "--quiet")
+        self.run("pack-objects", *options, target, data=revisions.encode())
+        self.run("prune-packed", "--quiet")
+
+    @cached_property
+    def _is_partial(self) -> bool:
+        return any((self.workspace / self.text("rev-parse", "--git-path", "objects/pack")).glob("*.promisor"))
+
+    @cached_property
+    def _lfs_objects(self) -> Path:
+        storage = self.text("config", "--default=lfs", "--get", "lfs.storage")
+        return self.workspace / self.text("rev-parse", "--git-common-dir") / storage / "objects"
+
+    def _replace_pointer(self, path: Path) -> None:
+        if path.is_symlink() or not path.is_file() or path.stat().st_size > 1024:
+            return
+        if pointer := _LFS_POINTER.fullmatch(path.read_bytes()):
+            name, first, second = map(os.fsdecode, pointer.groups())
+            with suppress(FileNotFoundError):
+                shutil.copyfile(self._lfs_objects / first / second / name, path)
 
     def _commit_index(self, index: Path, parent: str | None, message: str) -> str:
-        tree, parents = self.text("write-tree", index=index), ("-p", parent) if parent else ()
+        tree, parents = self.text("write-tree", "--missing-ok", index=index), ("-p", parent) if parent else ()
         return self.text("commit-tree", "--no-gpg-sign", tree, *parents, data=f"{message}\n".encode())
 
     @contextmanager
@@ -152,6 +228,10 @@ class Git:
             index = Path(folder, "index")
             self.run("read-tree", commit or "--empty", index=index)
             yield index
+
+
+def _joined(paths: Iterable[str]) -> bytes:
+    return os.fsencode("".join(f"{path}\0" for path in paths))
 
 
 def as_text(data: bytes) -> str:

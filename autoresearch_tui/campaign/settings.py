@@ -11,6 +11,7 @@ import msgspec.inspect
 from msgspec import Meta
 
 from ..errors import UsageError
+from ..redact import HIDDEN, redact
 from ..registry import AGENTS, DEFAULT_AGENT, AgentKind
 from ..text import clean
 
@@ -28,7 +29,6 @@ SETTINGS_FILE = "autoresearch.toml"
 TEMPLATE_SCRIPT = "trainer/train.py"
 HARNESS = "trainer/harness"
 PROGRAM = "program.md"
-_INLINE_SECRET = re.compile(r"\b([A-Z_]*(?:KEY|TOKEN|SECRET|PASSWORD))=['\"]?[\w-]{16}")
 
 
 def _help(text: str) -> Meta:
@@ -115,14 +115,24 @@ def _checked(name: str, value: object) -> object:
         raise UsageError(f"{flag(name)} cannot be {value!r}: {_expectation(name, error)}.") from None
     if isinstance(checked, float) and not math.isfinite(checked):
         raise UsageError(f"{flag(name)} cannot be {value!r}: expected a finite number.")
-    if name == "base_url" and checked and ("?" in checked or "@" in "".join(checked.split("/")[:3])):
-        raise UsageError("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
-    if isinstance(checked, str) and clean(checked) != checked:
-        raise UsageError(f"{flag(name)} cannot be {value!r}: it has characters that are not text.")
-    if name.endswith("_command") and checked and (secret := _INLINE_SECRET.search(checked)):
-        grant = f", with --allow-env {secret[1]}" if name == "train_command" else ""
-        raise UsageError(f"{flag(name)} is stored with the campaign, so export {secret[1]} instead{grant}.")
+    if isinstance(checked, str):
+        _check_text(name, checked)
     return checked
+
+
+def _check_text(name: str, text: str) -> None:
+    if name == "base_url" and ("?" in text or "@" in "".join(text.split("/")[:3])):
+        raise UsageError("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
+    if (shown := redact(text)) != text:
+        named = re.search(rf"\b([A-Z_]+)=['\"]?{re.escape(HIDDEN)}", shown)
+        variable = named[1] if named else "NAME"
+        grant = f", and pass it to runs with --allow-env {variable}" if name == "train_command" else ""
+        raise UsageError(
+            f"{flag(name)} is stored with the campaign, and seems to hold a key: {shown!r}. "
+            f"Take it out, and export it as the environment variable {variable}{grant}."
+        )
+    if clean(text) != text:
+        raise UsageError(f"{flag(name)} cannot be {text!r}: it has characters that are not text.")
 
 
 def _expectation(name: str, error: Exception) -> str:
@@ -139,9 +149,9 @@ def described() -> dict[str, tuple[msgspec.inspect.Type, str]]:
     return {f.name: (f.type.type, f.type.extra_json_schema["description"]) for f in info.fields}
 
 
-def read_options(workspace: Path) -> dict[str, object]:
-    """The checked keys of the workspace's autoresearch.toml, `tag` included."""
-    path = workspace / SETTINGS_FILE
+def read_options(folder: Path) -> dict[str, object]:
+    """The checked keys of the folder's autoresearch.toml, `tag` included."""
+    path = folder / SETTINGS_FILE
     if not path.is_file():
         return {}
     import tomllib

@@ -92,6 +92,7 @@ class State(Struct, kw_only=True):
     start: str = ""
     carried: bool = False
     inherited: tuple[str, ...] = ()
+    remarks: tuple[str, ...] = ()  # on which of the user's files the start has
     created: float = 0.0
     updated: float = 0.0
     version: int = 0  # grows with every change

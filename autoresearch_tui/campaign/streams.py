@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ..files import append_line
+from ..redact import redact
 from ..text import shorten
 
 EntryKind = Literal[
@@ -49,7 +50,7 @@ class Transcript:
 
 
 def _storable(text: str) -> str:
-    return shorten(text, ENTRY_LIMIT).encode(errors="replace").decode()
+    return shorten(redact(text), ENTRY_LIMIT).encode(errors="replace").decode()
 
 
 class Step(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

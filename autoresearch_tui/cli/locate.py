@@ -21,11 +21,19 @@ def find_workspace() -> Path:
 
 
 def given_options(parsed: Namespace, workspace: Path) -> dict[str, object]:
-    """The checked options of autoresearch.toml and, over them, of the command line."""
-    stored = {name: value for name, value in read_options(workspace).items() if name != "tag"}
-    options = _settled(stored, workspace, workspace) | _settled(typed_options(parsed), Path.cwd(), workspace)
+    """The checked options of each autoresearch.toml and, over them, of the command line."""
+    options: dict[str, object] = {}
+    for folder in _folders_down_to_here(workspace):
+        options |= _settled(read_options(folder), folder, workspace)
+    options.pop("tag", None)
+    options |= _settled(typed_options(parsed), Path.cwd(), workspace)
     settings = changed(Settings(), options)
     return {name: getattr(settings, name) for name in options}
+
+
+def _folders_down_to_here(workspace: Path) -> list[Path]:
+    here = Path.cwd()
+    return [workspace, *(path for path in (*reversed(here.parents), here) if workspace in path.parents)]
 
 
 def typed_options(parsed: Namespace) -> dict[str, object]:
@@ -57,8 +65,12 @@ def _settled(options: dict[str, object], base: Path, workspace: Path) -> dict[st
 
 
 def chosen_tag(parsed: Namespace, workspace: Path) -> str | None:
-    in_file = read_options(workspace).get("tag")
-    return parsed.tag or cast(str | None, in_file)
+    return parsed.tag or stored_tag(workspace)
+
+
+def stored_tag(workspace: Path) -> str | None:
+    tags = (read_options(folder).get("tag") for folder in reversed(_folders_down_to_here(workspace)))
+    return cast(str | None, next(filter(None, tags), None))
 
 
 def find_folder(workspace: Path, tag: str | None) -> CampaignFolder | None:

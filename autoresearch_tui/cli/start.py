@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ..campaign.folder import folder_for
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import SETTINGS_FILE, read_options
+from ..campaign.settings import SETTINGS_FILE
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
 from ..supervisor import start
@@ -17,7 +17,7 @@ from ..supervisor.client import detach
 from ..supervisor.notify import needs_from_user
 from ..supervisor.writer import CampaignWriter
 from .init import ready_workspace
-from .locate import chosen_tag, find_folder, given_options, metric_and_goal
+from .locate import chosen_tag, find_folder, given_options, metric_and_goal, stored_tag
 
 FIRST_SECONDS = 5.0
 
@@ -30,7 +30,7 @@ def run(parsed: Namespace) -> None:
         advice = (
             needs_from_user(state) or "`autoresearch` opens its screen, and `autoresearch stop` stops it."
         )
-        print(f"Campaign {state.tag} is up. {advice}")
+        print(f"Campaign {state.tag} is up. {advice}", *state.remarks, sep="\n")
     else:
         request.in_foreground()
 
@@ -76,7 +76,7 @@ class Start:
     def _opened(self) -> AbstractContextManager[CampaignWriter]:
         if not self.origin and (folder := find_folder(self.workspace, self.tag)):
             return start.resumed(folder, self.options)
-        if self.origin and self.tag == self.origin == read_options(self.workspace).get("tag"):
+        if self.origin and self.tag == self.origin == stored_tag(self.workspace):
             raise UsageError(
                 f"{SETTINGS_FILE} names campaign {self.tag}. Give the new one its tag there first."
             )

@@ -8,6 +8,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
 from ..campaign.values import Code, Kind
 from ..errors import UserError
+from ..redact import line_with_new_key
 from ..script import source
 from ..script.merge import merge
 from ..text import one_line
@@ -33,6 +34,10 @@ def commit(campaign: CampaignReader, script: str, message: str, base: Experiment
     """Commit the script on top of `base`, or for the baseline on the files that the campaign starts from."""
     file, parent = campaign.state.settings.file, base.code.commit if base else campaign.state.start
     before = script_at(campaign, parent)
+    if line := line_with_new_key(script, before, campaign.script(campaign.state.start) or ""):
+        raise UserError(
+            f"Line {line} of the edit seems to hold a key, which would be committed. Take it out."
+        )
     data = saved_like(campaign.git.read_bytes(parent, file) or b"", script)
     changes = [line[0] for line in difflib.unified_diff(before.splitlines(), script.splitlines(), n=0)][2:]
     return Code(

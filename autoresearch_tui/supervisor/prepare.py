@@ -51,6 +51,7 @@ def _ran_on_own_copy(state: State) -> bool:
 
 def events_after(campaign: CampaignReader, preparation: Preparation) -> list[e.Event]:
     state, conditions = campaign.state, preparation.conditions
+    conditions = msgspec.structs.replace(conditions, remarks=(*conditions.remarks, *state.remarks))
     if state.best and (before := state.conditions):
         _require_comparable(state, before, conditions)
         conditions = _on_the_same_clock(before, conditions)

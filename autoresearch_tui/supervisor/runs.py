@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
 from ..campaign import events as e
+from ..campaign.checkout import Checkout
 from ..campaign.git import GitFailed
 from ..campaign.state import Experiment, Run
 from ..campaign.streams import Phase, Step
@@ -16,6 +17,7 @@ from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, is_disk_full
 from ..files import append_line
 from ..judge.keeps import reassessed
+from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
 from ..text import one_line
 from . import health, scratch
@@ -34,6 +36,7 @@ class _Recorder:
     experiment: int
     log: Path
     steps: Path
+    _redactor: StreamRedactor = field(default_factory=StreamRedactor)
 
     def phase(self, phase: Phase) -> None:
         self.live.set(f"run {self.experiment}", phase, experiment=self.experiment)
@@ -43,6 +46,15 @@ class _Recorder:
             append_line(self.steps, step)
 
     def output(self, data: bytes) -> None:
+        if not self.log.exists() or self.log.stat().st_size < LOG_LIMIT:
+            self._write(self._redactor.feed(data.decode(errors="surrogateescape")))
+
+    def finish(self) -> None:
+        if rest := self._redactor.finish():
+            self._write(rest)
+
+    def _write(self, text: str) -> None:
+        data = text.encode(errors="surrogateescape")
         with self.log.open("ab") as file:
             room = LOG_LIMIT - file.tell()
             if room > 0:
@@ -58,6 +70,7 @@ class Runs:
         self.state = writer.state
         self.active: dict[int, tuple[Run, threading.Event]] = {}  # by experiment, until its thread has ended
         self._losses: dict[int, int] = {}  # by experiment, since a run of it last ended otherwise
+        self._checkouts: dict[int, Checkout] = {}  # by worker
 
     def healthy_workers(self) -> list[int]:
         return [worker for worker in self.runner.workers() if worker not in self.state.faults]
@@ -89,7 +102,7 @@ class Runs:
         self.writer.record(e.RunStarted(**spec.fields(), run=number))
         run = experiment.runs[-1]
         recorder.phase("starting")
-        work = partial(self._measure, run.commit, self._job(experiment, spec), recorder)
+        work = partial(self._measure, run, self._job(experiment, spec), recorder)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
     def _recorder(self, experiment: int, run: int) -> _Recorder:
@@ -118,11 +131,15 @@ class Runs:
         )
 
     def _measure(
-        self, commit: str, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
+        self, run: Run, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
     ) -> Result:
-        with scratch.fresh(self.writer.folder) as code, scratch.fresh(self.writer.folder) as folder:
-            self.writer.campaign.git.export(commit, code)
-            return self.runner.run(job(code, folder), recorder, cancel)
+        place = scratch.root(self.writer.folder) / f"worker-{run.worker}"
+        checkout = self._checkouts.setdefault(run.worker, Checkout(self.writer.campaign.git, place))
+        with checkout.at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
+            try:
+                return self.runner.run(job(code, folder), recorder, cancel)
+            finally:
+                recorder.finish()
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
         del self.active[experiment.id]

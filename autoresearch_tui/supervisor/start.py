@@ -21,14 +21,15 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import (
     CONDITIONS,
     OPTIONS,
-    PROGRAM,
     TEMPLATE_SCRIPT,
     Settings,
     changed,
     flag,
 )
 from ..campaign.state import State
+from ..campaign.uncommitted import starting_commit
 from ..errors import UsageError, UserError
+from ..redact import is_private_path
 from ..runner.builtin import installed
 from .handlers import reconfigured
 from .notify import check_notifications
@@ -156,12 +157,17 @@ def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Cr
     workspace, git = folder.workspace, Git(folder.workspace)
     check_script(workspace, settings)
     _check_tools(workspace, settings)
-    start = git.snapshot([settings.file, PROGRAM], "The files on disk when the campaign began")
+    start, remarks = starting_commit(git, settings)
     if origin.script is not None:
         start = git.commit(start, {settings.file: origin.script}, "The best code of the earlier campaign")
     carried = origin.script is not None
     return e.Created(
-        tag=folder.path.name, settings=settings, start=start, carried=carried, inherited=origin.inherited
+        tag=folder.path.name,
+        settings=settings,
+        start=start,
+        carried=carried,
+        inherited=origin.inherited,
+        remarks=remarks,
     )
 
 
@@ -187,6 +193,16 @@ def check_script(workspace: Path, settings: Settings) -> None:
     if Path(settings.file).is_absolute() or path.resolve() != workspace.resolve() / settings.file:
         raise UserError(
             f"{settings.file} is a link, or lies outside the workspace. Give --file the real file."
+        )
+    if inner := next(
+        (up for up in Path(settings.file).parents[:-1] if (workspace / up / ".git").exists()), None
+    ):
+        raise UserError(
+            f"{settings.file} is in {inner}, a submodule or a repository of its own. Start inside it."
+        )
+    if is_private_path(settings.file):
+        raise UserError(
+            f"{settings.file} is named like a file of keys, which agents and runs do not get. Rename it."
         )
     if path.stat().st_size > SCRIPT_LIMIT:
         raise UserError(f"{settings.file} is over the limit of {SCRIPT_LIMIT:,} bytes for a script.")

@@ -4,19 +4,26 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
+
+import msgspec
 
 from .. import files
-from ..campaign.events import Event, RunDropped
+from ..campaign import refs
+from ..campaign.events import Event, Opened, RunDropped
 from ..campaign.folder import CampaignFolder
 from ..campaign.git import GitFailed
 from ..campaign.reader import CampaignReader
+from ..campaign.settings import Settings
 from ..campaign.state import State
 from ..errors import UserError, is_disk_full
+from ..redact import redact
 from .git_sync import GitSync
 
 log = logging.getLogger("autoresearch")
 
 RETRY_SECONDS = 2.0
+PACK_EVERY = 100  # experiments, each of which leaves about seven loose objects in git
 
 
 class Busy(UserError):
@@ -44,10 +51,11 @@ class CampaignWriter:
 
     def record(self, *events: Event) -> None:
         """Journal the events as one transaction, then bring git and the derived files up to them."""
+        events = _without_keys(events)
         if events:
             self._append(events)
             self._sync.note(events)
-        self._flush()
+        self._flush(pack=any(isinstance(e, Opened) and (e.experiment + 1) % PACK_EVERY == 0 for e in events))
         for event in events:
             for listener in self.listeners:
                 listener(self.state, event)
@@ -63,10 +71,14 @@ class CampaignWriter:
             self.survive_full_disk(error)
             self.campaign.journal.append(events)
 
-    def _flush(self) -> None:
+    def _flush(self, *, pack: bool = False) -> None:
         self._tried = time.monotonic()
         try:
             self._sync.flush()
+            if pack:
+                git, tag = self.campaign.git, self.state.tag
+                ours = git.refs(refs.experiment_refs(tag), refs.earlier_refs(tag), refs.notes_ref(tag))
+                git.pack(self.state.start, ours.values())
         except GitFailed as error:  # such as a ref that the user's git gc has locked
             log.warning("%s The journal is safe, and git will be tried again.", error)
         except OSError as error:
@@ -78,6 +90,18 @@ class CampaignWriter:
             raise error
         self.folder.reserve.unlink(missing_ok=True)
         self.disk_was_full = True
+
+
+def _without_keys(value: Any) -> Any:
+    """Settings stay whole, since runs need them. One that holds a key is refused when it is given."""
+    if isinstance(value, str):
+        return redact(value)
+    if isinstance(value, tuple):
+        return tuple(map(_without_keys, value))
+    if isinstance(value, msgspec.Struct) and not isinstance(value, Settings):
+        fields = msgspec.structs.asdict(value)
+        return msgspec.structs.replace(value, **{name: _without_keys(each) for name, each in fields.items()})
+    return value
 
 
 @contextmanager

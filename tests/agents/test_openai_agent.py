@@ -357,7 +357,7 @@ def test_words_show_while_the_reply_is_open_and_cancelling_ends_it(scripted):
 
     def cancel_once_shown():
         try:
-            wait_for(lambda: "".join(campaign.entries("text")) == "Thinking about layers")
+            wait_for(lambda: "".join(campaign.entries("text")) == "Thinking about ")
         finally:
             campaign.cancel.set()
 

@@ -38,7 +38,7 @@ class Rig:
 
     def export(self):
         git, code = Git(self.path), self.scratch()
-        git.export(git.snapshot([], "Start"), code)
+        git.export(git.snapshot(git.changed_files(), "Start"), code)
         return code
 
     def prepare(self, **options):

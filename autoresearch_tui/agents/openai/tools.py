@@ -142,9 +142,8 @@ class Toolbox:
     def _content(self, path: str) -> str:
         campaign, commit = self._task.campaign, self._task.commit
         if path in (self._file, PROGRAM):
-            return self._script if path == self._file else read_program(campaign.folder.workspace)
-        listing = campaign.git.text("ls-tree", "-rlz", commit).split("\0")[:-1]
-        sizes = {entry.split("\t", 1)[1]: entry.split(None, 4)[3] for entry in listing}
+            return redact(self._script) if path == self._file else read_program(campaign)
+        sizes = {name: str(size) for name, size in campaign.git.sizes(commit).items()}
         if not campaign.state.settings.own_script:  # runs use the installed harness, whatever a commit holds
             harness = {f"{HARNESS}/{name}": text for name, text in installed.sources().items()}
             if path in harness:

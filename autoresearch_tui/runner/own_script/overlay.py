@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-from ..sandbox.policy import Access, is_environment, is_private
+from ...redact import is_private
+from ..sandbox.policy import Access, is_environment
 
 SMALL_FOLDER = 100  # entries
 SMALL_FILE = 256 * 1024
@@ -46,7 +47,10 @@ class Overlay:
         waiting = deque([(workspace, code)])
         while waiting:
             source, target = waiting.popleft()
+            tracked = _plain_files(target) & _plain_files(source)
             for name in _names(source):
+                if name in tracked and not is_private(name):
+                    continue  # most of a large repository
                 if self._place(source / name, target / name):
                     waiting.append((source / name, target / name))
 
@@ -90,6 +94,12 @@ class Overlay:
                 shutil.copy(source, target)
                 return True
         return False
+
+
+def _plain_files(folder: Path) -> set[str]:
+    with contextlib.suppress(OSError), os.scandir(folder) as entries:
+        return {entry.name for entry in entries if entry.is_file(follow_symlinks=False)}
+    return set()
 
 
 def _names(folder: Path, limit: int | None = None) -> list[str]:

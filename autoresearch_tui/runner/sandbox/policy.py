@@ -13,6 +13,7 @@ from harness.protocol import cache_root
 
 from ...campaign.settings import Settings
 from ...errors import UserError
+from ...redact import is_private
 
 Mode = Literal["read", "write", "hide"]
 
@@ -23,10 +24,6 @@ _ETC = (
     "ld.so.cache ld.so.conf ld.so.conf.d alternatives passwd group nsswitch.conf localtime os-release hosts "
     "resolv.conf ssl/certs ssl/cert.pem ssl/openssl.cnf pki/tls/certs pki/ca-trust mime.types fonts OpenCL "
     "matplotlibrc timezone"
-)
-_PRIVATE = re.compile(
-    r"\.git|\.env(?:rc|[._-].*)?|.*\.env|\.(?:netrc|pypirc|npmrc|git-credentials|ssh|aws|gnupg|claude|codex|gemini)"
-    r"|\.?(?:secrets?|credentials)(?:\..*)?(?<!\.py)|.*\.(?:pem|key)|id_(?:rsa|ecdsa|ed25519)|autoresearch\.toml"
 )
 _PASSED = re.compile(
     r"PATH|LANG|LC_\w+|TZ|USER|LOGNAME|CC|CXX|CPATH|(?:LD_|DYLD_)?LIBRARY_PATH|SDKROOT|DEVELOPER_DIR"
@@ -77,10 +74,6 @@ def _links_to(path: Path) -> Iterator[tuple[Path, Path]]:
             yield here, here.readlink()
             yield from _links_to(here.parent / here.readlink())
         here = here.resolve()
-
-
-def is_private(name: str) -> bool:
-    return bool(_PRIVATE.fullmatch(name))
 
 
 def private_in(folder: Path) -> list[Path]:

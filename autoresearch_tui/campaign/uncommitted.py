@@ -1,0 +1,61 @@
+"""Which of the user's uncommitted changes a campaign starts from."""
+
+from pathlib import Path, PurePosixPath
+
+from ..errors import UserError
+from ..redact import is_private_path, line_with_new_key
+from ..text import listed
+from .git import Git, as_text
+from .settings import PROGRAM, SETTINGS_FILE, Settings
+
+SEARCHED = 2**22  # bytes at the start of a file that are searched for a key
+_DOCUMENTS = (".md", ".rst", ".ipynb")
+
+
+def starting_commit(git: Git, settings: Settings) -> tuple[str, tuple[str, ...]]:
+    """HEAD with the changes that a run can need, and remarks that name what went in and what did not."""
+    head, file = git.resolve("HEAD^{commit}"), settings.file
+    changed = [path for path in git.changed_files() if path != file]
+    needed = [path for path in changed if _is_needed(path, settings)]
+    for path in (file, *needed):
+        _refuse_new_key(git, head, path)
+    start = git.snapshot([file, *needed], "The files on disk when the campaign began")
+    taken = git.paths("diff-tree", "-z", "-r", "--name-only", head, start) if head else [file, *needed]
+    tracked = git.paths("ls-tree", "-z", "-r", "--name-only", start)
+    groups = {
+        "The campaign's first commit has your uncommitted changes to {}.": taken,
+        "Your uncommitted changes to {} are left out; commit them first if runs need them.": sorted(
+            path for path in {*changed} - {*needed} if not _is_read_from_disk(path)
+        ),
+        "Agents and runs do not get {}, where keys are usually kept; --allow-read gives one to runs.": [
+            path for path in tracked if is_private_path(path) and not _is_read_from_disk(path)
+        ],
+    }
+    return start, tuple(remark.format(listed(paths)) for remark, paths in groups.items() if paths)
+
+
+def _is_read_from_disk(path: str) -> bool:
+    return PurePosixPath(path).name in (PROGRAM, SETTINGS_FILE)
+
+
+def _is_needed(path: str, settings: Settings) -> bool:
+    if is_private_path(path):
+        return False
+    if settings.train_command is None:
+        return path.endswith(".py") and Path(path).is_relative_to(Path(settings.file).parent)
+    return not path.endswith(_DOCUMENTS) or Path(path).name in settings.train_command
+
+
+def _refuse_new_key(git: Git, head: str | None, path: str) -> None:
+    place = git.workspace / path
+    if place.is_symlink() or not place.is_file():
+        return
+    with place.open("rb") as file:
+        data = file.read(SEARCHED)
+    if b"\0" in data or not line_with_new_key(text := as_text(data)):
+        return
+    if line := line_with_new_key(text, (head and git.read(head, path)) or ""):
+        raise UserError(
+            f"Line {line} of {path} seems to hold a key, and the campaign would commit it. Read the key "
+            "from an environment variable, and pass that with --allow-env. If it is no key, commit the file."
+        )
