@@ -2,6 +2,7 @@
 
 import fcntl
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,12 @@ def replace_file(path: Path, data: bytes) -> None:
     draft = path.with_name(f".{path.name}.new")
     draft.write_bytes(data)
     draft.replace(path)
+
+
+def keep_damaged(path: Path, folder: Path) -> None:
+    """Copy a file that is about to be replaced into the folder, as NAME.damaged-CHECKSUM."""
+    data = path.read_bytes()
+    replace_file(folder / f"{path.name}.damaged-{zlib.crc32(data):08x}", data)
 
 
 def append_line(path: Path, record: object) -> None:

@@ -3,13 +3,17 @@
 docs/contributing.md has the diagram.
 """
 
+import time
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 from .campaign.state import Experiment, State
 from .campaign.values import FIRST_SEED, RunSpec, Verdict
+from .judge.headline import verification_seconds
 from .judge.runs import full_budget
 from .judge.verdict import judge
+
+RESERVE = 0.2  # of --hours, at most, for verifying the best
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,14 @@ def run_to_measure_best(state: State) -> RunSpec | None:
     if best.score is None:
         return RunSpec(best.id, "full", "verdict", FIRST_SEED, full_budget(state))
     return RunSpec(best.id, "rerun", "noise", FIRST_SEED, full_budget(state))
+
+
+def has_time_for_ideas(state: State) -> bool:
+    """Not once the time that is left is needed to verify the best, unless that is most of the night."""
+    if state.deadline is None:
+        return True
+    reserve = min(verification_seconds(state), RESERVE * 3600 * (state.settings.hours or 0))
+    return time.time() < state.deadline - reserve
 
 
 def _needs_approval_to_run(state: State, experiment: Experiment) -> bool:

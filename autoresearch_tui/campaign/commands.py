@@ -118,7 +118,7 @@ class Inbox:
 
     def post(self, command: Command) -> str:
         name = f"{time.time_ns()}-{os.urandom(4).hex()}"
-        self.folder.mkdir(exist_ok=True)
+        self.folder.mkdir(parents=True, exist_ok=True)
         replace_file(self._path(name), msgspec.json.encode(command))
         return name
 
@@ -127,6 +127,8 @@ class Inbox:
         for path in sorted(self.folder.glob("[0-9]*.json")):
             try:
                 yield path.stem, msgspec.json.decode(path.read_bytes(), type=AnyCommand)
+            except FileNotFoundError:
+                continue
             except ValueError:
                 yield path.stem, None
 

@@ -13,6 +13,8 @@ _MEANINGS: dict[type[e.Event], Callable[[State, Any], None]] = {}
 
 def fold(state: State, events: Iterable[e.Event]) -> State:
     for event in events:
+        if event.at > state.updated:
+            state.elapsed += event.at - state.updated
         _MEANINGS[type(event)](state, event)
         state.updated = event.at
         state.version += 1
@@ -28,7 +30,7 @@ def _meaning(apply: Callable[[State, E], None]) -> Callable[[State, E], None]:
 def _created(state: State, event: e.Created) -> None:
     state.tag, state.settings, state.start = event.tag, event.settings, event.start
     state.created, state.carried, state.inherited = event.at, event.carried, event.inherited
-    state.conditions, state.remarks = None, event.remarks
+    state.conditions, state.remarks, state.elapsed = None, event.remarks, 0.0
     _set_deadline(state, event.at)
 
 
@@ -198,7 +200,11 @@ def _verification_asked(state: State, event: e.VerificationAsked) -> None:
 
 @_meaning
 def _promoted(state: State, event: e.Promoted) -> None:
-    state.experiments[event.experiment].promoted = True
+    best = state.experiments[event.experiment]
+    best.promoted = True
+    if best.kind == "undo":
+        earlier = (state.experiments[number] for number in state.best_history[1:])
+        best.restores = tuple(each.id for each in earlier if each.code.fingerprint == best.code.fingerprint)
     state.best_id, state.pairs_asked = event.experiment, 0
     state.best_history.append(event.experiment)
 

@@ -1,15 +1,20 @@
 """Where a campaign's files are, and which campaigns a workspace has."""
 
+import os
 import re
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from .. import files
 from ..errors import UsageError, UserError
+from . import refs
+from .git import Git
 
 FORMAT = 2
 _TAG = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]*(\.[A-Za-z0-9_-]+)*")
+_CREATED = re.compile(rb'\[\{"event":"Created".*?"tag":"([\w.-]+)".*\n')
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,12 @@ class CampaignFolder:
     def journal(self) -> Path:
         return self.path / "journal.jsonl"
 
+    @cached_property
+    def backup(self) -> Path | None:
+        """The journal's second copy, beside the refs that it describes and out of reach of `git clean`."""
+        backups = _backups(self.workspace) if self.path.parent.name == "experiments" else None
+        return backups and backups / self.path.name / self.journal.name
+
     @property
     def inbox(self) -> Path:
         return self.path / "inbox"
@@ -35,6 +46,15 @@ class CampaignFolder:
     @property
     def lock(self) -> Path:
         return self.path / "lock"
+
+    @property
+    def locks(self) -> list[Path]:
+        """The writer holds both. The one beside the backup stays when the folder is deleted or replaced."""
+        return [self.backup.with_name(self.lock.name), self.lock] if self.backup else [self.lock]
+
+    @property
+    def branch_notice(self) -> Path:
+        return self.path / "branch-notice.txt"
 
     @property
     def live(self) -> Path:
@@ -60,6 +80,14 @@ class CampaignFolder:
     def thinking(self, slot: int) -> Path:
         return self.path / "thinking" / f"{slot}.jsonl"
 
+    def proposal(self, slot: int) -> Path:
+        return self.path / "thinking" / f"{slot}.proposal.json"
+
+    def saved_proposals(self) -> dict[int, Path]:
+        """By slot."""
+        slots = (path.name.partition(".")[0] for path in self.path.glob("thinking/*.proposal.json"))
+        return {int(slot): self.proposal(int(slot)) for slot in sorted(slots) if slot.isdecimal()}
+
     def experiment(self, number: int) -> Path:
         return self.path / f"{number:04}"
 
@@ -75,13 +103,39 @@ class CampaignFolder:
     def weights(self, number: int) -> Path:
         return self.experiment(number) / "weights.safetensors"
 
+    def make(self) -> None:
+        self.path.mkdir(parents=True, exist_ok=True)
+        self.lock.touch()  # first, since it marks the folder as ours
+        if not (ignore := self.path / ".gitignore").exists() or not ignore.stat().st_size:
+            ignore.write_text("*\n")
+        self.journal.open("ab").close()
+
+    def is_locked(self) -> bool:
+        return any(map(files.is_locked, self.locks))
+
+    def has_backup(self) -> bool:
+        return self.backup is not None and self.backup.is_file()
+
     def holds_campaign(self) -> bool:
         """False for the shell that a kill during creation leaves, and for a folder of the user's."""
+        if self.has_backup() and (self.manifest.is_file() or self.journal.is_file() or self.is_locked()):
+            return True
+        return self.journal.is_file() and (self.manifest.is_file() or self._stored_tag() is not None)
+
+    def can_be_restored(self) -> bool:
+        """Of a deleted folder. A user who has deleted the refs too wants the campaign gone."""
+        tag = self.path.name
+        return self.has_backup() and bool(Git(self.workspace).refs(refs.experiment_refs(tag)))
+
+    def is_copy(self) -> bool:
+        return self._stored_tag() not in (None, self.path.name)
+
+    def _stored_tag(self) -> str | None:
         if not self.journal.is_file():
-            return False
+            return None
         with self.journal.open("rb") as file:
-            first = file.readline()
-        return self.manifest.is_file() or (first.startswith(b'[{"event":"Created"') and first.endswith(b"\n"))
+            found = _CREATED.match(file.readline())
+        return found[1].decode() if found else None
 
     def is_free(self) -> bool:
         names = {path.name for path in self.path.glob("*")}
@@ -90,7 +144,7 @@ class CampaignFolder:
 
     def check_format(self) -> None:
         """Refuse a campaign from a later release before reading or writing anything else."""
-        text = self.manifest.read_text(encoding="utf-8-sig") if self.manifest.is_file() else ""
+        text = self.manifest.read_text("utf-8-sig", "replace") if self.manifest.is_file() else ""
         found = re.search(r"^format\s*=\s*(\d+)", text, re.MULTILINE)
         if found and int(found[1]) > FORMAT:
             raise UserError(
@@ -106,12 +160,23 @@ def folder_for(workspace: Path, tag: str) -> CampaignFolder:
 
 
 def campaigns(workspace: Path) -> list[CampaignFolder]:
-    """The workspace's campaigns: one that is running first, then the one whose supervisor worked last."""
-    found = (CampaignFolder(path.parent) for path in workspace.glob("experiments/*/journal.jsonl"))
+    """The workspace's campaigns: one that is running, then by when a supervisor last worked, copies last."""
+    places = filter(None, (workspace / "experiments", _backups(workspace)))
+    names = {path.parent.name for place in places for path in place.glob("*/journal.jsonl")}
+    found = (CampaignFolder(workspace / "experiments" / name) for name in sorted(names))
     return sorted(filter(CampaignFolder.holds_campaign, found), key=_recency, reverse=True)
 
 
-def _recency(folder: CampaignFolder) -> tuple[bool, int]:
-    return files.is_locked(folder.lock), (
-        folder.live if folder.live.exists() else folder.journal
-    ).stat().st_mtime_ns
+def _recency(folder: CampaignFolder) -> tuple[bool, bool, int]:
+    written = (path.stat().st_mtime_ns for path in (folder.live, folder.journal) if path.exists())
+    return folder.is_locked(), not folder.is_copy(), next(written, 0)
+
+
+def _backups(workspace: Path) -> Path | None:
+    """In `git rev-parse --git-common-dir`, found without the cost of starting git."""
+    git = workspace / ".git"
+    if git.is_file():  # a linked worktree or a submodule
+        git = workspace / os.fsdecode(git.read_bytes()).removeprefix("gitdir: ").rstrip("\n")
+    if (common := git / "commondir").is_file():
+        git /= os.fsdecode(common.read_bytes()).rstrip("\n")
+    return git / "autoresearch-journals" if git.is_dir() else None

@@ -1,13 +1,14 @@
 """One of our own campaigns, read from its folder."""
 
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 import msgspec
 
-from .. import files
 from ..errors import UserError
 from ..files import Tail
+from . import refs
 from .folder import CampaignFolder
 from .git import Git
 from .journal import Journal
@@ -20,10 +21,10 @@ class CampaignReader:
 
     def __init__(self, folder: CampaignFolder) -> None:
         folder.check_format()
-        if not folder.journal.is_file():
+        if not folder.journal.is_file() and not folder.has_backup():
             raise UserError(f"{folder.path} holds no campaign: it has no {folder.journal.name}.")
         self.folder = folder
-        self.journal = Journal(folder.journal)
+        self.journal = Journal(folder.journal, folder.backup)
         self.alive = False
         self.activities: list[Activity] = []
         self._entries = lru_cache(12)(lambda path: Tail(path, Entry))
@@ -38,10 +39,31 @@ class CampaignReader:
 
     @property
     def warnings(self) -> list[str]:
-        head = self.folder.workspace / ".git" / "HEAD"
-        if head.is_file() and head.read_bytes().rstrip().endswith(f"refs/heads/{self.state.branch}".encode()):
-            return [f"{self.state.branch} is checked out, so it will not move until you switch away from it."]
-        return []
+        found = [f"{self.journal.damage} Nothing after it is shown."] if self.journal.damage else []
+        with suppress(FileNotFoundError):
+            found += self.folder.branch_notice.read_text(errors="replace").splitlines()
+        return found
+
+    def disagreement(self) -> str:
+        """What the journal lacks of the campaign, if anything: writing from it would then lose commits."""
+        tag = self.state.tag or self.folder.path.name
+        present = self.git.refs(refs.experiment_refs(tag), refs.branch_ref(tag))
+        self.journal.catch_up()  # after git, which a supervisor writes second
+        found = refs.unknown_to(self.state, tag, present)
+        return self.journal.damage or (found and f"{self.folder.journal} is behind git, which has {found}.")
+
+    def require_writable(self) -> None:
+        tag, name = self.state.tag, self.folder.path.name
+        if tag not in ("", name):
+            raise UserError(
+                f"experiments/{name} is a copy of campaign {tag}, so it can only be read. Use --tag {tag}, "
+                f"rename the folder to experiments/{tag}, or start a new campaign from it with --from {name}."
+            )
+        if found := self.disagreement():
+            raise UserError(
+                f"{found} Nothing was changed. `history` and `export` still work, and "
+                f"`autoresearch run --from {name}` carries on from the best code in a new campaign."
+            )
 
     @cached_property
     def git(self) -> Git:
@@ -49,9 +71,7 @@ class CampaignReader:
 
     def refresh(self) -> bool:
         before = self.alive, self.activities
-        held = files.is_locked(
-            self.folder.lock
-        )  # before the journal, or a clean stop could look like a death
+        held = self.folder.is_locked()  # before the journal, or a clean stop could look like a death
         grew = self.journal.catch_up()
         self.alive = held and self.state.pid is not None
         self.activities = self._read_activities() if self.alive else []

@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ..campaign.events import Stopped
+from ..campaign.git import GitFailed
 from ..campaign.refs import Note, branch_ref, experiment_refs, notes_ref
 from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.state import Experiment, Run, State
@@ -38,7 +39,7 @@ class Clone:
     alive = False
 
     def __init__(self, repository: Repository, tag: str) -> None:
-        self.repository = repository
+        self.repository, self.git = repository, repository.git
         self.activities: list[Activity] = []
         self.warnings: list[str] = []
         self.state = state = State(imported=True, tag=tag, stopped=Stopped("read from git alone"), version=1)
@@ -85,7 +86,12 @@ class Clone:
     def _notes(self) -> dict[str, Note]:
         """By commit."""
         git, ref, notes = self.repository.git, notes_ref(self.state.tag), {}
-        for commit, text in (git.notes(ref) if git.resolve(ref) else {}).items():
+        try:
+            stored = git.notes(ref) if git.resolve(ref) else {}
+        except GitFailed as error:
+            self.warnings.append(f"{ref} is damaged: {error}")
+            return {}
+        for commit, text in stored.items():
             try:
                 notes[commit] = msgspec.json.decode(text, type=Note)
             except ValueError:

@@ -7,7 +7,6 @@ import threading
 import time
 from contextlib import suppress
 
-from .. import files
 from ..campaign.commands import Command, Inbox, Reply, Stop
 from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
@@ -28,26 +27,29 @@ class CampaignClient:
             name, deadline = Inbox(self.folder.inbox).post(command), time.monotonic() + PATIENCE
             while not (campaign.refresh() and name in campaign.state.replies):
                 if time.monotonic() > deadline:
-                    raise UserError("The supervisor is not answering. The command stays queued for it.")
-                self._serve_or_wait()
-            while (
-                isinstance(command, Stop)
-                and files.is_locked(self.folder.lock)
-                and time.monotonic() < deadline
-            ):
+                    raise UserError(
+                        f"The supervisor (pid {campaign.state.pid}) is not answering. "
+                        "The command stays queued for it."
+                    )
+                self._serve_or_wait(name)
+            while isinstance(command, Stop) and self.folder.is_locked() and time.monotonic() < deadline:
                 time.sleep(0.01)  # so that the device is free, and `run` can follow at once
             answer = campaign.state.replies[name]
             return Reply(answer.ok, answer.message, answer.conflict)
 
-    def _serve_or_wait(self) -> None:
-        if files.is_locked(self.folder.lock):
+    def _serve_or_wait(self, name: str) -> None:
+        if self.folder.is_locked():
             time.sleep(0.01)
             return
         from .handlers import serve
         from .writer import Busy, writing
 
-        with suppress(Busy), writing(self.folder, patience=0) as writer:
-            serve(writer)
+        try:
+            with suppress(Busy), writing(self.folder, patience=0) as writer:
+                serve(writer)
+        except UserError:
+            Inbox(self.folder.inbox).remove(name)  # or it would be applied some day, after this refusal
+            raise
 
     def start(self) -> None:
         from .start import one_at_a_time, resumed

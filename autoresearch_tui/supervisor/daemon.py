@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..campaign.events import Stopped
 from ..campaign.folder import CampaignFolder
+from ..campaign.reader import CampaignReader
 from ..errors import UserError
 from .writer import Busy, writing
 
@@ -19,7 +20,7 @@ DIED = 70
 def restart_until_done(folder: CampaignFolder) -> None:
     deaths, progress, restart = 0, -1, False
     while (status := _run_child(folder, restart)) < 0 or status == DIED:
-        finished = folder.journal.read_bytes().count(b'"event":"RunFinished"')
+        finished = sum(len(each.finished()) for each in CampaignReader(folder).state.experiments)
         deaths, progress, restart = deaths + 1 if finished == progress else 1, finished, True
         if deaths > RESTARTS:
             _give_up(folder, deaths)

@@ -1,14 +1,31 @@
 """Brings everything that is derived from the journal up to it: refs, notes, branch, tables and weights."""
 
+import logging
+import os
 from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
 from ..campaign import derived, refs
 from ..campaign import events as e
+from ..campaign.git import Git, GitFailed
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment
-from ..files import replace_file
+from ..campaign.state import Experiment, State
+from ..files import keep_damaged, replace_file
+
+log = logging.getLogger("autoresearch")
+
+
+def branch_position(git: Git, state: State) -> tuple[str, str]:
+    """The tip of the campaign's branch, and a notice if any worktree has it checked out."""
+    found = git.text("for-each-ref", "--format=%(objectname) %(worktreepath)", refs.branch_ref(state.tag))
+    tip, _, worktree = found.partition(" ")
+    notice = (
+        f"{state.branch} is checked out in {worktree}, so it will not move until you switch away from it."
+    )
+    return tip, worktree and notice
 
 
 class GitSync:
@@ -35,17 +52,38 @@ class GitSync:
             k: v for experiment in state.experiments for k, v in self._refs_of(experiment).items()
         }
         self._refs = {name: commit for name, commit in wanted.items() if present.get(name) != commit}
-        stored = self.git.notes(refs.notes_ref(state.tag))
-        self._notes = {
-            experiment.id
-            for experiment in state.experiments
-            if stored.get(experiment.code.commit) != self._note(experiment)
-        }
+        self._find_stale_notes()
+        try:
+            msgspec.toml.decode(self.folder.manifest.read_bytes())
+        except (ValueError, msgspec.DecodeError):
+            keep_damaged(self.folder.manifest, self.folder.path)
+        except FileNotFoundError:
+            pass
         self._rows = [derived.results_row(experiment) for experiment in state.experiments]
         self._weights = {
             int(path.parent.name) for path in self.folder.path.glob("[0-9]*/weights.safetensors")
         }
         self._branch = self._results = self._manifest = True
+
+    def _find_stale_notes(self) -> None:
+        ref = refs.notes_ref(self.state.tag)
+        loose = self._git_folder() / ref
+        try:
+            if loose.is_file():  # `git notes list` takes a ref that it cannot read for an empty one
+                self.git.run("rev-parse", "--verify", ref)
+            stored = self.git.notes(ref)
+        except GitFailed as error:  # such as after a `git gc --prune=now` during a write
+            log.warning("%s is written again from the journal: %s", ref, error)
+            if loose.is_file():
+                keep_damaged(loose, self.folder.path)
+                loose.unlink()  # git cannot delete a ref that it cannot read
+            self.git.run("update-ref", "-d", ref)
+            stored = {}
+        self._notes = {
+            experiment.id
+            for experiment in self.state.experiments
+            if stored.get(experiment.code.commit) != self._note(experiment)
+        }
 
     def note(self, events: Iterable[e.Event]) -> None:
         for event in events:
@@ -71,17 +109,22 @@ class GitSync:
             self._notes.add(experiment.id)
 
     def flush(self) -> None:
-        self._drop_weights()
-        self._write_files()
+        if self.folder.journal.exists():
+            self._sort_weights()
+            self._write_files()
         if self._refs:
             updates = "".join(f"update {name} {commit}\n" for name, commit in self._refs.items())
             self.git.run("update-ref", "--stdin", data=updates.encode())
             self._refs.clear()
-        for number in sorted(self._notes):
-            self._write_note(self.state.experiments[number])
-            self._notes.remove(number)
         if self._branch:
             self._branch = not self._move_branch()
+        try:
+            for number in sorted(self._notes):
+                self._write_note(self.state.experiments[number])
+                self._notes.remove(number)
+        except GitFailed:
+            self._find_stale_notes()
+            raise
 
     def _write_files(self) -> None:
         if self._manifest:
@@ -92,9 +135,21 @@ class GitSync:
             )
         self._manifest = self._results = False
 
-    def _drop_weights(self) -> None:
-        for number in self._weights - {self.state.best_id, *self.state.pending}:
-            self.folder.weights(number).unlink(missing_ok=True)
+    def _sort_weights(self) -> None:
+        """Keep those of undecided experiments, of the best, and of each best that `undo` can bring back."""
+        state, weights = self.state, self.folder.weights
+        wanted = set(state.pending)
+        for number in reversed(state.best_history):
+            wanted.add(number)
+            if state.experiments[number].kind not in ("revert", "undo"):
+                break
+        if best := state.best:
+            for number in best.restores:
+                if weights(number).exists() and not weights(best.id).exists():
+                    weights(best.id).parent.mkdir(exist_ok=True)
+                    weights(number).replace(weights(best.id))
+        for number in self._weights - wanted:
+            weights(number).unlink(missing_ok=True)
             self._weights.remove(number)
 
     def _move_branch(self) -> bool:
@@ -102,14 +157,22 @@ class GitSync:
         if not self.state.best:
             return True
         name, commit = refs.branch_ref(self.state.tag), self.state.best.code.commit
-        found = self.git.text("for-each-ref", "--format=%(objectname) %(worktreepath)", name)
-        tip, _, worktree = found.partition(" ")
-        if tip == commit or worktree:
+        tip, notice = branch_position(self.git, self.state)
+        self._give_notice(notice if tip != commit else "")
+        if tip == commit or notice:
             return tip == commit
         if tip and not self.git.is_ancestor(tip, commit):
             self.git.run("update-ref", f"{name}-yours-{tip[:7]}", tip)  # the user committed on our branch
         self.git.run("update-ref", "-m", f"keep #{self.state.best.id}", name, commit, tip)
         return True
+
+    def _give_notice(self, notice: str) -> None:
+        path = self.folder.branch_notice
+        if not notice:
+            path.unlink(missing_ok=True)
+        elif self.folder.journal.exists() and not path.exists():
+            log.warning("%s", notice)
+            replace_file(path, os.fsencode(notice))
 
     def _start_ref(self) -> dict[str, str]:
         return {f"{refs.earlier_refs(self.state.tag)}start": self.state.start}
@@ -133,12 +196,15 @@ class GitSync:
         else:
             self.git.run(*notes, "remove", "--ignore-missing", experiment.code.commit)
 
+    def _git_folder(self) -> Path:
+        return self.git.workspace / self.git.text("rev-parse", "--git-common-dir")
+
     def _clear_locks(self) -> None:
         """We hold the campaign's lock, so a lock on one of its refs was left by a crash."""
-        root = self.git.workspace / self.git.text("rev-parse", "--git-common-dir")
-        tag = self.state.tag
+        root, tag = self._git_folder(), self.state.tag
         for prefix in (refs.branch_ref(tag), refs.notes_ref(tag)):
-            (root / f"{prefix}.lock").unlink(missing_ok=True)
+            with suppress(FileNotFoundError, NotADirectoryError):  # with reftable, refs/heads is a file
+                (root / f"{prefix}.lock").unlink()
         for prefix in (refs.experiment_refs(tag), refs.earlier_refs(tag)):
             for path in root.glob(f"{prefix}*.lock"):
                 path.unlink(missing_ok=True)

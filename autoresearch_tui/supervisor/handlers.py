@@ -17,9 +17,11 @@ from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
+from ..lifecycle import has_time_for_ideas
 from ..script.constants import changed_constants, describe
 from ..text import clean, plural
 from . import agent_check, commits, reverts
+from .git_sync import branch_position
 from .reverts import Outcome
 from .writer import CampaignWriter
 
@@ -46,7 +48,7 @@ def _answer(writer: CampaignWriter, name: str, command: c.AnyCommand | None) -> 
             e.Acknowledged(name, False, str(refusal), conflict=isinstance(refusal, reverts.RevertConflict))
         ]
     if any(isinstance(event, e.Promoted) for event in events):
-        message = " ".join([message, *writer.campaign.warnings])
+        message = f"{message} {branch_position(writer.campaign.git, writer.state)[1]}".rstrip()
     return [*events, e.Acknowledged(name, True, message)]
 
 
@@ -98,12 +100,13 @@ def _resume(state: State) -> Outcome:
     """Resuming also lifts a limit that has been reached, and tries a broken agent again."""
     reply = "Resumed."
     events: list[e.Event] = [e.Resumed()]
+    limit, finished = state.settings.experiments, state.stopped and not state.stopped.failed
     reached = {
-        "experiments": state.settings.experiments is not None and state.ideas >= state.settings.experiments,
-        "hours": state.deadline is not None and time.time() >= state.deadline,
+        "experiments": limit is not None and state.ideas >= limit and finished and not state.pending,
+        "hours": not has_time_for_ideas(state) and state.pid != os.getpid(),  # not while its supervisor runs
     }
     lifted = {name: None for name, spent in reached.items() if spent}
-    if lifted and state.stopped and not state.stopped.failed and not state.pending and state.best:
+    if lifted and state.best:
         events.append(e.Configured(settings=changed(state.settings, lifted), names=tuple(lifted)))
         reply = f"Resumed, and lifted the limit of {' and '.join(map(flag, lifted))}, which had been reached."
     if state.away and state.away.why == "broken":

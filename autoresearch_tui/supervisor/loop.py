@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from ..campaign import events as e
+from ..campaign.fold import fold
 from ..campaign.git import GitFailed
 from ..errors import Cancelled, UserError, is_disk_full
 from ..runner.base import Preparation, Runner
@@ -63,6 +64,7 @@ class Supervisor:
     def tick(self, patience: float) -> None:
         try:
             self.tasks.collect(patience)
+            self._check_journal()
             handlers.serve(self.writer)
             self.runs.cancel_ended()
             self._drop_orphans()
@@ -75,6 +77,16 @@ class Supervisor:
             self._retry_later(error)
         except UserError as problem:
             self.stop(str(problem), failed=True)
+
+    def _check_journal(self) -> None:
+        """A deleted folder is not made again here: that would be in the way of `git stash pop`."""
+        journal, tag = self.writer.campaign.journal, self.state.tag
+        if journal.is_deleted:
+            raise UserError(
+                f"{journal.path} was deleted or moved. `autoresearch run --tag {tag}` restores it from its "
+                "backup and carries on."
+            )
+        journal.restore()
 
     def _retry_later(self, error: OSError | GitFailed) -> None:
         """A network file system or a busy git can fail for a moment; only a lasting failure is final."""
@@ -89,8 +101,15 @@ class Supervisor:
                 self.stop(str(error), failed=True)
 
     def stop(self, reason: str, *, failed: bool = False) -> None:
-        if not self.state.stopped:
-            self.writer.record(*self.writer.dropped_runs(), e.Stopped(reason=reason, failed=failed))
+        """Stops even where the journal cannot say so."""
+        if self.state.stopped:
+            return
+        stopped = e.Stopped(reason=reason, failed=failed)
+        try:
+            self.writer.record(*self.writer.dropped_runs(), stopped)
+        except OSError as error:
+            log.warning("%s", error)
+            fold(self.state, [] if self.state.stopped else [stopped])
 
     def close(self) -> None:
         self.tasks.cancel_all(GRACE)

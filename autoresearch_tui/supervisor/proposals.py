@@ -18,6 +18,7 @@ from ..campaign.state import Experiment
 from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..errors import Cancelled, UserError, is_disk_full
+from ..files import replace_file
 from ..redact import redact
 from ..script import source
 from ..text import one_line
@@ -45,6 +46,18 @@ class ProposalJob:
     proposal: Proposal | None = None
 
 
+class SavedProposal(msgspec.Struct):
+    """A ready idea as it is stored until it has an id, so that a restart does not pay for it again."""
+
+    proposal: Proposal
+    author: str
+    base: int
+    commit: str
+    seconds: float
+    messages: int
+    usage: Usage
+
+
 class ProposalQueue:
     def __init__(self, writer: CampaignWriter, tasks: BackgroundTasks, live: LiveStatus) -> None:
         self.writer, self.state, self.tasks, self.live = writer, writer.state, tasks, live
@@ -53,6 +66,22 @@ class ProposalQueue:
         self.unrepaired: set[str] = set()  # commits that the agent gave up on
         self._readers: dict[int, CampaignReader] = {}
         self._usage: dict[int, Usage] = {}  # by slot, so what came to nothing is charged to the next idea
+        self._load_saved()
+
+    def _load_saved(self) -> None:
+        folder = self.writer.folder
+        for slot, path in folder.saved_proposals().items():
+            try:
+                saved = msgspec.json.decode(path.read_bytes(), type=SavedProposal)
+                base = self.state.experiments[saved.base]
+            except (ValueError, IndexError) as error:
+                log.warning("The idea in %s cannot be read, and is dropped: %s", path, error)
+                path.unlink()
+                continue
+            transcript = Transcript(folder.thinking(slot))
+            job = ProposalJob(slot, self.agents.chosen, saved.author, base, saved.commit, transcript)
+            job.seconds, job.messages, self._usage[slot] = saved.seconds, saved.messages, saved.usage
+            self._queue(job, saved.proposal)
 
     def ideas(self) -> list[ProposalJob]:
         """Without those called off, which an agent that hangs can take minutes to notice."""
@@ -81,7 +110,7 @@ class ProposalQueue:
         first = not self.state.ideas and not self.jobs
         if first and (proposal := head_start(self.state, script)):
             transcript.add("text", proposal.hypothesis or proposal.description)
-            job.author, self.jobs[slot] = "published", job
+            job.author = "published"
             self._ready(job, proposal)
             return
         if repair:
@@ -133,7 +162,11 @@ class ProposalQueue:
         self.writer.record(event)
 
     def _done(self, job: ProposalJob, outcome: Proposal | Exception) -> None:
-        if isinstance(outcome, Proposal) and not job.cancel.is_set() and not job.repair:
+        if (
+            isinstance(outcome, Proposal)
+            and (self.state.stopped or not job.cancel.is_set())
+            and not job.repair
+        ):
             self._ready(job, outcome)
             return
         self._forget(job)
@@ -150,8 +183,20 @@ class ProposalQueue:
 
     def _ready(self, job: ProposalJob, proposal: Proposal) -> None:
         job.proposer.failures = 0
-        job.proposal, job.messages = proposal, len(self.state.messages)
-        job.seconds = round(time.monotonic() - job.began, 3)
+        job.seconds, job.messages = round(time.monotonic() - job.began, 3), len(self.state.messages)
+        self._queue(job, proposal)
+        if job.proposer.kind.language_model or job.proposer.agent.thinks_ahead:
+            self._save(job, proposal)
+
+    def _save(self, job: ProposalJob, proposal: Proposal) -> None:
+        safe = Proposal(proposal.script, redact(proposal.description), redact(proposal.hypothesis))
+        usage, path = self._usage.get(job.slot, Usage()), self.writer.folder.proposal(job.slot)
+        saved = SavedProposal(safe, job.author, job.base.id, job.commit, job.seconds, job.messages, usage)
+        path.parent.mkdir(exist_ok=True)
+        replace_file(path, msgspec.json.encode(saved))
+
+    def _queue(self, job: ProposalJob, proposal: Proposal) -> None:
+        self.jobs[job.slot], job.proposal = job, proposal
         self.live.set(f"slot {job.slot}", "ready", detail=one_line(proposal.description), slot=job.slot)
 
     def _repaired(self, job: ProposalJob, proposal: Proposal) -> None:
@@ -174,6 +219,7 @@ class ProposalQueue:
 
     def _forget(self, job: ProposalJob) -> None:
         del self.jobs[job.slot]
+        self.writer.folder.proposal(job.slot).unlink(missing_ok=True)
         self.live.remove(f"slot {job.slot}")
 
     def drop_overtaken(self) -> None:
@@ -211,9 +257,9 @@ class ProposalQueue:
             campaign, script, proposal.description, author=job.author, body=proposal.hypothesis
         )
         _move(job.transcript.path, self.writer.folder.transcript(event.experiment))
-        self._forget(job)
         usage = self._usage.pop(job.slot, Usage())
-        return self.writer.record(msgspec.structs.replace(event, usage=usage, thinking_seconds=job.seconds))
+        self.writer.record(msgspec.structs.replace(event, usage=usage, thinking_seconds=job.seconds))
+        return self._forget(job)  # after a kill just before this, the saved idea is dropped as the same code
 
 
 def _move(transcript: Path, target: Path) -> None:

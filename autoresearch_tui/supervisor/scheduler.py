@@ -17,6 +17,7 @@ from ..lifecycle import (
     Running,
     Stage,
     Waiting,
+    has_time_for_ideas,
     run_to_measure_best,
     stage,
 )
@@ -26,7 +27,6 @@ from .runs import Runs
 from .tasks import LiveStatus
 from .writer import CampaignWriter
 
-RESERVE = 0.2  # of --hours, at most, for verifying the best
 WORTH_THINKING_AHEAD = 2.0  # seconds a run; below this, waiting for its result costs nothing
 
 
@@ -210,12 +210,9 @@ class Scheduler:
         return self.state.deadline is not None and time.time() >= self.state.deadline
 
     def _ideas_wanted(self) -> float:
-        """None once the time that is left is needed to verify the best, unless that is most of the night."""
         state, limit = self.state, self.state.settings.experiments
-        if state.deadline is not None:
-            reserve = min(headline.verification_seconds(state), RESERVE * 3600 * (state.settings.hours or 0))
-            if time.time() >= state.deadline - reserve:
-                return 0
+        if not has_time_for_ideas(state):
+            return 0
         return float("inf") if limit is None else limit - state.ideas
 
     def _ending(self) -> e.Stopped | None:

@@ -59,7 +59,8 @@ class BackgroundTasks:
             cancel.set()
         deadline = time.monotonic() + patience
         while self._working and time.monotonic() < deadline:
-            self.collect(0.05)
+            with suppress(OSError):  # the campaign's files may be gone, and the rest must still end
+                self.collect(0.05)
 
 
 class LiveStatus:

@@ -8,7 +8,6 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.journal import Journal
 from autoresearch_tui.campaign.streams import TRANSCRIPT_LIMIT, Entry, Transcript
 from autoresearch_tui.campaign.values import Usage
-from autoresearch_tui.errors import UserError
 from autoresearch_tui.files import Tail
 
 
@@ -43,8 +42,8 @@ def test_damage_in_the_middle_is_reported_with_its_line(tmp_path):
     for number in (1, 2, 3):
         journal.append([said(number)])
     journal.path.write_bytes(journal.path.read_bytes().replace(b'"message":2', b'"mess'))
-    with pytest.raises(UserError, match=r"Line 2 .* damaged"):
-        opened(journal.path)
+    damaged = opened(journal.path)
+    assert damaged.damage.startswith("Line 2 ") and len(damaged.state.messages) == 1
 
 
 def test_what_could_not_be_read_back_is_not_written(tmp_path):
