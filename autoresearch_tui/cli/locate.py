@@ -11,6 +11,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import OPTIONS, Goal, Settings, changed, nearest, read_options
 from ..campaign.source import CampaignSource
 from ..errors import UsageError, UserError
+from .stored import open_own
 
 
 def find_workspace() -> Path:
@@ -78,7 +79,7 @@ def find_folder(workspace: Path, tag: str | None) -> CampaignFolder | None:
     found = campaigns(workspace)
     if tag:
         folder = folder_for(workspace, tag)
-        return folder if folder in found else None
+        return folder if folder in found or folder.can_be_restored() else None
     return found[0] if found else None
 
 
@@ -102,9 +103,9 @@ def open_source(parsed: Namespace, where: str | None) -> CampaignSource:
         raise UserError(f"There is no such file or folder: {where}")
     direct = CampaignFolder(path.parent if path.name in ("journal.jsonl", "campaign.toml") else path)
     if direct.journal.is_file():
-        return CampaignReader(direct)
+        return open_own(direct)
     if campaigns(path):
-        return CampaignReader(existing_folder(path, parsed.tag if where else chosen_tag(parsed, path)))
+        return open_own(existing_folder(path, parsed.tag if where else chosen_tag(parsed, path)))
     from ..importers.open import open_path
 
     source = open_path(path, *metric_and_goal(typed_options(parsed)), parsed.tag)

@@ -13,6 +13,7 @@ from ..campaign.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..text import clean
 from .locate import open_source, require_folder
+from .stored import open_own
 
 SAMPLE_LIMIT = 10_000  # tokens
 
@@ -38,7 +39,7 @@ def report(parsed: Namespace) -> None:
 def export(parsed: Namespace) -> None:
     from ..report.export import best_script, patch_series
 
-    campaign = CampaignReader(require_folder(parsed))
+    campaign = open_own(require_folder(parsed))
     data = os.fsencode(patch_series(campaign)) if parsed.patch else best_script(campaign)
     if parsed.output:
         Path(parsed.output).write_bytes(data)

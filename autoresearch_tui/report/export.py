@@ -5,15 +5,22 @@ import difflib
 import io
 from email.header import Header
 from email.utils import formatdate
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from .. import summary
-from ..campaign.git import as_text, saved_like
-from ..campaign.reader import CampaignReader
+from ..campaign.git import Git, as_text, saved_like
 from ..campaign.state import Experiment, State
 from ..errors import UserError
 from ..script.merge import merge
 from ..text import figure, one_line
+
+
+class InGit(Protocol):
+    @property
+    def state(self) -> State: ...
+
+    @property
+    def git(self) -> Git: ...
 
 
 class _Patch(NamedTuple):
@@ -22,11 +29,11 @@ class _Patch(NamedTuple):
     new: bytes
 
 
-def best_script(campaign: CampaignReader) -> bytes:
+def best_script(campaign: InGit) -> bytes:
     return _script(campaign, _best(campaign.state).code.commit)
 
 
-def patch_series(campaign: CampaignReader) -> str:
+def patch_series(campaign: InGit) -> str:
     """An mbox that `git am` applies to the files that the campaign started from."""
     state = campaign.state
     _best(state)
@@ -48,7 +55,7 @@ def _best(state: State) -> Experiment:
     return state.best
 
 
-def _script(campaign: CampaignReader, commit: str) -> bytes:
+def _script(campaign: InGit, commit: str) -> bytes:
     file = campaign.state.settings.file
     if (script := campaign.git.read_bytes(commit, file)) is None:
         raise UserError(f"Git does not have {file} at {commit[:7]}; export needs the campaign's repository.")

@@ -147,7 +147,7 @@ def _figures(state: State) -> dict[str, str]:
         "Experiments": f"{counts.total():,}",
         "Changes kept": f"{counts['kept']:,}",
         "Crashes": f"{counts['crashed']:,}",
-        "Elapsed": "" if state.imported else rough_duration(state.updated - state.created),
+        "Elapsed": "" if state.imported else rough_duration(state.elapsed),
         "Noise of one run": "" if sigma is None else f"±{figure(sigma)}",
         "Spent": spend_text(state) if usage_text(state.usage) else "",
     }

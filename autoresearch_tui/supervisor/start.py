@@ -81,10 +81,9 @@ def new_folder(workspace: Path, tag: str | None) -> CampaignFolder:
 def created(folder: CampaignFolder, options: Options, origin: Origin) -> Iterator[CampaignWriter]:
     settings = changed(Settings(), options)
     event = _created(folder, settings, origin)
-    folder.path.mkdir(parents=True, exist_ok=True)
-    folder.lock.touch()  # first, since it marks the folder as ours
-    (folder.path / ".gitignore").write_text("*\n")
-    folder.journal.touch()
+    if folder.backup:
+        folder.backup.unlink(missing_ok=True)  # of a deleted campaign that had this tag
+    folder.make()
     with writing(folder) as writer:
         writer.record(event)
         yield writer
@@ -95,6 +94,7 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
     campaign = CampaignReader(folder)
     if campaign.alive:
         raise already_running(folder)
+    campaign.require_writable()
     state = campaign.state
     settings = reconfigured(state.settings, options)
     event: e.Event | None = None
@@ -126,7 +126,7 @@ def _shown(value: object) -> str:
 
 def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, object], Origin]:
     """The options and the best code of a campaign, for a new one to start from. Its limits stay behind."""
-    if not folder.holds_campaign():  # deleted, or never cloned
+    if not (folder.holds_campaign() or folder.can_be_restored()):  # never cloned
         git = Git(folder.workspace)
         if not (tip := git.resolve(refs.branch_ref(folder.path.name))):
             raise UserError(f"There is no campaign {folder.path.name} to start from.")
@@ -137,6 +137,8 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
         reconfigured(state.settings, options),
         state.best.code.commit if state.best else state.start,
     )
+    if not folder.is_copy() and campaign.disagreement():
+        commit = campaign.git.resolve(refs.branch_ref(folder.path.name)) or commit
     taken = {name: getattr(settings, name) for name in OPTIONS if name not in ("experiments", "hours")}
     ideas = tuple(
         f"{experiment.status}: {experiment.description}"

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import msgspec
@@ -42,6 +42,9 @@ class CampaignWriter:
 
     def recover(self) -> None:
         """Set right what the last writer left half done. Its runs died with it."""
+        self.campaign.require_writable()
+        self.folder.make()
+        self.campaign.journal.restore()
         if self.state.tag:
             self._sync.find_stale()
             self.record(*self.dropped_runs())
@@ -108,10 +111,12 @@ def _without_keys(value: Any) -> Any:
 def writing(folder: CampaignFolder, patience: float = 5.0) -> Iterator[CampaignWriter]:
     """Take the lock and recover. Patience is for a command that holds it for a moment."""
     folder.check_format()
-    held = files.acquire_lock(folder.lock, patience)
-    if held is None:
-        raise already_running(folder)
-    with held:
+    with ExitStack() as locks:
+        for path in folder.locks:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if (held := files.acquire_lock(path, patience)) is None:
+                raise already_running(folder)
+            locks.enter_context(held)
         writer = CampaignWriter(folder)
         writer.recover()
         yield writer
