@@ -11,7 +11,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunSpec
 from .compare import JUMP
 from .noise import Repeats, noise, student
-from .runs import for_verdicts, full_budget, mean, runs_of, score_of, scored, undisturbed
+from .runs import for_verdicts, full_budget, mean, runs_of, score_of, scored, undisturbed, with_restored
 
 PAIRS = 3
 MOST_PAIRS = 30
@@ -36,14 +36,14 @@ class Headline:
 
 def headline(state: State) -> Headline | None:
     """None until the present best has been verified."""
-    if not (best := state.best) or not best.id or not (after := _verifying(best)):
+    if not (best := state.best) or not best.id or not (after := _verifying(state, best)):
         return None
     repeats, baseline = Repeats(state), state.experiments[0]
     # Stored campaigns have verification runs that share no seed; those are paired by time.
     pairs = [
         (min(before, key=lambda one: (one.seed != run.seed, abs(one.order - run.order))), run)
         for run in undisturbed(after) or scored(after)
-        if (before := _partners(repeats, run, _verifying(baseline)))
+        if (before := _partners(repeats, run, _verifying(state, baseline)))
     ]
     if not pairs or (len(pairs) < 2 and not noise(state).is_zero and _is_paired(after[-1])):
         return None
@@ -61,7 +61,7 @@ def headline(state: State) -> Headline | None:
     moved = mean(before) - score_of(first)
     bar = max(JUMP, student(0.999, noises[0].repeats) * 2**0.5) * (noises[0].sigma or math.inf)
     drift = moved if abs(moved) > bar else None
-    crashes = sum(bool(run.result and run.result.cause) for run in _verifying(best))
+    crashes = sum(bool(run.result and run.result.cause) for run in _verifying(state, best))
     return Headline(
         gain, low, high, mean(before), mean(after), best.id, len(pairs), len(pairs), drift, crashes
     )
@@ -73,9 +73,9 @@ def verification_run(state: State, pairs: int) -> RunSpec | None:
     if not best or best is baseline:
         return None
     for index in range(min(pairs, MOST_PAIRS)):
-        seed = SEEDS + best.id * MOST_PAIRS + index
+        seed = SEEDS + (*best.restores, best.id)[0] * MOST_PAIRS + index
         for experiment in (best, baseline) if index % 2 else (baseline, best):
-            if all(run.seed != seed for run in _verifying(experiment)):
+            if all(run.seed != seed for run in _verifying(state, experiment)):
                 model = scored(for_verdicts(runs_of(best)))[-1:]
                 worker = Repeats(state).groups.worker_for(model[0]) if model else None
                 return RunSpec(experiment.id, "rerun", "headline", seed, full_budget(state), worker)
@@ -83,7 +83,7 @@ def verification_run(state: State, pairs: int) -> RunSpec | None:
 
 
 def pairs_made(state: State) -> int:
-    return sum(map(_is_paired, _verifying(state.best))) if state.best else 0
+    return sum(map(_is_paired, _verifying(state, state.best))) if state.best else 0
 
 
 def usual_pairs(state: State) -> int:
@@ -103,8 +103,8 @@ def has_stood_long(state: State) -> bool:
     return bool(state.best_id) and needed < 0
 
 
-def _verifying(experiment: Experiment) -> list[Run]:
-    return [run for run in runs_of(experiment) if run.purpose == "headline"]
+def _verifying(state: State, experiment: Experiment) -> list[Run]:
+    return [run for run in with_restored(state, experiment) if run.purpose == "headline"]
 
 
 def _is_paired(run: Run) -> bool:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..campaign.state import Experiment, Run, State
 from .groups import RunGroups
-from .runs import for_verdicts, recent_experiments, runs_of, score_of, undisturbed
+from .runs import for_verdicts, recent_experiments, runs_of, score_of, undisturbed, with_restored
 
 NEAREST = 30  # repeats that an estimate rests on
 OUTLIER = 5  # times the median gap; a larger one counts as this
@@ -103,7 +103,7 @@ class Repeats:
 
 def noise(state: State) -> Noise:
     """Of the best's full runs."""
-    runs = undisturbed(runs_of(state.best)) if state.best else []
+    runs = undisturbed(with_restored(state, state.best)) if state.best else []
     return Repeats(state).noise_near(runs[-1]) if runs else Noise()
 
 

@@ -35,6 +35,12 @@ def runs_of(experiment: Experiment, trial: float | None = None) -> list[Run]:
     return [run for run in finished(experiment) if run.kind == "trial" and run.budget == trial]
 
 
+def with_restored(state: State, experiment: Experiment) -> list[Run]:
+    """Its full runs and, for an undo, those of the earlier bests whose code it brought back."""
+    numbers = *experiment.restores, experiment.id
+    return [run for number in numbers for run in runs_of(state.experiments[number])]
+
+
 def for_verdicts(runs: list[Run]) -> list[Run]:
     return [run for run in runs if run.purpose != "headline"]
 
