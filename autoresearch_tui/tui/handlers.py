@@ -16,7 +16,7 @@ from .effects import Choice, Effect, Leave, OpenEditor, Question, Restart, TextP
 from .render.labels import named
 from .view_model import ViewModel
 
-_NEXT_ASK = {"never": "keep", "keep": "always", "always": "never"}
+_ASKING = {"always": "before each run and each keep", "keep": "before each keep", "never": "never"}
 _AFTER_ABORT = {
     "drop idea": "The idea is dropped, and the next begins.",
     "end repeat": "Only this repeat ends; the verdict stands.",
@@ -83,7 +83,15 @@ def _waiting(view: ViewModel) -> Experiment:
 
 
 def change_asking(view: ViewModel) -> Effect:
-    return commands.Set({"ask": _NEXT_ASK[view.state.settings.ask]})
+    """The strictest comes first, since enter picks it."""
+    detail = f"Now: {_ASKING[view.state.settings.ask]}."
+    if waiting := one_line(", ".join(f"#{experiment.id}" for experiment in view.state.waiting())):
+        detail += f"\nWaiting for you: {waiting}. What you are no longer asked about goes ahead unapproved."
+    choices = (
+        Choice(str(key), label, commands.Set({"ask": ask}))
+        for key, (ask, label) in enumerate(_ASKING.items(), 1)
+    )
+    return Question("When should it ask for your approval?", detail, tuple(choices))
 
 
 def edit(view: ViewModel) -> Effect:

@@ -127,11 +127,15 @@ async def test_pausing_steering_aborting_and_two_screens_agree(workspace):
         await other.sees("‖ paused", "✗ reverted")
         assert workspace.state.experiments[1].reason == "aborted by you"
 
-        for wording in ("asks to keep", "always asks"):
-            await screen.press("m")
+        for key, wording in (("2", "asks to keep"), ("1", "always asks")):
+            await screen.press("m", key)
             await screen.sees(wording)
         await screen.press("p")
         await screen.sees("Run #2?")
+        await screen.press("m")
+        await screen.sees("Waiting for you: #2")
+        await screen.press("enter")  # the strictest
+        await screen.sees("--ask is now always")
         assert not workspace.state.experiments[2].runs
         await screen.press("a")
         await other.sees("Keep #2?")
