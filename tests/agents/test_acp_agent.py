@@ -200,7 +200,8 @@ def test_a_subscription_has_no_cap(scripted):
 
 
 @pytest.mark.parametrize("notice", [["rate limit", OVERAGE], ["quota", {"poolId": "codex", **FULL}]])
-def test_a_subscriptions_extra_usage_is_capped_until_the_plan_resets(scripted, logged, notice):
+def test_a_subscriptions_extra_usage_is_capped_until_the_plan_resets(scripted, logged, monkeypatch, notice):
+    monkeypatch.setattr(agent, "SILENCE_SECONDS", 15)  # an agent that is not interrupted waits for ever
     campaign = scripted([notice, ["cost", 2.0], WRITE, ["wait for cancel"]], max_cost=1.0, login="account")
     for _ in range(2):
         with pytest.raises(CapReached) as caught:
