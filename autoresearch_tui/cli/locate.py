@@ -1,6 +1,7 @@
 """Finds the workspace, the campaign and the options that a command is about."""
 
 import shlex
+import sys
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,6 +12,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import OPTIONS, Goal, Settings, changed, nearest, read_options
 from ..campaign.source import CampaignSource
 from ..errors import UsageError, UserError
+from ..text import clean
 from .stored import open_own
 
 
@@ -66,7 +68,16 @@ def _settled(options: dict[str, object], base: Path, workspace: Path) -> dict[st
 
 
 def chosen_tag(parsed: Namespace, workspace: Path) -> str | None:
-    return parsed.tag or stored_tag(workspace)
+    """A broken settings file does not keep the user from reading or stopping a campaign."""
+    try:
+        return parsed.tag or stored_tag(workspace)
+    except UsageError as problem:
+        if parsed.command in (None, "run", "doctor"):  # these need its options too
+            raise
+        if len(campaigns(workspace)) > 1:
+            raise UsageError(f"{problem}\nCorrect the file, or name the campaign with --tag.") from None
+        print(clean(f"{problem}\nThis command does without the file."), file=sys.stderr)
+        return None
 
 
 def stored_tag(workspace: Path) -> str | None:
