@@ -139,6 +139,8 @@ class Runs:
             try:
                 return self.runner.run(job(code, folder), recorder, cancel)
             finally:
+                if not all(map(Path.exists, (code / self.state.settings.file, folder, recorder.log.parent))):
+                    raise RunLost("The run's files were deleted while it ran.")
                 recorder.finish()
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
