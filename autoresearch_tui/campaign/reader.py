@@ -49,7 +49,7 @@ class CampaignReader:
         tag = self.state.tag or self.folder.path.name
         present = self.git.refs(refs.experiment_refs(tag), refs.branch_ref(tag))
         self.journal.catch_up()  # after git, which a supervisor writes second
-        found = refs.unknown_to(self.state, tag, present)
+        found = refs.unknown_to(self.state, tag, present, backed_up=self.folder.has_backup())
         return self.journal.damage or (found and f"{self.folder.journal} is behind git, which has {found}.")
 
     def require_writable(self) -> None:

@@ -25,14 +25,16 @@ def earlier_refs(tag: str) -> str:
     return f"refs/autoresearch-earlier/{tag}/"
 
 
-def unknown_to(state: State, tag: str, present: dict[str, str]) -> str:
+def unknown_to(state: State, tag: str, present: dict[str, str], *, backed_up: bool) -> str:
     """Names an experiment or a keep that these refs have and the state lacks; empty if there is none."""
     owners = {code.commit: each for each in state.experiments for code in (*each.earlier, each.code)}
     for name, commit in present.items():
         if name.startswith(experiment_refs(tag)) and commit not in owners:
             return f"a commit of #{name.rpartition('/')[2]} that it lacks"
     tip = owners.get(present.get(branch_ref(tag), ""))
-    return f"#{tip.id} as the best" if tip and not tip.promoted else ""
+    if not tip or tip.promoted or (backed_up and tip.status != "pending"):  # then the user put it there
+        return ""
+    return f"#{tip.id} as the best"
 
 
 class Note(Struct, frozen=True, kw_only=True):

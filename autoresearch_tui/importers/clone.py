@@ -6,6 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ..campaign.events import Stopped
+from ..campaign.folder import CampaignFolder
 from ..campaign.git import GitFailed
 from ..campaign.refs import Note, branch_ref, experiment_refs, notes_ref
 from ..campaign.settings import TEMPLATE_SCRIPT, Settings
@@ -57,6 +58,12 @@ class Clone:
             bool(notes),
         )
         state.settings = self._settings(next(iter(notes.values()), None))
+        if (
+            folder := CampaignFolder(repository.folder / "experiments" / tag)
+        ).has_backup() and not folder.path.exists():
+            self.warnings.append(
+                f"Its folder was deleted. `autoresearch run --tag {tag}` restores it and carries on."
+            )
         if not notes:
             self.warnings.append(
                 f"The scores and verdicts are in git notes, which are not here. Try: {FETCH}"

@@ -19,7 +19,7 @@ from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..errors import Cancelled, UserError, is_disk_full
 from ..files import replace_file
-from ..redact import redact
+from ..redact import line_with_new_key, redact
 from ..script import source
 from ..text import one_line
 from . import commits, scratch
@@ -189,6 +189,8 @@ class ProposalQueue:
             self._save(job, proposal)
 
     def _save(self, job: ProposalJob, proposal: Proposal) -> None:
+        if line_with_new_key(proposal.script, commits.script_at(self.writer.campaign, job.commit)):
+            return
         safe = Proposal(proposal.script, redact(proposal.description), redact(proposal.hypothesis))
         usage, path = self._usage.get(job.slot, Usage()), self.writer.folder.proposal(job.slot)
         saved = SavedProposal(safe, job.author, job.base.id, job.commit, job.seconds, job.messages, usage)

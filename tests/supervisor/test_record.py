@@ -114,6 +114,14 @@ def test_with_no_backup_a_new_campaign_starts_from_the_branch(night):
     assert night.json("status")["best"]["score"] == 2.0
 
 
+def test_a_branch_that_the_user_points_at_a_rejected_idea_is_no_damage(night, cli):
+    CampaignClient(night.folder).send(c.Edit(2, night.state.best.code.commit, SCRIPT.replace(*C)))
+    cli("abort", "3")
+    night.git("branch", "--force", "autoresearch/test", "refs/autoresearch/test/3")
+    cli("say", "hello")
+    assert "-yours-" in refs(night)
+
+
 def test_an_older_folder_put_back_catches_up(night, cli, tmp_path):
     shutil.copytree(night.folder.path, tmp_path / "older")
     cli("revert", "2")
@@ -129,6 +137,13 @@ def test_junk_in_campaign_toml_is_kept_and_replaced(night, cli):
     cli("history")
     cli("say", "hello")
     assert kept_files(night) == [b"\xff\xfe\0junk"] and 'tag = "test"' in night.folder.manifest.read_text()
+
+
+def test_junk_in_autoresearch_toml_blocks_only_starting(night, cli):
+    (night.path / "autoresearch.toml").write_bytes(b"\xff\xfe\0junk")
+    for command in ("history", "export", "stop"):
+        assert "autoresearch.toml" in cli(command)
+    assert "autoresearch.toml" in cli("run", status=2)
 
 
 @pytest.mark.parametrize("lost", ["tree", "commit", "ref"])
@@ -162,7 +177,7 @@ def test_a_supervisor_whose_folder_is_removed_stops_and_can_carry_on(workspace, 
     assert child.wait(30) == 1
     if act[0] == "stash":
         workspace.git("stash", "pop", "-q")
-        assert "run --tag test" in workspace.json("status")["reason"]
+    assert "run --tag test" in workspace.cli("status").stdout
     workspace.cli("abort", 2, "--tag", "test")
     workspace.cli("run")
     assert statuses(workspace.state) == ["kept", "kept", "reverted"]
@@ -188,6 +203,20 @@ def test_a_journal_cut_under_a_supervisor_is_restored(workspace):
     assert child.wait() == 0
     workspace.folder.backup.unlink()
     assert statuses(workspace.state) == ["kept"] * 3
+
+
+@pytest.mark.slow
+def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path):
+    cache = tmp_path / "cache"
+    wait = "while A < 1 and os.path.exists(__file__) and time.time() - began < 2:\n    time.sleep(0.01)\n"
+    script = SCRIPT.replace('print("---")', f"began = time.time()\n{wait}open(__file__)")
+    (workspace.path / "train.py").write_text(script)
+    child = workspace.start(*workspace.options(A), env={"AUTORESEARCH_CACHE": str(cache)})
+    wait_for(workspace.folder.steps(1, 1).exists)
+    shutil.rmtree(cache)
+    assert child.wait() == 0
+    assert statuses(workspace.state) == ["kept", "kept"]
+    assert '"RunDropped"' in workspace.folder.journal.read_text()
 
 
 def test_a_deleted_campaigns_tag_is_free_once_its_refs_are_gone(night):
