@@ -87,6 +87,7 @@ def test_an_accepted_offer_switches_the_agent_of_the_same_campaign(running, auto
 
 def test_an_agent_that_fails_its_check_leaves_the_campaign_running(running, model):
     model.models = Refusal(401, {"message": "Incorrect API key"})
+    model.turns = [model.models]
     for options in ({"agent": "openai"}, {"agent": "openai", "budget": "300"}):
         with pytest.raises(UserError, match="refused the key"):
             _switch_agent(running.folder, options)
