@@ -19,6 +19,23 @@ TASK_MINUTES = 30  # the longest that an agent may work on one task
 
 
 @dataclass(frozen=True)
+class Proposal:
+    """An edit that has passed the checks."""
+
+    script: str
+    description: str  # one line
+    hypothesis: str = ""
+
+
+def _no_queue(proposal: Proposal) -> None:
+    raise ValueError("This task takes one edit.")
+
+
+def _no_dry_run(script: str) -> str:
+    return "A dry run is not available in this campaign."
+
+
+@dataclass(frozen=True)
 class Task:
     """One edit to propose, or one crash to repair. The agent works on it in a thread of its own."""
 
@@ -32,15 +49,14 @@ class Task:
     report: Callable[[Spent | Heard | NotebookWritten], None]  # queues an event for the supervisor to journal
     repair: int | None = None  # the experiment to repair; its last run holds the crash
     drafts: tuple[str, ...] = ()  # the descriptions of proposals that have no experiment id yet
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """An edit that has passed the checks."""
-
-    script: str
-    description: str  # one line
-    hypothesis: str = ""
+    # Hands in a checked edit of `script` without ending the task, at most `may_queue` times.
+    # The proposal that `propose` returns is the last.
+    queue: Callable[[Proposal], None] = _no_queue
+    may_queue: int = 0
+    # Trains a script for a few steps, and reports on it in words for a model. It blocks, or raises Cancelled.
+    # After `dry_runs` calls it only says that none is left; with 0, do not offer it.
+    dry_run: Callable[[str], str] = _no_dry_run
+    dry_runs: int = 0
 
 
 class Agent(Protocol):
