@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import replace as changed
 
+from autoresearch_tui.agents import history
 from autoresearch_tui.agents.prompt import REPAIR_PHRASE, MessageFeed, build_prompt
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
@@ -45,7 +46,7 @@ def test_it_has_every_part_with_the_stable_ones_first(campaign):
         "Try a wider model.",
         "B seems inert.",
         "Halve C",
-        "#1 Double B: reverted, 3.1000",
+        "#1 Double B: reverted",
         "A 1.0 → ",
         "noise",
     )
@@ -76,21 +77,39 @@ def test_program_md_is_read_afresh_and_may_be_absent_or_huge(campaign):
     assert "Standing orders" not in build_prompt(task).text
 
 
-def test_it_tells_more_steps_from_better_learning(campaign):
+def add_trial(state, number, **result):
+    run = len(state.experiments[number].runs) + 1
+    started = e.RunStarted(number, "trial", "noise", 42, 2.0, 0, run=run)
+    fold(state, [started, e.RunFinished(number, run, Result(**result))])
+
+
+@pytest.mark.parametrize(
+    ("score", "tokens", "cause"),
+    [
+        (2.8, 990, "as many tokens, so it learnt more from each"),
+        (2.8, 500, "50% fewer tokens, but it learnt more"),
+        (3.0, 500, "50% fewer tokens, which may explain all of it"),
+        (3.5, 900, "10% fewer tokens, which explains up to about 0.0304; beyond that it learnt less"),
+    ],
+)
+def test_speed_gets_no_more_of_the_blame_than_it_can_explain(campaign, score, tokens, cause):
     task = campaign.task()
     add_result(task, "kept", score=2.9, steps=100, tokens=1000)
-    add_result(task, score=2.8, steps=120, tokens=1200)
-    add_result(task, score=2.8, steps=200, tokens=1000)
-    add_result(task, score=2.8, steps=99, tokens=990)
-    add_result(task, score=3.0, steps=50, tokens=500)
-    lines = [line for line in build_prompt(task).changing.splitlines() if "Steps" in line]
-    causes = [
-        "more training in the time",
-        "more steps, not from speed",
-        "better learning per token",
-        "less training",
-    ]
-    assert [cause in line for cause, line in zip(causes, lines, strict=True)] == [True] * 4
+    add_result(task, score=score, steps=tokens // 10, tokens=tokens)
+    assert "explains up to" not in build_prompt(task).text
+    add_trial(task.campaign.state, 1, score=3.3, steps=25, tokens=250)
+    assert cause in build_prompt(task).text
+
+
+def test_similar_ideas_are_found_by_their_rare_words(campaign):
+    task = campaign.task()
+    for description in ("Gated attention heads", "Wider attention", "Sharper attention", "Halve HEAD_LR"):
+        add_result(task, description=description, steps=90)
+    state = task.campaign.state
+    assert [one.id for one in history.similar(state, "Add a gate to the attention", 2)] == [1, 3]
+    assert history.similar(state, "Add the rotary", 5) == []
+    (found,) = history.similar(state, "a higher lr", 5)
+    assert history.line(state, found) == "#4 Halve HEAD_LR: reverted, as measured; 90 steps."
 
 
 def test_a_plateau_asks_for_another_kind_of_idea(campaign):
