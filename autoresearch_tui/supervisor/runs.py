@@ -139,7 +139,7 @@ class Runs:
             try:
                 return self.runner.run(job(code, folder), recorder, cancel)
             finally:
-                if not all(map(Path.exists, (code / self.state.settings.file, folder, recorder.log.parent))):
+                if not all(map(Path.exists, (code, folder, recorder.log.parent))):
                     raise RunLost("The run's files were deleted while it ran.")
                 recorder.finish()
 
