@@ -182,14 +182,9 @@ class Git:
     def write_files(self, commit: str, paths: Sequence[str], folder: Path, *, lfs: bool = True) -> None:
         """With `lfs`, a Git LFS file has its content, if that was fetched. Otherwise it is its pointer."""
         folder.mkdir(parents=True, exist_ok=True)
-        with self._index(commit) as index:
+        with self._index(commit, folder) as index:
             write = ("checkout-index", "--force", f"--prefix={folder}/", "-z", "--stdin")
-            try:
-                self.run(*write, data=_joined(paths), index=index, config=_WITHOUT_LFS)
-            except GitFailed:  # git does not say why a write failed, so a full disk shows only here
-                with tempfile.TemporaryFile(dir=folder) as probe:
-                    probe.write(os.urandom(2**20))
-                raise
+            self.run(*write, data=_joined(paths), index=index, config=_WITHOUT_LFS)
         for path in paths if lfs and self._lfs_objects.is_dir() else ():
             self._replace_pointer(folder / path)
 
@@ -223,11 +218,17 @@ class Git:
         return self.text("commit-tree", "--no-gpg-sign", tree, *parents, data=f"{message}\n".encode())
 
     @contextmanager
-    def _index(self, commit: str | None) -> Iterator[Path]:
+    def _index(self, commit: str | None, *written_to: Path) -> Iterator[Path]:
         with tempfile.TemporaryDirectory(prefix="autoresearch-index-") as folder:
             index = Path(folder, "index")
-            self.run("read-tree", commit or "--empty", index=index)
-            yield index
+            try:
+                self.run("read-tree", commit or "--empty", index=index)
+                yield index
+            except GitFailed:  # git does not always say why a write failed; on a full disk, this does
+                for place in (folder, *written_to):
+                    with tempfile.TemporaryFile(dir=place) as probe:
+                        probe.write(os.urandom(2**20))
+                raise
 
 
 def _joined(paths: Iterable[str]) -> bytes:

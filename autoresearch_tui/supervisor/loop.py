@@ -58,6 +58,11 @@ class Supervisor:
         self._progress("getting ready", None)
         self.live.write()
         self.writer.record(e.Started(pid=os.getpid()))
+        self._prepare()
+
+    def _prepare(self) -> None:
+        self.ready = False
+        scratch.mark(self.writer.folder)
         work = partial(prepare.prepare, self.writer.campaign, self.runner, self._progress)
         self.tasks.start(work, self._prepared)
 
@@ -69,7 +74,9 @@ class Supervisor:
             self.runs.cancel_ended()
             self._drop_orphans()
             self.disk.check()
-            if self.ready and time.monotonic() >= self._not_before:
+            if self.ready and scratch.was_deleted(self.writer.folder):
+                self._refill_cache()
+            elif self.ready and time.monotonic() >= self._not_before:
                 self.scheduler.schedule()
             self.live.write()
             self.writer.retry_sync()
@@ -87,6 +94,15 @@ class Supervisor:
                 "backup and carries on."
             )
         journal.restore()
+
+    def _refill_cache(self) -> None:
+        if self.runs.active:
+            return
+        if self.state.settings.ray or self.state.settings.own_script:  # the supervisor prepared nothing in it
+            scratch.mark(self.writer.folder)
+        else:
+            log.warning("The cache was deleted, so the data is prepared again.")
+            self._prepare()
 
     def _retry_later(self, error: OSError | GitFailed) -> None:
         """A network file system or a busy git can fail for a moment; only a lasting failure is final."""

@@ -139,7 +139,7 @@ class Runs:
             try:
                 return self.runner.run(job(code, folder), recorder, cancel)
             finally:
-                if not all(map(Path.exists, (code, folder, recorder.log.parent))):
+                if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
                     raise RunLost("The run's files were deleted while it ran.")
                 recorder.finish()
 

@@ -18,5 +18,15 @@ def clear(folder: CampaignFolder) -> None:
     shutil.rmtree(root(folder), ignore_errors=True)
 
 
+def mark(folder: CampaignFolder) -> None:
+    root(folder).mkdir(parents=True, exist_ok=True)
+    (root(folder) / "mark").touch()
+
+
+def was_deleted(folder: CampaignFolder) -> bool:
+    """Since `mark`. The prepared data and the files of runs lie in the same cache, so they went too."""
+    return not (root(folder) / "mark").exists()
+
+
 def fresh(folder: CampaignFolder) -> AbstractContextManager[Path]:
     return temporary_folder(root(folder))

@@ -18,6 +18,7 @@ import pytest
 
 from autoresearch_tui.campaign import commands as c
 from autoresearch_tui.campaign.commands import Inbox
+from autoresearch_tui.campaign.git import Git
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, SCRIPT, Workspace, wait_for
 
@@ -215,12 +216,39 @@ def fill_the_disk_and_free_it(folder):
         workspace.close()
 
 
-def test_a_full_disk_pauses_and_the_night_carries_on_when_there_is_room(tmp_path):
+def check_out_on_a_full_disk(folder):
+    git, filler = Git(Workspace.create(Path(folder).with_suffix(".work")).path), Path(folder, "filler")
+    with contextlib.suppress(OSError), filler.open("wb", buffering=0) as file:
+        while True:
+            file.write(bytes(4096))
+    with pytest.raises(OSError, match="No space left"):
+        git.export(git.resolve("HEAD"), Path(folder, "copy"))
+
+
+@pytest.mark.parametrize("scene", [fill_the_disk_and_free_it, check_out_on_a_full_disk])
+def test_a_full_disk_pauses_and_the_night_carries_on_when_there_is_room(tmp_path, scene):
     mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', tmp_path]
     if not shutil.which("unshare") or subprocess.run([*mounted, "true"]).returncode:
         pytest.skip("a small private disk cannot be mounted here")
-    code = f"from tests.supervisor.test_faults import *; fill_the_disk_and_free_it({str(tmp_path)!r})"
+    code = f"from tests.supervisor.test_faults import *; {scene.__name__}({str(tmp_path)!r})"
     assert subprocess.run([*mounted, sys.executable, "-c", code], cwd=REPOSITORY).returncode == 0
+
+
+@pytest.mark.slow
+def test_a_deleted_cache_gets_its_data_again(tmp_path):
+    workspace, cache = Workspace(tmp_path / "work"), tmp_path / "cache"
+    workspace.path.mkdir()
+    workspace.cli("init")
+    options = ("--tag", "test", "--data", "starter", "--budget", 1, "--experiments", 0)
+    try:
+        child = workspace.start(*options, env={"AUTORESEARCH_CACHE": str(cache)})
+        wait_for(lambda: workspace.state.in_flight, 400)
+        cache.rename(tmp_path / "deleted")
+        shutil.rmtree(tmp_path / "deleted", ignore_errors=True)
+        assert child.wait() == 0
+        assert statuses(workspace.state) == ["kept"]
+    finally:
+        workspace.close()
 
 
 def test_the_user_is_called_and_a_stuck_notifier_delays_nothing(workspace):

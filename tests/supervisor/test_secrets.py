@@ -79,13 +79,13 @@ def test_planted_keys_reach_no_file_git_object_report_or_request(workspace, tmp_
             model.url,
             "--allow-unsandboxed",
         ]
-        run += ["--allow-env", "WANDB_API_KEY", "--allow-env", "DATABASE_URL"]
+        run += ["--experiments", 0, "--allow-env", "WANDB_API_KEY", "--allow-env", "DATABASE_URL"]
         inline = f"WANDB_API_KEY=DUMMYinline999 {PYTHON} train.py"
         assert "--allow-env" in cli(*run, "--train-command", inline, status=2)
         (path / "config.yaml").write_text(f"lr: 1\nwandb_key: {RANDOM}\n")
         assert "Line 2 of config.yaml seems to hold a key" in cli(*run, status=1)
         (path / "config.yaml").write_text("lr: 1\n")
-        assert "uncommitted changes to config.yaml." in cli(*run, "--experiments", 0)
+        assert "uncommitted changes to config.yaml." in cli(*run)
         cli("say", f"Use the token ghp_{RANDOM}, or DUMMYopenai.")
         edit = Edit(0, workspace.state.best.code.commit, f"{SCRIPT}login(key='{RANDOM}')\n")
         assert "seems to hold a key" in CampaignClient(workspace.folder).send(edit).message
