@@ -4,7 +4,10 @@ import os
 import posix
 import re
 import string
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 HIDDEN = "[key]"
 LONGEST_KEY = 4096  # characters
@@ -27,6 +30,7 @@ _KEYS = (
         r"[\w+/-]{14,4096}+(?![(\[]|\.\w)"
     ),
 )
+_KEY_IN_FILE = re.compile(r"""(?i:key|token|secret|passw(?:or)?d)['"]?[ \t:=]+['"]?([^\s'"]+)""")
 _PRIVATE = re.compile(
     r"\.git|\.env(?:rc|[._-].*)?|.*\.env|\.(?:netrc|pypirc|npmrc|git-credentials|ssh|aws|gnupg|claude|codex|gemini)"
     r"|\.?(?:secrets?|credentials)(?:\..*)?(?<!\.py)|.*\.(?:pem|key)|id_(?:rsa|ecdsa|ed25519)|autoresearch\.toml"
@@ -43,9 +47,23 @@ def is_private_path(path: str) -> bool:
     return not path.endswith(".py") and any(map(_PRIVATE.fullmatch, path.split("/")))
 
 
+_keys_from_files: set[str] = set()
+
+
+def hide_keys_of(paths: Iterable[Path]) -> None:
+    """From now on, hide the keys in these files, such as a `.env` that runs may read. Others are ignored."""
+    for path in paths:
+        with suppress(OSError):
+            if is_private(path.name) and path.is_file():
+                text = path.read_text(errors="replace")
+                _keys_from_files.update(_KEY_IN_FILE.findall(text))
+                _keys_from_files.update(password for _, password in _URL_PASSWORD.findall(text))
+    _keys_in.cache_clear()
+
+
 @lru_cache(1)
 def _keys_in(environment: tuple[tuple[bytes, bytes], ...]) -> list[str]:
-    found = set()
+    found = set(_keys_from_files)
     for name, value in (map(os.fsdecode, pair) for pair in environment):
         found |= {value.strip(), *value.split()} if _KEY_VARIABLE.search(name) else set()
         found |= {password for _, password in _URL_PASSWORD.findall(value)}

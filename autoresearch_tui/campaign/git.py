@@ -225,7 +225,7 @@ class Git:
                 self.run("read-tree", commit or "--empty", index=index)
                 yield index
             except GitFailed:  # git does not always say why a write failed; on a full disk, this does
-                for place in (folder, *written_to):
+                for place in (index.parent, *written_to):
                     with tempfile.TemporaryFile(dir=place) as probe:
                         probe.write(os.urandom(2**20))
                 raise

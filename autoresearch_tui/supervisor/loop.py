@@ -8,11 +8,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from ..campaign import events as e
 from ..campaign.fold import fold
 from ..campaign.git import GitFailed
 from ..errors import Cancelled, UserError, is_disk_full
+from ..redact import hide_keys_of
 from ..runner.base import Preparation, Runner
 from ..runner.choose import make_runner
 from . import handlers, prepare, scratch
@@ -200,6 +202,7 @@ def supervise(writer: CampaignWriter, *, verify_only: bool = False) -> None:
     if writer.state.best and conditions and conditions.attention:
         # A faster back end that has become available since would pass for a gain.
         os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
+    hide_keys_of(folder.workspace / Path(name).expanduser() for name in writer.state.settings.allow_read)
     with reporting(writer, 2 if verify_only else 1):
         supervisor = Supervisor(
             writer,

@@ -19,9 +19,10 @@ PRINTS_KEYS = """\
 import os
 LEAK = False
 if LEAK:
-    names = ("token.txt", ".env", "conf/.env.local", ".git/config", "config.yaml")
+    names = ("token.txt", ".env", "conf/.env.local", ".git/config", "config.yaml", "secrets.yaml")
     seen = [open(name).read() for name in names if os.access(name, os.R_OK)] + list(os.environ.values())
     print(*seen, sep="\\n")
+    print("Logging in with", open("secrets.yaml").read().split()[1])
     raise SystemExit(f"401 for {os.environ['WANDB_API_KEY']} and {seen[0]}")
 """
 
@@ -41,6 +42,7 @@ def test_planted_keys_reach_no_file_git_object_report_or_request(workspace, tmp_
     git("remote", "add", "origin", "https://me:DUMMYremote@example.invalid/r.git")
     (path / ".env").write_text("DB=DUMMYpasted")
     (path / "conf/.env.local").write_text("DB=DUMMYlocal")
+    (path / "secrets.yaml").write_text("comet_api_key: DUMMYgranted")
     (path / "token.txt").write_text(f"hf_{RANDOM}")
     (path / "program.md").write_text(f"Lower the score. The wandb key: {RANDOM}\n")
     keys = {
@@ -80,6 +82,7 @@ def test_planted_keys_reach_no_file_git_object_report_or_request(workspace, tmp_
             "--allow-unsandboxed",
         ]
         run += ["--experiments", 0, "--allow-env", "WANDB_API_KEY", "--allow-env", "DATABASE_URL"]
+        run += ["--allow-read", "secrets.yaml"]
         inline = f"WANDB_API_KEY=DUMMYinline999 {PYTHON} train.py"
         assert "--allow-env" in cli(*run, "--train-command", inline, status=2)
         (path / "config.yaml").write_text(f"lr: 1\nwandb_key: {RANDOM}\n")
