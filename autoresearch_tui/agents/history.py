@@ -3,15 +3,18 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from heapq import nlargest
 
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, Run, State
-from ..campaign.values import Result
-from ..judge.noise import Repeats
+from ..campaign.values import Code
+from ..judge.noise import Repeats, noise
+from ..registry import DEFAULT_AGENT
 from ..script.constants import words
-from ..summary import gain_of
-from ..text import clean, figure, one_line
+from ..script.merge import has_change
+from ..summary import gain_of, tally, tally_text
+from ..text import better_or_worse, clean, figure, one_line
 from . import outcome
 
 # How many lines each part of the summary may have.
@@ -20,16 +23,17 @@ MAX_KEPT = 12
 MAX_FAILED = 24
 MAX_REJECTED = 10
 MAX_INHERITED = 60
-MAX_THEMES = 20  # words that stand for the failures beyond those
+MAX_NEAR = 8
+MAX_IN_FLIGHT = 32
+MAX_TITLES = 40  # of failures too old for a line each
+
+STEM = 4  # letters of a word that are compared, so that “gates” meets “gated”
 _STOP_WORDS = words("a add an and as at by each for from in instead is it its of on the to try use with")
 
 # How much is shown of one experiment.
 MAX_RUNS = 6
 CURVE_POINTS = 12
 EXCERPT_LIMIT = 3_000  # characters
-
-PLATEAU = 10  # ideas in a row that were not kept
-STEM = 4  # letters of a word that are compared, so that “gates” meets “gated”
 
 
 def line(state: State, experiment: Experiment) -> str:
@@ -56,34 +60,71 @@ def _stems(text: str) -> set[str]:
     return {word[:STEM] for word in words(text[:2_000]) - _STOP_WORDS}
 
 
-def tried(state: State, drafts: Sequence[str], repairing: bool = False) -> str:
+def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: bool = True) -> str:
+    """With no `drafts`, as for a repair, the ideas in flight are left out."""
+    state, is_in_best = campaign.state, partial(_is_in_best, campaign)
     decided = [one for one in state.experiments[1:] if one.status != "pending"]
     recent, older = decided[-MAX_RECENT:], [one for one in decided[:-MAX_RECENT] if one.kind == "idea"]
-    keeps = sorted(
-        (one for one in older if one.status == "kept"), key=lambda one: -(gain_of(state, one) or 0.0)
+    keeps = nlargest(MAX_KEPT, (one for one in older if one.status == "kept"), key=partial(_gain, state))
+    rejected = [one for one in older if one.status != "kept" and one.by == "user"][-MAX_REJECTED:]
+    near = _near_misses(state) if near_misses else []
+    others = [one for one in older if one.status != "kept" and one.by != "user"]
+    unlisted = [one for one in others if one.id not in {miss.id for miss in near}]
+    failed = unlisted[-MAX_FAILED:]
+    oldest = [one for one in unlisted[:-MAX_FAILED] if one.author != DEFAULT_AGENT][-MAX_TITLES:]
+    adopted = {one.id: one for one in (*oldest, *failed, *near, *rejected) if is_in_best(one)}
+    oldest, failed, near, rejected = (
+        [one for one in listed if one.id not in adopted] for listed in (oldest, failed, near, rejected)
     )
-    rejected = [one for one in older if one.status != "kept" and one.by == "user"]
-    failures = [one for one in older if one.status != "kept" and one.by != "user"]
-    counts = Counter(one.status for one in decided if one.kind == "idea")
-    under_way = [f"#{one.id} {one.description}" for one in state.undecided() if one.kind == "idea"]
-    in_flight = [] if repairing else [*under_way, *drafts][-32:]
     repeats = Repeats(state)
+
+    def in_full(experiment: Experiment) -> str:
+        remark = "The best now has all or most of its code." * is_in_best(experiment)
+        return " ".join(filter(None, (line(state, experiment), outcome.cause(repeats, experiment), remark)))
+
+    under_way = [outcome.title(one, 100) for one in state.undecided() if one.kind == "idea"]
+    in_flight = [] if drafts is None else [*under_way, *(one_line(draft, 100) for draft in drafts)]
     parts = [
-        ", ".join(f"{count} {status}" for status, count in counts.items()) + "." if counts else "",
-        _bullets("Earlier keeps, the largest first", [line(state, one) for one in keeps[:MAX_KEPT]]),
-        _bullets(
-            "The user took these back; do not bring them back",
-            [line(state, one) for one in rejected[-MAX_REJECTED:]],
+        f"{tally_text(tally(state))}." * bool(decided),
+        _titles("The oldest that were not kept", oldest),
+        bullets("Earlier ideas that were not kept", [line(state, one) for one in failed]),
+        bullets("Earlier keeps, the largest first", [line(state, one) for one in keeps]),
+        _titles("Not kept alone, but the best now has all or most of their code", [*adopted.values()]),
+        bullets("The user turned these down; do not bring them back", [*map(outcome.title, rejected)]),
+        bullets(
+            "Near misses, which may win together",
+            [f"{outcome.title(one)} ({better_or_worse(_gain(state, one))})" for one in near],
         ),
-        _bullets("Earlier ideas that failed", [line(state, one) for one in failures[-MAX_FAILED:]]),
-        _themes(failures[:-MAX_FAILED]),
-        _bullets(
-            "The latest, oldest first",
-            [f"{line(state, one)} {outcome.cause(repeats, one)}".rstrip() for one in recent],
-        ),
-        _bullets("In flight; choose something else", [one_line(one, 100) for one in in_flight]),
+        bullets("The latest, oldest first", [*map(in_full, recent)]),
+        bullets("In flight; choose something else", in_flight[-MAX_IN_FLIGHT:]),
     ]
     return "\n\n".join(filter(None, parts)) or "Nothing yet."
+
+
+def _gain(state: State, experiment: Experiment) -> float:
+    return gain_of(state, experiment) or 0.0
+
+
+def _near_misses(state: State) -> list[Experiment]:
+    """Ideas whose full runs lost by less than the noise, or won by too little. The closest come first."""
+    sigma = noise(state).sigma or 0.0
+    lost = (one for one in state.experiments if one.status == "reverted" and one.by == "judge")
+    close = (one for one in lost if one.kind == "idea" and (gain := gain_of(state, one)) and gain >= -sigma)
+    return nlargest(MAX_NEAR, close, key=partial(_gain, state))
+
+
+def _is_in_best(campaign: CampaignReader, idea: Experiment) -> bool:
+    """Whether an idea that was not kept came into the best later, by a retry or as part of another."""
+    best = campaign.state.best
+    if not best or idea.kind != "idea" or idea.status == "kept" or idea.code.base == best.id:
+        return False
+    return _has_change(campaign, best.code.commit, idea.code)
+
+
+@lru_cache(512)  # each answer costs two calls of git
+def _has_change(campaign: CampaignReader, commit: str, code: Code) -> bool:
+    script, before, after = map(campaign.script, (commit, code.parent, code.commit))
+    return bool(script and before and after and has_change(script, before, after))
 
 
 def inherited(state: State) -> str:
@@ -91,42 +132,26 @@ def inherited(state: State) -> str:
     lines = state.inherited
     by_priority = sorted(range(len(lines)), key=lambda i: (bool(words(lines[i][:200]) & {"keep", "kept"}), i))
     shown = [one_line(lines[index], 140) for index in sorted(by_priority[-MAX_INHERITED:])]
-    return _bullets(f"{len(shown)} of {len(lines)} ideas, whose scores may not compare with ours", shown)
+    return bullets(f"{len(shown)} of {len(lines)} ideas, whose scores may not compare with ours", shown)
 
 
-def plateau(state: State) -> int:
-    """How many ideas have failed since the last keep, if that is many; otherwise 0."""
-    since = state.experiments[(state.best_id or 0) + 1 :]
-    failed = sum(one.kind == "idea" and one.status in ("reverted", "crashed") for one in since)
-    return failed if failed >= PLATEAU else 0
+def stall(state: State, since: int = 0) -> int:
+    """How many of the agent's own ideas have failed since the last keep, and from the given id on."""
+    ideas = state.experiments[max((state.best_id or 0) + 1, since) :]
+    return sum(is_agents(one) and one.status in ("reverted", "crashed") for one in ideas)
 
 
-def run_figures(experiment: Experiment) -> str:
-    result = experiment.full_result() or Result()
-    figures = (
-        result.steps and f"{result.steps:,} steps",
-        result.tokens and f"{result.tokens / 1e6:,.1f}M tokens",
-        result.parameters and f"{result.parameters / 1e6:,.1f}M parameters",
-        result.memory_gb and f"{result.memory_gb:.1f} GB of memory",
-        result.mfu and f"{result.mfu:.0f}% MFU",
-    )
-    known = [part for part in figures if isinstance(part, str)]
-    return f"Its run: {', '.join(known)}." if known else ""
+def is_agents(experiment: Experiment) -> bool:
+    """Whether a reader of the prompt wrote it."""
+    return not (experiment.is_recipe or experiment.author in ("user", DEFAULT_AGENT))
 
 
-def _bullets(title: str, lines: list[str]) -> str:
+def bullets(title: str, lines: Sequence[str]) -> str:
     return "\n".join([f"{title}:", *(f"- {text}" for text in lines)]) if lines else ""
 
 
-def _themes(failures: list[Experiment]) -> str:
-    """Failures too old to list, by the words that recur in their descriptions."""
-    named = (set(one.description[:200].replace(",", " ").split()) for one in failures[-2000:])
-    counts = Counter(word for found in named for word in sorted(found) if word[0].isalpha() and len(word) > 2)
-    common = [
-        (word, count) for word, count in counts.most_common(3 * MAX_THEMES) if word.lower() not in _STOP_WORDS
-    ]
-    themes = ", ".join(f"{one_line(word, 24)} ×{count}" for word, count in common[:MAX_THEMES])
-    return f"{len(failures)} older ideas failed too. They mention: {themes}." if failures else ""
+def _titles(title: str, experiments: Sequence[Experiment]) -> str:
+    return f"{title}: {'; '.join(outcome.title(one, 60) for one in experiments)}." if experiments else ""
 
 
 def describe_experiment(campaign: CampaignReader, experiment: Experiment) -> str:

@@ -179,6 +179,7 @@ class Spent(_Event, frozen=True):
 
 class NotebookWritten(_Event, frozen=True):
     text: str
+    afresh: bool = False  # it was emptied after a long stall, and not by the agent
 
 
 class AgentAway(_Event, frozen=True):

@@ -240,6 +240,8 @@ def _spent(state: State, event: e.Spent) -> None:
 @_meaning
 def _notebook_written(state: State, event: e.NotebookWritten) -> None:
     state.notebook = event.text
+    if event.afresh:
+        state.fresh_start = len(state.experiments)
 
 
 @_meaning

@@ -10,6 +10,7 @@ from .settings import Settings
 from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
 
 MICRO_BATCH = "MICRO_BATCH"  # the included trainer's constant, which the supervisor may lower in an idea
+RECIPE_AUTHOR = "recipe"
 
 RunningState = Literal["running", "waiting", "paused", "stopped"]
 
@@ -54,6 +55,10 @@ class Experiment(Struct, kw_only=True):
     thinking_seconds: float = 0.0
     opened: float = 0.0
     decided: float | None = None
+
+    @property
+    def is_recipe(self) -> bool:
+        return self.author in (RECIPE_AUTHOR, "published")  # as format 1 names it
 
     @property
     def running(self) -> Run | None:
@@ -114,6 +119,7 @@ class State(Struct, kw_only=True):
     usage: Usage = Usage()
     messages: list[Message] = []
     notebook: str = ""
+    fresh_start: int = 0  # the id of the first experiment since the notebook was last emptied after a stall
     replies: dict[str, Acknowledged] = {}  # by command id
 
     @property

@@ -40,6 +40,11 @@ class Conditions(Struct, frozen=True, kw_only=True):
     compiled: bool = False
     tflops: int | None = None  # the speed of a GPU that the free steps and the scored tokens are sized for
     data: str = ""
+    vocab_size: int | None = None  # this and the next three are known only of the included trainer
+    context: int | None = None
+    precision: str = ""  # of matrix products
+    train_tokens: int | None = None  # in one pass over the training text
+    memory_gb: float | None = None  # of the device
     fingerprints: dict[str, str] = {}  # of data, tokenizer and device; resuming needs the same
     scoring_version: int | None = None  # of the harness; resuming needs the same
     software: dict[str, str] = {}  # versions of what sets a run's speed; after a change the best is run again

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from .constants import read_constants, rewrite
 from .source import parse
 
+MOST = 2 / 3  # of the lines that an edit added; later edits reword some
 _SETTING_LINE = re.compile(r"\w+\s*(:[^=]+)?=[^=]|#|\s*$")
 
 
@@ -29,6 +30,18 @@ def merge(base: str, ours: str, theirs: str) -> str | None:
         return None
     merged = _merge_lines(*(rewrite(script, settled) for script in (base, ours, theirs)))
     return merged if merged is not None and _is_whole(merged, ours, theirs) else None
+
+
+def has_change(script: str, before: str, after: str) -> bool:
+    """Whether the script has most of what an edit added, or all of an edit that only deletes."""
+    if added := _code_lines(after) - _code_lines(before):
+        return len(added & _code_lines(script)) >= MOST * len(added)
+    return before != after and merge(before, script, after) == script
+
+
+def _code_lines(script: str) -> set[str]:
+    lines = (line.partition("  #")[0].strip() for line in script.splitlines())
+    return {line for line in lines if line and not line.startswith("#")}
 
 
 def _merge_constants(base: str, ours: str, theirs: str) -> dict[str, str] | None:

@@ -4,10 +4,12 @@ import pytest
 from msgspec.structs import replace as changed
 
 from autoresearch_tui.agents import history
-from autoresearch_tui.agents.prompt import REPAIR_PHRASE, MessageFeed, build_prompt
+from autoresearch_tui.agents.prompt import LONG_STALL, REPAIR_PHRASE, MessageFeed, ResultFeed, build_prompt
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.values import Code, Result
+from autoresearch_tui.campaign.values import Code, Conditions, Result
+from autoresearch_tui.script.constants import rewrite
+from autoresearch_tui.supervisor import commits, reverts
 from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT
 
@@ -17,12 +19,12 @@ def campaign(workspace):
     return CampaignFixture(workspace)
 
 
-def add_result(task, status="reverted", by="judge", description="An idea", **result):
+def add_result(task, status="reverted", by="judge", description="An idea", author="test", **result):
     """Add an experiment to this reader's state alone, which is quicker than through the journal."""
     state = task.campaign.state
     number, code = len(state.experiments), Code(commit=task.commit, base=state.best_id)
     events = [
-        e.Opened(number, "idea", "test", description, code),
+        e.Opened(number, "idea", author, description, code),
         e.RunStarted(number, "full", "verdict", 42, None, 0, run=1),
         e.RunFinished(number, 1, Result(**{"score": 3.1, **result})),
         e.Decided(number, status, by, "as measured"),
@@ -53,7 +55,7 @@ def test_it_has_every_part_with_the_stable_ones_first(campaign):
     assert all(part in second.changing for part in parts)
 
 
-def test_it_is_under_twice_the_size_at_1000_experiments_as_at_50(campaign):
+def test_it_is_as_long_at_1000_experiments_as_at_200(campaign):
     task, sizes = campaign.task(), {}
     for number in range(1, 1001):
         status, by = (
@@ -62,9 +64,9 @@ def test_it_is_under_twice_the_size_at_1000_experiments_as_at_50(campaign):
         add_result(
             task, status, by, f"Idea{number} " + "with many words " * 12, score=3 - number / 1e4, steps=900
         )
-        if number in (50, 1000):
+        if number in (200, 1000):
             sizes[number] = len(build_prompt(task).changing)
-    assert sizes[1000] < 2 * sizes[50]
+    assert sizes[1000] < 1.1 * sizes[200] < 17_000
 
 
 def test_program_md_is_read_afresh_and_may_be_absent_or_huge(campaign):
@@ -118,6 +120,105 @@ def test_a_plateau_asks_for_another_kind_of_idea(campaign):
         assert "plateau" not in build_prompt(task).text
         add_result(task)
     assert "different kind of idea" in build_prompt(task).text
+
+
+def test_it_gives_the_facts_of_the_task(campaign):
+    sizes = {"vocab_size": 2048, "context": 256, "precision": "bfloat16", "train_tokens": 2_000_000}
+    here = Conditions(budget=20, takes_budget=True, device="CPU (2 cores)", data="starter", **sizes)
+    campaign.record(e.Prepared(here))
+    task = campaign.task()
+    add_result(task, "kept", score=2.9, steps=250, pace=0.08, tokens=500_000, seconds=24)
+    prompt = build_prompt(replace(task, base=1))
+    stable = "2,048 BPE tokens", "256 tokens a row", "bfloat16", "2 cores", "Python source", "2M tokens"
+    assert all(fact in prompt.stable for fact in stable)
+    assert all(fact in prompt.changing for fact in ("250 steps of 80 ms", "0.25 epochs", "24 s", "5 s trial"))
+
+
+def decide(campaign, description, script, status, score):
+    """An idea with a real commit on the best."""
+    reader = campaign.task().campaign
+    number, code = len(reader.state.experiments), commits.commit(reader, script, "An idea", reader.state.best)
+    campaign.add_experiment(description, code, Result(score=score, steps=100))
+    campaign.record(
+        e.Decided(number, status, "judge", "as measured"), *[e.Promoted(number)] * (status == "kept")
+    )
+
+
+def paragraph(task, title):
+    return next(part for part in build_prompt(task).changing.split("\n\n") if part.startswith(title))
+
+
+def test_an_idea_that_a_later_keep_took_in_is_not_listed_as_failed(campaign):
+    gate, skip, wide = "gate = 1\ngated = gate\n", "skip = 1\n", "wide = 1\n"
+    decide(campaign, "A gate", SCRIPT + gate, "reverted", 2.99)
+    decide(campaign, "A skip", SCRIPT + skip, "reverted", 2.98)
+    decide(campaign, "Wider", SCRIPT + wide, "reverted", 3.5)
+    decide(campaign, "Two together", SCRIPT + "more = 1\n" + gate, "kept", 2.5)
+    task = campaign.task()
+    assert paragraph(task, "The latest").count("The best now has") == 1
+    for _ in range(history.MAX_RECENT):
+        add_result(task)
+    assert paragraph(task, "Not kept alone").endswith(": #1 A gate.")
+    assert paragraph(task, "Near misses").splitlines()[1:] == ["- #2 A skip (0.0200 better)"]
+    assert paragraph(task, "Earlier ideas").splitlines()[1:] == [
+        "- #3 Wider: reverted, as measured; 100 steps."
+    ]
+
+
+def test_what_the_user_did_is_not_worded_as_the_models_doing(campaign):
+    decide(campaign, "A gate", SCRIPT + "gate = 1\n", "kept", 2.5)
+    reader = campaign.task().campaign
+    campaign.record(*reverts.revert(reader, reader.state.experiments[1])[1])
+    task = replace(campaign.task(), base=2)
+    add_result(task, by="user", description="Your edit: A 1.0 → 2.0", author="user")
+    latest = paragraph(task, "The latest")
+    assert "#1 A gate: taken out by the user" in latest and "#2 The user took #1 out of the best" in latest
+    assert "you" not in latest.lower()
+    assert "The best has moved since you wrote #1 on #0" in build_prompt(task).changing
+
+
+def test_a_task_hears_once_of_results_that_come_while_it_works(campaign):
+    task = campaign.task()
+    feed = ResultFeed(task)
+    assert feed.news() == ""
+    add_result(task, description="Wider")
+    assert feed.news().endswith("- #1 Wider: reverted, as measured.")
+    add_result(task, "kept", description="A gate")
+    news = feed.news()
+    assert "the best became #2 A gate" in news and "Wider" not in news and feed.news() == ""
+
+
+def test_the_tuners_suggestions_wait_for_evidence(campaign):
+    for value, score in ((2.0, 2.9), (0.5, 3.4)):
+        decide(campaign, "Another A", rewrite(SCRIPT, {"A": repr(value)}), "reverted", score)
+    task, seen = campaign.task(), set()
+    for _ in range(8):
+        add_result(task)  # no constant changes, so it says nothing of them
+        seen.add(paragraph(task, "A statistical model"))
+    assert len(seen) == 1
+
+
+def test_after_a_long_stall_it_starts_afresh_once_and_the_notebook_stays_on_record(campaign):
+    def fail(count):
+        for _ in range(count):
+            campaign.add_experiment("An idea", Code(commit=campaign.commit, base=0), Result(score=3.1))
+            campaign.record(e.Decided(len(campaign.state.experiments) - 1, "reverted", "judge", ""))
+
+    campaign.record(e.NotebookWritten(text="Only gates help."))
+    fail(LONG_STALL - 1)
+    task = campaign.task()
+    add_result(task, author="tuner")
+    assert "Only gates help." in build_prompt(task).text
+    fail(1)
+    task = campaign.task()
+    first, again = build_prompt(task).text, build_prompt(task).text
+    assert first == again and "start afresh" in first and "Only gates help." not in first
+    assert campaign.state.notebook == "" and "Only gates help." in campaign.folder.journal.read_text()
+    assert len(campaign.entries("note")) == 1
+    campaign.record(e.NotebookWritten(text="Try tables."))
+    fail(1)
+    later = build_prompt(campaign.task()).text
+    assert "Try tables." in later and "start afresh" not in later
 
 
 def test_only_a_repair_says_that_it_is_one(campaign):

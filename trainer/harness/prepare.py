@@ -17,7 +17,7 @@ from harness import attention_probe, script
 from harness import device as devices
 from harness.channel import HarnessError, announce
 from harness.conditions import FREE_STEPS, VARIABLE, RunSetup
-from harness.data import corpus
+from harness.data import corpus, packing
 from harness.data.sources import STANDARD_LIBRARY, Source, find_source
 from harness.device import Sizes, find_device, largest_sizes, sizes_for
 from harness.fitness import find_compiler, find_faults
@@ -104,6 +104,10 @@ def prepare(
         data=source.name,
         data_fingerprint=manifest.data_fingerprint,
         tokenizer_fingerprint=manifest.tokenizer_fingerprint,
+        vocab_size=sizes.vocab_size,
+        context=sizes.context,
+        bf16=backend.bf16,
+        train_tokens=len(packing.open_rows(folder / "train", sizes.context)) * sizes.context,
         train_paths=[path for path in (conditions.train_folder, backend.kernel_path) if path],
         validation_paths=[conditions.validation_folder],
         compile_cache=str(compile_cache),

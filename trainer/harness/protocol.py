@@ -114,6 +114,10 @@ class PreparedRecord(Struct, kw_only=True, tag="prepared"):
     data: str  # as --data takes it
     data_fingerprint: str
     tokenizer_fingerprint: str
+    vocab_size: int
+    context: int
+    bf16: bool
+    train_tokens: int  # in one pass over the training text
     train_paths: list[str]  # folders that every run reads
     validation_paths: list[str] = field(name="referee_paths")  # folders that only the evaluator may read
     compile_cache: str  # a lasting folder that runs write, if they compile

@@ -46,6 +46,7 @@ class Tuner:
 def suggestions(task: Task) -> list[str]:
     """The changes that the tuner would make next, for another agent's prompt."""
     search = Search(task)
+    search.seed = task.base  # the usual one changes with every experiment, whatever it showed
     return [f"{description([move])}. {reason(move, search)}" for move in search.single_moves()[:SUGGESTIONS]]
 
 

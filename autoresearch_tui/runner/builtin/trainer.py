@@ -218,6 +218,11 @@ def _preparation(
         compiled=prepared.compiles,
         tflops=prepared.tflops,
         data=settings.data or prepared.data,
+        vocab_size=prepared.vocab_size,
+        context=prepared.context,
+        precision="bfloat16" if prepared.bf16 else "float32",
+        train_tokens=prepared.train_tokens,
+        memory_gb=prepared.device.memory_mb / 1024 or None,
         fingerprints={
             "data": prepared.data_fingerprint,
             "tokenizer": prepared.tokenizer_fingerprint,
