@@ -288,6 +288,16 @@ def test_check_finds_an_agent_that_is_logged_out(scripted, logged):
     assert not logged("prompt")
 
 
+@pytest.mark.parametrize(
+    "refusal", [["error", {"code": 400, "message": "API key not valid"}], ["fail like codex", "status 401"]]
+)
+def test_check_finds_a_wrong_key_with_one_request_and_spares_a_subscription(command, logged, refusal):
+    with pytest.raises(UserError, match="its key is refused"):
+        make_agent(Settings(agent="acp", agent_command=command([refusal]))).check()
+    make_agent(Settings(agent="acp", agent_command=command([refusal], login="account"))).check()
+    assert len(logged("prompt")) == 1
+
+
 @pytest.mark.parametrize("name", ["claude", "codex", "gemini", "opencode"])
 def test_check_says_how_to_install_a_missing_agent(name, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -4,6 +4,7 @@ import asyncio
 import re
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from acp import RequestError
@@ -24,6 +25,7 @@ from .launch import AgentProgram, Json
 from .usage import Plan, UsageTracker
 
 SILENCE_SECONDS = 600.0  # after so long with no update it is hung, or waiting out a rate limit
+CHECK_SECONDS = 30.0  # for the check's one request; a slower agent passes
 MAX_TOOL_CALLS = 100  # for one task
 CARRY_ON = "Any edit that you have made so far is still in the file. Carry on, and end with the same lines."
 INSTRUCTIONS = """\
@@ -56,8 +58,13 @@ class CodingAgent:
 
     async def _open_and_close(self, folder: Path) -> None:
         usage = UsageTracker(self._program, self._plan)
-        async with open_session(self._program, folder, UpdateHandler(folder, None, None, usage), usage):
-            pass
+        updates = UpdateHandler(folder, None, None, usage)
+        async with open_session(self._program, folder, updates, usage) as session:
+            if not usage.on_subscription():  # only a request shows whether a key works
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(session.prompt("Say OK. Use no tools."), CHECK_SECONDS)
+            if updates.failed:
+                raise fault_for(self._program, RequestError(0, updates.answer[-1000:]), self._plan)
 
     def propose(self, task: Task) -> Proposal:
         writer = TranscriptWriter(task.transcript)
