@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from .campaign.state import Experiment, Message, Run, RunningState, State
+from .campaign.state import RECIPE_AUTHOR, Experiment, Message, Run, RunningState, State
 from .campaign.streams import Activity
 from .campaign.values import Conditions
 from .judge.groups import SAME_LOAD
@@ -11,12 +11,15 @@ from .judge.headline import Headline, headline
 from .judge.runs import mean, runs_of, scored
 from .judge.trials import trial_length
 from .lifecycle import stage
+from .registry import DEFAULT_AGENT
 from .text import better_or_worse, duration, figure, one_line
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
 SELF_REPORTED = "self-reported by the script, and not checked"
 ONE_SEED = "the script's seed cannot be varied, so a gain may be that seed's luck"
 VERIFY = "autoresearch verify"
+RECIPES, UNATTRIBUTED = "recipes", "not attributed"
+PLACES = 4  # of a part of the gain, so that the figures shown add up
 _PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}
 
 
@@ -65,6 +68,56 @@ def describe_gain(state: State) -> str:
     if state.best is None:
         return "no score yet"
     return "no gain yet" if state.best is baseline(state) else "not measured yet"
+
+
+class GainPart(NamedTuple):
+    source: str
+    amount: float  # positive is better
+    keeps: int  # 0 also for what is not attributed
+
+
+def gain_parts(state: State) -> list[GainPart]:
+    """The overall gain by who gave it, as parts that add up to it. Empty unless the best has a recipe.
+
+    A part is the sum of its keeps' gains, each measured against its own base. Those were picked for winning,
+    and the overall gain is measured apart from them, so what is left over is shown and not shared out.
+    """
+    keeps = [one for one in state.experiments if one.kind == "idea" and one.status == "kept"]
+    amounts, counts = {RECIPES: 0.0}, Counter[str]()
+    for keep in keeps:
+        source = _source(state, keep)
+        amounts[source] = amounts.get(source, 0.0) + (gain_of(state, keep) or 0.0)
+        counts[source] += 1
+    if not counts[RECIPES] or not (overall := overall_gain(state)):
+        return []
+    if not state.imported:
+        amounts.setdefault(_agent_source(state.settings.agent), 0.0)
+    parts = [GainPart(source, round(amount, PLACES), counts[source]) for source, amount in amounts.items()]
+    rest = round(round(overall.amount, PLACES) - sum(part.amount for part in parts), PLACES)
+    return [*parts, GainPart(UNATTRIBUTED, rest, 0)] if rest else parts
+
+
+def _source(state: State, idea: Experiment) -> str:
+    while idea.author == "user" and idea.targets:  # a retry is still its first author's idea
+        idea = state.experiments[idea.targets[0]]
+    return RECIPES if idea.is_recipe else "you" if idea.author == "user" else _agent_source(idea.author)
+
+
+def _agent_source(name: str) -> str:
+    return "the tuner" if name == DEFAULT_AGENT else "the agent"
+
+
+def describe_gain_parts(state: State) -> str:
+    """`recipes 0.2810, the agent 0.0420, not attributed -0.0060`."""
+    return ", ".join(f"{part.source} {figure(part.amount)}" for part in gain_parts(state))
+
+
+def other_author(state: State, experiment: Experiment) -> str:
+    """`recipe`, or `tuner` where it filled in for another agent; otherwise empty."""
+    if experiment.is_recipe:
+        return RECIPE_AUTHOR
+    filled_in = experiment.author == DEFAULT_AGENT != state.settings.agent
+    return DEFAULT_AGENT if filled_in else ""
 
 
 def baseline(state: State) -> Experiment | None:

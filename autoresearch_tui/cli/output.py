@@ -76,6 +76,7 @@ def status_json(source: CampaignSource) -> Json:
         "goal": state.settings.goal,
         "best": best and {"id": best.id, "score": best.score, "commit": best.code.commit},
         "gain": summary.describe_gain(state),
+        "gain_parts": [part._asdict() for part in summary.gain_parts(state)],
         "headline": gain and asdict(gain),
         "noise": noise(state).sigma,
         "experiments": dict(Counter(experiment.status for experiment in state.experiments)),
@@ -145,13 +146,14 @@ def history_text(state: State) -> str:
 
 def _cells(state: State, experiment: Experiment) -> tuple[str, str, str, str, str, str]:
     reason = f"  [{one_line(experiment.reason, 120)}]" if experiment.reason else ""
+    author = summary.other_author(state, experiment)
     return (
         f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
         one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
         summary.status_word(state, experiment),
         figure(summary.score_of(experiment), 6),
         figure(summary.change(state, experiment), 6, signed=True),
-        one_line(experiment.description) + reason,
+        f"{author}: " * bool(author) + one_line(experiment.description) + reason,
     )
 
 
@@ -167,6 +169,7 @@ def status_text(source: CampaignSource) -> str:
         ("Metric", summary.direction(state)),
         ("Best", _best(state)),
         ("Gain", summary.describe_gain(state)),
+        ("Gain from", summary.describe_gain_parts(state)),
         ("Experiments", f"{counts.total():,}: {summary.tally_text(counts)}" if counts else "none yet"),
         ("Ends", f"in {duration(state.deadline - now)}" if state.deadline and source.alive else ""),
         ("Agent", summary.agent(state)),

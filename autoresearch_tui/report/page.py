@@ -27,6 +27,14 @@ class GainText:
 
 
 @dataclass(frozen=True)
+class PartText:
+    source: str
+    keeps: str
+    amount: str
+    percent: float  # of the largest part
+
+
+@dataclass(frozen=True)
 class Item:
     """One experiment, as the report shows it."""
 
@@ -47,6 +55,8 @@ class ReportPage:
     when: str
     metric: str
     gain: GainText
+    parts: list[PartText]
+    parts_basis: str
     figures: dict[str, str]
     notes: list[str]
     chart: ReportChart | None
@@ -72,11 +82,14 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     crashes = [experiment for experiment in state.experiments if experiment.status == "crashed"]
     reverted = [experiment for experiment in state.experiments if experiment.status == "reverted"]
     shown = sorted(_by_gain(state, keeps, KEPT), key=lambda experiment: experiment.id)
+    parts = summary.gain_parts(state)
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
         metric=summary.direction(state),
         gain=_gain(state),
+        parts=_parts(parts),
+        parts_basis=_parts_basis(parts),
         figures=_figures(state),
         notes=_notes(source),
         chart=chart_of(state, {experiment.id for experiment in shown}),
@@ -141,6 +154,30 @@ def _basis(state: State, gain: summary.OverallGain) -> str:
     return " ".join(filter(None, sentences))
 
 
+def _parts(parts: list[summary.GainPart]) -> list[PartText]:
+    largest = max((abs(part.amount) for part in parts), default=0.0) or 1.0
+    return [
+        PartText(
+            part.source.capitalize(),
+            "" if part.source == summary.UNATTRIBUTED else f"{part.keeps:,} kept",
+            figure(part.amount),
+            round(100 * max(part.amount, 0.0) / largest, 1),
+        )
+        for part in parts
+    ]
+
+
+def _parts_basis(parts: list[summary.GainPart]) -> str:
+    rest = (
+        " What is not attributed is the difference from the overall gain, which is measured apart: "
+        "noise, the luck of the runs that won, and the effect of any revert."
+    )
+    return (
+        "Recipes are known improvements that come with autoresearch. Each part is the sum of its kept "
+        "changes, each against the best of its time, so the earlier ones had more to gain."
+    ) + rest * any(part.source == summary.UNATTRIBUTED for part in parts)
+
+
 def _figures(state: State) -> dict[str, str]:
     sigma, counts = noise(state).sigma, summary.tally(state)
     figures = {
@@ -166,9 +203,11 @@ def _notes(source: CampaignSource) -> list[str]:
 
 
 def _item(state: State, experiment: Experiment, details: str = "", code: str = "") -> Item:
+    author = summary.other_author(state, experiment)
     return Item(
         id=experiment.id,
-        description=one_line(experiment.description, 600) or "(no description)",
+        description=f"{author}: " * bool(author)
+        + (one_line(experiment.description, 600) or "(no description)"),
         score=figure(summary.score_of(experiment)),
         change=figure(summary.change(state, experiment), signed=True),
         better=(summary.gain_of(state, experiment) or 0.0) > 0,
@@ -185,7 +224,7 @@ def _details(experiment: Experiment) -> str:
     ]
     parts = (
         experiment.code.commit[:7],
-        experiment.author and f"by {experiment.author}",
+        f"by {experiment.author}" * bool(experiment.author and not experiment.is_recipe),
         "kept by you" * (experiment.by == "user"),
         f"runs {', '.join(scores[:8])}{'…' * (len(scores) > 8)}" * (len(scores) > 1),
         usage_text(experiment.usage),

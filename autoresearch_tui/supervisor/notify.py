@@ -11,7 +11,7 @@ from contextlib import suppress
 from ..campaign import events as e
 from ..campaign.state import State
 from ..errors import UserError
-from ..summary import describe_gain, run_name
+from ..summary import describe_gain, describe_gain_parts, run_name
 from ..text import duration, figure, one_line
 from .writer import log
 
@@ -60,7 +60,9 @@ def describe(state: State, event: e.Event) -> str | None:
         case e.Acknowledged():
             return event.message
         case e.Stopped() if state.best_id and not event.failed:
-            return f"stopped: {event.reason}. The best, #{state.best_id}, is {describe_gain(state)}"
+            best = f"The best, #{state.best_id}, is {describe_gain(state)}"
+            parts = describe_gain_parts(state)
+            return f"stopped: {event.reason}. {best}" + f". Gain from: {parts}" * bool(parts)
         case e.Reassessed(confirms=True):
             return f"#{event.experiment} is confirmed: {event.reason}"
         case e.Paused() | e.Stopped():

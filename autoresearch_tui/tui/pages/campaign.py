@@ -39,6 +39,7 @@ def _facts(state: State) -> list[tuple[str, str]]:
     pairs = [
         ("best", f"{figure(best.score, 6)}  {named(best)}" if best else ""),
         ("gain", summary.describe_gain(state)),
+        ("gain from", summary.describe_gain_parts(state)),
         ("metric", summary.direction(state)),
         ("experiments", summary.tally_text(summary.tally(state))),
     ]

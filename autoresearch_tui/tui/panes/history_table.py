@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
-from ...summary import change, trial_change
+from ...summary import change, other_author, trial_change
 from ...text import figure, one_line
 from ..render.labels import StatusLabel, only_tried, signed
 from ..render.lines import Line, Span, cut, fit
@@ -55,7 +55,7 @@ def _matches(view: ViewModel, experiment: Experiment, words: list[str]) -> bool:
     trial = "trial" if only_tried(experiment) else ""
     stage = view.status(experiment).word if experiment.promoted or experiment.status == "pending" else ""
     status = experiment.status, stage, experiment.status_as_written, experiment.evidence, trial
-    parts = *status, experiment.description, experiment.reason
+    parts = *status, other_author(view.state, experiment), experiment.description, experiment.reason
     text = " ".join(filter(None, parts)).lower()
     return all(
         word == f"#{experiment.id}"
@@ -114,7 +114,8 @@ class HistoryTable:
             "cost": (cost_text(experiment.usage) if experiment.usage.dollars else "", "dim"),
         }
         fold = [(f"▸ {folded} crashes ", "bad")] if folded else []
-        idea = [*fold, (one_line(experiment.description, self.width), faded)]
+        author = [(f"{name}: ", "dim")] if (name := other_author(self.state, experiment)) else []
+        idea = [*fold, *author, (one_line(experiment.description, self.width), faded)]
         return self._laid_out((str(experiment.id), faded), cells, idea)
 
     def _laid_out(self, number: Span, cells: dict[str, Span], idea: Line) -> Line:
