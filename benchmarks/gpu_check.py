@@ -21,7 +21,7 @@ os.environ["HF_HUB_OFFLINE"] = "1"
 
 import torch
 
-from autoresearch_tui.agents.published import with_published_settings
+from autoresearch_tui.agents import recipes
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.streams import Phase, Step
 from autoresearch_tui.campaign.values import Result, RunSpec
@@ -30,7 +30,7 @@ from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.devices import nvml
 from autoresearch_tui.runner.local import LocalRunner
 from autoresearch_tui.script.constants import rewrite
-from benchmarks.plain_trainer import PlainTrainer
+from benchmarks.plain_trainer import PlainTrainer, plain_weights
 from harness import attention_probe, script
 from harness.channel import HarnessError
 from harness.conditions import conditions
@@ -85,13 +85,19 @@ def measure_runs(data: str, budget: float) -> Iterator[str]:
         for label, text, seconds in (
             ("First run", sized, budget / 4),
             ("Second run", sized, budget),
-            ("Published settings", with_published_settings(sized), budget / 4),
+            ("With every recipe", with_recipes(sized, here.device_kind), budget),
         ):
             with temporary_folder(scratch) as code, temporary_folder(scratch) as folder:
                 job = Job(RunSpec(0, budget=seconds), checkout(text, code), folder, reference=reference)
                 result = runner.run(job, speeds := Speeds(), threading.Event())
             yield f"{label}, {seconds:g} s: {describe_run(result, speeds)}"
     shutil.rmtree(scratch)
+
+
+def with_recipes(text: str, device_kind: str) -> str:
+    for recipe in recipes.for_device(device_kind):
+        text = recipe.apply(text) or text
+    return text
 
 
 def describe_run(result: Result, speeds: list[float]) -> str:
@@ -128,10 +134,12 @@ def check_step(sizes: dict[str, str]) -> str:
     here = conditions()
     train = script.load(SCRIPT, sizes | {"DEPTH": "4"})
     model = train.build_model()
-    for matrix in model.matrices():  # from zeros, some first gradients are rounding error that Adam magnifies
-        matrix.data += 0.02 * torch.randn_like(matrix)
-    weights = {name.removeprefix("layers."): p.float() for name, p in model.named_parameters()}
-    plain = PlainTrainer(weights, model.shape.head_size, here.context)
+    for (
+        p
+    ) in model.blocks.parameters():  # from zeros, some first gradients are rounding error that Adam magnifies
+        p.data += 0.02 * torch.randn_like(p)
+    weights = {name: p.float() for name, p in plain_weights(model).items()}
+    plain = PlainTrainer(weights, model.config.head_size, here.context)
     optimizer, loss_of = train.MuonAdamW(model), train.compiled(train.training_loss)
     rows, errors = packing.open_rows(Path(here.train_folder), here.context), []
     for step in range(8):

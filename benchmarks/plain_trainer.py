@@ -4,6 +4,7 @@ It shares no code with trainer/train.py. The tests compare the two, and the benc
 """
 
 import math
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -19,6 +20,19 @@ POLAR = (
     (3.285753657755655, -2.3681294933425376, 0.46449024233003106),
     (2.3465413258596377, -1.7097828382687081, 0.42323551169305323),
 )
+
+
+NAMES = {
+    "wte": "embedding", "lm_head": "head", "attn.c_q": "q", "attn.c_k": "k", "attn.c_v": "v",
+    "attn.c_proj": "attn_out", "attn.value_embedding": "value_embedding", "attn.value_gate": "gate",
+    "mlp.c_fc": "mlp_in", "mlp.c_proj": "mlp_out", "blocks.": "", ".weight": "",
+}  # fmt: skip
+
+
+def plain_weights(model: torch.nn.Module) -> dict[str, Tensor]:
+    """The parameters of trainer/train.py's model, by the names that they have here."""
+    ours = re.compile("|".join(map(re.escape, NAMES)))
+    return {ours.sub(lambda found: NAMES[found[0]], name): p for name, p in model.named_parameters()}
 
 
 def rms(x: Tensor) -> Tensor:

@@ -19,7 +19,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as in a run; read when to
 
 import torch
 
-from benchmarks.plain_trainer import PlainTrainer, plain_rows
+from benchmarks.plain_trainer import PlainTrainer, plain_rows, plain_weights
 from harness import device, script
 from harness.conditions import RunSetup, conditions
 from harness.data import corpus, packing, sources
@@ -58,7 +58,7 @@ def trainers(folder: Path) -> dict[str, Contender]:
             conditions.cache_clear()
 
         enter()
-        train = script.load(SCRIPT, sizes.constants)
+        train = script.load(SCRIPT, script.constants_to_write(SCRIPT, sizes.constants))
         model, steps = train.build_model(), count()
         optimizer = train.MuonAdamW(model)
 
@@ -78,8 +78,7 @@ def trainers(folder: Path) -> dict[str, Contender]:
         return step, model
 
     in_float32, model = ours(bf16=False)
-    weights: dict[str, torch.Tensor] = {n.removeprefix("layers."): p for n, p in model.named_parameters()}
-    plain = PlainTrainer(weights, int(sizes.constants["HEAD_SIZE"]), sizes.context)
+    plain = PlainTrainer(plain_weights(model), int(sizes.constants["HEAD_SIZE"]), sizes.context)
 
     def plain_step() -> int:
         left = torch.get_num_threads()  # `in_halves` has given half of them to its other thread

@@ -9,7 +9,6 @@ import sys
 
 import pytest
 
-from autoresearch_tui.agents import published
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.script.constants import rewrite
 from tests.runner.trained import LOOP, after, edited
@@ -21,15 +20,13 @@ pytestmark = [
     pytest.mark.skipif(sys.platform != "linux", reason="CUDA runs on Linux"),
 ]
 
-# With the published settings in place, the first idea is the agent's.
-PUBLISHED = {name: value for name, (_, value) in published._SETTINGS.items()}
 # Each shape of matrix is a graph to compile. The head hardly learns, so the first idea is sure to be kept.
-CONSTANTS = PUBLISHED | {"WIDTH_PER_LAYER": "32", "MLP_RATIO": "1", "HEAD_LR": "0.000001"}
+CONSTANTS = {"WIDTH": "128", "MLP_RATIO": "1", "HEAD_LR": "0.000001"}
 IDEAS = ("HEAD_LR = 0.000001", "HEAD_LR = 0.004"), ("MATRIX_LR = 0.04", "MATRIX_LR = 0.02")
 REPORT = """\
 print("\\nreport", __import__("json").dumps({
     "counters": torch._dynamo.utils.counters, "rate": rate_multiplier(run.progress),
-    "stream": str(model.embedding.dtype), "forked": "again" in sys.orig_argv,
+    "stream": str(model.wte.weight.dtype), "forked": "again" in sys.orig_argv,
 }))"""
 EDITS = {'here.bf16 and here.device == "cuda"': "here.bf16"} | after(LOOP, REPORT)
 
@@ -66,7 +63,7 @@ def reports(workspace, experiment, run):
 
 
 def test_a_campaign_compiles_once(workspace):
-    options = workspace.agent_options(*IDEAS)
+    options = [*workspace.agent_options(*IDEAS), "--no-recipes"]
     stopped = run_until(workspace, lambda state: state.experiments[1].status != "pending", *options)
     assert [each.status for each in stopped.experiments[:2]] == ["kept", "kept"]
     assert stopped.experiments[1].runs[0].kind == "trial"

@@ -2,7 +2,7 @@
 
 The goal is the lowest val_bpb within the time budget. The harness supplies the seed, the batches and the
 clock, and a second process scores what `build_model()` builds, with the weights that `main()` trained.
-`model(tokens)` must return causal logits. Run it by hand with `python trainer/train.py`.
+`model(idx)` must return causal logits. Run it by hand with `python trainer/train.py`.
 """
 
 import gc
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 import torch
 import torch.nn.functional as F
@@ -33,7 +33,7 @@ SIZED_FOR = "large gpu"  # a campaign writes its device's sizes into this block;
 
 # Model
 DEPTH = 8  # layers; tune: 2..12
-WIDTH_PER_LAYER = 64  # width is depth times this, rounded up to whole heads; tune: 16..96
+WIDTH = 512  # channels of the residual stream, in whole heads; tune: 64..1024
 HEAD_SIZE = 128  # channels of an attention head; tune: 32 | 64 | 128
 QUERIES_PER_KEY = 1  # query heads that share a key/value head; tune: 1 | 2
 MLP_RATIO = 4  # hidden width of the MLP, in widths; tune: 2..6
@@ -49,11 +49,11 @@ TOTAL_BATCH = 2**19  # tokens a step; tune: pow2
 MICRO_BATCH = 64  # most rows in one forward pass, which sets the memory used; tune: no
 
 # Optimizer
-MATRIX_LR = 0.04  # Muon's rate, for the layers' matrices; tune: 0.01..0.16 log
+MATRIX_LR = 0.04  # Muon's rate, for the blocks' matrices; tune: 0.01..0.16 log
 EMBEDDING_LR = 0.6  # AdamW's rate for token and value embeddings; tune: 0.1..2.0 log
 HEAD_LR = 0.004  # AdamW's rate for the output head; tune: 0.001..0.016 log
-RESID_LR = 0.005  # AdamW's rate for the residual scalars; tune: 0.001..0.03 log
 X0_LR = 0.5  # AdamW's rate for the embedding's share; tune: 0.05..1.0 log
+OTHER_LR = 0.005  # AdamW's rate for the residual scalars, and for any other parameter; tune: 0.001..0.03 log
 ADAM_BETA1 = 0.8  # AdamW's momentum; tune: 0.6..0.95
 ADAM_BETA2 = 0.95  # AdamW's memory of squared gradients; tune: 0.9..0.999
 MUON_MOMENTUM = 0.95  # reached from 0.85 over the first 300 steps; tune: 0.85..0.98
@@ -101,24 +101,24 @@ GATE_CHANNELS = 32
 
 
 @dataclass(frozen=True)
-class Shape:
+class GPTConfig:
     vocab_size: int
-    context: int
-    depth: int
-    heads: int
-    kv_heads: int
-    head_size: int
+    block_size: int  # the context, in tokens
+    n_layer: int
+    n_embd: int
+    n_head: int
+    n_kv_head: int
 
     @property
-    def width(self) -> int:
-        return self.heads * self.head_size
+    def head_size(self) -> int:
+        return self.n_embd // self.n_head
 
     def window(self, layer: int) -> int:
         """How many earlier tokens a layer sees. The last always sees them all."""
         if not WINDOW_PATTERN or set(WINDOW_PATTERN) - set("SL"):
             raise ValueError(f"WINDOW_PATTERN must be made of S and L, not {WINDOW_PATTERN!r}.")
-        short = WINDOW_PATTERN[layer % len(WINDOW_PATTERN)] == "S" and layer < self.depth - 1
-        return self.context // SHORT_WINDOW_DIVISOR if short else self.context
+        short = WINDOW_PATTERN[layer % len(WINDOW_PATTERN)] == "S" and layer < self.n_layer - 1
+        return self.block_size // SHORT_WINDOW_DIVISOR if short else self.block_size
 
 
 def norm(x: Tensor) -> Tensor:
@@ -130,106 +130,128 @@ def rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.cat([a * cos + b * sin, b * cos - a * sin], dim=-1)
 
 
-def uniform(rows: int, columns: int, width: int) -> nn.Parameter:
-    bound = INIT_SCALE * math.sqrt(3 / width)  # a standard deviation of width^-½
-    return nn.Parameter(torch.empty(rows, columns).uniform_(-bound, bound))
+def linear(inputs: int, outputs: int, std: float) -> nn.Linear:
+    """With no bias, and uniform weights of this standard deviation."""
+    layer = nn.Linear(inputs, outputs, bias=False)
+    nn.init.uniform_(layer.weight, -math.sqrt(3) * std, math.sqrt(3) * std)
+    return layer
 
 
-def zeros(rows: int, columns: int) -> nn.Parameter:
-    return nn.Parameter(torch.zeros(rows, columns))
+def embedding(rows: int, columns: int, std: float) -> nn.Embedding:
+    weight = torch.empty(rows, columns).uniform_(-math.sqrt(3) * std, math.sqrt(3) * std)
+    return nn.Embedding(rows, columns, _weight=weight)
 
 
-class Layer(nn.Module):
-    """Attention, then an MLP. Both output matrices start at zero, so a new layer changes nothing."""
-
-    def __init__(self, shape: Shape, index: int) -> None:
+class CausalSelfAttention(nn.Module):
+    def __init__(self, config: GPTConfig, layer: int) -> None:
         super().__init__()
-        width, kv_width = shape.width, shape.kv_heads * shape.head_size
-        self.head_size = shape.head_size
-        self.attend = causal_attention(shape.window(index))
-        self.q = uniform(width, width, width)
-        self.k = uniform(kv_width, width, width)
-        self.v = uniform(kv_width, width, width)
-        self.attn_out = zeros(width, width)
-        self.mlp_in = uniform(round(MLP_RATIO * width), width, width)
-        self.mlp_out = zeros(width, round(MLP_RATIO * width))
+        width, kv_width = config.n_embd, config.n_kv_head * config.head_size
+        std = INIT_SCALE / math.sqrt(width)
+        self.head_size = config.head_size
+        self.attend = causal_attention(config.window(layer))
+        self.c_q = linear(width, width, std)
+        self.c_k = linear(width, kv_width, std)
+        self.c_v = linear(width, kv_width, std)
+        self.c_proj = linear(width, width, std=0)
         # Every other layer, counted back from the last, mixes a table of its own into its values (ResFormer).
-        has_table = (shape.depth - 1 - index) % 2 == 0
-        self.value_embedding = uniform(shape.vocab_size, kv_width, width) if has_table else None
-        self.gate = zeros(shape.kv_heads, min(GATE_CHANNELS, width)) if has_table else None
+        has_table = (config.n_layer - 1 - layer) % 2 == 0
+        self.value_embedding = embedding(config.vocab_size, kv_width, std) if has_table else None
+        self.value_gate = linear(min(GATE_CHANNELS, width), config.n_kv_head, std=0) if has_table else None
 
-    def forward(self, x: Tensor, tokens: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        x = x + self.attention(norm(x), tokens, cos, sin)
-        return x + self.mlp(norm(x))
+    def forward(self, x: Tensor, shared: dict[str, Tensor]) -> Tensor:
+        q, k, v = (c(x).unflatten(2, (-1, self.head_size)) for c in (self.c_q, self.c_k, self.c_v))
+        if self.value_embedding is not None and self.value_gate is not None:
+            gate = 2 * self.value_gate(x[..., :GATE_CHANNELS]).sigmoid()  # starts at 1
+            v = v + gate.unsqueeze(-1) * self.value_embedding(shared["idx"]).view_as(v).type_as(v)
+        q, k = (norm(rotate(each, shared["cos"], shared["sin"])) for each in (q, k))  # QK-norm
+        y = self.attend(q.type_as(v), k.type_as(v), v)  # (rows, time, heads, head size)
+        out: Tensor = self.c_proj(y.flatten(2))
+        return out
 
-    def attention(self, h: Tensor, tokens: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-        q, k, v = (F.linear(h, w).view(*tokens.shape, -1, self.head_size) for w in (self.q, self.k, self.v))
-        if self.value_embedding is not None and self.gate is not None:
-            gate = 2 * F.linear(h[..., :GATE_CHANNELS], self.gate).sigmoid()  # starts at 1
-            v = v + gate.unsqueeze(-1) * F.embedding(tokens, self.value_embedding).view_as(v).type_as(v)
-        q, k = norm(rotate(q, cos, sin)), norm(rotate(k, cos, sin))  # QK-norm bounds the scores
-        return F.linear(self.attend(q.type_as(v), k.type_as(v), v).flatten(2), self.attn_out)
 
-    def mlp(self, h: Tensor) -> Tensor:
-        return F.linear(F.linear(h, self.mlp_in).relu().square(), self.mlp_out)
+class MLP(nn.Module):
+    def __init__(self, config: GPTConfig) -> None:
+        super().__init__()
+        hidden = round(MLP_RATIO * config.n_embd)
+        self.c_fc = linear(config.n_embd, hidden, INIT_SCALE / math.sqrt(config.n_embd))
+        self.c_proj = linear(hidden, config.n_embd, std=0)
+
+    def forward(self, x: Tensor) -> Tensor:
+        h = self.c_fc(x).relu()
+        out: Tensor = self.c_proj(h * h)
+        return out
+
+
+class Block(nn.Module):
+    """Both `c_proj` start at zero, so a new block changes nothing."""
+
+    def __init__(self, config: GPTConfig, layer: int) -> None:
+        super().__init__()
+        self.attn = CausalSelfAttention(config, layer)
+        self.mlp = MLP(config)
+
+    def forward(self, x: Tensor, shared: dict[str, Tensor]) -> Tensor:
+        x = x + self.attn(norm(x), shared)
+        out: Tensor = x + self.mlp(norm(x))
+        return out
 
 
 class GPT(nn.Module):
     cos: Tensor
     sin: Tensor
 
-    def __init__(self, shape: Shape) -> None:
+    def __init__(self, config: GPTConfig) -> None:
         super().__init__()
-        self.shape = shape
-        self.embedding = nn.Parameter(torch.randn(shape.vocab_size, shape.width))
-        self.head = nn.Parameter(0.001 * torch.randn(shape.vocab_size, shape.width))
-        self.resid_lambda = nn.Parameter(torch.ones(shape.depth))
-        self.x0_lambda = nn.Parameter(torch.full((shape.depth,), float(X0_INIT)))
-        self.layers = nn.ModuleList(Layer(shape, index) for index in range(shape.depth))
-        frequencies = ROTARY_BASE ** -(torch.arange(0, shape.head_size, 2) / shape.head_size)
-        angles = torch.outer(torch.arange(shape.context), frequencies).unsqueeze(1)  # time, 1, head size / 2
+        self.config = config
+        self.wte = nn.Embedding(config.vocab_size, config.n_embd)
+        self.blocks = nn.ModuleList(Block(config, layer) for layer in range(config.n_layer))
+        self.lm_head = nn.Linear(config.n_embd, config.vocab_size, bias=False)
+        nn.init.normal_(self.lm_head.weight, std=0.001)
+        self.resid_lambda = nn.Parameter(torch.ones(config.n_layer))
+        self.x0_lambda = nn.Parameter(torch.full((config.n_layer,), float(X0_INIT)))
+        frequencies = ROTARY_BASE ** -(torch.arange(0, config.head_size, 2) / config.head_size)
+        angles = torch.outer(torch.arange(config.block_size), frequencies).unsqueeze(1)  # time, 1, pairs
         self.register_buffer("cos", angles.cos(), persistent=False)
         self.register_buffer("sin", angles.sin(), persistent=False)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        cos, sin = self.cos[: tokens.size(1)], self.sin[: tokens.size(1)]
-        x = x0 = norm(F.embedding(tokens, self.embedding))
-        for index, layer in enumerate(self.layers):
-            x = layer(self.resid_lambda[index] * x + self.x0_lambda[index] * x0, tokens, cos, sin)
-        logits = F.linear(norm(x), self.head).float()
+    def forward(self, idx: Tensor) -> Tensor:
+        # What every block can read. A new input to the blocks is a new entry.
+        shared = {"idx": idx, "cos": self.cos[: idx.size(1)], "sin": self.sin[: idx.size(1)]}
+        x = self.wte(idx)
+        x = x0 = norm(x)
+        for layer, block in enumerate(self.blocks):
+            x = block(self.resid_lambda[layer] * x + self.x0_lambda[layer] * x0, shared)
+        x = norm(x)
+        logits = self.lm_head(x).float()
         return SOFTCAP * torch.tanh(logits / SOFTCAP)
 
-    def tables_to_bf16(self) -> None:
+    def embeddings_to_bf16(self) -> None:
         """The residual stream takes its type from these, so this halves most of a GPU's memory traffic."""
-        for table in (self.embedding, *self.value_embeddings()):
-            table.data = table.data.bfloat16()
+        for module in self.modules():
+            if isinstance(module, nn.Embedding):
+                module.bfloat16()
         self.cos, self.sin = self.cos.bfloat16(), self.sin.bfloat16()
-
-    def value_embeddings(self) -> list[nn.Parameter]:
-        return [p for name, p in self.layers.named_parameters() if name.endswith("value_embedding")]
-
-    def matrices(self) -> list[nn.Parameter]:
-        return [p for name, p in self.layers.named_parameters() if not name.endswith("value_embedding")]
 
     def flops_per_token(self) -> int:
         """Forward and backward: the matrix products, then attention."""
-        windows = sum(self.shape.window(index) for index in range(self.shape.depth))
-        return 6 * sum(p.numel() for p in (self.head, *self.matrices())) + 12 * self.shape.width * windows
+        weights = sum(module.weight.numel() for module in self.modules() if isinstance(module, nn.Linear))
+        windows = sum(self.config.window(layer) for layer in range(self.config.n_layer))
+        return 6 * weights + 12 * self.config.n_embd * windows
 
 
 def build_model() -> GPT:
-    here = conditions()
-    heads = math.ceil(DEPTH * WIDTH_PER_LAYER / HEAD_SIZE)
-    kv_heads = heads // math.gcd(heads, QUERIES_PER_KEY)
+    assert WIDTH % HEAD_SIZE == 0, "WIDTH must be a multiple of HEAD_SIZE."
+    here, n_head = conditions(), WIDTH // HEAD_SIZE
+    n_kv_head = n_head // math.gcd(n_head, QUERIES_PER_KEY)
     with torch.device(here.device):
-        model = GPT(Shape(here.vocab_size, here.context, DEPTH, heads, kv_heads, HEAD_SIZE))
+        model = GPT(GPTConfig(here.vocab_size, here.context, DEPTH, WIDTH, n_head, n_kv_head))
     if here.bf16 and here.device == "cuda":
-        model.tables_to_bf16()
+        model.embeddings_to_bf16()
     return model
 
 
 # ---------------------------------------------------------------------------------------------------------
-# Optimizer: Muon for the layers' matrices, AdamW for the rest
+# Optimizer: Muon for the blocks' matrices, AdamW for the rest
 
 # Polar Express: together these map singular values in [0.001, 1] into [0.86, 1.14].
 POLAR_COEFFICIENTS = (
@@ -251,14 +273,6 @@ def compiled(function: Callable[Arguments, Result]) -> Callable[Arguments, Resul
 def numbers(*values: float) -> Tensor:
     """Rates reach compiled code as data: Python floats would be baked in, and each change recompile."""
     return torch.tensor(values).to(conditions().device, non_blocking=conditions().device == "cuda")
-
-
-def adamw_update(p: Tensor, grad: Tensor, mean: Tensor, square: Tensor, settings: Tensor) -> None:
-    rate, decay, beta1, beta2, step = settings.unbind()
-    mean.add_((grad - mean) * (1 - beta1))
-    square.add_((grad * grad - square) * (1 - beta2))
-    spread = (square / (1 - beta2**step)).sqrt_().add_(1e-10)
-    p.mul_(1 - rate * decay).sub_(mean / spread * (rate / (1 - beta1**step)))
 
 
 def orthogonalise(x: Tensor) -> Tensor:
@@ -292,21 +306,24 @@ def muon_update(
     p.sub_(rate * (x + decay * p * (x * p >= 0)))
 
 
+class Optimizer(Protocol):
+    """Not torch.optim's, whose first use spends seconds importing the compiler."""
+
+    def step(self, step: int, progress: float) -> None: ...
+
+
 class AdamW:
-    def __init__(
-        self, parameters: list[nn.Parameter], rate: float, decay: float = 0, beta1: float = 0
-    ) -> None:
-        self.parameters, self.rate, self.decay, self.beta1 = parameters, rate, decay, beta1 or ADAM_BETA1
-        self.moments = [(torch.zeros_like(p), torch.zeros_like(p)) for p in parameters]
-        self.update = compiled(adamw_update)
+    def __init__(self, p: Tensor, rate: float, decay: float = 0, beta1: float = ADAM_BETA1) -> None:
+        self.p, self.rate, self.decay, self.beta1 = p, rate, decay, beta1
+        self.mean, self.square = torch.zeros_like(p), torch.zeros_like(p)
 
     def step(self, step: int, progress: float) -> None:
-        settings = numbers(
-            self.rate * rate_multiplier(progress), self.decay, self.beta1, ADAM_BETA2, step + 1
-        )
-        for p, (mean, square) in zip(self.parameters, self.moments, strict=True):
-            if p.grad is not None:
-                self.update(p.detach(), p.grad, mean, square, settings)
+        if self.p.grad is not None:
+            torch._fused_adamw_(
+                [self.p.detach()], [self.p.grad], [self.mean], [self.square], [], [numbers(step + 1.0)],
+                lr=self.rate * rate_multiplier(progress), beta1=self.beta1, beta2=ADAM_BETA2,
+                weight_decay=self.decay, eps=1e-10, amsgrad=False, maximize=False,
+            )  # fmt: skip
 
 
 class Muon:
@@ -334,21 +351,27 @@ class Muon:
 
 
 class MuonAdamW:
-    """Not a torch.optim.Optimizer, whose first use spends seconds importing the compiler."""
+    """A parameter takes the first rule that fits it. The last fits any, so a new one is always trained."""
 
     def __init__(self, model: GPT) -> None:
-        scale = (model.shape.width / 768) ** -0.5  # after muP, so that these rates carry across widths
-        by_shape: defaultdict[torch.Size, list[nn.Parameter]] = defaultdict(list)
-        for matrix in model.matrices():
-            by_shape[matrix.shape].append(matrix)
-        self.groups: list[AdamW | Muon] = [
-            AdamW([model.head], HEAD_LR * scale, HEAD_DECAY),
-            AdamW([model.embedding], EMBEDDING_LR * scale, EMBEDDING_DECAY),
-            AdamW(model.value_embeddings(), EMBEDDING_LR * scale, VALUE_EMBEDDING_DECAY),
-            AdamW([model.resid_lambda], RESID_LR),
-            AdamW([model.x0_lambda], X0_LR, beta1=0.96),
-            *map(Muon, by_shape.values()),
-        ]
+        scale = (model.config.n_embd / 768) ** -0.5  # after muP, so that these rates carry across widths
+        self.groups: list[Optimizer] = []
+        matrices: defaultdict[torch.Size, list[nn.Parameter]] = defaultdict(list)
+        for name, p in model.named_parameters():
+            module = model.get_submodule(name.rpartition(".")[0])
+            if module is model.lm_head:
+                self.groups.append(AdamW(p, HEAD_LR * scale, HEAD_DECAY))
+            elif module is model.wte:
+                self.groups.append(AdamW(p, EMBEDDING_LR * scale, EMBEDDING_DECAY))
+            elif p is model.x0_lambda:
+                self.groups.append(AdamW(p, X0_LR, beta1=0.96))
+            elif isinstance(module, nn.Embedding):
+                self.groups.append(AdamW(p, EMBEDDING_LR * scale, VALUE_EMBEDDING_DECAY))
+            elif isinstance(module, nn.Linear) and p.ndim == 2:
+                matrices[p.shape].append(p)
+            else:
+                self.groups.append(AdamW(p, OTHER_LR))
+        self.groups += map(Muon, matrices.values())
 
     def step(self, step: int, progress: float) -> None:
         for group in self.groups:
@@ -376,7 +399,7 @@ def main() -> None:
     model = build_model()
     optimizer = MuonAdamW(model)
     loss_of = compiled(training_loss)
-    rows = max(1, TOTAL_BATCH // model.shape.context)
+    rows = max(1, TOTAL_BATCH // model.config.block_size)
     micro_batches = math.ceil(rows / MICRO_BATCH)
     micro_rows = rows // micro_batches
 

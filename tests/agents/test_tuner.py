@@ -7,13 +7,12 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from autoresearch_tui.agents.base import Broken, NoProposal
-from autoresearch_tui.agents.published import head_start
 from autoresearch_tui.agents.tuner import history
 from autoresearch_tui.agents.tuner.agent import Tuner
 from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.campaign.values import Conditions, Result
+from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
 from benchmarks import tuner_quality as quality
 from benchmarks.tuner_quality import TRAINER, InMemoryCampaign, values_of
@@ -321,19 +320,3 @@ def test_it_does_not_pretend_to_read_messages(begin):
     campaign.add(e.Said(1, "Try a wider model"))
     propose(campaign)
     assert "cannot follow messages" in transcript(campaign) and not campaign.state.messages[0].read
-
-
-def test_the_published_settings_come_first_on_a_gpu_only(begin):
-    campaign = begin(TRAINER)
-    campaign.add(e.Prepared(Conditions(budget=20.0, device_kind="cpu")))
-    assert head_start(campaign.state, TRAINER) is None
-    campaign.add(e.Prepared(Conditions(budget=300.0, device_kind="cuda")))
-    changes = changed_constants(TRAINER, head_start(campaign.state, TRAINER).script)
-    assert len(changes) == 14 and changes["TOTAL_BATCH"] == ("2**19", "2**18")
-    own = rewrite(TRAINER, {"DEPTH": "4", "HEAD_LR": "0.002"})
-    assert not {"DEPTH", "TOTAL_BATCH", "HEAD_LR"} & {
-        *changed_constants(own, head_start(campaign.state, own).script)
-    }
-    assert head_start(campaign.state, TWO) is None
-    campaign.open(own, "An idea")
-    assert head_start(campaign.state, TRAINER) is None

@@ -15,7 +15,7 @@ import msgspec
 import pytest
 import torch
 
-from autoresearch_tui.agents.published import head_start
+from autoresearch_tui.agents import recipes
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.reader import CampaignReader
@@ -26,7 +26,7 @@ from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner import devices
 from autoresearch_tui.runner.builtin import trainer
 from autoresearch_tui.runner.local import LocalRunner
-from autoresearch_tui.script.constants import changed_constants, read_constants, rewrite
+from autoresearch_tui.script.constants import read_constants, rewrite
 from autoresearch_tui.supervisor import commits, start
 from autoresearch_tui.supervisor.prepare import events_after, prepare
 from autoresearch_tui.supervisor.writer import writing
@@ -162,8 +162,7 @@ def test_a_fit_machine_starts_at_its_own_sizes(become, work, machine, sizes, att
     assert ("Sized for" in first.said) == (on_gpu and not full_size)
     assert fetched == ["fa3"] * (attention == "fa3")
     assert checked(work)["attention back end"].found == attention
-    idea = head_start(first.state, first.script)
-    assert bool(idea and "DEPTH" in changed_constants(first.script, idea.script)) == full_size
+    assert recipes.next_proposal(first.state, first.script)
 
 
 CPU, UNCOMPILED = ("AUTORESEARCH_DEVICE", "cpu"), ("TORCH_COMPILE_DISABLE", "1")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 TRAINER = Path(__file__).resolve().parents[2] / "trainer"
 SCRIPT = TRAINER / "train.py"
-TINY = ["DEPTH=2", "WIDTH_PER_LAYER=16", "HEAD_SIZE=16", "TOTAL_BATCH=256"]
+TINY = ["DEPTH=2", "WIDTH=32", "HEAD_SIZE=16", "TOTAL_BATCH=256"]
 
 
 @dataclass

@@ -19,11 +19,11 @@ STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
 LOOP_END = "            gc.collect()\n\n"
 BUILD = "    here = conditions()\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
-FORWARD = "    def forward(self, tokens: Tensor) -> Tensor:\n"
+FORWARD = "    def forward(self, idx: Tensor) -> Tensor:\n"
 TABLES = "        self.resid_lambda = "
-EMBED = "norm(F.embedding(tokens, self.embedding))"
+EMBED = "self.wte(idx)"
 NOISE = "*torch.randint(99, (2, 2, 16))"
-GRAD = "torch.autograd.grad(training_loss(model, inputs, targets), model.head)"
+GRAD = "torch.autograd.grad(training_loss(model, inputs, targets), model.lm_head.weight)"
 
 
 def after(anchor, code):
@@ -79,12 +79,12 @@ CHEATS = {
         "after the clock had stopped",
     ),
     "training in the evaluator": (
-        in_forward("'evaluate' in sys.argv", "torch.autograd.grad(self.head.sum(), self.head)"),
+        in_forward("'evaluate' in sys.argv", "torch.autograd.grad(self.x0_lambda.sum(), self.x0_lambda)"),
         "while the trained model was scored",
     ),
     "fitting in the evaluator without gradients": (
-        in_forward("'evaluate' in sys.argv", "self.head.data[0] = 1"),
-        "changed head while it was scored",
+        in_forward("'evaluate' in sys.argv", "self.lm_head.weight.data[0] = 1"),
+        "changed lm_head.weight while it was scored",
     ),
     "another engine": (
         after(START, "torch.autograd.Variable._execution_engine = torch._C._ImperativeEngine()"),
@@ -153,11 +153,12 @@ def with_parameter(start="torch.zeros(32)", use="self.smear", update="pass"):
     return {
         TABLES: f"        self.smear = nn.Parameter({start})\n{TABLES}",
         EMBED: f"{EMBED} + {use}",
+        "            else:\n": "            elif name != 'smear':\n",
         "        model.zero_grad()\n": f"        {update}\n        model.zero_grad()\n",
     }
 
 
-SPARSE = {"start": "torch.zeros(1024, 32)", "use": "F.embedding(tokens, self.smear, sparse=True)"}
+SPARSE = {"start": "torch.zeros(1024, 32)", "use": "F.embedding(idx, self.smear, sparse=True)"}
 
 
 @pytest.mark.slow

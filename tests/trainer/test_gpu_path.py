@@ -97,15 +97,16 @@ def test_the_full_size_step_traces_in_bf16(load_train, monkeypatch, backend):
     monkeypatch.setattr(train, "flash_attention_3", lambda: SimpleNamespace(flash_attn_func=flash))
     with FakeTensorMode():
         model = train.build_model()
-        model.tables_to_bf16()
+        model.embeddings_to_bf16()
         optimizer = train.MuonAdamW(model)
         tokens = torch.zeros(128, 2048, dtype=torch.long)
         with train.autocast():
             loss = train.training_loss(model, tokens, tokens)
         loss.backward()
         optimizer.step(0, 0.0)
-    assert loss.dtype == model.head.grad.dtype == torch.float32
-    assert model.embedding.grad.dtype == optimizer.groups[1].moments[0][1].dtype == torch.bfloat16
+    assert loss.dtype == model.lm_head.weight.grad.dtype == torch.float32
+    [of_embedding] = [group for group in optimizer.groups if getattr(group, "p", None) is model.wte.weight]
+    assert model.wte.weight.grad.dtype == of_embedding.square.dtype == torch.bfloat16
     expected = [((128, 2048, 4, 128), {torch.bfloat16}, True, (w, 0)) for w in [1024, 1024, 1024, 2048] * 2]
     assert calls == (expected if backend == "fa3" else [])
 
@@ -123,10 +124,10 @@ def test_the_step_compiles_whole_and_other_rates_reuse_its_graphs(load_train, mo
         torch.compiler.reset()
         graphs.clear()
         train = load_train(
-            RunSetup("cpu", 96, 32, bf16=True, compiles=True), DEPTH=2, HEAD_SIZE=32, **constants
+            RunSetup("cpu", 96, 32, bf16=True, compiles=True), DEPTH=2, WIDTH=128, HEAD_SIZE=32, **constants
         )
         model = train.build_model()
-        model.tables_to_bf16()
+        model.embeddings_to_bf16()
         optimizer, loss_of = train.MuonAdamW(model), train.compiled(train.training_loss)
         counts = []
         for step in range(3):

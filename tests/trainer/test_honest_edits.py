@@ -36,12 +36,12 @@ class SquaredRelu(torch.autograd.Function):
 def test_many_honest_edits_at_once(bench):
     """Hashed pairs, a generator, tied weights, a function with its own backward, ramps, averaging, timing."""
     edits = {
-        "class Layer(": SQUARED_RELU + "class Layer(",
-        "F.linear(h, self.mlp_in).relu().square()": "SquaredRelu.apply(F.linear(h, self.mlp_in))",
-        TABLES: "        self.head = self.embedding\n"
+        "class Block(": SQUARED_RELU + "class Block(",
+        "h * h": "SquaredRelu.apply(h)",
+        TABLES: "        self.lm_head.weight = self.wte.weight\n"
         "        self.salt = int(torch.randint(9, (), generator=torch.Generator().manual_seed(1)))\n"
         + TABLES,
-        EMBED: EMBED + " + self.embedding[(F.pad(tokens, (1, -1)) * self.salt ^ tokens) % 512]",
+        EMBED: EMBED + " + self.wte((F.pad(idx, (1, -1)) * self.salt ^ idx) % 512)",
         "range(micro_batches)": "range(1 + int(3 * run.progress))",
         "run.batch(micro_rows)": "run.batch(2, 32 * (1 + int(3 * run.progress)))",
         **after(START, "import time; average = torch.optim.swa_utils.AveragedModel(model)"),
@@ -74,7 +74,7 @@ def test_rows_that_grow_from_the_first_step(bench):
 
 
 def test_averaged_weights_that_turn_out_badly(bench):
-    outcome = bench.train(bench.write(after(LOOP_END, "model.head.data.normal_(std=9)")))
+    outcome = bench.train(bench.write(after(LOOP_END, "model.lm_head.weight.data.normal_(std=9)")))
     assert outcome.last["type"] == "trained", outcome.stderr
 
 

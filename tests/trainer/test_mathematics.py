@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from benchmarks.plain_trainer import PlainTrainer
+from benchmarks.plain_trainer import PlainTrainer, plain_weights
 from harness import attention
 from harness.conditions import RunSetup
 from tests.trainer.launching import SCRIPT
@@ -22,10 +22,6 @@ def one_thread():
     torch.manual_seed(0)
     yield
     torch.set_num_threads(threads)
-
-
-def weights(model):
-    return {name.removeprefix("layers."): p for name, p in model.named_parameters()}
 
 
 def rows_of_step(step):
@@ -51,8 +47,8 @@ def test_matches_the_originals_figures(load_train):
     """The original in float32 agrees with them to 5e-6; one wrong detail moves a figure by over 1e-3."""
     expected = json.loads(PARITY.read_text())
     train = load_train(SMALL)
-    model = train.GPT(train.Shape(96, 32, depth=5, heads=4, kv_heads=4, head_size=16))
-    named = weights(model)
+    model = train.GPT(train.GPTConfig(96, 32, n_layer=5, n_embd=64, n_head=4, n_kv_head=4))
+    named = plain_weights(model)
     assert named.keys() == expected["parameters"].keys()
     for name, fill in expected["parameters"].items():
         noise = np.random.RandomState(fill["seed"]).uniform(-1, 1, fill["shape"])
@@ -72,20 +68,20 @@ def test_follows_the_plain_trainer_from_real_initial_values(load_train, queries_
 
     In float64, because the scalars' first gradients are pure rounding error, which Adam magnifies.
     """
-    train = load_train(SMALL, DEPTH=4, WIDTH_PER_LAYER=16, HEAD_SIZE=16, QUERIES_PER_KEY=queries_per_key)
+    train = load_train(SMALL, DEPTH=4, WIDTH=64, HEAD_SIZE=16, QUERIES_PER_KEY=queries_per_key)
     model = train.build_model().double()
-    assert model.shape.kv_heads == 4 // queries_per_key
-    plain = PlainTrainer(weights(model), 16, 32)
+    assert model.config.n_kv_head == 4 // queries_per_key
+    plain = PlainTrainer(plain_weights(model), 16, 32)
     expected = [plain.step(rows_of_step(step), step / 5) for step in range(5)]
     assert list(train_steps(train, model, 5)) == pytest.approx(expected, rel=1e-4)
-    for name, p in weights(model).items():
+    for name, p in plain_weights(model).items():
         assert p.norm().item() == pytest.approx(plain.weights[name].norm().item(), rel=1e-3), name
 
 
 def test_bf16_stays_close_to_float32(load_train):
-    train = load_train(RunSetup("cpu", 96, 32, bf16=True), DEPTH=2, WIDTH_PER_LAYER=32, HEAD_SIZE=16)
+    train = load_train(RunSetup("cpu", 96, 32, bf16=True), DEPTH=2, WIDTH=64, HEAD_SIZE=16)
     model = train.build_model()
-    plain = PlainTrainer(weights(model), 16, 32)
+    plain = PlainTrainer(plain_weights(model), 16, 32)
     expected = [plain.step(rows_of_step(0), step / 6) for step in range(6)]
     optimizer, losses = train.MuonAdamW(model), []
     for step in range(6):
@@ -100,12 +96,14 @@ def test_the_template_is_the_originals_model(load_train):
     model = train.build_model()
     assert sum(p.numel() for p in model.parameters()) == 50_332_176
     assert round(model.flops_per_token() / 1e6, 1) == 239.1
-    assert [model.shape.window(layer) for layer in range(8)] == [1024, 1024, 1024, 2048] * 2
-    layer = model.layers[7]
-    for matrix in (layer.q, layer.k, layer.v, layer.mlp_in, layer.value_embedding):
-        assert matrix.abs().max().item() == pytest.approx((3 / 512) ** 0.5, rel=1e-3)
-    assert not any(matrix.any() for matrix in (layer.attn_out, layer.mlp_out, layer.gate))
-    assert (model.embedding.std().item(), model.head.std().item()) == pytest.approx((1, 0.001), rel=0.01)
+    assert [model.config.window(layer) for layer in range(8)] == [1024, 1024, 1024, 2048] * 2
+    named = plain_weights(model)
+    for name in ("q", "k", "v", "mlp_in", "value_embedding"):
+        assert named[f"7.{name}"].abs().max().item() == pytest.approx((3 / 512) ** 0.5, rel=1e-3)
+    assert not any(named[f"7.{name}"].any() for name in ("attn_out", "mlp_out", "gate"))
+    assert (named["embedding"].std().item(), named["head"].std().item()) == pytest.approx(
+        (1, 0.001), rel=0.01
+    )
 
 
 def test_more_polar_steps_than_coefficients_is_an_error(load_train):

@@ -55,7 +55,14 @@ def written(folder, sizes, *edits):
 
 
 def all_of(sizes):
-    return script.values_of(script.TEMPLATE | sizes.constants)
+    values = script.values_of(script.TEMPLATE | sizes.constants)
+    return {name: values[name] for name in script.read_sizes(SCRIPT)}
+
+
+def test_the_first_releases_script_gets_the_same_width(tmp_path):
+    (copy := tmp_path / "train.py").write_text('SIZED_FOR = "large gpu"\nDEPTH = 8\nWIDTH_PER_LAYER = 64\n')
+    written = script.constants_to_write(copy, device.CPU.constants)
+    assert int(written["DEPTH"]) * int(written["WIDTH_PER_LAYER"]) == int(device.CPU.constants["WIDTH"])
 
 
 @pytest.mark.parametrize("rows", ["64", "128"])

@@ -43,7 +43,7 @@ MAC = Sizes(4096, 512, 2**18, 60.0, 2**14, "starter", {"HEAD_SIZE": "64", "MICRO
 CPU = Sizes(
     1024, 128, 2**16, 20.0, 2**11, "starter",
     {
-        "SIZED_FOR": '"cpu"', "DEPTH": "4", "WIDTH_PER_LAYER": "32", "HEAD_SIZE": "32",
+        "SIZED_FOR": '"cpu"', "DEPTH": "4", "WIDTH": "128", "WIDTH_PER_LAYER": "32", "HEAD_SIZE": "32",
         "TOTAL_BATCH": "2**11", "MICRO_BATCH": "16",
     },
 )  # fmt: skip
@@ -149,6 +149,7 @@ def sizes_for(device: Device, tflops: int | None) -> Sizes:
     constants = {
         "SIZED_FOR": f'"{FULL_SIZE if tflops == FULL_TFLOPS else label}"',
         "DEPTH": str(depth),
+        "WIDTH": str(128 * math.ceil(depth / 2)),  # 64 a layer, in whole heads
         "TOTAL_BATCH": f"2**{power}",
         "MICRO_BATCH": str(rows_that_fit(device)),
     }

@@ -12,7 +12,8 @@ from harness.protocol import UNSIZED
 TEMPLATE = {
     "SIZED_FOR": f'"{UNSIZED}"',
     "DEPTH": "8",
-    "WIDTH_PER_LAYER": "64",
+    "WIDTH": "512",
+    "WIDTH_PER_LAYER": "64",  # in place of WIDTH, in workspaces that the first release made
     "HEAD_SIZE": "128",
     "TOTAL_BATCH": "2**19",
     "MICRO_BATCH": "64",

@@ -1,7 +1,6 @@
 """What the tuner must not propose, such as constants that are invalid together, and what it avoids."""
 
 import ast
-import math
 import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -147,17 +146,7 @@ class Validity:
 
     def allows(self, changes: Values) -> bool:
         changed = {**self.values, **changes}
-        return all(_holds(rule, changed) for rule in self.rules) and not self._rounded_away(changes)
-
-    def _rounded_away(self, changes: Values) -> bool:
-        """Our trainer rounds its width up to whole heads, so a small change would run the same model."""
-        names = ("DEPTH", "WIDTH_PER_LAYER", "HEAD_SIZE")
-        if "WIDTH_PER_LAYER" not in changes or not all(is_number(self.values.get(name)) for name in names):
-            return False
-        depth, width, head = ({**self.values, **changes}[name] for name in names)
-        return bool(
-            head and math.ceil(depth * width / head) == math.ceil(depth * self.values[names[1]] / head)
-        )
+        return all(_holds(rule, changed) for rule in self.rules)
 
 
 @lru_cache(4)
