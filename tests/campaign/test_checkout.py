@@ -15,6 +15,7 @@ from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.uncommitted import starting_commit
 from autoresearch_tui.errors import UserError
+from autoresearch_tui.runner.builtin.forkserver import RunDirectory
 from autoresearch_tui.supervisor import commits, start, writer
 from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT, Workspace
@@ -82,6 +83,20 @@ def test_a_checkout_writes_only_what_the_edit_or_the_last_run_changed(workspace,
     shutil.rmtree(folder)
     with checkout.at(second):
         assert contents(folder) == expected
+
+
+@pytest.mark.parametrize("ending", [RunDirectory.clear, RunDirectory.close])
+def test_the_built_in_trainer_gives_the_checkout_its_files_back(workspace, tmp_path, ending):
+    commit, written = write(workspace, {"data/large": "x"}, commit=True), set()
+    checkout = Checkout(Git(workspace.path), tmp_path / "copy")
+    for _ in range(2):
+        with checkout.at(commit) as folder:
+            written.add((folder / "data/large").stat().st_ctime_ns)
+            directory = RunDirectory(tmp_path)
+            directory.move_in(folder)
+            ending(directory)
+        directory.close()
+    assert len(written) == 1
 
 
 def test_lfs_files_come_from_what_was_fetched_and_nothing_is_downloaded(workspace, tmp_path):

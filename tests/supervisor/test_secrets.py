@@ -93,13 +93,19 @@ def test_planted_keys_reach_no_file_git_object_report_or_request(workspace, tmp_
         edit = Edit(0, workspace.state.best.code.commit, f"{SCRIPT}login(key='{RANDOM}')\n")
         assert "seems to hold a key" in CampaignClient(workspace.folder).send(edit).message
         assert "401 for [key] and [key]" in cli("run", "--experiments", 1)
-    for command in ("report", "show 1", "status --json", "history --json"):
+    received = tmp_path / "received"
+    agent = (
+        f'cat - conf/.env.local .env token.txt >{received}; echo "D = 1" >>train.py; echo "$OPENAI_API_KEY"'
+    )
+    assert "#2 [key]" in cli("run", "--experiments", 2, "--agent", "command", "--agent-command", agent)
+    for command in ("report", "show 1", "status --json", "history --json", "export"):
         cli(*command.split())
 
     requests, new = json.dumps(model.requests), "\n".join(objects() - users_own)
     assert "401 for [key]" in requests
     stored = subprocess.check_output(["git", "cat-file", "--batch"], input=new.encode(), cwd=path)
-    files = {str(file): file.read_bytes() for file in workspace.folder.path.rglob("*") if file.is_file()}
+    written = (*workspace.folder.path.rglob("*"), workspace.folder.backup, received)
+    files = {str(file): file.read_bytes() for file in written if file.is_file()}
     places = files | {"git": stored, "requests": requests.encode(), "terminal": "".join(shown).encode()}
     assert {name: found for name, data in places.items() if (found := re.findall(rb"DUMMY\w*", data))} == {}
 

@@ -71,13 +71,22 @@ class RunDirectory:
         self.code.mkdir()
         self.weights.parent.mkdir(parents=True)
         self.servers: dict[str, ForkServer] = {}  # by the harness's command
+        self._checkout: Path | None = None  # where the code came from
 
     def command(self, *, again: bool) -> list[str]:
         return [sys.executable, "-P", str(self.library / _MAIN.name), "again" if again else "once"]
 
     def move_in(self, code: Path) -> None:
+        self._checkout = code
         for entry in code.iterdir():
             shutil.move(entry, self.code)
+
+    def _move_back(self) -> None:
+        """So that the worker's checkout need not write a large repository again for the next run."""
+        checkout, self._checkout = self._checkout, None
+        with contextlib.suppress(OSError):
+            for entry in self.code.iterdir() if checkout else ():
+                entry.rename(f"{checkout}/{entry.name}")
 
     def start_servers(self, launch: Callable[[str], Launch]) -> None:
         """Both start together, so that the evaluator's imports are over before the clock starts."""
@@ -90,6 +99,7 @@ class RunDirectory:
 
     def clear(self) -> bool:
         """Whether nothing is left of the last run, for the next to find."""
+        self._move_back()
         try:
             for folder in (self.code, *self.folder.iterdir()):
                 for entry in folder.iterdir():
@@ -104,4 +114,5 @@ class RunDirectory:
 
     def close(self) -> None:
         self.dismiss()
+        self._move_back()
         self._held.close()
