@@ -7,6 +7,7 @@ from ..campaign.state import Experiment, Run, State
 from ..judge.compare import latest_comparison
 from ..judge.noise import Repeats
 from ..judge.runs import mean, result_of, runs_of, scored
+from ..registry import DEFAULT_AGENT
 from ..summary import gain_of
 from ..text import better_or_worse, figure, one_line
 
@@ -23,7 +24,9 @@ def title(experiment: Experiment, limit: int = 120) -> str:
     elif experiment.kind == "undo":
         described = f"The user put {targets} back into the best"
     elif experiment.kind == "idea" and experiment.author == "user":
-        described = f"(the user's) {described.replace('Your edit', 'Edit', 1)}"
+        described = f"user: {described.replace('Your edit', 'Edit', 1)}"
+    elif experiment.is_recipe or experiment.author == DEFAULT_AGENT:
+        described = f"{experiment.author}: {described}"
     return f"#{experiment.id} {one_line(described, limit)}"
 
 
