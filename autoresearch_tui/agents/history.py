@@ -15,7 +15,8 @@ from ..script.constants import words
 from ..script.merge import has_change
 from ..summary import gain_of, tally, tally_text
 from ..text import better_or_worse, clean, figure, one_line
-from . import outcome
+from . import outcome, recipes
+from .recipes import Recipe
 
 # How many lines each part of the summary may have.
 MAX_RECENT = 12
@@ -29,6 +30,8 @@ MAX_TITLES = 40  # of failures too old for a line each
 
 STEM = 4  # letters of a word that are compared, so that “gates” meets “gated”
 _STOP_WORDS = words("a add an and as at by each for from in instead is it its of on the to try use with")
+
+_IN_BEST = "The best now has all or most of its code."
 
 # How much is shown of one experiment.
 MAX_RUNS = 6
@@ -79,7 +82,7 @@ def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: b
     repeats = Repeats(state)
 
     def in_full(experiment: Experiment) -> str:
-        remark = "The best now has all or most of its code." * is_in_best(experiment)
+        remark = _IN_BEST * is_in_best(experiment)
         return " ".join(filter(None, (line(state, experiment), outcome.cause(repeats, experiment), remark)))
 
     under_way = [outcome.title(one, 100) for one in state.undecided() if one.kind == "idea"]
@@ -125,6 +128,25 @@ def _is_in_best(campaign: CampaignReader, idea: Experiment) -> bool:
 def _has_change(campaign: CampaignReader, commit: str, code: Code) -> bool:
     script, before, after = map(campaign.script, (commit, code.parent, code.commit))
     return bool(script and before and after and has_change(script, before, after))
+
+
+def list_recipes(campaign: CampaignReader, script: str) -> str:
+    return "\n".join(
+        f"- {recipe_line(campaign, recipe, script)}" for recipe in recipes.library(campaign.state)
+    )
+
+
+def recipe_line(campaign: CampaignReader, recipe: Recipe, script: str) -> str:
+    """Its name, and how it did in this campaign."""
+    state = campaign.state
+    if not (
+        tried := next(
+            (one for one in reversed(state.experiments) if one.description == recipe.description), None
+        )
+    ):
+        fits = "" if recipe.apply(script) is not None else "; it is in already, or no longer applies whole"
+        return f"{recipe.name}: {recipe.description}: not tried{fits}."
+    return f"{recipe.name}: {line(state, tried)}" + f" {_IN_BEST}" * _is_in_best(campaign, tried)
 
 
 def inherited(state: State) -> str:

@@ -120,6 +120,7 @@ def build_prompt(
     standing += [] if repairing else [_since_last_idea(task), _best_moved(task)]
     changing = [
         _section("Where things stand", "\n\n".join(filter(None, standing))),
+        _section("Recipes", "" if repairing else _recipes(task)),
         _section("What was tried", "\n".join(tried[-history_lines:] if history_lines else tried)),
         _section("The tuner's suggestions", "" if repairing or afresh else _suggestions(task)),
         _section("Your notebook", "" if afresh else shorten(clean(state.notebook), NOTEBOOK_LIMIT)),
@@ -205,6 +206,11 @@ def _start_afresh(task: Task) -> bool:
     task.transcript.add("note", note + " Its notebook was this." * bool(state.notebook), state.notebook)
     task.report(NotebookWritten(text="", afresh=True))
     return True
+
+
+def _recipes(task: Task) -> str:
+    listed = history.list_recipes(task.campaign, task.script)
+    return listed and f"Known improvements that come with this trainer, and how each did here:\n{listed}"
 
 
 def _suggestions(task: Task) -> str:

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import replace as changed
 
-from autoresearch_tui.agents import history
+from autoresearch_tui.agents import history, recipes
 from autoresearch_tui.agents.prompt import LONG_STALL, REPAIR_PHRASE, MessageFeed, ResultFeed, build_prompt
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
@@ -132,6 +132,19 @@ def test_it_gives_the_facts_of_the_task(campaign):
     stable = "2,048 BPE tokens", "256 tokens a row", "bfloat16", "2 cores", "Python source", "2M tokens"
     assert all(fact in prompt.stable for fact in stable)
     assert all(fact in prompt.changing for fact in ("250 steps of 80 ms", "0.25 epochs", "24 s", "5 s trial"))
+
+
+def test_it_says_how_each_recipe_did(campaign):
+    campaign.record(e.Prepared(Conditions(budget=20, device_kind="cpu")))
+    task = campaign.task()
+    assert "# Recipes" not in build_prompt(task).text  # the script is the user's own
+    state = task.campaign.state
+    state.settings = changed(state.settings, train_command=None)
+    first, second = recipes.library(state)[:2]
+    add_result(task, description=first.description, author=recipes.AUTHOR)
+    listed = paragraph(task, "Known improvements")
+    assert f"{first.name}: #1 recipe: {first.description}: reverted" in listed
+    assert f"{second.name}: {second.description}: not tried" in listed
 
 
 def decide(campaign, description, script, status, score):

@@ -87,13 +87,13 @@ class FakeCampaign:
     def doing(self, *activities: Activity) -> None:
         replace_file(self.folder.live, msgspec.json.encode(activities))
 
-    def open(self, description: str = "") -> int:
+    def open(self, description: str = "", author: str = "openai") -> int:
         number, best = len(self.state.experiments), self.state.best
         commit = self.commits[number % len(self.commits)]
         code = Code(commit=commit, parent=best.code.commit if best else commit, base=self.state.best_id)
         usage = Usage(input_tokens=9000, output_tokens=800, dollars=0.002) if number else Usage()
         description = description or (self.random.choice(IDEAS) if number else "baseline")
-        author = "openai" if number else ""
+        author = author if number else ""
         self.add(
             e.Opened(
                 number, "idea" if number else "baseline", author, description, code, usage, 20 * bool(number)

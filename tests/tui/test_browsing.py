@@ -33,6 +33,17 @@ async def test_the_cursor_points_the_other_panes_and_escape_returns_to_live(camp
         await screen.sees("train.py · #20", "Training · #20")
 
 
+async def test_the_history_marks_ideas_that_are_not_the_agents(campaign):
+    campaign.play(3)
+    recipe = campaign.open("Tables", author="recipe")
+    campaign.open("Half the rate", author="tuner")
+    async with opened(watching(campaign.folder), size=(160, 80)) as screen:
+        await screen.sees("recipe: Tables", "tuner: Half the rate", pane="history")
+        await screen.press("slash")
+        await screen.type("recipe")
+        await screen.until(lambda: listed(screen) == [recipe])
+
+
 async def test_filtering_sorting_and_folding(campaign):
     experiments = campaign.play(36).state.experiments
     async with opened(watching(campaign.folder), size=(160, 80)) as screen:
