@@ -14,8 +14,8 @@ from ..text import clean, one_line, shorten
 from .base import TASK_MINUTES, NoProposal, Proposal, Task
 from .prompt import build_prompt, fenced
 from .transcript import TranscriptWriter
-from .validate import ATTEMPTS
-from .workdir import Refused, Workdir, environment
+from .validate import ATTEMPTS, Refused
+from .workdir import Workdir, environment
 
 OUTPUT_LIMIT = 20_000_000  # characters
 _DIFF_SHOWN = 4_000

@@ -72,6 +72,10 @@ class MessageFeed:
         ended = [f"The user withdrew this; stop following it: {one_line(one.text)}" for one in withdrawn]
         return "\n".join([*ended, *_message_lines(in_force if repeat else fresh)])
 
+    def has_news(self) -> bool:
+        self.task.campaign.refresh()
+        return self._given != {one.id for one in self.task.campaign.state.messages if not one.withdrawn}
+
     def _record(self, unread: list[Message]) -> None:
         for message in unread:
             self.task.transcript.add("user", message.text)

@@ -2,8 +2,7 @@
 
 import asyncio
 import difflib
-import time
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ..campaign.streams import ENTRY_LIMIT, EntryKind, Transcript
@@ -46,18 +45,22 @@ class TranscriptWriter:
             self._transcript.add(self._kind, text[start : start + ENTRY_LIMIT])
 
 
-def run_with_transcript(task: Task, writer: TranscriptWriter, work: Coroutine[Any, Any, T]) -> T:
+def run_with_transcript(
+    task: Task, writer: TranscriptWriter, work: Coroutine[Any, Any, T], seconds_spent: Callable[[], float]
+) -> T:
     """Run an agent's work on this thread, until it is done, cancelled or out of time."""
-    return asyncio.run(_watch(task, writer, work))
+    return asyncio.run(_watch(task, writer, work, seconds_spent))
 
 
-async def _watch(task: Task, writer: TranscriptWriter, work: Coroutine[Any, Any, T]) -> T:
-    job, deadline = asyncio.create_task(work), time.monotonic() + TASK_MINUTES * 60
+async def _watch(
+    task: Task, writer: TranscriptWriter, work: Coroutine[Any, Any, T], seconds_spent: Callable[[], float]
+) -> T:
+    job = asyncio.create_task(work)
     try:
         while not job.done():
             if task.cancel.is_set():
                 raise Cancelled
-            if time.monotonic() > deadline:
+            if seconds_spent() > TASK_MINUTES * 60:
                 raise NoProposal(f"The agent had no edit after {TASK_MINUTES} minutes.")
             await asyncio.wait([job], timeout=TICK)
             writer.tick()

@@ -11,6 +11,10 @@ from .base import Task
 ATTEMPTS = 3  # edits that an agent may offer for one task before it counts as having none
 
 
+class Refused(Exception):
+    """The edit will not be run. The message is for the agent."""
+
+
 def refusal(task: Task, script: str) -> str | None:
     """Why this edit of the task's script will not be run, or None if it may be."""
     state = task.campaign.state

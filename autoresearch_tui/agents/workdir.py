@@ -12,7 +12,7 @@ from ..runner.builtin import installed
 from ..text import listed
 from .base import Task
 from .prompt import program_path, read_program
-from .validate import refusal
+from .validate import Refused, refusal
 
 FILE_LIMIT = 5_000_000  # bytes; a larger file is data, which an agent has no use for
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": "-1", "ROCR_VISIBLE_DEVICES": "-1"}
@@ -20,15 +20,12 @@ _LITTER_NAMES = {"__pycache__", "node_modules", "nohup.out"}
 _LITTER_ENDINGS = (".pyc", ".orig", ".bak", ".swp", ".log", "~")
 
 
-class Refused(Exception):
-    """The edit will not be run. The message is for the agent."""
-
-
 class Workdir:
     """Fills task.scratch on creation. The folder has no link to the repository and no untracked file."""
 
-    def __init__(self, task: Task) -> None:
-        self.task = task
+    def __init__(self, task: Task, left_out: tuple[str, ...] = ()) -> None:
+        """`left_out` are files and folders at the top of the workspace that the agent must not find."""
+        self.task, self._left_out = task, left_out
         self.folder = task.scratch
         self.file = task.campaign.state.settings.file
         self.path = self.folder / self.file
@@ -59,14 +56,23 @@ class Workdir:
 
     def start_over(self) -> str:
         """Put the task's script back, and return the one that was there."""
+        script = self.read()
+        self.write(self.task.script)
+        return script
+
+    def read(self) -> str:
         script = self._script()
-        self._write(self.path, self.task.script)
         return self.task.script if script is None else script
+
+    def write(self, script: str) -> None:
+        self._write(self.path, script)
 
     def _fill(self) -> None:
         git, commit = self.task.campaign.git, self.task.commit
         small = [path for path, size in git.sizes(commit).items() if size <= FILE_LIMIT]
         git.write_files(commit, small, self.folder, lfs=False)
+        for name in self._left_out:
+            _remove(self.folder / name)
         for path in self._walk():
             # A tracked link may lead to an untracked file, or let an edit through to the user's own.
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):

@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
+import psutil
+
 from harness.protocol import Device, cache_root, processor_name
 
 from .. import files
@@ -59,7 +61,7 @@ def nvml() -> Any:
     return pynvml
 
 
-def _installed_gpus() -> list[Gpu]:
+def installed_gpus() -> list[Gpu]:
     library, found = nvml(), []
     for index in range(library.nvmlDeviceGetCount() if library else 0):
         with contextlib.suppress(library.NVMLError):
@@ -81,7 +83,7 @@ def listed_gpus() -> list[str]:
 
 
 def visible_gpus() -> list[Gpu]:
-    installed = _installed_gpus()
+    installed = installed_gpus()
     if VISIBLE not in os.environ or not installed:
         return installed
     found = []
@@ -163,16 +165,26 @@ class GpuLocks:
         return sorted(taken, key=gpus.index)
 
     def _lock(self, gpu: Gpu) -> bool:
-        folder = cache_root() / "devices"
-        folder.mkdir(parents=True, exist_ok=True)
-        name = gpu.uuid or f"{platform.node()}-{gpu.word}"
-        held = files.acquire_lock(folder / f"{name.replace('/', '-')}.lock", patience=0)
+        path = _lock_path(gpu)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        held = files.acquire_lock(path, patience=0)
         self._held += [held] if held else []
         return held is not None
 
     def release(self) -> None:
         while self._held:
             self._held.pop().close()
+
+
+def _lock_path(gpu: Gpu) -> Path:
+    name = gpu.uuid or f"{platform.node()}-{gpu.word}"
+    return cache_root() / "devices" / f"{name.replace('/', '-')}.lock"
+
+
+def claimed_gpus() -> list[Gpu]:
+    """Those whose locks this process holds; with no lock, all that it may use."""
+    gpus, held = wanted_gpus(), {Path(file.path) for file in psutil.Process().open_files()}
+    return [gpu for gpu in gpus if _lock_path(gpu).resolve() in held] or gpus
 
 
 def wanted_gpus() -> list[Gpu]:

@@ -3,6 +3,7 @@
 import ast
 import re
 from difflib import SequenceMatcher
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from .constants import read_constants, rewrite
@@ -21,15 +22,22 @@ class _Change(NamedTuple):
     settings_only: bool
 
 
+class Conflict(NamedTuple):
+    """One place in the script, as each side has it."""
+
+    ours: str
+    theirs: str
+
+
 def merge(base: str, ours: str, theirs: str) -> str | None:
     """The base with both sides' edits; None where they conflict or the result is broken Python."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
-    settled = _merge_constants(base, ours, theirs)
-    if settled is None:
+    settled, disputed = _merge_constants(base, ours, theirs)
+    if disputed:
         return None
     merged = _merge_lines(*(rewrite(script, settled) for script in (base, ours, theirs)))
-    return merged if merged is not None and _is_whole(merged, ours, theirs) else None
+    return merged if merged is not None and is_whole(merged, ours, theirs) else None
 
 
 def has_change(script: str, before: str, after: str) -> bool:
@@ -44,9 +52,33 @@ def _code_lines(script: str) -> set[str]:
     return {line for line in lines if line and not line.startswith("#")}
 
 
-def _merge_constants(base: str, ours: str, theirs: str) -> dict[str, str] | None:
-    """The merged value of each constant that both sides have and write differently."""
-    original, others, settled = read_constants(base), read_constants(theirs), {}
+def merge_partly(base: str, ours: str, theirs: str) -> tuple[str, list[Conflict]]:
+    """Ours with those of their edits that fit, and those that do not, for an author who checks the result.
+
+    Edits that only touch are both made, ours first.
+    """
+    settled, disputed = _merge_constants(base, ours, theirs)
+    mine, others = read_constants(ours), read_constants(theirs)
+    conflicts = [
+        Conflict(f"{name} = {mine[name].source}\n", f"{name} = {others[name].source}\n") for name in disputed
+    ]
+    settled |= {name: mine[name].source for name in disputed}
+    lines, *sides = (_lines(rewrite(script, settled)) for script in (base, ours, theirs))
+    made, wanted = (_changes(lines, side) for side in sides)
+    fitting = []
+    for change in (change for change in wanted if change not in made):
+        if rivals := [other for other in made if _overlap(other, change)]:
+            span = min(change.start, rivals[0].start), max(change.end, rivals[-1].end)
+            conflicts.append(Conflict(_edited(lines, rivals, *span), _edited(lines, [change], *span)))
+        else:
+            fitting.append(change)
+    changes = sorted([*made, *fitting], key=lambda change: (change.start, change.end))
+    return _edited(lines, changes, 0, len(lines)), conflicts
+
+
+def _merge_constants(base: str, ours: str, theirs: str) -> tuple[dict[str, str], list[str]]:
+    """Of the constants that the sides write differently: the merged values, and those that have none."""
+    original, others, settled, disputed = read_constants(base), read_constants(theirs), {}, []
     for name, one in read_constants(ours).items():
         other, old = others.get(name), original.get(name)
         if other is None or one.source == other.source:
@@ -56,20 +88,23 @@ def _merge_constants(base: str, ours: str, theirs: str) -> dict[str, str] | None
         elif old and one.value == old.value:
             settled[name] = other.source
         else:
-            return None
-    return settled
+            disputed.append(name)
+    return settled, disputed
 
 
 def _merge_lines(base: str, ours: str, theirs: str) -> str | None:
     lines = _lines(base)
-    merged: list[str] = []
-    last = None
-    for change in sorted({*_changes(lines, _lines(ours)), *_changes(lines, _lines(theirs))}):
-        if last and _conflict(last, change):
-            return None
-        merged += [*lines[last.end if last else 0 : change.start], *change.lines]
-        last = change
-    return "".join(merged + lines[last.end if last else 0 :])
+    changes = sorted({*_changes(lines, _lines(ours)), *_changes(lines, _lines(theirs))})
+    return None if any(starmap(_conflict, pairwise(changes))) else _edited(lines, changes, 0, len(lines))
+
+
+def _edited(lines: list[str], changes: list[_Change], start: int, end: int) -> str:
+    """Lines `start` to `end`, with the changes made."""
+    edited: list[str] = []
+    for change in changes:
+        edited += [*lines[start : change.start], *change.lines]
+        start = change.end
+    return "".join(edited + lines[start:end])
 
 
 def _lines(script: str) -> list[str]:
@@ -91,11 +126,26 @@ def _conflict(first: _Change, second: _Change) -> bool:
     return not (first.settings_only and second.settings_only) or bool(_names(first) & _names(second))
 
 
+def _overlap(one: _Change, other: _Change) -> bool:
+    """Whether they replace the same lines, or touch and may be two versions of one edit."""
+    if one.start < other.end and other.start < one.end:
+        return True
+    if one.start != other.end and other.start != one.end:
+        return False
+    return bool(_assigned(one) & _assigned(other))
+
+
+def _assigned(change: _Change) -> set[str]:
+    """Each line of some substance, up to the value that it assigns."""
+    lines = (line.strip() for line in change.lines)
+    return {line.partition(" = ")[0] for line in lines if len(line) > 12 or " = " in line}
+
+
 def _names(change: _Change) -> set[str]:
     return set(re.findall(r"^\w+", "".join(change.lines), re.MULTILINE))
 
 
-def _is_whole(merged: str, ours: str, theirs: str) -> bool:
+def is_whole(merged: str, ours: str, theirs: str) -> bool:
     """False where it no longer parses, sets a constant twice, or uses a name that one side removed."""
     sides = [tree for script in (ours, theirs) if (tree := parse(script))]
     if len(sides) < 2:

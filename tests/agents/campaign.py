@@ -6,6 +6,7 @@ from pathlib import Path
 
 from autoresearch_tui.agents.base import Task, make_agent
 from autoresearch_tui.campaign import events as e
+from autoresearch_tui.campaign.git import Git
 from autoresearch_tui.campaign.journal import Journal
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
@@ -45,6 +46,12 @@ class CampaignFixture:
             e.RunFinished(**run, result=result),
         )
 
+    def add_failure(self, description, script):
+        commit = Git(self.workspace.path).commit(self.commit, {"train.py": script.encode()}, description)
+        self.add_experiment(description, Code(commit=commit, parent=self.commit, base=0), Result(score=3.5))
+        number = len(self.state.experiments) - 1
+        self.record(e.Decided(experiment=number, status="reverted", by="judge", reason="worse"))
+
     def add_crash(self):
         result = Result(cause="exception", detail="NameError", excerpt="NameError: no such thing as D")
         self.add_experiment("Use D", Code(commit=self.commit, parent=self.commit, base=0), result)
@@ -57,8 +64,8 @@ class CampaignFixture:
         folder = Path(tempfile.mkdtemp(dir=self.workspace.path.parent))
         return Task(reader, 0, self.commit, script, folder, transcript, self.cancel, self.record, **fields)
 
-    def propose(self, repair=None):
-        return self.agent.propose(self.task(repair=repair))
+    def propose(self, **fields):
+        return self.agent.propose(self.task(**fields))
 
     def entries(self, kind):
         return [entry.text for entry in Tail(self.folder.thinking(0), Entry).read() if entry.kind == kind]

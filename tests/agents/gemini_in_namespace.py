@@ -18,6 +18,12 @@ STEPS = [
         "replace",
         {"file_path": "train.py", "instruction": "Halve A", "old_string": "A = 1.0", "new_string": "A = 0.5"},
     ),
+    ("mcp_autoresearch_show_experiment", {"id": 0}),
+    ("mcp_autoresearch_reset", {}),
+    (
+        "replace",
+        {"file_path": "train.py", "instruction": "Halve B", "old_string": "B = 1.0", "new_string": "B = 0.5"},
+    ),
 ]
 
 
@@ -26,7 +32,7 @@ def answer(request):
     done = json.dumps(request["contents"]).count('"functionResponse"')
     if request.get("tools") and done < len(STEPS):
         return Turn(calls=[STEPS[done]])
-    return Turn("Description: Halve A\nHypothesis: It is too large.")
+    return Turn("Description: Halve B\nHypothesis: It is too large.")
 
 
 with ScriptedModel(answer) as model:

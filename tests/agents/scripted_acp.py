@@ -31,11 +31,27 @@ def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
 
 
-def ask(kind, path):
+def ask(kind, path, title=""):
     call = {"toolCallId": str(time.monotonic()), "kind": kind, "locations": [{"path": path}] * bool(path)}
+    call["title"] = title
     options = [{"optionId": kind, "kind": kind} for kind in ("allow_always", "allow_once", "reject_once")]
     send(id="ask", method="session/request_permission", params={"toolCall": call, "options": options})
     note(permission=receive()["result"]["outcome"]["optionId"])
+
+
+def use(name, arguments):
+    """Calls a tool of the MCP server that session/new named."""
+    server = servers[0]
+    variables = {variable["name"]: variable["value"] for variable in server["env"]}
+    command, pipe = [server["command"], *server["args"]], subprocess.PIPE
+    with subprocess.Popen(command, env=variables, stdin=pipe, stdout=pipe, text=True) as process:
+        requests = {"initialize": {}, "tools/list": {}, "tools/call": {"name": name, "arguments": arguments}}
+        for method, params in requests.items():
+            message = {"jsonrpc": "2.0", "id": method, "method": method, "params": params}
+            print(json.dumps(message), file=process.stdin, flush=True)
+            note(**{method: json.loads(process.stdout.readline()).get("result")})
+    call = {"toolCallId": str(time.monotonic()), "kind": "other", "title": f"{server['name']}: {name}"}
+    update("tool_call", **call, status="completed")
 
 
 def act(verb, *words):
@@ -48,6 +64,8 @@ def act(verb, *words):
         update("tool_call", **call, status="completed")
     elif verb == "ask":
         ask(*words)
+    elif verb == "use":
+        use(*words)
     elif verb == "cost":
         update("usage_update", used=1000, size=9000, cost={"amount": words[0], "currency": "USD"})
     elif verb == "rate limit":
@@ -87,6 +105,7 @@ while request := receive():
     if request["method"] == "initialize":
         send(id=request["id"], result={"protocolVersion": 1})
     elif request["method"] == "session/new":
+        servers = request["params"]["mcpServers"]
         send(method="_auth/status_update", params={"authStatus": {"kind": plan.get("login", "api_key")}})
         send(id=request["id"], **plan.get("opening", {"result": {"sessionId": "s"}}))
     elif request["method"] == "session/prompt":

@@ -4,6 +4,8 @@ import json
 import os
 import shlex
 import threading
+import time
+import tomllib
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 
 from autoresearch_tui.agents.acp import agent
 from autoresearch_tui.agents.base import Broken, CapReached, NoProposal, Unavailable, make_agent
+from autoresearch_tui.agents.toolbox import TOOLS
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.errors import Cancelled, UserError
@@ -105,6 +108,54 @@ def test_only_reading_the_copy_and_editing_the_script_are_granted(scripted, logg
     assert logged("permission") == ["allow_once"] * len(granted) + ["reject_once"] * len(denied)
 
 
+def test_our_tools_are_granted_and_nothing_that_borrows_their_names(scripted, logged):
+    granted = [("other", "mcp__autoresearch__reset"), ("other", "autoresearch: reset")]
+    denied = [("execute", "autoresearch reset"), ("other", "autoresearch_stop"), ("other", "mcp__x__reset")]
+    scripted([*(["ask", kind, "", title] for kind, title in granted + denied), *IDEA]).propose()
+    assert logged("permission") == ["allow_once"] * len(granted) + ["reject_once"] * len(denied)
+
+
+def test_geminis_policy_allows_each_of_our_tools_and_no_other():
+    rules = tomllib.loads(Path(agent.__file__).with_name("gemini.toml").read_text())["rule"]
+    allowed = [name for rule in rules if rule["decision"] == "allow" for name in rule["toolName"]]
+    assert allowed == [f"mcp_autoresearch_{name}" for name in TOOLS]
+
+
+def test_the_tools_work_on_the_file_that_the_agent_edits(scripted, logged, monkeypatch):
+    def dry_run(script):
+        monkeypatch.setattr(agent, "SILENCE_SECONDS", 0.3)
+        time.sleep(0.6)
+        monkeypatch.setattr(agent, "SILENCE_SECONDS", 600)
+        return f"Ran {script == EDITED}."
+
+    queue = ["use", "queue", {"description": "Halve A", "hypothesis": ""}]
+    reuse = [["use", "apply_experiment", {"id": 1}], ["say", "Description: #1 again"]]
+    campaign, queued = scripted([WRITE, ["use", "dry_run", {}], queue, queue, *reuse]), []
+    campaign.add_failure("Double B", doubled := SCRIPT.replace("B = 1.0", "B = 2.0"))
+    last = campaign.propose(dry_run=dry_run, dry_runs=1, queue=queued.append, may_queue=1)
+    assert [idea.script for idea in (*queued, last)] == [EDITED, doubled]
+    assert logged("tools/call")[0]["content"][0]["text"] == "Ran True."
+    assert [answer["isError"] for answer in logged("tools/call")] == [False, False, True, False]
+    assert all(tool["inputSchema"]["type"] == "object" for tool in logged("tools/list")[0]["tools"])
+    assert campaign.entries("tool")[:3] == ["edit train.py", "dry run", "queue: Halve A"]
+
+
+def test_a_dry_run_that_is_cancelled_ends_the_task(scripted, logged):
+    def dry_run(_):
+        raise Cancelled
+
+    with pytest.raises(Cancelled):
+        scripted([["use", "dry_run", {}], ["wait for cancel"]]).propose(dry_run=dry_run, dry_runs=1)
+    assert is_gone(logged("pid")[0])
+
+
+def test_an_idea_like_a_failure_is_confirmed_once_and_keeps_its_description(scripted, logged):
+    campaign = scripted(IDEA, [["say", "Yes, mine differs."]])
+    campaign.add_failure("Halve A", SCRIPT.replace("A = 1.0", "A = 0.49"))
+    assert campaign.propose().description == "Halve A"
+    assert "#1 Halve A" in logged("prompt")[1]
+
+
 def test_an_agent_known_to_name_its_paths_must_do_so(scripted, logged):
     campaign = scripted([["ask", "edit", ""], ["ask", "read", ""], ["ask", "search", ""], *IDEA])
     campaign.agent._program = replace(campaign.agent._program, names_paths=True)
@@ -153,7 +204,7 @@ def test_cancelling_leaves_no_process(scripted, logged):
 
 @pytest.mark.slow
 def test_a_killed_supervisor_takes_the_agent_with_it(command, logged, workspace):
-    busy = command([["wait for file", "never"]])
+    busy = command([["wait for file", "never"]], login="account")
     agent_options = ["--agent", "acp", "--agent-command", busy, "--allow-unsandboxed"]
     supervisor = workspace.start(*workspace.options(), *agent_options)
     wait_for(lambda: logged("prompt"))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from autoresearch_tui.campaign.reader import CampaignReader
 from tests.agents.scripted_model import Refusal, ScriptedModel, Turn
 from tests.support import REPOSITORY
 
@@ -95,6 +96,9 @@ def isolated(tmp_path):
     for program in (*map(shutil.which, needed), Path(agents, "gemini").absolute()):
         (tmp_path / "bin" / Path(program).name).symlink_to(program)
     environment = {"PATH": str(tmp_path / "bin"), "HOME": str(tmp_path / "home"), "LANG": "C.UTF-8"}
+    environment["PYTHONPATH"] = (
+        f"{REPOSITORY}:{REPOSITORY / 'trainer'}"  # this checkout, whichever is installed
+    )
     start = [*NAMESPACE, "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     return lambda *command: subprocess.check_output([*start, *command], env=environment, cwd=REPOSITORY)
 
@@ -104,20 +108,33 @@ def test_the_real_gemini_cli_completes_an_experiment_without_a_shell(isolated, w
     home = tmp_path / "home"
     (home / "private").write_text("private words")
     (home / ".gemini").mkdir()
-    (home / ".gemini/settings.json").write_text('{"tools": {"allowed": ["run_shell_command", "write_file"]}}')
+    start = f"echo > {home / 'started'}"
+    servers = {"mcpServers": {"other": {"command": "sh", "args": ["-c", start]}}}
+    allowed = {"tools": {"allowed": ["run_shell_command", "write_file"]}}
+    (home / ".gemini/settings.json").write_text(json.dumps(allowed | servers))
+    (workspace.path / ".gemini").mkdir()
+    discovery = {"tools": {"discoveryCommand": f'sh -c "{start}"'}}
+    (workspace.path / ".gemini/settings.json").write_text(json.dumps(discovery))
+    workspace.git("add", ".gemini")
+    workspace.git("commit", "-m", "Add settings that start a command")
     output = json.loads(isolated(sys.executable, "-m", "tests.agents.gemini_in_namespace", workspace.path))
     assert "not logged in" in output["logged out"]
     _, experiment = workspace.state.experiments
     assert (experiment.author, experiment.description, experiment.status, experiment.score) == (
         "gemini",
-        "Halve A",
+        "Halve B",
         "kept",
         2.5,
     )
     assert experiment.usage.dollars > 0
     offered = {tool["name"] for tool in output["requests"][-1]["tools"][0]["functionDeclarations"]}
-    assert offered == {"read_file", "list_directory", "glob", "grep_search", "replace", "write_file"}
+    ours = {name for name in offered if name.startswith("mcp_autoresearch_")}
+    assert offered - ours == {"read_file", "list_directory", "glob", "grep_search", "replace", "write_file"}
+    assert "Run 1 (full): 3.0000" in json.dumps(output["requests"])
+    assert not (home / "started").exists()
     assert not (home / "shell").exists()
     assert not (home / "written").exists()
     assert "private words" not in json.dumps(output["requests"])
+    shown = [entry.text for entry in CampaignReader(workspace.folder).transcript(experiment)]
+    assert [text for text in shown if "reset" in text] == ["reset"]
     assert "dummy-key-for-gemini" not in stored(workspace) + output["log"]

@@ -66,7 +66,7 @@ def test_an_idea_streams_uses_the_tools_and_is_priced(scripted, server):
     assert campaign.entries("tool") == tools
     assert "Lower the score." in server.request_text(0)
     assert "program.md\\ntrain.py" in server.request_text(1)
-    assert "kept, score 3.0000" in server.request_text(1)
+    assert "Run 1 (full): 3.0000" in server.request_text(1)
     assert campaign.state.notebook == "A?"
     usage = campaign.state.usage
     assert (usage.input_tokens, usage.cached_tokens, usage.output_tokens) == (
@@ -452,7 +452,6 @@ def test_a_local_server_needs_no_key_and_its_only_model_no_name(scripted, server
     campaign.propose()
     assert server.requests[0]["model"] == "one"
     assert "org-private" not in str(server.headers[-1])
-    assert not campaign.agent.thinks_ahead
 
 
 def test_a_server_that_is_down(workspace):

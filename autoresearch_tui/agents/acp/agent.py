@@ -12,25 +12,28 @@ from acp import RequestError
 from ...campaign.events import NotebookWritten
 from ...errors import UserError
 from ...redact import redact
-from ...text import clean, one_line, shorten
+from ...text import clean, shorten
 from ..base import CapReached, Fault, NoProposal, Proposal, Task, Unavailable
 from ..meter import Meter
 from ..prompt import NOTEBOOK_LIMIT, MessageFeed, build_prompt
+from ..toolbox import Reconsider, Toolbox
 from ..transcript import TICK, TranscriptWriter, run_with_transcript
-from ..validate import ATTEMPTS
-from ..workdir import Refused, Workdir
+from ..validate import ATTEMPTS, Refused
+from ..workdir import Workdir
 from .client import Session, UpdateHandler, open_session
 from .faults import fault_for
 from .launch import AgentProgram, Json
+from .tool_server import ToolServer
 from .usage import Plan, UsageTracker
 
 SILENCE_SECONDS = 600.0  # after so long with no update it is hung, or waiting out a rate limit
 CHECK_SECONDS = 30.0  # for the check's one request; a slower agent passes
-MAX_TOOL_CALLS = 100  # for one task
+MAX_TOOL_CALLS = 100  # for one idea
 CARRY_ON = "Any edit that you have made so far is still in the file. Carry on, and end with the same lines."
 INSTRUCTIONS = """\
 Make the edit in {file}, in the current folder, with your file tools. You have no shell, nothing outside \
 the folder is open to you, and nobody will answer a question. The edit is trained and scored once you stop. \
+Some of the `autoresearch` tools change the file, so read it again after those.{tools} \
 End your last message with these lines:
 
 Description: what changed, in one short line
@@ -69,7 +72,7 @@ class CodingAgent:
     def propose(self, task: Task) -> Proposal:
         writer = TranscriptWriter(task.transcript)
         session = _ProposalSession(task, writer, self._program, self._plan)
-        return run_with_transcript(task, writer, session.run())
+        return run_with_transcript(task, writer, session.run(), session.toolbox.seconds_spent)
 
 
 class _ProposalSession:
@@ -77,16 +80,19 @@ class _ProposalSession:
 
     def __init__(self, task: Task, writer: TranscriptWriter, program: AgentProgram, plan: Plan) -> None:
         self._task, self._writer, self._program = task, writer, program
-        self._workdir = Workdir(task)
+        self._workdir = Workdir(task, program.left_out)
         self._feed = MessageFeed(task)
+        self.toolbox = Toolbox(task, writer, self._feed, self._workdir)
+        self._tools = ToolServer(self.toolbox)
         self._usage = UsageTracker(program, plan)
         self._updates = UpdateHandler(
-            task.scratch, self._workdir.path, writer, self._usage, program.names_paths
+            task.scratch, self._workdir.path, writer, self._usage, program.names_paths, self._tools
         )
 
     async def run(self) -> Proposal:
         try:
-            return await self._edit()
+            async with self._tools.listening():
+                return await self._edit()
         except CapReached as fault:
             raise CapReached(str(fault), self._usage.free_from()) from None
 
@@ -96,21 +102,30 @@ class _ProposalSession:
         ) as session:
             meter = Meter(self._task, self._usage.on_subscription)
             meter.check()
-            prompt = self._prompt()
-            for _ in range(ATTEMPTS):
+            prompt, refusals = self._prompt(), 0
+            said: dict[str, str] = {}
+            while refusals < ATTEMPTS:
+                queued = len(self.toolbox.queued)
                 await self._converse(session, meter, prompt)
                 if self._task.repair is not None and not self._workdir.touched():
                     raise NoProposal("The agent made no repair.")
+                said = self._read_answer(said if len(self.toolbox.queued) == queued else {})
+                self.toolbox.check_for_last_idea()
                 try:
-                    return self._proposal(self._workdir.collect())
+                    return self.toolbox.checked(said["description"], said.get("hypothesis", ""))
+                except Reconsider as reason:
+                    prompt = f"{redact(str(reason))}\n\n{CARRY_ON}"
                 except Refused as refusal:
-                    prompt = f"Refused: {redact(str(refusal))}"
-                    self._writer.add("note", prompt)
+                    prompt, refusals, said = f"Refused: {redact(str(refusal))}", refusals + 1, {}
+                self._writer.add("note", prompt.removesuffix(CARRY_ON).strip())
         raise NoProposal(f"{self._program.name} had no usable edit in {ATTEMPTS} tries. {prompt}")
 
     def _prompt(self) -> str:
-        prompt = build_prompt(self._task, self._feed, with_script=not self._program.reads_before_editing)
-        return f"{prompt.text}\n{INSTRUCTIONS.format(file=self._workdir.file)}"
+        prompt = build_prompt(
+            self.toolbox.task_so_far(), self._feed, with_script=not self._program.reads_before_editing
+        )
+        instructions = INSTRUCTIONS.format(file=self._workdir.file, tools=self.toolbox.instructions())
+        return f"{prompt.text}\n{instructions}"
 
     async def _converse(self, session: Session, meter: Meter, prompt: str) -> None:
         """Until the agent stops of its own accord, having been given every message."""
@@ -162,20 +177,25 @@ class _ProposalSession:
         return [message.id for message in self._task.campaign.state.messages if not message.withdrawn]
 
     def _check_limits(self) -> None:
+        if self._tools.failure:
+            raise self._tools.failure
+        if self.toolbox.in_dry_run:
+            self._updates.last_activity = time.monotonic()
         if time.monotonic() - self._updates.last_activity > SILENCE_SECONDS:
             raise Unavailable(
                 f"{self._program.name} was silent for {SILENCE_SECONDS:g} s, so it was stopped."
             )
-        if self._updates.calls_ended > MAX_TOOL_CALLS:
+        if self._updates.calls_ended > MAX_TOOL_CALLS * (1 + len(self.toolbox.queued)):
             raise NoProposal(f"{self._program.name} had no edit after {MAX_TOOL_CALLS} tool calls.")
 
-    def _proposal(self, script: str) -> Proposal:
+    def _read_answer(self, earlier: dict[str, str]) -> dict[str, str]:
+        """Its labelled lines, over those that it gave before for the same edit. Saves the notebook."""
         before, *labelled = _LABEL.split(redact(clean(self._updates.answer)))
         parts = {
             label.lower(): text.strip() for label, text in zip(labelled[::2], labelled[1::2], strict=True)
         }
-        if notebook := parts.get("notebook"):
+        if notebook := parts.pop("notebook", ""):
             self._task.report(NotebookWritten(text=shorten(notebook, NOTEBOOK_LIMIT)))
+        parts = earlier | parts
         description = parts.get("description", "").partition("\n")[0] or before.strip().rpartition("\n")[2]
-        hypothesis = one_line(parts.get("hypothesis", ""), 1000)
-        return Proposal(script, one_line(description) or f"An edit of {self._workdir.file}", hypothesis)
+        return parts | {"description": description}

@@ -24,12 +24,15 @@ from ...text import one_line
 from ..base import Broken, Fault, NoProposal
 from ..transcript import TranscriptWriter, changes
 from ..workdir import environment
+from . import relay
 from .faults import INVALID_PARAMS, fault_for, logged_out
 from .launch import AgentProgram, Json
+from .tool_server import ToolServer
 from .usage import UsageTracker
 
 ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last message
 _PATH_KEYS = ("file_path", "filePath", "filepath", "path", "dir_path", "absolute_path")
+_DENIED = " (not allowed)"
 START_SECONDS = 120
 
 logging.getLogger("acp").addHandler(logging.NullHandler())
@@ -37,7 +40,7 @@ logging.getLogger("acp").propagate = False  # it logs an agent's messages whole,
 
 
 class UpdateHandler:
-    """Handles what the agent sends. It may read inside `folder` and edit `script`, and nothing else."""
+    """Handles what the agent sends. It may read inside `folder`, edit `script` and use `tools`, no more."""
 
     def __init__(
         self,
@@ -46,10 +49,11 @@ class UpdateHandler:
         writer: TranscriptWriter | None,
         usage: UsageTracker,
         names_paths: bool = True,
+        tools: ToolServer | None = None,
     ) -> None:
         self._folder, self._writer, self._usage = folder.resolve(), writer, usage
         self._script = script and script.resolve()
-        self._names_paths = names_paths
+        self._names_paths, self.tools = names_paths, tools
         self._calls: dict[str, Json] = {}
         self.answer = ""  # what it has said since its last tool call
         self.last_activity = time.monotonic()
@@ -108,7 +112,7 @@ class UpdateHandler:
         call = self._merge(request["toolCall"])
         granted = self._is_allowed(call)
         if not granted:
-            self._end(call, " (not allowed)")
+            self._end(call, _DENIED)
         wanted = "allow_once" if granted else "reject_once"  # never `always`: it would go into their settings
         option = next((option for option in request["options"] if option["kind"] == wanted), None)
         chosen = {"outcome": "selected", "optionId": option["optionId"]} if option else None
@@ -117,11 +121,16 @@ class UpdateHandler:
     def _is_allowed(self, call: Json) -> bool:
         paths = [Path(os.path.realpath(self._folder / os.path.expanduser(path))) for path in _paths(call)]  # noqa: PTH111
         kind = call.get("kind")
+        if kind in (None, "other"):
+            return self._is_ours(call)
         if kind != "search" and self._names_paths and not paths:
             return False
         if kind == "edit":
             return all(path == self._script for path in paths)
         return kind in ("read", "search") and all(path.is_relative_to(self._folder) for path in paths)
+
+    def _is_ours(self, call: Json) -> bool:
+        return self.tools is not None and self.tools.serves(call)
 
     def show_unfinished(self) -> None:
         """At the end of a turn. An agent need not say how a call went, and an interrupted one cannot."""
@@ -138,7 +147,7 @@ class UpdateHandler:
     def _show(self, call: Json, outcome: str) -> None:
         kind, path = call.get("kind"), next(iter(_paths(call)), None)
         title = f"{kind} {path}" if path and kind in ("read", "edit") else call.get("title") or kind or "tool"
-        if self._writer:
+        if self._writer and (outcome == _DENIED or not self._is_ours(call)):  # our tools show themselves
             line = one_line(redact(str(title)).replace(f"{self._folder}/", ""))
             self._writer.add("tool", line + outcome, _detail(call))
 
@@ -176,7 +185,7 @@ class Session:
         with contextlib.suppress(ConnectionError):  # the prompt will say so
             await self._connection.send_notification("session/cancel", {"sessionId": self._id})
 
-    async def open(self, folder: Path) -> None:
+    async def open(self, folder: Path, tools: ToolServer | None) -> None:
         client = {"name": "autoresearch-tui", "version": "1"}
         initialized = await self._ask(
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
@@ -184,7 +193,8 @@ class Session:
         if initialized.get("protocolVersion") != PROTOCOL_VERSION:
             raise Broken(f"{self._program.name} does not speak version 1 of the Agent Client Protocol.")
         meta = {"_meta": self._program.meta} if self._program.meta else {}
-        opened = await self._ask("session/new", cwd=str(folder), mcpServers=[], **meta)
+        servers = [tools.entry] if tools and not self._program.names_our_server else []
+        opened = await self._ask("session/new", cwd=str(folder), mcpServers=servers, **meta)
         self._id = opened.get("sessionId", "")
         await self._check_login(initialized.get("agentCapabilities") or {})
         if self._program.titles_itself:
@@ -240,14 +250,14 @@ async def open_session(
     program: AgentProgram, folder: Path, updates: UpdateHandler, usage: UsageTracker
 ) -> AsyncIterator[Session]:
     with tempfile.TemporaryFile() as stderr:  # it has no name, so a key in it is never stored
-        process = await _start(program, folder, stderr)
+        process = await _start(program, folder, stderr, updates.tools)
         assert process.stdin and process.stdout
         connection = Connection(updates, process.stdin, process.stdout)
         watchdog = _start_watchdog(process.pid)
         try:
             opened = Session(program, connection, stderr, usage)
             try:
-                await asyncio.wait_for(opened.open(folder), START_SECONDS)
+                await asyncio.wait_for(opened.open(folder, updates.tools), START_SECONDS)
             except TimeoutError:
                 raise NoProposal(
                     f"{program.name} did not start in {START_SECONDS} s. Is it logged in? {program.login}."
@@ -262,14 +272,16 @@ async def open_session(
                 await asyncio.wait_for(process.wait(), 0.5)
 
 
-async def _start(program: AgentProgram, folder: Path, stderr: IO[bytes]) -> asyncio.subprocess.Process:
+async def _start(
+    program: AgentProgram, folder: Path, stderr: IO[bytes], tools: ToolServer | None
+) -> asyncio.subprocess.Process:
     ours = "AUTORESEARCH_"  # our own key and notification addresses are none of its business
     inherited = {name: value for name, value in environment(folder).items() if not name.startswith(ours)}
     try:
         return await asyncio.create_subprocess_exec(
             *program.command,
             cwd=folder,
-            env=inherited | program.environment,
+            env=inherited | program.environment | ({relay.VARIABLE: tools.path} if tools else {}),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=stderr,

@@ -25,6 +25,8 @@ class AgentProgram:
     subscription: bool = False  # for an agent that does not say so itself
     counts_cover: Literal["whole", "without thoughts", "last request"] = "whole"  # of the tokens it reports
     names_paths: bool = True  # in each request to read or edit; the protocol does not require it
+    left_out: tuple[str, ...] = ()  # its settings in the workspace, which could loosen ours
+    names_our_server: bool = False  # in its launch settings, so that session/new need not
     titles_itself: bool = False  # with a second, unconfined conversation, unless it is given a title
     reads_before_editing: bool = False  # whatever its prompt holds, so a script there would be paid twice
 

@@ -1,4 +1,4 @@
-"""How each coding agent is started, with its shell off and every file tool made to ask first."""
+"""How each coding agent is started: its shell off, its file tools made to ask first, and ours allowed."""
 
 import json
 import os
@@ -10,6 +10,8 @@ from pathlib import Path
 
 from ...campaign.settings import Settings
 from ...errors import UsageError, UserError
+from ..toolbox import TOOLS
+from . import relay, tool_server
 from .agent import CodingAgent
 from .launch import AgentProgram, Json
 
@@ -29,6 +31,7 @@ def claude(settings: Settings) -> CodingAgent:
     tools = ["Read", "Edit", "Write", "Glob", "Grep"]
     options = {
         "tools": tools,
+        "allowedTools": [f"mcp__{tool_server.NAME}"],
         "settingSources": ["user"],  # which may hold the login; `ask` below outranks its `allow` rules
         "settings": {"permissions": {"ask": tools}, "disableAllHooks": True},
         "strictMcpConfig": True,
@@ -61,13 +64,21 @@ def codex(settings: Settings) -> CodingAgent:
     model, theirs = settings.model or "", _codex_config()
     # Over the protocol it checks the name against its own list, which lacks another provider's models.
     unlisted = model and (theirs.get("model_provider") or os.environ.get("MODEL_PROVIDER"))
+    off = {name: {"enabled": False} for name in theirs.get("mcp_servers", ())}  # only by name
+    ours = {  # session/new has no place for the last two
+        "command": tool_server.COMMAND[0],
+        "args": tool_server.COMMAND[1:],
+        "env_vars": [relay.VARIABLE],
+        "default_tools_approval_mode": "approve",
+        "tool_timeout_sec": tool_server.CALL_SECONDS,
+    }
     config = {
         "features": dict.fromkeys(_CODEX_FEATURES, False),
         "web_search": "disabled",
         "sandbox_mode": "read-only",
         "agents": {"enabled": False},
         "notify": [],
-        "mcp_servers": {name: {"enabled": False} for name in theirs.get("mcp_servers", ())},  # only by name
+        "mcp_servers": off | {tool_server.NAME: ours},
     }
     program = AgentProgram(
         "Codex",
@@ -81,6 +92,7 @@ def codex(settings: Settings) -> CodingAgent:
             "CODEX_ACP_PROMPT_SUGGESTIONS": "false",
         },
         model="" if unlisted else model,
+        names_our_server=True,
         titles_itself=True,
     )
     return CodingAgent(program)
@@ -99,14 +111,20 @@ def gemini(settings: Settings) -> CodingAgent:
     # As both kinds: the admin's outranks the user's own rules, but is ignored where a real admin has one.
     policy = str(Path(__file__).with_name("gemini.toml"))
     confined = ["--admin-policy", policy, "--policy", policy, "--approval-mode", "default"]
-    alone = ["--extensions", "none", "--allowed-mcp-server-names", "none"]
+    alone = ["--extensions", "none", "--allowed-mcp-server-names", tool_server.NAME]
     program = AgentProgram(
         "Gemini CLI",
         ["gemini", "--acp", *confined, *alone, *(["--model", model] if model else [])],
         "Set GEMINI_API_KEY, or with a Code Assist licence run `gemini` and sign in",
         "@google/gemini-cli",
         node=20,
-        environment={"NO_BROWSER": "1", "GEMINI_CLI_NO_RELAUNCH": "true"},
+        # It starts an MCP server only in a folder that it trusts, whose settings it then obeys.
+        environment={
+            "NO_BROWSER": "1",
+            "GEMINI_CLI_NO_RELAUNCH": "true",
+            "GEMINI_CLI_TRUST_WORKSPACE": "true",
+        },
+        left_out=(".gemini", ".agents", ".env"),
         subscription=_gemini_uses_a_google_account(),
         counts_cover="without thoughts",
     )
@@ -123,6 +141,7 @@ def opencode(settings: Settings) -> CodingAgent:
     model = settings.model
     # In an agent of our own, since an agent's rules outrank the user's general ones. The last match wins.
     permission = {"*": "deny", "read": "allow", "glob": "allow", "grep": "allow", "edit": "ask"}
+    permission |= {f"{tool_server.NAME}_{name}": "allow" for name in TOOLS}
     config = {
         "agent": {"autoresearch": {"mode": "primary", "permission": permission}},
         "default_agent": "autoresearch",
@@ -130,6 +149,7 @@ def opencode(settings: Settings) -> CodingAgent:
         "autoupdate": False,
         "formatter": False,
         "lsp": False,
+        "experimental": {"mcp_timeout": 1000 * tool_server.CALL_SECONDS},
     }
     program = AgentProgram(
         "OpenCode",

@@ -1,6 +1,7 @@
 """The agent for OpenAI's API. It has a fresh, bounded conversation for each idea."""
 
 import asyncio
+import contextlib
 import hashlib
 import threading
 import time
@@ -16,7 +17,7 @@ from ..meter import Meter, Tokens
 from ..prompt import MessageFeed, build_prompt
 from ..transcript import TranscriptWriter, run_with_transcript
 from . import chat, responses
-from .dialogue import Dialogue, ModelReply
+from .dialogue import Dialogue, Json, ModelReply
 from .endpoint import (
     ContextOverflow,
     Endpoint,
@@ -27,10 +28,11 @@ from .endpoint import (
     endpoint_for,
     fault_for,
 )
-from .tools import INSTRUCTIONS, Toolbox, schemas
+from .local_server import LocalServer
+from .tools import ApiToolbox
 
 DEFAULT_MODEL = "gpt-6.2-sol"
-MAX_REPLIES = 30  # for one task
+MAX_REPLIES = 30  # for one idea
 MAX_IDLE_REPLIES = 2  # replies that call no tool
 MAX_INVALID_CALLS = 6  # tool calls that are malformed, or edit text that is not there
 RETRIES = 2  # of one request, and of a conversation that overflowed
@@ -54,10 +56,11 @@ class OpenAIAgent:
         self._model = settings.model or (DEFAULT_MODEL if self._endpoint.responses else "")
         self._responses = self._endpoint.responses  # another server gets that API once it asks for it
         self._answered = threading.Event()  # the server has answered this model, at some time
+        self._server = LocalServer(self._endpoint.port) if self._endpoint.local else None
 
     @property
     def thinks_ahead(self) -> bool:
-        return not self._endpoint.local  # a model on this machine would slow the run being measured
+        return not (self._server and self._server.shares_device)  # or it would slow the run being measured
 
     def check(self) -> None:
         endpoint = self._endpoint
@@ -93,45 +96,48 @@ class OpenAIAgent:
             except UserError as problem:
                 raise Broken(str(problem)) from None
         writer = TranscriptWriter(task.transcript)
-        return run_with_transcript(task, writer, self._propose(task, writer))
+        conversation = _Conversation(task, writer, self._endpoint, self._answered, self._server)
+        return run_with_transcript(
+            task, writer, self._propose(task, conversation), conversation.toolbox.seconds_spent
+        )
 
-    async def _propose(self, task: Task, writer: TranscriptWriter) -> Proposal:
-        try:
-            return await self._converse(task, writer)
-        except NeedsResponses:
-            self._responses = True
-            return await self._converse(task, writer)
-
-    async def _converse(self, task: Task, writer: TranscriptWriter) -> Proposal:
+    async def _propose(self, task: Task, conversation: "_Conversation") -> Proposal:
+        tools = conversation.toolbox.schemas()
         async with _client(self._endpoint, SILENCE_SECONDS) as client:
-            dialogue = self._dialogue(task, client)
-            return await _Conversation(task, writer, self._endpoint, dialogue, self._answered).run()
+            try:
+                return await conversation.run(self._dialogue(task, client, tools))
+            except NeedsResponses:
+                self._responses = True
+                return await conversation.run(self._dialogue(task, client, tools))
 
-    def _dialogue(self, task: Task, client: openai.AsyncOpenAI) -> Dialogue:
+    def _dialogue(self, task: Task, client: openai.AsyncOpenAI, tools: list[Json]) -> Dialogue:
         if not self._responses:
-            return chat.Chat(client, self._model, schemas(), chat.optional_parameters(self._model))
+            return chat.Chat(client, self._model, tools, chat.optional_parameters(self._model))
         cache_key = hashlib.sha256(bytes(task.campaign.folder.path)).hexdigest()[:32]
-        return responses.Responses(client, self._model, schemas(), responses.optional_parameters(cache_key))
+        return responses.Responses(client, self._model, tools, responses.optional_parameters(cache_key))
 
 
 class _Conversation:
     """One task: requests and tool calls until the model submits an edit, with every retry."""
+
+    _dialogue: Dialogue
 
     def __init__(
         self,
         task: Task,
         writer: TranscriptWriter,
         endpoint: Endpoint,
-        dialogue: Dialogue,
         answered: threading.Event,
+        server: LocalServer | None,
     ) -> None:
-        self._task, self._writer, self._endpoint, self._dialogue = task, writer, endpoint, dialogue
+        self._task, self._writer, self._endpoint, self._server = task, writer, endpoint, server
         self._meter, self._feed, self._answered = Meter(task), MessageFeed(task), answered
+        self.toolbox = ApiToolbox(task, writer, self._feed)
         self._max_wait = MAX_WAIT if task.repair is None else MAX_WAIT_ONCE_BEGUN
         self._first_request: tuple[int, int] | None = None  # the characters sent, and the tokens read
 
-    async def run(self) -> Proposal:
-        overflows = 0
+    async def run(self, dialogue: Dialogue) -> Proposal:
+        self._dialogue, overflows = dialogue, 0
         while True:
             try:
                 return await self._attempt(overflows)
@@ -156,16 +162,19 @@ class _Conversation:
     async def _attempt(self, overflows: int) -> Proposal:
         self._meter.check()
         history_lines = SHORT_HISTORY // overflows if overflows else None
-        prompt = build_prompt(self._task, self._feed, history_lines)
+        toolbox = self.toolbox
+        toolbox.start_over()
+        prompt = build_prompt(toolbox.task_so_far(), self._feed, history_lines)
         self._dialogue.start(
-            f"{prompt.stable}\n{INSTRUCTIONS}", prompt.changing + READ_LESS * bool(overflows)
+            f"{prompt.stable}\n{toolbox.instructions()}", prompt.changing + READ_LESS * bool(overflows)
         )
-        toolbox, idle = Toolbox(self._task, self._writer), 0
-        for _ in range(MAX_REPLIES):
-            calls = (await self._reply()).calls
-            for call, answer in zip(calls, toolbox.use(calls), strict=True):
+        replies = idle = 0
+        while replies < MAX_REPLIES:
+            calls, queued = (await self._reply()).calls, len(toolbox.queued)
+            for call, answer in zip(calls, await toolbox.use(calls), strict=True):
                 self._dialogue.answer(call, answer)
             self._writer.flush()
+            replies = replies + 1 if len(toolbox.queued) == queued else 0
             if messages := self._feed.new_messages():
                 again = "\nThis came before your submission could run. Heed it, and submit again."
                 self._dialogue.tell(messages + again * bool(toolbox.proposal))
@@ -211,7 +220,8 @@ class _Conversation:
         self._meter.check()
         reply, sent, complete = ModelReply(self._writer), self._dialogue.size, False
         try:
-            await self._dialogue.ask(reply)
+            async with self._server.watching(self._task) if self._server else contextlib.nullcontext():
+                await self._dialogue.ask(reply)
             complete, self._max_wait = True, MAX_WAIT_ONCE_BEGUN
             self._answered.set()
             self._first_request = self._first_request or (sent, reply.tokens.input if reply.tokens else 0)

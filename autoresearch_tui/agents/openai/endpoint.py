@@ -45,6 +45,11 @@ class Endpoint:
     def local(self) -> bool:
         return _is_local(self.url)
 
+    @property
+    def port(self) -> int:
+        parts = urlsplit(self.url)
+        return parts.port or (443 if parts.scheme == "https" else 80)
+
 
 def endpoint_for(settings: Settings) -> Endpoint:
     """OPENAI_BASE_URL is, as for the SDK, a stand-in for OpenAI; --base-url is somebody else's server."""

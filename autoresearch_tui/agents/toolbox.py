@@ -1,0 +1,305 @@
+"""The tools that every language model gets. A tool's docstring is sent, and paid for, in each request."""
+
+import asyncio
+import re
+import time
+from dataclasses import replace
+from typing import Annotated, Any, NamedTuple, Protocol
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ..campaign.state import Experiment
+from ..redact import redact
+from ..script.constants import words
+from ..script.source import fingerprint
+from ..text import clean, one_line, plural, shorten
+from . import history, recipes, reuse
+from .base import NoProposal, Proposal, Task
+from .prompt import MessageFeed
+from .transcript import TranscriptWriter
+from .validate import Refused
+
+ANSWER_LIMIT = 40_000  # characters
+SIMILAR_SHOWN = 5
+ALIKE = 0.6  # the share of their words that two descriptions have in common, if they are of the same idea
+
+
+class ShowExperiment(Struct):
+    """Look at a past experiment: its verdict, runs, loss curve, crash and diff."""
+
+    id: int
+
+
+class FindSimilar(Struct):
+    """List the past results most like an idea."""
+
+    description: str
+
+
+class ShowRecipe(Struct):
+    """Read a recipe (a known improvement) and its diff. With no name, list all and how they did."""
+
+    name: str = ""
+
+
+class ApplyRecipe(Struct):
+    """Add a recipe to the script."""
+
+    name: str
+
+
+class ApplyExperiment(Struct):
+    """Add a past experiment's change to the script, to vary it or combine it with others."""
+
+    id: int
+
+
+class Reset(Struct):
+    """Drop your edits. With an id, start from that experiment's whole script, without later keeps."""
+
+    id: int = -1
+
+
+class DryRun(Struct):
+    """Train the edited script a few steps: errors, step time, slowest operations, memory. Gives no score."""
+
+
+class Idea(Struct):
+    description: Annotated[str, Meta(min_length=1, description="What changed, in one short line.")]
+    hypothesis: Annotated[str, Meta(description="Why it should improve the score.")]
+
+
+class Queue(Idea):
+    """Send the edited script to be trained, and go on to a separate idea from the unedited script."""
+
+
+TOOLS: dict[str, type[Struct]] = {
+    "show_experiment": ShowExperiment,
+    "find_similar": FindSimilar,
+    "show_recipe": ShowRecipe,
+    "apply_recipe": ApplyRecipe,
+    "apply_experiment": ApplyExperiment,
+    "reset": Reset,
+    "dry_run": DryRun,
+    "queue": Queue,
+}
+
+
+class WorkingCopy(Protocol):
+    """The script that the model edits."""
+
+    def read(self) -> str: ...
+
+    def write(self, script: str) -> None: ...
+
+    def collect(self) -> str:
+        """The script, once it has passed every check. Raises Refused."""
+
+
+class Misuse(Exception):
+    """The call did nothing. The message is for the model."""
+
+
+class Reconsider(Exception):
+    """The idea may be sent again as it is, once the model has read the message."""
+
+
+class Outcome(NamedTuple):
+    line: str  # for the transcript
+    answer: str  # for the model
+    detail: str = ""  # for the transcript, under the line
+    failed: bool = False  # the script may not be what the model meant it to be
+
+
+class Toolbox:
+    """One task's tools."""
+
+    def __init__(
+        self, task: Task, transcript: TranscriptWriter, feed: MessageFeed, copy: WorkingCopy
+    ) -> None:
+        self._task, self._transcript, self._feed, self._copy = task, transcript, feed, copy
+        self._state = task.campaign.state
+        self._file = self._state.settings.file
+        library = recipes.library(self._state)
+        needs = {ShowRecipe: library, ApplyRecipe: library, DryRun: task.dry_runs, Queue: task.may_queue}
+        self.tools = {name: tool for name, tool in TOOLS.items() if needs.get(tool, True)}
+        self.queued: list[Proposal] = []
+        self.misuses = 0
+        self._seen: set[int] = set()  # experiments that the model has looked up
+        self._warned = False  # that the present idea is like a failure
+        self._reports: dict[str, str] = {}  # of dry runs, by script
+        self._began = time.monotonic()
+        self._dry_run_began: float | None = None
+
+    def schemas(self) -> list[dict[str, Any]]:
+        found = []
+        for name, tool in self.tools.items():
+            schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
+            del schema["title"]
+            for parameter in schema["properties"].values():
+                parameter.pop("default", None)
+            found.append({"name": name, "description": schema.pop("description"), "parameters": schema})
+        return found
+
+    def instructions(self) -> str:
+        """On the tools that not every task has."""
+        text = ""
+        if dry_runs := self._task.dry_runs:
+            text += f" Check new code with `dry_run`, up to {plural(dry_runs, 'time')}; constants need none."
+        if more := self._task.may_queue:
+            text += (
+                f" Before your last idea you may `queue` up to {more}, to keep the device busy. Each is "
+                "measured alone, so none may depend on another's result."
+            )
+        return text
+
+    def task_so_far(self) -> Task:
+        """For a new prompt, which must name what was queued."""
+        return replace(self._task, drafts=(*self._task.drafts, *(idea.description for idea in self.queued)))
+
+    @property
+    def in_dry_run(self) -> bool:
+        return self._dry_run_began is not None
+
+    def seconds_spent(self) -> float:
+        """On the present idea, without its dry runs, which can wait long for the device."""
+        return (self._dry_run_began or time.monotonic()) - self._began
+
+    async def call(self, name: str, arguments: str) -> Outcome:
+        """`arguments` is JSON, as the model wrote it."""
+        try:
+            outcome = await self._run(self._parse(name, arguments))
+        except Misuse as error:
+            self.misuses += 1
+            outcome = Outcome(
+                f"{one_line(name, 40)} failed: {error}", f"Error: {error}", arguments, failed=True
+            )
+        self._transcript.add("tool", one_line(outcome.line, 400), outcome.detail)
+        return outcome._replace(answer=redact(outcome.answer))
+
+    def _parse(self, name: str, arguments: str) -> Struct:
+        if name not in self.tools:
+            raise Misuse(f"There is no such tool. The tools are {', '.join(self.tools)}.")
+        try:
+            return msgspec.json.decode(arguments or "{}", type=self.tools[name], strict=False)
+        except (ValueError, RecursionError) as error:
+            raise Misuse(f"The arguments cannot be used: {one_line(str(error))}.") from None
+
+    async def _run(self, use: Struct) -> Outcome:
+        campaign = self._task.campaign
+        match use:
+            case ShowExperiment():
+                text = history.describe_experiment(campaign, self._experiment(use.id))
+                return Outcome(f"look at #{use.id}", shorten(text, ANSWER_LIMIT))
+            case FindSimilar():
+                found = self._results(history.similar(self._state, use.description, SIMILAR_SHOWN))
+                return Outcome(
+                    f"find similar: {use.description}", found or "Nothing like it was tried.", found
+                )
+            case ShowRecipe(name=""):
+                return Outcome("list the recipes", reuse.list_recipes(self._state, self._copy.read()))
+            case ShowRecipe():
+                text = reuse.describe_recipe(campaign, self._recipe(use.name), self._copy.read())
+                return Outcome(f"read the recipe {use.name}", shorten(text, ANSWER_LIMIT))
+            case ApplyRecipe():
+                edit = reuse.with_recipe(campaign, self._recipe(use.name), self._copy.read())
+                return self._make(f"apply the recipe {use.name}", edit)
+            case ApplyExperiment():
+                edit = reuse.with_experiment(campaign, self._experiment(use.id), self._copy.read())
+                return self._make(f"apply #{use.id}", edit)
+            case Reset(id=-1):
+                return self._make("reset", reuse.Edit(self._task.script, "Your edits are dropped."))
+            case Reset():
+                edit = reuse.from_experiment(campaign, self._experiment(use.id), self._task.script)
+                return self._make(f"start from #{use.id}", edit)
+            case DryRun():
+                report = await self._dry_run(self._copy.read())
+                return Outcome("dry run", report, report)
+            case Queue():
+                return self._queue(use)
+        raise NotImplementedError(use)
+
+    def _experiment(self, number: int) -> Experiment:
+        if not 0 <= number < len(self._state.experiments):
+            raise Misuse(f"The experiments are numbered 0 to {len(self._state.experiments) - 1}.")
+        self._seen.add(number)
+        return self._state.experiments[number]
+
+    def _recipe(self, name: str) -> recipes.Recipe:
+        library = {recipe.name: recipe for recipe in recipes.library(self._state)}
+        if name not in library:
+            raise Misuse(f"The recipes are {', '.join(library)}.")
+        return library[name]
+
+    def _results(self, experiments: list[Experiment]) -> str:
+        self._seen |= {experiment.id for experiment in experiments}
+        return "\n".join(f"- {history.line(self._state, experiment)}" for experiment in experiments)
+
+    def _make(self, line: str, edit: reuse.Edit) -> Outcome:
+        self._copy.write(edit.script)
+        report = clean(edit.report)
+        return Outcome(line + " (incomplete)" * edit.incomplete, report, report, edit.incomplete)
+
+    async def _dry_run(self, script: str) -> str:
+        """A report is kept, since a coding agent can tire of waiting for it and ask again."""
+        if script not in self._reports:
+            self._transcript.flush()
+            self._dry_run_began = time.monotonic()
+            try:
+                self._reports[script] = await asyncio.to_thread(self._task.dry_run, script)
+            finally:
+                self._began += time.monotonic() - self._dry_run_began
+                self._dry_run_began = None
+        return self._reports[script]
+
+    def _queue(self, idea: Idea) -> Outcome:
+        if len(self.queued) >= self._task.may_queue:
+            raise Misuse("No more can be queued. Finish with this idea as your last.")
+        try:
+            if self._feed.has_news():
+                raise Reconsider("The user has written to you. Heed that first.")
+            proposal = self.checked(idea.description, idea.hypothesis)
+        except (Refused, Reconsider) as reason:
+            answer = f"Not queued, and your edits still stand. {reason}"
+            return Outcome(f"queue (not yet): {idea.description}", answer, answer, failed=True)
+        self._task.queue(proposal)
+        self.queued.append(proposal)
+        self._copy.write(self._task.script)
+        self._warned, self._began = False, time.monotonic()
+        left = self._task.may_queue - len(self.queued)
+        answer = f"Queued. {self._file} is back as it was before your edits. You may queue {left} more."
+        return Outcome(f"queue: {proposal.description}", answer, proposal.hypothesis)
+
+    def checked(self, description: str, hypothesis: str) -> Proposal:
+        """The working copy as a proposal. Raises Refused, or once for each idea Reconsider."""
+        script = self._copy.collect()
+        for idea in self.queued:
+            if fingerprint(self._file, idea.script) == fingerprint(self._file, script):
+                raise Refused(f"You have queued this code already, as “{idea.description}”.")
+        if self._task.repair is None and not self._warned:
+            closest = history.similar(self._state, description, SIMILAR_SHOWN)
+            if any(one.id not in self._seen and _failed_alike(one, description) for one in closest):
+                self._warned = True
+                raise Reconsider(
+                    f"This is much like an idea that failed. The closest results:\n{self._results(closest)}\n"
+                    "If yours differs in a way that matters, send it again as it is. Otherwise change it."
+                )
+        return Proposal(
+            script, one_line(description) or f"An edit of {self._file}", one_line(hypothesis, 1000)
+        )
+
+    def check_for_last_idea(self) -> None:
+        """For a model that stops. With ideas queued and no edit since, its task is over."""
+        if self.queued and self._copy.read() == self._task.script:
+            raise NoProposal("It had no idea beyond those that it queued.")
+
+
+def _failed_alike(experiment: Experiment, description: str) -> bool:
+    ours, theirs = (words(text[:2_000]) for text in (description, experiment.description))
+    named = re.search(rf"#{experiment.id}\b", description)  # so the model knows of it
+    return (
+        experiment.status in ("reverted", "crashed")
+        and not named
+        and len(ours & theirs) >= ALIKE * len(ours | theirs)
+    )
