@@ -177,6 +177,10 @@ class Spent(_Event, frozen=True):
     experiment: int | None = None  # for a repair; an idea's usage comes with Opened
 
 
+class DryRunFinished(_Event, frozen=True):
+    seconds: float  # for which it had a worker
+
+
 class NotebookWritten(_Event, frozen=True):
     text: str
     afresh: bool = False  # it was emptied after a long stall, and not by the agent
@@ -200,5 +204,5 @@ Event = (
     Created | Configured | Prepared | Started | Stopped | Paused | Resumed
     | Opened | Amended | RunStarted | RunFinished | RunDropped | Asked | Answered | Decided | Promoted
     | Acknowledged | Said | Heard | Withdrawn | Spent | NotebookWritten | AgentAway | AgentBack
-    | WorkerFailed | WorkerMended | Reassessed | VerificationAsked
+    | WorkerFailed | WorkerMended | Reassessed | VerificationAsked | DryRunFinished
 )  # fmt: skip

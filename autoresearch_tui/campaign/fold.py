@@ -238,6 +238,12 @@ def _spent(state: State, event: e.Spent) -> None:
 
 
 @_meaning
+def _dry_run_finished(state: State, event: e.DryRunFinished) -> None:
+    state.dry_runs += 1
+    state.dry_run_seconds += event.seconds
+
+
+@_meaning
 def _notebook_written(state: State, event: e.NotebookWritten) -> None:
     state.notebook = event.text
     if event.afresh:

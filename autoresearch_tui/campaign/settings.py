@@ -29,6 +29,7 @@ SETTINGS_FILE = "autoresearch.toml"
 TEMPLATE_SCRIPT = "trainer/train.py"
 HARNESS = "trainer/harness"
 PROGRAM = "program.md"
+ROOM_FOR_RECIPES = 20  # with fewer --experiments, they would leave a model few ideas or none
 
 
 def _help(text: str) -> Meta:
@@ -48,6 +49,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ask: Annotated[Ask, _help("wait for approval before a keep, or before each run too")] = "never"
     ask_timeout: Annotated[Positive, _help("seconds until an unanswered keep falls to the judge")] = 600.0
     trials: Annotated[bool, _help("give each idea a short run first")] = True
+    recipes: Annotated[bool | None, _help("try known improvements first (default: by agent)")] = None
     allow_unsandboxed: Annotated[bool, _help("run a language model's code where no sandbox works")] = False
     allow_read: Annotated[tuple[str, ...], _help("a further path that runs may read")] = ()
     allow_write: Annotated[tuple[str, ...], _help("a further path that runs may write")] = ()
@@ -65,6 +67,14 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return AGENTS[self.agent]
 
     @property
+    def tries_recipes(self) -> bool:
+        """By default not for the user's own command, which expects the script as they wrote it."""
+        if self.recipes is not None:
+            return self.recipes
+        has_room = self.experiments is None or self.experiments >= ROOM_FOR_RECIPES
+        return self.agent == DEFAULT_AGENT or (self.agent_kind.language_model and has_room)
+
+    @property
     def own_script(self) -> bool:
         """True where the user's script, not our harness, keeps the clock and reports the score."""
         return self.train_command is not None
@@ -80,7 +90,7 @@ CONDITIONS = (
     "goal",
 )  # changing one takes a new campaign
 AGENT_OPTIONS = ("agent", "agent_command", "model", "base_url")
-SETTABLE = (*AGENT_OPTIONS, "experiments", "hours", "max_cost", "ask", "ask_timeout", "trials")
+SETTABLE = (*AGENT_OPTIONS, "experiments", "hours", "max_cost", "ask", "ask_timeout", "trials", "recipes")
 
 
 def flag(name: str) -> str:

@@ -19,8 +19,9 @@ EntryKind = Literal[
     "fault",  # a line on something that went wrong with the agent
 ]
 Phase = Literal[
-    "preparing", "thinking", "ready", "repairing", "starting", "compiling", "training", "scoring", "held"
-]
+    "preparing", "thinking", "ready", "repairing", "starting", "compiling", "training", "scoring", "held",
+    "dry run",
+]  # fmt: skip
 
 ENTRY_LIMIT = 20_000  # characters of one entry's text or detail
 TRANSCRIPT_LIMIT = 5_000_000  # bytes of the agent's words in one transcript
@@ -74,5 +75,6 @@ class Activity(Struct, frozen=True, kw_only=True, omit_defaults=True):
     detail: str = ""  # what is being prepared, who thinks, why the campaign is held
     experiment: int | None = None  # of a run or a repair
     slot: int | None = None  # of an agent that thinks: CampaignSource.thinking(slot)
+    worker: int | None = None  # of a dry run
     fraction: float | None = None
     until: float | None = None

@@ -80,7 +80,7 @@ class _Grammar:
         for name in names:
             (kind, summary), default = self.options[name], getattr(Settings(), name)
             how: dict[str, Any] = {"metavar": _METAVARS.get(name, name.rpartition("_")[2].upper())}
-            if isinstance(kind, inspect.BoolType):
+            if isinstance(kind, inspect.BoolType) or name == "recipes":
                 how = {"action": BooleanOptionalAction}
             elif isinstance(kind, inspect.VarTupleType):
                 how = {"action": "append", "metavar": "NAME" if name == "allow_env" else "PATH"}
@@ -166,8 +166,8 @@ def _add_control(grammar: _Grammar) -> None:
 def _as_pair(word: str) -> list[str]:
     """For `set`, an option may be written as it is for `run`: --ask keep, --ask=keep, --no-trials."""
     option, equals, value = word.partition("=")
-    if word in ("--trials", "--no-trials"):
-        return ["trials", str(word == "--trials")]
+    if word in ("--trials", "--no-trials", "--recipes", "--no-recipes"):
+        return [word.rpartition("-")[2], str(not word.startswith("--no-"))]
     return [option[2:], *([value] if equals else [])] if option in map(flag, OPTIONS) else [word]
 
 

@@ -24,6 +24,8 @@ def device_time(state: State) -> list[Share]:
                 use = _use(experiment, run)
                 seconds[use] = seconds.get(use, 0.0) + run.result.seconds
                 runs[use] += 1
+    if state.dry_runs:
+        seconds["Dry runs"], runs["Dry runs"] = state.dry_run_seconds, state.dry_runs
     return _shares(
         seconds, {use: f"{rough_duration(seconds[use])} · {plural(runs[use], 'run')}" for use in seconds}
     )

@@ -4,7 +4,9 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
+
+from harness.protocol import DryRunRecord
 
 from ..campaign.streams import Phase, Step
 from ..campaign.values import Conditions, Result, RunSpec
@@ -67,3 +69,11 @@ class Runner(Protocol):
         """A crash is a Result. Raises Cancelled or RunLost; no script outlives the call, or its caller."""
 
     def close(self) -> None: ...
+
+
+@runtime_checkable
+class DryRunner(Protocol):
+    """A runner that can also make a dry run of our trainer."""
+
+    def dry_run(self, job: Job, cancel: threading.Event) -> DryRunRecord | Result:
+        """Train for the job's budget and score nothing. A Result is a crash."""

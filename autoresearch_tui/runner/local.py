@@ -10,6 +10,8 @@ from pathlib import Path
 
 import msgspec
 
+from harness.protocol import DryRunRecord
+
 from ..campaign.settings import Settings
 from ..campaign.values import Result
 from ..errors import Cancelled
@@ -75,6 +77,12 @@ class LocalRunner:
             spoiled = f"other processes held {others:g} GB of the GPU's memory"
         device = slot.name if mixed else result.device
         return msgspec.structs.replace(result, device=device, others_gb=others, spoiled=spoiled)
+
+    def dry_run(self, job: Job, cancel: threading.Event) -> DryRunRecord | Result:
+        assert isinstance(self.trainer, BuiltinTrainer)
+        job = replace(job, code=job.code.resolve(), folder=job.folder.resolve())
+        with compile_cache.in_use(self.trainer.run_environment.compile_cache, cancel):
+            return self.trainer.dry_run(job, cancel)
 
     def close(self) -> None:
         self._held.close()

@@ -52,6 +52,15 @@ def _code_lines(script: str) -> set[str]:
     return {line for line in lines if line and not line.startswith("#")}
 
 
+def giving_way(base: str, ours: str, theirs: str) -> str:
+    """Ours, with the base's value again in each constant that theirs has changed or removed."""
+    others = {name: constant.value for name, constant in read_constants(theirs).items()}
+    original = read_constants(base).items()
+    return rewrite(
+        ours, {name: old.source for name, old in original if name not in others or others[name] != old.value}
+    )
+
+
 def merge_partly(base: str, ours: str, theirs: str) -> tuple[str, list[Conflict]]:
     """Ours with those of their edits that fit, and those that do not, for an author who checks the result.
 

@@ -2,6 +2,7 @@
 
 import difflib
 
+from ..agents import recipes
 from ..campaign.events import Amended, Opened
 from ..campaign.git import GitFailed, saved_like
 from ..campaign.reader import CampaignReader
@@ -9,8 +10,9 @@ from ..campaign.state import Experiment, State
 from ..campaign.values import Code, Kind
 from ..errors import UserError
 from ..redact import line_with_new_key
+from ..registry import AGENTS
 from ..script import source
-from ..script.merge import merge
+from ..script.merge import giving_way, merge
 from ..text import one_line
 
 
@@ -73,14 +75,28 @@ def opened(
     )
 
 
-def carried_over(campaign: CampaignReader, before: str, script: str) -> str | None:
-    """The best's script with the change from commit `before` to `script` made to it; None on a conflict."""
+def carried_over(campaign: CampaignReader, before: str, script: str, author: str = "user") -> str | None:
+    """The best's script with the change from commit `before` to `script` made to it; None on a conflict.
+
+    A language model's idea is paid for, so where it and the best have changed the same constant, it wins.
+    """
     best = best_of(campaign.state).code.commit
-    return script if before == best else merge(script_at(campaign, before), script_at(campaign, best), script)
+    if before == best:
+        return script
+    base, ours = script_at(campaign, before), script_at(campaign, best)
+    if author in AGENTS and AGENTS[author].language_model:
+        ours = giving_way(base, ours, script)
+    return merge(base, ours, script)
 
 
 def on_best(campaign: CampaignReader, experiment: Experiment) -> str | None:
-    return carried_over(campaign, experiment.code.parent, script_at(campaign, experiment.code.commit))
+    """A recipe is applied afresh, since recipes compose where their diffs would conflict."""
+    state, code = campaign.state, experiment.code
+    library = recipes.library(state) if experiment.author == recipes.AUTHOR else []
+    for recipe in (each for each in library if each.description == experiment.description):
+        if script := recipe.apply(script_at(campaign, best_of(state).code.commit)):
+            return script
+    return carried_over(campaign, code.parent, script_at(campaign, code.commit), experiment.author)
 
 
 def is_best(state: State, script: str) -> bool:

@@ -1,4 +1,4 @@
-"""Who thinks next: the chosen agent, or the tuner while a language model is away."""
+"""Who thinks next: the chosen agent, or the tuner while a language model thinks or is away."""
 
 import time
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..agents.base import Agent, Broken, CapReached, Fault, RateLimited, Unavailable, make_agent
+from ..agents.recipes import AUTHOR
 from ..campaign import events as e
 from ..campaign import spending
 from ..campaign.settings import AGENT_OPTIONS, Settings
@@ -37,8 +38,8 @@ class AgentFallback:
         self.writer, self.state = writer, writer.state
         self._options = self._agent_options()
         self._chosen = Proposer(self.state.settings.agent, make_agent(self.state.settings))
-        self._substitute: Proposer | None = None
-        self._substitute_saw: object = None
+        self._tuner: Proposer | None = None
+        self._tuner_saw: object = None
 
     @property
     def chosen(self) -> Proposer:
@@ -50,23 +51,26 @@ class AgentFallback:
     def _agent_options(self) -> list[object]:
         return [getattr(self.state.settings, name) for name in AGENT_OPTIONS]
 
-    def active(self) -> Proposer | None:
-        if not self.state.away:
-            return self.chosen
-        if not self.state.settings.agent_kind.language_model:
+    def is_filler(self, author: str) -> bool:
+        """Whether this author's ideas only use what time a language model leaves."""
+        return author == DEFAULT_AGENT and self.state.settings.agent_kind.language_model
+
+    def filler(self) -> Proposer | None:
+        """The tuner, if the chosen agent is a language model and the tuner may have something to try."""
+        if not self.is_filler(DEFAULT_AGENT):
             return None
-        self._substitute = self._substitute or Proposer(DEFAULT_AGENT, make_agent(Settings()))
+        self._tuner = self._tuner or Proposer(DEFAULT_AGENT, make_agent(Settings()))
         # What it could not do may be possible after the next result, or on the next best.
         situation = self.state.away, self.state.best_id, len(self.state.experiments), len(self.state.pending)
-        if situation != self._substitute_saw:
-            self._substitute_saw, self._substitute.failures = situation, 0
-        return self._substitute if self._substitute.failures < PATIENCE else None
+        if situation != self._tuner_saw:
+            self._tuner_saw, self._tuner.failures = situation, 0
+        return self._tuner if self._tuner.failures < PATIENCE else None
 
     def dead_end(self) -> str | None:
         """Why no idea will ever come, if so."""
         away = self.state.away
         final = away and (away.until is None or (away.why == "broken" and self.chosen.failures >= HOPELESS))
-        return away.reason if away and final and self.active() is None else None
+        return away.reason if away and final and self.filler() is None else None
 
     def update_absence(self) -> None:
         """Journal that the chosen agent's wait is over, or that its cap is reached."""
@@ -97,7 +101,8 @@ class AgentFallback:
                 why="waiting", reason=reason, until=until, rate_limited=isinstance(fault, RateLimited)
             )
         is_model = self.state.settings.agent_kind.language_model
-        hopeless = proposer.failures >= HOPELESS and not self.state.ideas and not is_model
+        ideas = (each for each in self.state.experiments if each.kind == "idea" and each.author != AUTHOR)
+        hopeless = proposer.failures >= HOPELESS and not is_model and not any(ideas)
         if isinstance(fault, Broken) or hopeless:
             # A provider's refusal can pass, and a refused request is free.
             again = now + back_off(proposer.failures, 30.0) if is_model else None

@@ -18,6 +18,7 @@ from ..redact import hide_keys_of
 from ..runner.base import Preparation, Runner
 from ..runner.choose import make_runner
 from . import handlers, prepare, scratch
+from .dry_runs import DryRuns
 from .health import back_off
 from .notify import Console, Notifier, log_event
 from .proposals import ProposalQueue
@@ -39,9 +40,8 @@ class Supervisor:
         self.writer, self.state, self.runner = writer, writer.state, runner
         self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
         self.runs = Runs(writer, runner, self.tasks, self.live)
-        self.scheduler = Scheduler(
-            writer, self.runs, ProposalQueue(writer, self.tasks, self.live), self.live, verify_only
-        )
+        proposals = ProposalQueue(writer, self.tasks, self.live, DryRuns(self.runs))
+        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, verify_only)
         self.ready = False
         self._stage = ""
         self._failures, self._not_before = 0, 0.0

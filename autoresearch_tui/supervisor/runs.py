@@ -71,12 +71,13 @@ class Runs:
         self.active: dict[int, tuple[Run, threading.Event]] = {}  # by experiment, until its thread has ended
         self._losses: dict[int, int] = {}  # by experiment, since a run of it last ended otherwise
         self._checkouts: dict[int, Checkout] = {}  # by worker
+        self.lent: set[int] = set()  # workers that are making a dry run
 
     def healthy_workers(self) -> list[int]:
         return [worker for worker in self.runner.workers() if worker not in self.state.faults]
 
     def free_workers(self, among: list[int] | None = None) -> list[int]:
-        taken = {run.worker for run, _ in self.active.values()}
+        taken = {run.worker for run, _ in self.active.values()} | self.lent
         return [
             worker for worker in (self.healthy_workers() if among is None else among) if worker not in taken
         ]
@@ -102,7 +103,7 @@ class Runs:
         self.writer.record(e.RunStarted(**spec.fields(), run=number))
         run = experiment.runs[-1]
         recorder.phase("starting")
-        work = partial(self._measure, run, self._job(experiment, spec), recorder)
+        work = partial(self._measure, run, self.job(experiment, spec), recorder)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
     def _recorder(self, experiment: int, run: int) -> _Recorder:
@@ -115,7 +116,7 @@ class Runs:
             path.unlink(missing_ok=True)  # of a run that was dropped
         return recorder
 
-    def _job(self, experiment: Experiment, spec: RunSpec) -> Callable[[Path, Path], Job]:
+    def job(self, experiment: Experiment, spec: RunSpec) -> Callable[[Path, Path], Job]:
         """All of the job but its folders."""
         may_be_best = experiment.status == "pending" or experiment is self.state.best
         weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
@@ -130,12 +131,14 @@ class Runs:
             reference=None if not here or here.wall_clock else here.reference_seconds,
         )
 
+    def checkout(self, worker: int) -> Checkout:
+        place = scratch.root(self.writer.folder) / f"worker-{worker}"
+        return self._checkouts.setdefault(worker, Checkout(self.writer.campaign.git, place))
+
     def _measure(
         self, run: Run, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
     ) -> Result:
-        place = scratch.root(self.writer.folder) / f"worker-{run.worker}"
-        checkout = self._checkouts.setdefault(run.worker, Checkout(self.writer.campaign.git, place))
-        with checkout.at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
+        with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
             try:
                 return self.runner.run(job(code, folder), recorder, cancel)
             finally:

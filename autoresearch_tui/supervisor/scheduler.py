@@ -23,11 +23,13 @@ from ..lifecycle import (
 )
 from . import commits, health, micro_batch
 from .proposals import ProposalQueue
+from .recipes import RecipeQueue
 from .runs import Runs
 from .tasks import LiveStatus
 from .writer import CampaignWriter
 
 WORTH_THINKING_AHEAD = 2.0  # seconds a run; below this, waiting for its result costs nothing
+MOST_QUEUED = 3  # ideas that one task may hand in before its last; more would be stale when their turn came
 
 
 class Scheduler:
@@ -42,16 +44,22 @@ class Scheduler:
         self._verify_only, self._stopped_before = verify_only, writer.state.stopped
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
+        self.recipes = RecipeQueue(writer)
 
     def schedule(self) -> None:
         """Do all that can be done now."""
         self.proposals.drop_overtaken()
+        if not self.state.stopped:
+            self.proposals.dry_runs.serve()
         before = None
-        while not self.state.stopped and before != (after := (self.state.version, len(self.proposals.jobs))):
+        while not self.state.stopped and before != (after := self._progress()):
             before = after
             self._step()
         if not self.state.stopped and (ending := self._ending()):
             self.record(*self.writer.dropped_runs(), ending)
+
+    def _progress(self) -> tuple[int, ...]:
+        return self.state.version, len(self.proposals.jobs), len(self.proposals.drafts.ready)
 
     def _step(self) -> None:
         """Ends at the first change to the state, since that can change every stage."""
@@ -67,9 +75,11 @@ class Scheduler:
         if self._verify_only:
             return
         version, holding = self.state.version, 0
-        for experiment in self.state.undecided():
-            if experiment.id in self.runs.active or self.proposals.is_repairing(experiment):
+        for experiment in sorted(self.state.undecided(), key=self._gives_way):
+            if experiment.id in self.runs.active:
                 holding += 1
+            elif self.proposals.is_repairing(experiment):
+                holding += not self._fills_gaps()
             elif not self._is_set_aside(experiment, current := stage(self.state, experiment)):
                 holding += 1
                 self._advance(experiment, current)
@@ -103,8 +113,14 @@ class Scheduler:
         """Whether it leaves its worker to others, as it waits for its turn or for an agent that is away."""
         if isinstance(current, Merging):
             return experiment.id in waiting_to_merge(self.state, len(self.runs.healthy_workers()))
+        if isinstance(current, Queued) and self._gives_way(experiment):
+            return bool(self.proposals.ready(fillers=False)) and self._ideas_wanted() > 0
         waits = isinstance(current, Repairing) and self.state.away and self._may_repair(experiment)
         return bool(waits) and not self._suspects_worker(experiment) and not self._rows_to_halve(experiment)
+
+    def _gives_way(self, experiment: Experiment) -> bool:
+        """Whether a model's idea goes before its next run. A merged winner does not: others wait for it."""
+        return self.agents.is_filler(experiment.author) and not _has_its_turn(self.state, experiment)
 
     def _start(self, run: RunSpec) -> None:
         if not self.state.pause:
@@ -168,25 +184,54 @@ class Scheduler:
 
     def _fill_workers(self, holding: int) -> None:
         """`holding` is the number of pending experiments that have a claim on a worker."""
-        wanted, workers, ideas = (
-            self._ideas_wanted(),
-            len(self.runs.healthy_workers()),
-            self.proposals.ideas(),
-        )
-        if wanted <= 0:
+        if self._ideas_wanted() <= 0:
             return
-        room = min(len(self.runs.free_workers()), workers - holding)
+        room = min(len(self.runs.free_workers()), len(self.runs.healthy_workers()) - holding)
         if room > 0 and (run := spare_run(self.state)) and run.experiment not in self.runs.active:
             self._start(run)
             if run.experiment in self.runs.active:
                 return
-        if room > 0 and any(idea.proposal for idea in ideas):
-            self.proposals.open_next()
-        elif len(ideas) < wanted and (proposer := self.agents.active()):
-            ahead = proposer.agent.thinks_ahead and self._runs_are_long()
-            in_turn = not proposer.kind.one_at_a_time or all(idea.proposal for idea in ideas)
-            if in_turn and len(ideas) < (workers if ahead else room):
-                self.proposals.start(proposer)
+        if room <= 0 or not self._open_next():
+            self._ask_for_ideas(room)
+
+    def _open_next(self) -> bool:
+        """The chosen agent's ideas, which are paid for, go first; then recipes, and then fillers."""
+        if own := self.proposals.ready(fillers=False):
+            self.proposals.drafts.open(own[0])
+        elif recipe := self.recipes.next():
+            self.recipes.open(recipe)
+        elif fillers := self.proposals.ready(fillers=True):
+            self.proposals.drafts.open(fillers[0])
+        else:
+            return False
+        return True
+
+    def _ask_for_ideas(self, room: int) -> None:
+        """`room` is the number of workers that have nothing to run."""
+        proposals, chosen, workers = self.proposals, self.agents.chosen, len(self.runs.healthy_workers())
+        thinking, filling = proposals.thinking(fillers=False), proposals.thinking(fillers=True)
+        wanted = self._ideas_wanted() - thinking - filling - len(proposals.drafts.ready)
+        if wanted <= 0 or self.recipes.next():
+            return
+        # A model starts during the last recipe: earlier, it would be paid to edit a script that will change.
+        too_early = chosen.kind.language_model and self.recipes.undecided() > 1
+        must_wait = self.state.away or too_early or (chosen.kind.one_at_a_time and thinking)
+        coming = thinking + len(proposals.ready(fillers=False))
+        if not must_wait and coming < (workers if self._thinks_ahead() else room):
+            proposals.start(chosen, may_queue=int(max(0, min(MOST_QUEUED, wanted / workers - 1))))
+            return
+        is_gap = room > 0 and not filling and (self.state.away or self._fills_gaps())
+        if is_gap and (tuner := self.agents.filler()):
+            proposals.start(tuner)
+
+    def _thinks_ahead(self) -> bool:
+        return self.agents.chosen.agent.thinks_ahead and self._runs_are_long()
+
+    def _fills_gaps(self) -> bool:
+        """Whether the tuner gets the device while a model thinks. --experiments is for the model's ideas."""
+        settings = self.state.settings
+        wanted = settings.experiments is None and settings.ask != "always"
+        return wanted and settings.agent_kind.language_model and self._thinks_ahead()
 
     def _verification_due(self) -> RunSpec | None:
         """Where the user has asked for it, or the campaign is about to end at a limit."""
@@ -228,7 +273,7 @@ class Scheduler:
             return e.Stopped(reason=f"finished {state.ideas} of {state.ideas} experiments")
         if self._ideas_wanted() <= 0:
             return e.Stopped(reason=f"time is up, after {state.settings.hours:g} h (--hours)")
-        reason = None if self.proposals.jobs else self.agents.dead_end()
+        reason = None if self.proposals.jobs or self.proposals.drafts.ready else self.agents.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 
 

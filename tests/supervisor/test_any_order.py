@@ -83,7 +83,7 @@ class CampaignMachine(RuleBasedStateMachine):
         deadline, supervisor = time.monotonic() + 60, self.supervisor
         while not self.state.stopped:
             supervisor.tick(0.002)
-            proposing = any(not job.proposal for job in supervisor.scheduler.proposals.jobs.values())
+            proposing = bool(supervisor.scheduler.proposals.jobs)
             waiting = {worker for worker, outcome in list(self.runner.held.items()) if outcome.empty()}
             running = {run.worker for run in self.state.in_flight.values()}
             if (

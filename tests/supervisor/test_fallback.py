@@ -29,12 +29,12 @@ def fail(campaign, agents, monkeypatch):
         """Fails the model, lets its wait pass, and returns whether the user was called."""
         agents.record_failure(agents.chosen, fault)
         away = campaign.state.away
-        assert agents.active().name == "tuner"
+        assert agents.filler().name == "tuner"
         assert away.until <= time.time() + 900
         with monkeypatch.context() as patch:
             patch.setattr(fallback, "time", SimpleNamespace(time=lambda: away.until))
             agents.update_absence()
-        assert agents.active() is agents.chosen
+        assert not campaign.state.away
         return calls_user(campaign.state, away)
 
     return fail
@@ -55,7 +55,7 @@ def test_a_cap_on_extra_usage_ends_with_the_plans_reset(fail):
 
 
 def exhaust_the_tuner(agents):
-    while tuner := agents.active():
+    while tuner := agents.filler():
         agents.record_failure(tuner, NoProposal("Every setting is in flight."))
 
 
@@ -65,7 +65,7 @@ def test_the_tuner_that_stands_in_is_asked_again_after_a_result(campaign, agents
     exhaust_the_tuner(agents)
     campaign.record(e.Decided(experiment=1, status="crashed", by="judge", reason=""))
     assert not agents.dead_end()
-    assert agents.active().name == "tuner"
+    assert agents.filler().name == "tuner"
 
 
 def test_only_a_lasting_refusal_ends_a_campaign_with_nothing_to_tune(campaign, agents):

@@ -15,6 +15,7 @@ COMMANDS = {
     "prepare": ("Prepare the data and probe the device.", "data script cores tflops"),
     "facts": ("Report on this machine, downloading nothing.", "data"),
     "train": ("Train and save the weights.", "script weights! seed budget! share reference set"),
+    "dry-run": ("Train briefly, profile a step and check the model.", "script seed budget! reference"),
     "evaluate": ("Check and score saved weights.", "script weights! share"),
     "sample": ("Write text with saved weights.", "script weights! seed prompt tokens temperature cpu"),
     "run": ("Prepare, train and score, at this device's sizes.", "data script weights seed budget"),
@@ -66,6 +67,10 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def usual_step(given: argparse.Namespace) -> float | None:
+    return (conditions().reference_seconds if given.reference is None else given.reference) or None
+
+
 def dispatch(given: argparse.Namespace) -> int:
     match given.command:
         case "prepare":
@@ -80,15 +85,19 @@ def dispatch(given: argparse.Namespace) -> int:
             from harness.clock import Budget
             from harness.training import train
 
-            usual = conditions().reference_seconds if given.reference is None else given.reference
             constants = {name: value for name, _, value in (each.partition("=") for each in given.set)}
             train(
                 given.script,
                 constants,
                 given.weights,
                 given.seed,
-                Budget(given.budget, given.share, usual or None),
+                Budget(given.budget, given.share, usual_step(given)),
             )
+        case "dry-run":
+            from harness.clock import Budget
+            from harness.dry_run import SHARE, dry_run
+
+            dry_run(given.script, given.seed, Budget(given.budget, SHARE, usual_step(given)))
         case "evaluate":
             from harness.evaluate import evaluate
 

@@ -104,13 +104,18 @@ def load_model(module: ModuleType, file: Path) -> nn.Module:
     model: nn.Module = module.build_model().to(conditions().device)
     PASSES.allow(0, "while the trained model was scored")
     wanted, stored = weights_of(model), safetensors.torch.load_file(file)
-    for name in sorted(wanted.keys() | stored.keys()):
-        if name not in wanted or name not in stored or wanted[name].shape != stored[name].shape:
+    check_same_weights(wanted, stored)
+    for name, tensor in wanted.items():
+        tensor.copy_(stored[name])
+    return model.eval()
+
+
+def check_same_weights(built: dict[str, Tensor], trained: dict[str, Tensor]) -> None:
+    for name in sorted(built.keys() | trained.keys()):
+        if name not in built or name not in trained or built[name].shape != trained[name].shape:
             raise HarnessError(
                 f"build_model() does not build the model that was trained: they differ in {name}."
             )
-        wanted[name].copy_(stored[name])
-    return model.eval()
 
 
 def synchronize() -> None:

@@ -162,6 +162,24 @@ class TrainedRecord(Struct, kw_only=True, tag="trained"):
     mfu: float | None
 
 
+class Operation(Struct, frozen=True):
+    name: str
+    shapes: str  # of the inputs that it spent longest on; a GPU's kernels have none
+    share: float  # of the time of all operations
+    calls: Count
+
+
+class DryRunRecord(Struct, kw_only=True, tag="dry run"):
+    steps: Count
+    step_seconds: Annotated[float, Meta(gt=0)]  # of the median step, on the clock
+    step_tokens: Annotated[int, Meta(gt=0, le=2**62)]
+    memory_mb: float
+    parameters: Count
+    operations: list[Operation]  # of one step, the slowest first
+    unmoved: list[str]  # trainable parameters that ended as they began
+    without_gradient: list[str]  # those with none but zeros, in the second half
+
+
 class ReferenceRecord(Struct, tag="reference"):
     """From the process that measured the machine's speed during `train`."""
 
@@ -182,7 +200,7 @@ class SampleRecord(Struct, tag="sample"):
 
 Record = (
     ErrorRecord | CheatRecord | ProgressRecord | FactsRecord | PreparedRecord
-    | PhaseRecord | StepRecord | TrainedRecord | ReferenceRecord | ScoreRecord | SampleRecord
+    | PhaseRecord | StepRecord | TrainedRecord | ReferenceRecord | ScoreRecord | SampleRecord | DryRunRecord
 )  # fmt: skip
 
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from time import perf_counter
+from types import ModuleType
 
 import msgspec
 import torch
@@ -12,12 +13,22 @@ from harness.channel import HarnessError, send
 from harness.clock import Budget
 from harness.conditions import conditions
 from harness.model import load_script, save_weights
-from harness.run import REQUESTS, RUNS
+from harness.protocol import TrainedRecord
+from harness.run import REQUESTS, RUNS, Run
 from harness.speed import Reference
 
 
 def train(script: Path, constants: dict[str, str], weights: Path, seed: int, budget: Budget) -> None:
     began = perf_counter()
+    _, run, trained = run_script(script, constants, seed, budget)
+    stored = {"constants": constants, "seed": seed, "total_seconds": perf_counter() - began}
+    save_weights(run._model, weights, msgspec.structs.asdict(trained) | stored)
+    send(trained)
+
+
+def run_script(
+    script: Path, constants: dict[str, str], seed: int, budget: Budget
+) -> tuple[ModuleType, Run, TrainedRecord]:
     if conditions().compiles:
         # Each shape of parameter or batch is a graph. Past torch's limit of 8, the rest run uncompiled.
         torch._dynamo.config.recompile_limit = 64
@@ -35,10 +46,7 @@ def train(script: Path, constants: dict[str, str], weights: Path, seed: int, bud
             raise HarnessError("The script's main() must train through harness.run.Run.")
         run = RUNS[0]
         depth = getattr(module, "DEPTH", None)
-        trained = run._finish(depth if isinstance(depth, int) else None)
+        return module, run, run._finish(depth if isinstance(depth, int) else None)
     finally:
         if reference:
             reference.close()
-    stored = {"constants": constants, "seed": seed, "total_seconds": perf_counter() - began}
-    save_weights(run._model, weights, msgspec.structs.asdict(trained) | stored)
-    send(trained)

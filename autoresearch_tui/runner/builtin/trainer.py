@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,7 @@ from ..output import OutputReader
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment
 from . import installed
+from .dry_run import DryRun
 from .forkserver import RunDirectory
 from .run import BuiltinRun
 
@@ -98,19 +99,31 @@ class BuiltinTrainer:
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         full = self.preparation.conditions.budget or 1.0
-        budget, directory = job.spec.budget or full, self._directory_for(job)
+        budget = job.spec.budget or full
+        job = replace(job, spec=msgspec.structs.replace(job.spec, budget=budget))
+        with self._moved_in(job) as (directory, inside):
+            run = BuiltinRun(inside, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
+            directory.start_servers(partial(self._server_launch, directory, job))
+            return run.measure(directory, self.script, budget / full, partial(self._start_next, job))
+
+    def dry_run(self, job: Job, cancel: threading.Event) -> protocol.DryRunRecord | Result:
+        with self._moved_in(job) as (directory, inside):
+            run = DryRun(inside, self.run_environment.slots[job.worker], cancel, self.prepared)
+            directory.start_servers(partial(self._server_launch, directory, job))
+            self._start_next(job)
+            return run.observe(directory, self.script)
+
+    @contextlib.contextmanager
+    def _moved_in(self, job: Job) -> Iterator[tuple[RunDirectory, Job]]:
+        """The worker's directory with the job's code in it, and the job as it is there."""
+        directory = self._directory_for(job)
         with contextlib.ExitStack() as ending:
             ending.callback(directory.close)
             directory.move_in(job.code)
-            spec = msgspec.structs.replace(job.spec, budget=budget)
-            inside = replace(job, spec=spec, code=directory.code, folder=directory.folder)
-            run = BuiltinRun(inside, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
-            directory.start_servers(partial(self._server_launch, directory, job))
-            result = run.measure(directory, self.script, budget / full, partial(self._start_next, job))
+            yield directory, replace(job, code=directory.code, folder=directory.folder)
             if self.forks and directory.is_ready and directory.clear():
                 self.directories[job.worker] = directory
                 ending.pop_all()
-        return result
 
     def close(self) -> None:
         while self.directories:

@@ -80,7 +80,9 @@ def _main_activity(view: ViewModel) -> Activity | None:
     running = [activity for activity in activities if activity.experiment is not None]
     shown = [activity for activity in running if view.shown and activity.experiment == view.shown.id]
     working = [activity for activity in activities if activity.phase != "ready"]
-    return next(iter(shown or running), None) or view.activity("held") or next(iter(working), None)
+    runs = [activity for activity in [*shown, *running] if activity.phase != "repairing"]
+    others = [view.activity("dry run"), *shown, *running, view.activity("held"), *working]
+    return next(filter(None, [*runs, *others]), None)
 
 
 def progress(view: ViewModel, activity: Activity, now: float, bar_width: int) -> Line:
@@ -209,6 +211,8 @@ class WorkerStrip(LineWidget):
 
     def _cell(self, worker: int, number: int | None, width: int) -> Line:
         view, label = self.view, (f"w{worker} ", "dim")
+        if any(activity.worker == worker for activity in view.source.activities):
+            return [label, ("dry run", "dim")]
         if number is None or not view.source.alive:
             return [label, ("! failing", "bad") if worker in view.state.faults else ("idle", "dim")]
         experiment = view.state.experiments[number]

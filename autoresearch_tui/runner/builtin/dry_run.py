@@ -1,0 +1,63 @@
+"""A dry run of our trainer. It is the training process alone, whose sandbox hides the validation text."""
+
+import re
+import threading
+from pathlib import Path
+
+from harness import protocol
+
+from ...campaign.streams import Phase, Step
+from ...campaign.values import Result
+from ..base import Job
+from ..devices import DeviceSlot
+from ..diagnose import crashed
+from ..monitor import RunFailed
+from .forkserver import RunDirectory
+from .run import BuiltinRun
+
+
+class _Unheard:
+    """A RunListener. Nothing of a dry run is stored."""
+
+    def phase(self, phase: Phase) -> None: ...
+
+    def step(self, step: Step) -> None: ...
+
+    def output(self, data: bytes) -> None: ...
+
+
+class DryRun(BuiltinRun):
+    def __init__(
+        self, job: Job, slot: DeviceSlot, cancel: threading.Event, prepared: protocol.PreparedRecord
+    ) -> None:
+        super().__init__(job, slot, _Unheard(), cancel, prepared)
+        self._found: protocol.DryRunRecord | None = None
+
+    def observe(self, directory: RunDirectory, script: str) -> protocol.DryRunRecord | Result:
+        """A Result is a crash."""
+        server, job = directory.servers["train"], self.job
+        options = f"--seed={job.spec.seed}", f"--budget={self.budget}", f"--reference={job.reference or 0}"
+        server.request(
+            ["dry-run", f"--script={directory.code / script}", *options], self._printed, self._receive
+        )
+        try:
+            self._follow(server, last="saving")
+            self._check_printed_score()
+            if not self._found:
+                raise RunFailed("no score", "The script ended its process before the harness had finished.")
+        except RunFailed as ended:
+            directory.dismiss()
+            return crashed(job, ended, _scripts_frames(self._output.tail, directory.code))
+        return self._found
+
+    def _receive(self, line: bytes) -> None:
+        if isinstance(record := protocol.decode(line), protocol.DryRunRecord):
+            self._found = record
+        else:
+            super()._receive(line)
+
+
+def _scripts_frames(output: bytes, code: Path) -> bytes:
+    """The output without a traceback's frames in torch and the harness, and with the others' paths short."""
+    relative = output.replace(bytes(code) + b"/", b"")
+    return re.sub(rb'^  File "[/<].*\n(?:    .*\n)*', b"", relative, flags=re.MULTILINE)

@@ -1,0 +1,109 @@
+"""Ideas that are ready, until a worker is free and each gets its id."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from ..agents.base import Proposal
+from ..agents.validate import already_run
+from ..campaign.streams import Transcript
+from ..campaign.values import Usage
+from ..files import replace_file
+from ..redact import line_with_new_key, redact
+from ..script import source
+from ..text import one_line
+from . import commits
+from .tasks import LiveStatus
+from .writer import CampaignWriter, log
+
+
+class Draft(msgspec.Struct):
+    """Stored until it has an id, so that a restart does not pay for it again."""
+
+    proposal: Proposal
+    author: str
+    base: int
+    commit: str
+    seconds: float
+    messages: int  # how many of the user's messages there were when it was ready
+    usage: Usage
+    at: float = 0.0
+
+
+class DraftQueue:
+    def __init__(self, writer: CampaignWriter, live: LiveStatus) -> None:
+        self.writer, self.state, self.folder, self.live = writer, writer.state, writer.folder, live
+        self.ready: dict[int, Draft] = {}  # by slot, oldest first
+        # By author. What came to nothing is charged to its next idea.
+        self.uncharged: defaultdict[str, Usage] = defaultdict(Usage)
+        saved = {slot: self._load(path) for slot, path in self.folder.saved_proposals().items()}
+        for _, slot, draft in sorted((draft.at, slot, draft) for slot, draft in saved.items() if draft):
+            self.add(slot, draft)
+
+    def _load(self, path: Path) -> Draft | None:
+        try:
+            draft = msgspec.json.decode(path.read_bytes(), type=Draft)
+            self.state.experiments[draft.base]
+        except (ValueError, IndexError) as error:
+            log.warning("The idea in %s cannot be read, and is dropped: %s", path, error)
+            path.unlink()
+            return None
+        return draft
+
+    def add(self, slot: int, draft: Draft) -> None:
+        self.ready[slot] = draft
+        self.live.set(f"slot {slot}", "ready", detail=one_line(draft.proposal.description), slot=slot)
+
+    def save(self, slot: int) -> None:
+        draft, path = self.ready[slot], self.folder.proposal(slot)
+        proposal = draft.proposal
+        if line_with_new_key(proposal.script, commits.script_at(self.writer.campaign, draft.commit)):
+            return
+        safe = Proposal(proposal.script, redact(proposal.description), redact(proposal.hypothesis))
+        path.parent.mkdir(exist_ok=True)
+        replace_file(path, msgspec.json.encode(replace(draft, proposal=safe)))
+
+    def drop_overtaken(self) -> None:
+        for slot, draft in list(self.ready.items()):
+            if draft.messages < len(self.state.messages):
+                self._discard(slot, "it was thought of before your message")
+
+    def open(self, slot: int) -> None:
+        """Give the idea its id, on top of today's best."""
+        campaign, best, draft = self.writer.campaign, commits.best_of(self.state), self.ready[slot]
+        proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
+        script = commits.carried_over(campaign, draft.commit, proposal.script, draft.author)
+        if script is None:
+            return self._discard(slot, f"it conflicts with #{best.id}, the new best")
+        fingerprint = source.fingerprint(self.state.settings.file, script)
+        twin = best if fingerprint == best.code.fingerprint else already_run(self.state, best.id, fingerprint)
+        if twin:
+            return self._discard(slot, f"#{twin.id} has the same code")
+        if best.id != draft.base:
+            transcript.add("note", f"Merged onto #{best.id}, the new best.")
+        event = commits.opened(
+            campaign, script, proposal.description, author=draft.author, body=proposal.hypothesis
+        )
+        _move(transcript.path, self.folder.transcript(event.experiment))
+        usage = draft.usage + self.uncharged.pop(draft.author, Usage())
+        self.writer.record(replace(event, usage=usage, thinking_seconds=draft.seconds))
+        return self._forget(slot)  # after a kill just before this, the saved idea is dropped as the same code
+
+    def _discard(self, slot: int, why: str) -> None:
+        draft = self.ready[slot]
+        self.uncharged[draft.author] += draft.usage
+        self._forget(slot)
+        Transcript(self.folder.thinking(slot)).add("note", f"This idea is dropped: {why}.")
+
+    def _forget(self, slot: int) -> None:
+        del self.ready[slot]
+        self.folder.proposal(slot).unlink(missing_ok=True)
+        self.live.remove(f"slot {slot}")
+
+
+def _move(transcript: Path, target: Path) -> None:
+    target.parent.mkdir(exist_ok=True)
+    if transcript.exists():
+        transcript.replace(target)

@@ -1,0 +1,34 @@
+"""The recipes, which come before an agent's own ideas. Each is applied to the best as its turn comes."""
+
+from ..agents import recipes
+from ..agents.base import Proposal
+from ..campaign.streams import Transcript
+from . import commits
+from .writer import CampaignWriter
+
+
+class RecipeQueue:
+    def __init__(self, writer: CampaignWriter) -> None:
+        self.writer, self.state = writer, writer.state
+        self._next: Proposal | None = None
+        self._found_for: object = None
+
+    def next(self) -> Proposal | None:
+        state = self.state
+        if not state.settings.tries_recipes:
+            return None
+        if (situation := (state.best_id, len(state.experiments))) != self._found_for:
+            script = commits.script_at(self.writer.campaign, commits.best_of(state).code.commit)
+            self._next, self._found_for = recipes.next_proposal(state, script), situation
+        return self._next
+
+    def open(self, proposal: Proposal) -> None:
+        campaign, why = self.writer.campaign, proposal.hypothesis
+        event = commits.opened(
+            campaign, proposal.script, proposal.description, author=recipes.AUTHOR, body=why
+        )
+        self.writer.record(event)
+        Transcript(self.writer.folder.transcript(event.experiment)).add("text", why or proposal.description)
+
+    def undecided(self) -> int:
+        return sum(experiment.author == recipes.AUTHOR for experiment in self.state.undecided())
