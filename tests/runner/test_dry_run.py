@@ -72,7 +72,7 @@ def test_parameters_that_do_not_learn_are_named(ours):
         (
             "        model.zero_grad()",
             "        assert run.progress < 0.5, 'late'",
-            ["AssertionError: late", 'File "trainer/train.py", line 30, in main'],
+            ["AssertionError: late", 'File "trainer/train.py", line 31, in main'],
         ),
         ("self.table(tokens)", "self.table(tokens.roll(-1, 1))", ["not causal"]),
         ("    run = Run", "    model.more = torch.nn.Linear(1, 1)\n    run = Run", ["differ in more"]),

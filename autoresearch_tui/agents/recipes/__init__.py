@@ -71,6 +71,8 @@ def next_proposal(state: State, script: str, drafts: Iterable[str] = ()) -> Prop
     """The first recipe that this campaign has not tried, and that still applies."""
     tried = {experiment.description for experiment in state.experiments}.union(drafts)
     for recipe in library(state):
-        if recipe.description not in tried and (edited := recipe.apply(script)):
+        # A remark follows the description of an idea that was cut down to fit in memory.
+        is_new = not any(description.startswith(recipe.description) for description in tried)
+        if is_new and (edited := recipe.apply(script)):
             return Proposal(edited, recipe.description, f"{recipe.hypothesis} Source: {recipe.source}")
     return None
