@@ -172,7 +172,11 @@ def test_the_lock_outlives_the_folder(night):
 @pytest.mark.parametrize("act", [("clean", "-qxdf"), ("stash", "-qa")])
 def test_a_supervisor_whose_folder_is_removed_stops_and_can_carry_on(workspace, act):
     child = workspace.start(*workspace.options(A, HANG))
-    wait_for(workspace.folder.steps(2, 1).exists)
+    steps, live = workspace.folder.steps(2, 1), workspace.folder.live
+    # Git gives up on a folder that gains a file while it is removed, so wait for the last writes.
+    wait_for(
+        lambda: steps.exists() and steps.read_text().count("\n") == 3 and "starting" not in live.read_text()
+    )
     workspace.git(*act)
     assert child.wait(30) == 1
     if act[0] == "stash":
