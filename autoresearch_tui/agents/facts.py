@@ -72,7 +72,7 @@ def _run(state: State, result: Result) -> str:
 def _cost(state: State, result: Result) -> str:
     sentences = [f"A full run takes {rough_duration(result.seconds)} in all."] if result.seconds else []
     if not isinstance(length := trial_length(state), str):
-        sentences.append(f"An idea gets a full run only if it matches the best in a {length:.3g} s trial.")
+        sentences.append(f"An idea gets a full run unless it loses to the best in a {length:.3g} s trial.")
     return " ".join(sentences)
 
 

@@ -88,7 +88,7 @@ def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: b
     under_way = [outcome.title(one, 100) for one in state.undecided() if one.kind == "idea"]
     in_flight = [] if drafts is None else [*under_way, *(one_line(draft, 100) for draft in drafts)]
     parts = [
-        f"{tally_text(tally(state))}." * bool(decided),
+        f"Ideas so far: {tally_text(tally(state))}." * bool(decided),
         _titles("The oldest that were not kept", oldest),
         bullets("Earlier ideas that were not kept", [line(state, one) for one in failed]),
         bullets("Earlier keeps, the largest first", [line(state, one) for one in keeps]),
@@ -138,15 +138,16 @@ def list_recipes(campaign: CampaignReader, script: str) -> str:
 
 def recipe_line(campaign: CampaignReader, recipe: Recipe, script: str) -> str:
     """Its name, and how it did in this campaign."""
-    state = campaign.state
-    if not (
-        tried := next(
-            (one for one in reversed(state.experiments) if one.description == recipe.description), None
-        )
-    ):
+    if not (tried := experiment_of(campaign.state, recipe)):
         fits = "" if recipe.apply(script) is not None else "; it is in already, or no longer applies whole"
         return f"{recipe.name}: {recipe.description}: not tried{fits}."
-    return f"{recipe.name}: {line(state, tried)}" + f" {_IN_BEST}" * _is_in_best(campaign, tried)
+    return f"{recipe.name}: {line(campaign.state, tried)}" + f" {_IN_BEST}" * _is_in_best(campaign, tried)
+
+
+def experiment_of(state: State, recipe: Recipe) -> Experiment | None:
+    """The latest that tried it. A remark follows the description of one that was cut to fit in memory."""
+    tries = (one for one in reversed(state.experiments) if one.description.startswith(recipe.description))
+    return next(tries, None)
 
 
 def inherited(state: State) -> str:

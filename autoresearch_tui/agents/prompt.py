@@ -91,7 +91,8 @@ class ResultFeed:
         self._best, self._open, self._next = state.best_id, [*state.pending], len(state.experiments)
 
     def news(self) -> str:
-        """As of the campaign's last refresh. It is for information, and no reason to submit again."""
+        """Unlike a message, this is no reason to submit again."""
+        self.task.campaign.refresh()
         state = self.task.campaign.state
         watched = [*(state.experiments[number] for number in self._open), *state.experiments[self._next :]]
         lines = [history.line(state, one) for one in watched if one.status != "pending"][

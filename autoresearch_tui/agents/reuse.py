@@ -4,10 +4,10 @@ import difflib
 from typing import NamedTuple
 
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment, State
+from ..campaign.state import Experiment
 from ..script.merge import Conflict, has_change, is_whole, merge_partly
 from ..text import plural, shorten
-from . import history, recipes
+from . import history
 from .prompt import fenced
 from .recipes import Recipe
 
@@ -45,35 +45,20 @@ def from_experiment(campaign: CampaignReader, experiment: Experiment, first: str
 def with_recipe(campaign: CampaignReader, recipe: Recipe, script: str) -> Edit:
     if (applied := recipe.apply(script)) is not None:
         return Edit(applied, f"Applied:\n{_diff(script, applied)}")
-    if (tried := _tried(campaign.state, recipe)) and tried.status == "kept":
+    if (tried := history.experiment_of(campaign.state, recipe)) and tried.status == "kept":
         return Edit(script, f"Nothing changed: it was kept as #{tried.id}, and applies no further.", True)
     if change := _on_baseline(campaign, recipe):
         return _merged(change[0], script, change[1])
     return Edit(script, "Nothing changed: it fits neither this script nor the baseline.", True)
 
 
-def list_recipes(state: State, script: str) -> str:
-    return "\n".join(f"- {_summary(state, recipe, script)}" for recipe in recipes.library(state))
-
-
 def describe_recipe(campaign: CampaignReader, recipe: Recipe, script: str) -> str:
-    lines = [_summary(campaign.state, recipe, script), recipe.hypothesis, f"Source: {recipe.source}"]
+    lines = [history.recipe_line(campaign, recipe, script), recipe.hypothesis, f"Source: {recipe.source}"]
     if (applied := recipe.apply(script)) is not None:
         lines.append(_diff(script, applied))
     elif change := _on_baseline(campaign, recipe):
         lines.append(f"On the baseline:\n{_diff(*change)}")
     return "\n".join(lines)
-
-
-def _summary(state: State, recipe: Recipe, script: str) -> str:
-    if tried := _tried(state, recipe):
-        return f"{recipe.name}: {history.line(state, tried)}"
-    fits = "" if recipe.apply(script) is not None else "; it is in already, or no longer applies whole"
-    return f"{recipe.name}: {recipe.description}: not tried{fits}."
-
-
-def _tried(state: State, recipe: Recipe) -> Experiment | None:
-    return next((one for one in reversed(state.experiments) if one.description == recipe.description), None)
 
 
 def _on_baseline(campaign: CampaignReader, recipe: Recipe) -> tuple[str, str] | None:

@@ -16,7 +16,7 @@ from ..script.source import fingerprint
 from ..text import clean, one_line, plural, shorten
 from . import history, recipes, reuse
 from .base import NoProposal, Proposal, Task
-from .prompt import MessageFeed
+from .prompt import MessageFeed, ResultFeed
 from .transcript import TranscriptWriter
 from .validate import Refused
 
@@ -120,6 +120,7 @@ class Toolbox:
     ) -> None:
         self._task, self._transcript, self._feed, self._copy = task, transcript, feed, copy
         self._state = task.campaign.state
+        self._result_feed = ResultFeed(task)
         self._file = self._state.settings.file
         library = recipes.library(self._state)
         needs = {ShowRecipe: library, ApplyRecipe: library, DryRun: task.dry_runs, Queue: task.may_queue}
@@ -176,7 +177,8 @@ class Toolbox:
                 f"{one_line(name, 40)} failed: {error}", f"Error: {error}", arguments, failed=True
             )
         self._transcript.add("tool", one_line(outcome.line, 400), outcome.detail)
-        return outcome._replace(answer=redact(outcome.answer))
+        news = self._result_feed.news()
+        return outcome._replace(answer=redact("\n\n".join(filter(None, (outcome.answer, news)))))
 
     def _parse(self, name: str, arguments: str) -> Struct:
         if name not in self.tools:
@@ -198,7 +200,7 @@ class Toolbox:
                     f"find similar: {use.description}", found or "Nothing like it was tried.", found
                 )
             case ShowRecipe(name=""):
-                return Outcome("list the recipes", reuse.list_recipes(self._state, self._copy.read()))
+                return Outcome("list the recipes", history.list_recipes(campaign, self._copy.read()))
             case ShowRecipe():
                 text = reuse.describe_recipe(campaign, self._recipe(use.name), self._copy.read())
                 return Outcome(f"read the recipe {use.name}", shorten(text, ANSWER_LIMIT))

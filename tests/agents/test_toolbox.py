@@ -63,6 +63,17 @@ def test_only_the_tools_that_can_work_are_offered(play, server):
     assert "apply_recipe" not in more
 
 
+def test_a_result_that_comes_while_it_works_is_told_with_the_next_answer(campaign, play, server):
+    def dry_run(script):
+        campaign.add_failure("Less B", edited(B=0.9))
+        return "It ran."
+
+    play([edit("A", 2), DRY_RUN, edit("C", 2)], [SUBMIT], dry_runs=1, dry_run=dry_run)
+    before, during, after = answers(server)
+    assert before == after == "Edited."
+    assert during.startswith("It ran.\n\nResults that came in meanwhile:\n- #1 Less B: reverted")
+
+
 def test_near_misses_combine_in_one_reply(campaign, play):
     campaign.add_failure("Less A", edited(A=0.9))
     campaign.add_failure("Less B", edited(B=0.9))
