@@ -33,7 +33,7 @@ CARRY_ON = "Any edit that you have made so far is still in the file. Carry on, a
 INSTRUCTIONS = """\
 Make the edit in {file}, in the current folder, with your file tools. You have no shell, nothing outside \
 the folder is open to you, and nobody will answer a question. The edit is trained and scored once you stop. \
-Some of the `autoresearch` tools change the file, so read it again after those.{tools} \
+The MCP server `autoresearch` gives you {names}. Read the file again after one has changed it.{advice} \
 End your last message with these lines:
 
 Description: what changed, in one short line
@@ -124,7 +124,10 @@ class _ProposalSession:
         prompt = build_prompt(
             self.toolbox.task_so_far(), self._feed, with_script=not self._program.reads_before_editing
         )
-        instructions = INSTRUCTIONS.format(file=self._workdir.file, tools=self.toolbox.instructions())
+        names = ", ".join(self.toolbox.tools)  # Codex shows some models no MCP tool until they search for it
+        instructions = INSTRUCTIONS.format(
+            file=self._workdir.file, names=names, advice=self.toolbox.instructions()
+        )
         return f"{prompt.text}\n{instructions}"
 
     async def _converse(self, session: Session, meter: Meter, prompt: str) -> None:
