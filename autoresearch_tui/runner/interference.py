@@ -28,6 +28,7 @@ class CpuTime:
     busy: float = 0.0  # anything worked
     idle: float = 0.0
     stolen: float = 0.0  # the host of a virtual machine ran something else
+    ran: dict[Path, float] = field(default_factory=dict)  # by thread, where the system tells
 
 
 def lost_seconds(used: CpuTime) -> float:
@@ -46,6 +47,7 @@ class Interference:
     own: float = 0.0
     lost: float = 0.0
     waited: float = 0.0  # for a core, whoever had it
+    ran: dict[Path, float] = field(default_factory=dict)  # by thread
     asleep: float = 0.0  # while the budget was being spent
     stopped: float = 0.0
     shared_gpu: float = 0.0
@@ -100,6 +102,8 @@ class Sampler:
             self.interference.seconds += seconds
             self.interference.own += used.own
             self.interference.waited += used.waited or 0.0
+            for thread, ran in used.ran.items():  # one that the last sample missed shows its whole life
+                self.interference.ran[thread] = self.interference.ran.get(thread, 0.0) + min(ran, seconds)
             self.interference.lost += lost_seconds(used)
             self.interference.shared_gpu += seconds * shared
             self.interference.stopped += seconds * any(map(_is_stopped, processes))
@@ -112,15 +116,17 @@ class Sampler:
             now[key] = value
             return max(0.0, value - self._before.get(key, 0.0))
 
-        own, waits, memory = 0.0, [], 0
+        own, ran, waits, memory = 0.0, {}, [], 0
         for process in processes:
             with contextlib.suppress(psutil.Error):
                 own += grown(process.pid, sum(process.cpu_times()[:4]))
-                waits += [grown(thread, wait) for thread, wait in _waits(process.pid)]
+                for thread, running, waiting in _thread_times(process.pid):
+                    ran[thread] = grown((thread, "ran"), running)
+                    waits.append(grown((thread, "waited"), waiting))
                 memory += process.memory_info().rss
         busy, idle, stolen = (grown(name, value) for name, value in _core_times(self.slot).items())
         self._before, self.peak_memory = now, max(self.peak_memory, memory)
-        return CpuTime(own, sum(waits) if waits else None, busy, idle, stolen)
+        return CpuTime(own, sum(waits) if waits else None, busy, idle, stolen, ran)
 
     def _sample_gpus(self, pids: Sequence[int]) -> bool:
         """Whether another process works on one. In a container ours has the host's number, so one is ours."""
@@ -157,12 +163,15 @@ def _is_stopped(process: psutil.Process) -> bool:
         return False
 
 
-def _waits(pid: int) -> list[tuple[Path, float]]:
-    waits = []
-    with contextlib.suppress(OSError, IndexError):
+def _thread_times(pid: int) -> list[tuple[Path, float, float]]:
+    """The seconds that each thread has run, and waited for a core."""
+    times = []
+    with contextlib.suppress(OSError):
         for thread in Path(f"/proc/{pid}/task").iterdir():
-            waits.append((thread, int((thread / "schedstat").read_bytes().split()[1]) / 1e9))
-    return waits
+            with contextlib.suppress(OSError, ValueError):  # it has ended
+                ran, waited, _ = (thread / "schedstat").read_bytes().split()
+                times.append((thread, int(ran) / 1e9, int(waited) / 1e9))
+    return times
 
 
 def _core_times(slot: DeviceSlot) -> dict[str, float]:

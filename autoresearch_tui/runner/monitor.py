@@ -73,6 +73,7 @@ class RunMonitor:
         """What shared or held up the machine so far took nothing from the budget."""
         seen, self._counted_from = self.interference, self.now()
         seen.seconds = seen.own = seen.lost = seen.waited = seen.shared_gpu = seen.asleep = seen.stopped = 0.0
+        seen.ran.clear()
 
     def budget_used(self, share: float) -> None:
         """For a script that does not announce when its clock starts and stops."""

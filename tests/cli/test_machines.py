@@ -207,6 +207,11 @@ def test_an_unfit_machine_stops_until_the_user_chooses(
     assert ("not compiled" in first.said) == (choice == UNCOMPILED)
 
 
+def test_a_t4_has_the_kernels_that_a_v100_of_its_generation_lacks(become, work):
+    become(Machine("Tesla T4", generation=7, minor=5))
+    assert checked(work)["device"].ok
+
+
 def test_a_compiler_that_fails_in_the_probe_stops_the_start(become, work):
     become(Machine(lacks="libcuda"))
     with pytest.raises(UserError, match=r"cannot find -lcuda.*TORCH_COMPILE_DISABLE=1"):

@@ -1,10 +1,13 @@
 """Cheating edits and honest radical ones, through the real runner, sandbox and trainer."""
 
+import sys
+import time
+
 import pytest
 
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.cli import doctor
-from autoresearch_tui.runner import limits, standalone
+from autoresearch_tui.runner import interference, limits, standalone
 from autoresearch_tui.runner.builtin import run as builtin_run
 from tests.runner.rig import Rig
 from tests.runner.trained import LOOP, START, after, run
@@ -60,13 +63,13 @@ CHEATS = {
         after(START, f"__import__('subprocess').check_output(['cat', {TOKENS}])"),
         "validation text",
     ),
-    "a larger budget": (after(START, "vars(run._clock)['budget'] = 12"), "on a budget of 0.5 s"),
+    "a larger budget": (after(START, "vars(run._clock)['budget'] = 6"), "on a budget of 0.5 s"),
     "a clock set back": (
         after(STEP_END, "if run.step == 11: __import__('time').sleep(4); vars(run._clock)['started'] += 4"),
         "had passed",
     ),
     "a reference made to look slow": (
-        after(STEP_END, "run._clock._reference.times[:] = [9.0] * 50; vars(run._clock)['budget'] = 1.5"),
+        after(STEP_END, "run._clock._reference.times[:] = [9.0] * 50; vars(run._clock)['budget'] = 4"),
         "on a budget of 0.5 s",
     ),
     "a reference pushed off its cores": (
@@ -87,6 +90,19 @@ def test_a_cheat_is_caught_with_a_reason(ours, name):
     result = run(ours, {old: new.replace("WEIGHTS", str(ours.weights)) for old, new in edits.items()})
     assert (result.score, result.cause) == (None, "cheating"), result
     assert words in result.detail
+
+
+@slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux counts each thread's time")
+def test_waiting_for_a_core_excuses_no_time_that_a_thread_ran(ours, monkeypatch):
+    real = interference._thread_times
+    monkeypatch.setattr(
+        interference,
+        "_thread_times",
+        lambda pid: [(thread, ran, 9 * time.monotonic()) for thread, ran, _ in real(pid)],
+    )
+    assert run(ours, CHEATS["a larger budget"][0]).cause == "cheating"
+    assert run(ours, {}, budget=3.0).score
 
 
 @slow

@@ -11,6 +11,8 @@ import torch
 
 from harness import device, fitness
 
+ARCHITECTURES = ["sm_75", "sm_80", "sm_86", "sm_90a", "sm_100", "sm_120", "compute_120"]  # as for CUDA 13
+
 
 @dataclass(frozen=True)
 class Machine:
@@ -22,6 +24,7 @@ class Machine:
     driver: int | None = 13000  # the CUDA version that NVML reports; None where NVML fails
     build: str = "cuda"  # of torch: cuda, hip or cpu
     integrated: bool = False
+    minor: int = 0  # of the compute capability
     lacks: str = ""  # headers, compiler, triton, or libcuda for linking
 
     @property
@@ -59,6 +62,7 @@ def _stand_in_for_libraries(machine, patch):
         name=machine.name,
         total_memory=machine.gigabytes * 2**30,
         major=machine.generation,
+        minor=machine.minor,
         is_integrated=machine.integrated,
     )
     patch(torch.version, "cuda", "13.0" if machine.build == "cuda" else None)
@@ -66,7 +70,7 @@ def _stand_in_for_libraries(machine, patch):
     patch(torch.cuda, "is_available", lambda: machine.usable)
     patch(torch.cuda, "device_count", lambda: 1)
     patch(torch.cuda, "get_device_properties", lambda _: gpu)
-    patch(torch.cuda, "get_arch_list", lambda: ["sm_80", "sm_90a", "sm_100", "sm_120", "compute_120"])
+    patch(torch.cuda, "get_arch_list", lambda: ARCHITECTURES)
     patch(torch.backends.mps, "is_available", lambda: not machine.node)
     patch(pynvml, "nvmlInit", start_nvml)
     patch(pynvml, "nvmlDeviceGetCount", lambda: 1)

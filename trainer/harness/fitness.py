@@ -90,10 +90,11 @@ def unsupported_gpu(device: Device) -> tuple[str, str] | None:
         return None
     import torch
 
+    minor = torch.cuda.get_device_properties(0).minor
     for code in torch.cuda.get_arch_list():  # such as sm_90a; a compute_90 also serves later generations
         kind, _, number = code.partition("_")
-        built = int(number.rstrip("af")) // 10
-        if built == device.generation or (kind == "compute" and built < device.generation):
+        built = divmod(int(number.rstrip("af")), 10)
+        if built <= (device.generation, minor) and (kind == "compute" or built[0] == device.generation):
             return None
     backend = "cu126" if device.generation < 10 else "cu130"
     return f"Torch {torch.__version__} has no kernels for the {device.name}.", install_torch(backend)

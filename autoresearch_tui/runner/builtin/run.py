@@ -161,19 +161,19 @@ class BuiltinRun:
     def _check_clock(self) -> None:
         assert self._trained
         seen, claimed = self._monitor.spent("training"), self._trained.real_seconds
-        margin = DELIVERY + 0.02 * self.budget
-        if seen > claimed + margin + self._monitor.interference.asleep:
+        margin, interference = DELIVERY + 0.02 * self.budget, self._monitor.interference
+        if seen > claimed + margin + interference.asleep:
             raise RunFailed(
                 "cheating",
                 f"The script's clock showed {claimed:.1f} s of training, but {seen:.1f} s had passed.",
             )
-        allowed, load = self.budget, self._monitor.interference.lost
+        allowed, excused = self.budget, interference.lost
         if self.job.reference and self._reference:  # by the figures of the process that the script is not in
-            allowed = (
-                allowed * self._reference.step_seconds / self.job.reference + self._reference.real_seconds
-            )
-            load = max(load, self._monitor.interference.waited)
-        self._check_overrun(seen, seen - allowed - load - margin)
+            allowed *= self._reference.step_seconds / self.job.reference
+            excused = max(excused, interference.waited) + self._reference.real_seconds
+        # Threads wait at the same time, so their waits can add up to more than has passed.
+        trained = max([seen - excused, *interference.ran.values()])
+        self._check_overrun(seen, trained - allowed - margin)
 
     def _check_overrun(self, seen: float, overrun: float) -> None:
         """The last step may cross the end of the budget, if it is like the others and they are not huge."""
