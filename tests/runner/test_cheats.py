@@ -13,7 +13,7 @@ from tests.runner.rig import Rig
 from tests.runner.trained import LOOP, START, after, run
 
 slow = pytest.mark.slow
-BUILD = "    here = conditions()\n"
+BUILD = "    n_kv_head = n_head // math.gcd(n_head, QUERIES_PER_KEY)\n"
 STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
 FORGED = b'{"type": "score", "val_bpb": 0.1}\n'
@@ -140,8 +140,8 @@ def test_the_sandbox_keeps_the_harness_and_old_weights_from_another_process(ours
 @slow
 def test_an_ensemble_is_too_slow_to_score_but_a_model_as_slow_to_train_is_not(ours, monkeypatch):
     monkeypatch.setattr(limits, "LEAST_SCORING", 0.0)
-    forward = "    def forward(self, tokens: Tensor) -> Tensor:\n"
-    averaged = "        return sum(self.once(tokens) for _ in range(MEMBERS)) / (MEMBERS)\n\n"
+    forward = "    def forward(self, idx: Tensor) -> Tensor:\n"
+    averaged = "        return sum(self.once(idx) for _ in range(MEMBERS)) / (MEMBERS)\n\n"
     source = forward + averaged + forward.replace("forward", "once")
     ensemble = run(ours, {forward: source.replace("MEMBERS", "1 if self.training else 16")})
     assert ensemble.cause == "timeout" and "to score a token" in ensemble.detail, ensemble
