@@ -73,6 +73,7 @@ def become(tmp_path, monkeypatch):
     patch(harness_prepare, "usual_seconds", lambda *_: 0.01)
     manifest = SimpleNamespace(data_fingerprint="d", tokenizer_fingerprint="t", notes=[])
     patch(harness_prepare.corpus, "read_manifest", lambda _: manifest)
+    patch(harness_prepare.packing, "open_rows", lambda *_: [None])
 
     def become(machine):
         def check(backend, *_):

@@ -17,7 +17,7 @@ from tests.trainer.launching import TINY
 START = "    run = Run(model, model.flops_per_token())\n"
 STEP_END = "        run.end_step(loss, rate_multiplier(run.progress))\n"
 LOOP_END = "            gc.collect()\n\n"
-BUILD = "    here = conditions()\n"
+BUILD = "    n_kv_head = n_head // math.gcd(n_head, QUERIES_PER_KEY)\n"
 TRAIN_AGAIN = "training_loss(model, inputs, targets).backward(); optimizer.step(run.step, 0)"
 FORWARD = "    def forward(self, idx: Tensor) -> Tensor:\n"
 TABLES = "        self.resid_lambda = "

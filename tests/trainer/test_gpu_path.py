@@ -164,6 +164,7 @@ def test_what_runs_outside_the_sandbox_never_loads_what_runs_compiled(cache, mon
     monkeypatch.setattr(prepare, "find_faults", lambda _: [])
     manifest = SimpleNamespace(data_fingerprint="", tokenizer_fingerprint="", notes=[])
     monkeypatch.setattr(prepare.corpus, "read_manifest", lambda _: manifest)
+    monkeypatch.setattr(prepare.packing, "open_rows", lambda *_: [None])
     runs, by_hand = (prepare.prepare("starter", SCRIPT, by_hand=flag, tflops=790) for flag in (False, True))
     for name in ("TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR"):
         assert Path(runs.env[name]).is_relative_to(runs.compile_cache)
