@@ -1,9 +1,10 @@
 """The share of a night that the device waits for a model that thinks three times as long as a run.
 
-    python -m benchmarks.idle_time [--sleep 10] [--minutes 5] [--ideas 1] [--no-tuner]
+    python -m benchmarks.idle_time [--sleep 20] [--minutes 20] [--ideas 1] [--no-tuner]
 
 The supervisor, git, the sandbox and the tuner are real. The script only sleeps, and so does the model. Every
 third of its ideas crashes, and the repair takes as long as an idea. All time outside a run counts as waiting.
+No filler starts once time is up, so a last repair is waited for; that weighs on a short campaign.
 """
 
 import argparse
@@ -74,8 +75,8 @@ def waiting_share(state: State) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sleep", type=float, default=10, help="seconds a run")
-    parser.add_argument("--minutes", type=float, default=5, help="length of the campaign")
+    parser.add_argument("--sleep", type=float, default=20, help="seconds a run")
+    parser.add_argument("--minutes", type=float, default=20, help="length of the campaign")
     parser.add_argument("--ideas", type=int, default=1, help="that the model hands in for each task")
     parser.add_argument("--tuner", action=argparse.BooleanOptionalAction, default=True, help="fills the gaps")
     given = parser.parse_args()

@@ -13,7 +13,6 @@ from itertools import count
 from harness.protocol import DryRunRecord
 
 from ..agents import dry_run_report
-from ..agents.base import TASK_MINUTES
 from ..agents.validate import unusable
 from ..campaign import events as e
 from ..campaign.state import Experiment
@@ -44,11 +43,7 @@ class DryRuns:
         self._of_best: dict[int, tuple[str, DryRunRecord]] = {}  # by worker: a commit, and what it did
 
     def allowed(self) -> int:
-        """For one task. Each may wait for a whole run to end, and together they get half the task's time."""
-        baseline = self.state.experiments[0].full_result()
-        if self._obstacle() or not baseline:
-            return 0
-        return min(MOST, int(TASK_MINUTES * 60 / 2 / max(1.0, baseline.seconds)))
+        return 0 if self._obstacle() else MOST
 
     def _obstacle(self) -> str | None:
         if self.state.settings.own_script or not isinstance(self.runs.runner, DryRunner):
