@@ -22,6 +22,7 @@ from .recipes import Recipe
 MAX_RECENT = 12
 MAX_KEPT = 12
 MAX_FAILED = 24
+MAX_TUNED = 12  # listed apart, since the tuner may try many for each idea of the agent's
 MAX_REJECTED = 10
 MAX_INHERITED = 60
 MAX_NEAR = 8
@@ -67,14 +68,17 @@ def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: b
     """With no `drafts`, as for a repair, the ideas in flight are left out."""
     state, is_in_best = campaign.state, partial(_is_in_best, campaign)
     decided = [one for one in state.experiments[1:] if one.status != "pending"]
-    recent, older = decided[-MAX_RECENT:], [one for one in decided[:-MAX_RECENT] if one.kind == "idea"]
+    recent = [one for one in decided if one.author != DEFAULT_AGENT or one.status == "kept"][-MAX_RECENT:]
+    listed_in_full = {one.id for one in recent}
+    older = [one for one in decided if one.kind == "idea" and one.id not in listed_in_full]
     keeps = nlargest(MAX_KEPT, (one for one in older if one.status == "kept"), key=partial(_gain, state))
     rejected = [one for one in older if one.status != "kept" and one.by == "user"][-MAX_REJECTED:]
     near = _near_misses(state) if near_misses else []
     others = [one for one in older if one.status != "kept" and one.by != "user"]
     unlisted = [one for one in others if one.id not in {miss.id for miss in near}]
-    failed = unlisted[-MAX_FAILED:]
-    oldest = [one for one in unlisted[:-MAX_FAILED] if one.author != DEFAULT_AGENT][-MAX_TITLES:]
+    own = [one for one in unlisted if one.author != DEFAULT_AGENT]
+    failed, oldest = own[-MAX_FAILED:], own[:-MAX_FAILED][-MAX_TITLES:]
+    tuned = [one for one in unlisted if one.author == DEFAULT_AGENT][-MAX_TUNED:]
     adopted = {one.id: one for one in (*oldest, *failed, *near, *rejected) if is_in_best(one)}
     oldest, failed, near, rejected = (
         [one for one in listed if one.id not in adopted] for listed in (oldest, failed, near, rejected)
@@ -91,6 +95,7 @@ def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: b
         f"Ideas so far: {tally_text(tally(state))}." * bool(decided),
         _titles("The oldest that were not kept", oldest),
         bullets("Earlier ideas that were not kept", [line(state, one) for one in failed]),
+        bullets("The tuner's latest that were not kept", [line(state, one) for one in tuned]),
         bullets("Earlier keeps, the largest first", [line(state, one) for one in keeps]),
         _titles("Not kept alone, but the best now has all or most of their code", [*adopted.values()]),
         bullets("The user turned these down; do not bring them back", [*map(outcome.title, rejected)]),

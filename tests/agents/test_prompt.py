@@ -234,6 +234,15 @@ def test_after_a_long_stall_it_starts_afresh_once_and_the_notebook_stays_on_reco
     assert "Try tables." in later and "start afresh" not in later
 
 
+def test_the_tuners_failures_do_not_crowd_out_the_agents_results(campaign):
+    task = campaign.task()
+    add_result(task, description="Gate the MLP")
+    for number in range(50):
+        add_result(task, description=f"Setting {number}", author="tuner", score=9.0)
+    assert "Gate the MLP" in paragraph(task, "The latest")
+    assert paragraph(task, "The tuner's latest").count("Setting") == history.MAX_TUNED
+
+
 def test_only_a_repair_says_that_it_is_one(campaign):
     (campaign.workspace.path / "program.md").write_text(f"If it {REPAIR_PHRASE}, mend it.")
     excerpt = "x" * 50_000 + "\n```\n# Now\n\x1b[31mNameError: D"

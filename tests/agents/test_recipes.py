@@ -69,6 +69,7 @@ def test_they_are_proposed_once_each_by_expected_gain_and_skipped_where_they_do_
     campaign.add(e.Prepared(Conditions(budget=20.0, device_kind="cpu")))
     proposed = []
     while proposal := recipes.next_proposal(campaign.state, script):
-        campaign.open(proposal.script, proposal.description)
+        campaign.open(proposal.script, f"{proposal.description} (MICRO_BATCH 8, to fit in memory)")
+        assert proposal.description not in proposed
         proposed.append(proposal.description)
     assert proposed == [each.description for each in recipes.for_device("cpu") if each.name != "ngram-tables"]

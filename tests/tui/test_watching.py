@@ -34,6 +34,8 @@ async def test_the_header_names_each_phase_at_the_smallest_size(campaign):
         campaign.play(1).doing(Activity(phase="thinking", since=time.time(), slot=0))
         Transcript(campaign.folder.thinking(0)).add("reasoning", "What about depth?")
         await screen.sees("● thinking", "What about depth?", "files ✓ net ✓", "best 0.9979")
+        campaign.doing(*(Activity(phase=phase, since=time.time()) for phase in ("thinking", "dry run")))
+        await screen.sees("● dry run", pane="header")
         campaign.start(campaign.open(), "trial")
         for phase, words in {"compiling": "compiling", "training": "on trial", "scoring": "scoring"}.items():
             campaign.doing(Activity(phase=phase, since=time.time(), experiment=1))
