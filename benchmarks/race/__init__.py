@@ -1,0 +1,1 @@
+"""Nights of equal wall-clock time, by several contenders. Start at __main__.py."""
