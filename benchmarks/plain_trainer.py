@@ -1,6 +1,6 @@
 """The model and optimizer written the plain way: eager, one matrix at a time, packing as it goes.
 
-It shares no code with trainer/train.py. The tests compare the two, and the benchmarks race them.
+It shares no code with trainer/train.py. The tests compare the two; compiled_trainer.py makes it fast.
 """
 
 import math
@@ -66,7 +66,8 @@ class PlainTrainer:
             x = w["resid_lambda"][i] * x + w["x0_lambda"][i] * x0
             x = x + self.attention(i, rms(x), tokens)
             x = x + F.relu(rms(x) @ w[f"{i}.mlp_in"].T).square() @ w[f"{i}.mlp_out"].T
-        return 15 * torch.tanh(rms(x) @ w["head"].T / 15)
+        logits = (rms(x) @ w["head"].T).type_as(w["head"])  # autocast would leave them in bf16
+        return 15 * torch.tanh(logits / 15)
 
     def attention(self, i: int, h: Tensor, tokens: Tensor) -> Tensor:
         w = self.weights
@@ -96,26 +97,36 @@ class PlainTrainer:
         loss = self.loss(rows)
         grads = torch.autograd.grad(loss, list(self.weights.values()))
         schedule = min(1, 2 * (1 - progress))
-        s = (self.weights["head"].size(1) / 768) ** -0.5
-        rates = {"head": 0.004 * s, "resid_lambda": 0.005, "x0_lambda": 0.5}
         with torch.no_grad():
             for name, grad in zip(self.weights, grads, strict=True):
-                if name in rates or name.endswith("embedding"):
-                    self.adam(name, grad, schedule * rates.get(name, 0.6 * s))
+                if rate := self.adam_rate(name):
+                    self.adam(name, grad, schedule * rate)
                 else:
                     self.muon(name, grad, schedule * 0.04, 0.2 * (1 - progress))
         self.steps += 1
         return loss.item()
 
+    def adam_rate(self, name: str) -> float:
+        """Zero for Muon's matrices."""
+        s: float = (self.weights["head"].size(1) / 768) ** -0.5
+        rates = {"head": 0.004 * s, "resid_lambda": 0.005, "x0_lambda": 0.5}
+        return 0.6 * s if name.endswith("embedding") else rates.get(name, 0.0)
+
+    def adam_beta(self, name: str) -> float:
+        return 0.96 if name == "x0_lambda" else 0.8
+
+    def muon_momentum(self) -> float:
+        return 0.85 + 0.1 * min(1, self.steps / 300)
+
     def adam(self, name: str, grad: Tensor, rate: float) -> None:
-        beta, t = 0.96 if name == "x0_lambda" else 0.8, self.steps + 1
+        beta, t = self.adam_beta(name), self.steps + 1
         m = self.first[name] = beta * self.first[name] + (1 - beta) * grad
         v = self.second[name] = 0.95 * self.second.get(name, 0) + 0.05 * grad**2
         self.weights[name] -= rate * (m / (1 - beta**t)) / ((v / (1 - 0.95**t)).sqrt() + 1e-10)
 
     def muon(self, name: str, grad: Tensor, rate: float, decay: float) -> None:
         p, (rows, columns) = self.weights[name], grad.shape
-        mu = 0.85 + 0.1 * min(1, self.steps / 300)
+        mu = self.muon_momentum()
         m = self.first[name] = mu * self.first[name] + (1 - mu) * grad
         x = (1 - mu) * grad + mu * m
         x = x / (1.02 * x.norm() + 1e-6)

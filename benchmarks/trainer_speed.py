@@ -1,132 +1,151 @@
-"""The trainer on a CPU, and the loader at the GPU's shape, against the plain versions of both.
+"""The trainer on a CPU against the original at its best, and the loader against a plain one.
 
-    python -m benchmarks.trainer_speed [--rounds 7] [--steps 20]
+    python -m benchmarks.trainer_speed [--rounds 5] [--seconds 3]
 
-The contenders take turns in one process, and each ratio is taken within a round.
+The original at its best is compiled_trainer.py, with torch's own threads and OpenMP's own waiting. Ours is
+a real `harness train`, by the wall clock. In each round each gets a process of its own, and ratios are taken
+within the round. Start-up and compiling are not timed, and compiled code is cached for the next time.
 """
 
 import argparse
+import gc
+import json
 import os
 import statistics
+import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import count, cycle, islice
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from time import perf_counter
 
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # as in a run; read when torch loads
-
 import torch
 
-from benchmarks.plain_trainer import PlainTrainer, plain_rows, plain_weights
+from benchmarks.compiled_trainer import CompiledTrainer
+from benchmarks.plain_trainer import plain_rows, plain_weights
 from harness import device, script
-from harness.conditions import RunSetup, conditions
+from harness.conditions import FREE_STEPS, VARIABLE, conditions
 from harness.data import corpus, packing, sources
 from harness.data.loader import Loader
 from harness.data.tokenizer import Tokenizer
-from harness.halves import in_halves
-from harness.model import autocast
-from harness.protocol import Device, processor_name
+from harness.model import read_summary
+from harness.protocol import processor_name
 
-SCRIPT = Path(__file__).resolve().parents[1] / "trainer" / "train.py"
-Contender = Callable[[], int]  # does one step, and returns its tokens
-THREADS = torch.get_num_threads()
-
-
-def prepare_starter(sizes: device.Sizes, folder: Path) -> tuple[Loader, Iterator[list[int]]]:
-    """Our loader, and the plain one, over the same text. Its documents are cut to about a web page's size."""
-    source = sources.find_source("starter", folder, large=False)
-    piece = 2 * sizes.context  # the plain loader drops tails: do not charge it for more than it would drop
-    corpus.build(source, sizes, folder)
-    bpe = Tokenizer.load(folder / "train")
-    texts = list(corpus.Text(replace(source, piece=piece)).side("train"))
-    plain = plain_rows(cycle(texts), lambda text: bpe.encode(text).tolist(), sizes.context + 1)
-    return Loader(packing.open_rows(folder / "train", sizes.context), 0, "cpu"), plain
+ROOT = Path(__file__).resolve().parents[1]
+SCRIPT = ROOT / "trainer" / "train.py"
+CONSTANTS = script.constants_to_write(SCRIPT, device.CPU.constants)
+TUNING = ("OMP_", "GOMP_", "KMP_", "MKL_", "MALLOC_")  # variables that the original leaves alone
+Contender = Callable[[], float]  # takes one turn, and returns its tokens a second
 
 
-def trainers(folder: Path) -> dict[str, Contender]:
-    sizes = device.CPU
-    loader, rows = prepare_starter(sizes, folder)
-    batch = sizes.step_tokens // sizes.context
+def plain_loader(sizes: device.Sizes, train_folder: Path) -> Iterator[list[int]]:
+    """Over starter text cut to about a web page's size: it drops tails, and is not charged for longer."""
+    source = replace(sources.find_source("starter", ROOT, large=False), piece=2 * sizes.context)
+    bpe, texts = Tokenizer.load(train_folder), list(corpus.Text(source).side("train"))
+    return plain_rows(cycle(texts), lambda text: bpe.encode(text).tolist(), sizes.context + 1)
 
-    def ours(bf16: bool) -> tuple[Contender, torch.nn.Module]:
-        environment = RunSetup("cpu", sizes.vocab_size, sizes.context, bf16).as_environment()
 
-        def enter() -> None:
-            os.environ.update(environment)
-            conditions.cache_clear()
+def speed_of(step: Callable[[], int], seconds: float) -> float:
+    began, tokens = perf_counter(), 0
+    while perf_counter() < began + seconds:
+        tokens += step()
+    return tokens / (perf_counter() - began)
 
-        enter()
-        train = script.load(SCRIPT, script.constants_to_write(SCRIPT, sizes.constants))
-        model, steps = train.build_model(), count()
-        optimizer = train.MuonAdamW(model)
 
-        def learn(inputs: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
-            with autocast():
-                loss: torch.Tensor = train.training_loss(model, inputs, targets)
-            torch.autograd.backward(loss * (len(inputs) / batch))
-            return loss
+def original_speed(seconds: float) -> float:
+    """In the original's own process."""
+    sizes, here = device.CPU, conditions()
+    torch.set_flush_denormal(True)
+    torch._dynamo.config.recompile_limit = 64  # a graph for each shape of parameter
+    weights = plain_weights(script.load(SCRIPT, CONSTANTS).build_model())
+    trainer = CompiledTrainer(weights, int(sizes.constants["HEAD_SIZE"]), sizes.context, here.bf16)
+    rows = plain_loader(sizes, Path(here.train_folder))
 
-        def step() -> int:
-            enter()
-            in_halves(learn, *loader.batch(batch, sizes.context))
-            optimizer.step(next(steps), 0.0)
-            model.zero_grad()
-            return sizes.step_tokens
-
-        return step, model
-
-    in_float32, model = ours(bf16=False)
-    plain = PlainTrainer(plain_weights(model), int(sizes.constants["HEAD_SIZE"]), sizes.context)
-
-    def plain_step() -> int:
-        left = torch.get_num_threads()  # `in_halves` has given half of them to its other thread
-        torch.set_num_threads(THREADS)
-        plain.step(torch.tensor(list(islice(rows, batch))), 0.0)
-        torch.set_num_threads(left)
+    def step() -> int:
+        trainer.step(torch.tensor(list(islice(rows, sizes.step_tokens // sizes.context))), 0.0)
         return sizes.step_tokens
 
-    contenders = {"plain": plain_step, "ours, float32": in_float32}
-    if device.has_bf16(Device("cpu", "")):
-        contenders["ours, bf16 (the default here)"] = ours(bf16=True)[0]
-    return contenders
+    for _ in range(FREE_STEPS):
+        step()
+    gc.collect()
+    gc.freeze()
+    gc.disable()
+    return speed_of(step, seconds)
 
 
-def loaders(folder: Path) -> dict[str, Contender]:
-    loader, rows = prepare_starter(device.LARGE_GPU, folder)
+def python(environment: dict[str, str], *arguments: str) -> str:
+    return subprocess.check_output([sys.executable, "-m", *arguments], cwd=ROOT, env=environment, text=True)
+
+
+def trainers(folder: Path, seconds: float) -> dict[str, Contender]:
+    on_cpu = os.environ | {"AUTORESEARCH_DEVICE": "cpu"}
+    prepared = on_cpu | json.loads(python(on_cpu, "harness", "prepare"))["env"]
+    setup = json.loads(prepared[VARIABLE])
+
+    def original() -> float:
+        untuned = {name: value for name, value in prepared.items() if not name.startswith(TUNING)}
+        return float(python(untuned, "benchmarks.trainer_speed", "--original", f"--seconds={seconds}"))
+
+    def ours(**changes: bool) -> float:
+        weights = folder / "weights.safetensors"
+        options = [f"--weights={weights}", f"--budget={seconds}", "--reference=0"]
+        options += [f"--set={name}={value}" for name, value in CONSTANTS.items()]
+        python(prepared | {VARIABLE: json.dumps(setup | changes)}, "harness", "train", *options)
+        trained = read_summary(weights)
+        return float((trained["tokens"] - trained["warmup_tokens"]) / trained["real_seconds"])
+
+    precision = "bf16" if setup["bf16"] else "float32"
     return {
-        "plain": lambda: torch.tensor(list(islice(rows, 128)))[:, 1:].numel(),
-        "ours": lambda: loader.batch(128, device.LARGE_GPU.context)[0].numel(),
+        f"the original, {precision}, compiled": original,
+        "ours, as a run gets it": ours,
+        "ours, compiled": partial(ours, compiles=True),
     }
 
 
-def race(title: str, contenders: dict[str, Contender], rounds: int, steps: int) -> None:
+def loaders(folder: Path, seconds: float) -> dict[str, Contender]:
+    sizes = device.LARGE_GPU
+    corpus.build(sources.find_source("starter", ROOT, large=False), sizes, folder)
+    loader = Loader(packing.open_rows(folder / "train", sizes.context), 0, "cpu")
+    rows = plain_loader(sizes, folder / "train")
+    return {
+        "plain": partial(speed_of, lambda: torch.tensor(list(islice(rows, 128)))[:, 1:].numel(), seconds),
+        "ours": partial(speed_of, lambda: loader.batch(128, sizes.context)[0].numel(), seconds),
+    }
+
+
+def race(title: str, contenders: dict[str, Contender], rounds: int) -> None:
+    """Against the first contender. Every other round is in reverse order."""
     speeds: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, step in contenders.items():
-            step()  # fills the caches that the last contender emptied
-            began = perf_counter()
-            speeds[name].append(sum(step() for _ in range(steps)) / (perf_counter() - began))
-    print(title)
+    for number in range(rounds):
+        for name in reversed(speeds) if number % 2 else speeds:
+            speeds[name].append(contenders[name]())
+            print(f"Round {number + 1}, {name}: {speeds[name][-1]:,.0f}", file=sys.stderr)
+    print(f"{title}: the median (and the range)")
     for name, each in speeds.items():
-        ratios = [speed / plain for speed, plain in zip(each, speeds["plain"], strict=True)]
+        ratios = [speed / first for speed, first in zip(each, next(iter(speeds.values())), strict=True)]
         print(
-            f"  {name:<30}{statistics.median(each):>13,.0f} tokens/s ({min(each):,.0f} to {max(each):,.0f})"
-            f"  {statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})"
+            f"  {name:<32}{statistics.median(each):>13,.0f} tokens/s ({min(each):,.0f} to {max(each):,.0f})"
+            f"  {statistics.median(ratios):.2f}× ({min(ratios):.2f} to {max(ratios):.2f})",
+            flush=True,
         )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--steps", type=int, default=20)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--seconds", type=float, default=3.0, help="of training in each turn")
+    parser.add_argument("--original", action="store_true", help=argparse.SUPPRESS)
     given = parser.parse_args()
-    torch.set_flush_denormal(True)
-    print(f"{processor_name()}, {THREADS} threads, torch {torch.__version__}")
+    if given.original:
+        print(original_speed(given.seconds))
+        return
+    print(f"{processor_name()}, {torch.get_num_threads()} threads, torch {torch.__version__}")
     with tempfile.TemporaryDirectory() as folder:
-        race("Training at the CPU's sizes", trainers(Path(folder, "cpu")), given.rounds, given.steps)
-        race("Loading 128 rows of 2,048", loaders(Path(folder, "gpu")), given.rounds, 1 + given.steps // 4)
+        race("Training at the CPU's sizes", trainers(Path(folder), given.seconds), given.rounds)
+        race("Loading 128 rows of 2,048", loaders(Path(folder), given.seconds / 6), given.rounds)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
     python -m benchmarks.race tpe tuner default                   with no language model
 
 Contenders take turns, and night N has stream N. The script that was best at evenly spaced times of each
-night is then measured with new seeds, and every figure comes from those runs alone. Intervals are 95%,
+night is then measured with new seeds, and every figure comes from those runs alone. Intervals are 90%,
 over nights. Run it on a quiet machine. Finished nights and runs are saved, so the same command carries on
 after an interruption, and more nights, contenders, points or seeds cost only what is new.
 """
@@ -134,7 +134,9 @@ def main() -> None:
     print(f"The baseline scores {baseline:.4f}. The nights are in {race.folder}.\n")
     print(*results.tables([*found.values()]), sep="\n")
     if options.chart:
-        options.chart.write_text(results.chart([*found.values()], baseline, options.minutes), encoding="utf-8")
+        options.chart.write_text(
+            results.chart([*found.values()], baseline, options.minutes), encoding="utf-8"
+        )
 
 
 if __name__ == "__main__":

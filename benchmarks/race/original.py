@@ -1,4 +1,4 @@
-"""The original's protocol: each idea is one cold process and one full run by the wall clock; any lower score stays."""
+"""The original's protocol: an idea is one cold, full run by the wall clock, and any lower score is kept."""
 
 import math
 import subprocess

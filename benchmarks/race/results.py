@@ -1,4 +1,4 @@
-"""What the nights gained, as Markdown and as a chart. A *curve* is one night's gains at evenly spaced times."""
+"""The nights' gains, as Markdown and as a chart. A curve is one night's gains at evenly spaced times."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -30,10 +30,11 @@ class Result:
 
 
 def interval(values: Sequence[float]) -> str:
-    """The mean, and how far its 95% interval reaches."""
+    """The mean, and how far its 90% interval reaches."""
     if len(values) < 2:
         return f"{values[0]:+.3f}"
-    return f"{fmean(values):+.3f} ± {student(0.95, len(values) - 1) * stdev(values) / math.sqrt(len(values)):.3f}"
+    reach = student(0.95, len(values) - 1) * stdev(values) / math.sqrt(len(values))
+    return f"{fmean(values):+.3f} ± {reach:.3f}"
 
 
 def reaches(curve: Curve, gain: float) -> str:
@@ -92,7 +93,9 @@ def chart(results: list[Result], baseline: float, minutes: float) -> str:
 
     nights = len(results[0].curves)
     parts = [
-        text(left, 22, f"val_bpb of the best script with new seeds; mean and range of {nights} nights", "start"),
+        text(
+            left, 22, f"val_bpb of the best script with new seeds; mean and range of {nights} nights", "start"
+        ),
         text((left + right) / 2, bottom + 42, "minutes"),
         level(baseline - results[0].mean[-1], f'stroke="{COLOURS[0]}" stroke-dasharray="4 4"'),
     ]

@@ -1,4 +1,4 @@
-"""Streams of ideas: code edits and settings by turns, most of which fail. A stream's number seeds its order."""
+"""Streams of ideas: code edits and settings by turns, most of which fail. Its number seeds a stream."""
 
 import random
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""What every contender gets: the trainer at this device's sizes, prepared data, a budget and a night's length."""
+"""What every contender gets: the trainer at this device's sizes, its data, a budget and a night's length."""
 
 import json
 import os

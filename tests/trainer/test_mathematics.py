@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from benchmarks.compiled_trainer import CompiledTrainer
 from benchmarks.plain_trainer import PlainTrainer, plain_weights
 from harness import attention
 from harness.conditions import RunSetup
@@ -76,6 +77,14 @@ def test_follows_the_plain_trainer_from_real_initial_values(load_train, queries_
     assert list(train_steps(train, model, 5)) == pytest.approx(expected, rel=1e-4)
     for name, p in plain_weights(model).items():
         assert p.norm().item() == pytest.approx(plain.weights[name].norm().item(), rel=1e-3), name
+
+
+def test_the_speed_benchmarks_baseline_follows_the_plain_trainer(load_train):
+    weights = plain_weights(load_train(SMALL, DEPTH=2, WIDTH=64, HEAD_SIZE=16).build_model().double())
+    trainers = PlainTrainer(weights, 16, 32), CompiledTrainer(weights, 16, 32, bf16=False)
+    with torch.compiler.set_stance("force_eager"):
+        plain, stacked = ([each.step(rows_of_step(n), n / 5) for n in range(5)] for each in trainers)
+    assert stacked == pytest.approx(plain, rel=1e-6)
 
 
 def test_bf16_stays_close_to_float32(load_train):
