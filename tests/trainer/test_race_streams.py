@@ -13,7 +13,7 @@ from tests.trainer.test_mathematics import one_thread  # noqa: F401
 
 BASELINE = rewrite(SCRIPT.read_text(), device.CPU.constants)
 EDITS = streams.code_edits("cpu")
-ALTERNATIVES = {"gelu", "all-value-embeddings", "label-smoothing"}  # each to another edit of the same line
+ALTERNATIVES = {"gelu", "all-value-embeddings"}  # each to another edit of the same line
 
 
 def together(edits):
@@ -47,7 +47,10 @@ def test_each_code_edit_trains_and_stays_causal(name, load_train, tmp_path):
         each for each in EDITS if each.name == name or (name == "all" and each.name not in ALTERNATIVES)
     )
     file.write_text(together(chosen))
-    train, rows = script.load(file, {"WIDTH": "64", "DEPTH": "2"}), torch.randint(96, (2, 33), generator=torch.manual_seed(0))
+    train, rows = (
+        script.load(file, {"WIDTH": "64", "DEPTH": "2"}),
+        torch.randint(96, (2, 33), generator=torch.manual_seed(0)),
+    )
 
     class FewSteps:
         def __init__(self, model, flops):
