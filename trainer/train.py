@@ -11,7 +11,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, ParamSpec, Protocol, TypeVar
 
@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from harness import cli
 from harness.attention import Attend, fallback_attention
 from harness.conditions import conditions
-from harness.halves import in_halves
+from harness.halves import in_halves, side_by_side
 from harness.model import autocast
 from harness.run import Run
 
@@ -324,6 +324,7 @@ class AdamW:
                 lr=self.rate * rate_multiplier(progress), beta1=self.beta1, beta2=ADAM_BETA2,
                 weight_decay=self.decay, eps=1e-10, amsgrad=False, maximize=False,
             )  # fmt: skip
+            torch.autograd.graph.increment_version(self.p)  # which tells the harness that it is updated
 
 
 class Muon:
@@ -371,11 +372,10 @@ class MuonAdamW:
                 matrices[p.shape].append(p)
             else:
                 self.groups.append(AdamW(p, OTHER_LR))
-        self.groups += map(Muon, matrices.values())
+        self.groups[:0] = map(Muon, matrices.values())  # the slowest first, so that threads finish together
 
     def step(self, step: int, progress: float) -> None:
-        for group in self.groups:
-            group.step(step, progress)
+        side_by_side(partial(group.step, step, progress) for group in self.groups)
 
 
 def rate_multiplier(progress: float) -> float:

@@ -95,6 +95,7 @@ def test_the_full_size_step_traces_in_bf16(load_train, monkeypatch, backend):
 
     train = load_train(RunSetup("cpu", 8192, 2048, bf16=True, attention=backend))
     monkeypatch.setattr(train, "flash_attention_3", lambda: SimpleNamespace(flash_attn_func=flash))
+    monkeypatch.setattr(train, "side_by_side", lambda tasks: [task() for task in tasks])  # as on a GPU
     with FakeTensorMode():
         model = train.build_model()
         model.embeddings_to_bf16()

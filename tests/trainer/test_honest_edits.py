@@ -127,3 +127,8 @@ def test_the_checks_add_no_graph_and_count_no_tracing(bench, name):
     assert outcome.last["type"] == "trained", outcome.stderr
     assert set(re.findall(r"graphs (\d+)", outcome.stdout)) == {"1"}
     assert set(re.findall(r"passes (\d+)", outcome.stdout)) == {"1"}
+
+
+def test_a_rate_of_zero(bench):
+    outcome = bench.train(bench.write(), constants=[*TINY, "X0_LR=0.0"], budget=1)
+    assert outcome.last["type"] == "trained", outcome.stderr

@@ -150,3 +150,19 @@ def test_a_window_of_w_sees_w_earlier_tokens(dtype):
     zeros = torch.zeros(1, 8, 1, 8, dtype=dtype)
     seen = attention.sdpa(3)(zeros, zeros, torch.eye(8, dtype=dtype).view(1, 8, 1, 8))[0, :, 0] > 0
     assert [row.nonzero().flatten().tolist() for row in seen[[1, 6]]] == [[0, 1], [3, 4, 5, 6]]
+
+
+def test_a_new_parameter_of_any_shape_is_trained(load_train):
+    train = load_train(SMALL, DEPTH=1, WIDTH=32, HEAD_SIZE=16)
+    model = train.build_model()
+    added = {
+        "conv": torch.nn.Conv1d(4, 4, 3),
+        "linear": torch.nn.Linear(4, 4),
+        "table": torch.nn.Embedding(4, 4),
+    }
+    model.blocks[0].added = torch.nn.ModuleDict(added)
+    before = {name: p.detach().clone() for name, p in model.named_parameters()}
+    for p in model.parameters():
+        p.grad = torch.randn_like(p)
+    train.MuonAdamW(model).step(0, 0.0)
+    assert [name for name, p in model.named_parameters() if torch.equal(p, before[name])] == []

@@ -1,11 +1,13 @@
-"""Two halves of a batch at once, on a CPU: at these sizes, threads that share one operation mostly wait."""
+"""Two halves of the work at once, on a CPU: at these sizes, threads that share one operation mostly wait."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
 import torch
 from torch import Tensor
+
+from harness.conditions import conditions
 
 SHARED_GRAPH = (
     "Two threads went back through one graph, as when `forward` keeps a loss on the model. "
@@ -26,6 +28,21 @@ def in_halves(learn: Callable[[Tensor, Tensor], Tensor], inputs: Tensor, targets
         if "through the graph a second time" in str(error):
             raise RuntimeError(SHARED_GRAPH) from error
         raise
+
+
+def side_by_side(tasks: Iterable[Callable[[], None]]) -> None:
+    """Does tasks that do not depend on each other. On a CPU two threads share them, as they do a batch."""
+    left = iter(list(tasks))
+
+    def work() -> None:
+        for task in left:
+            task()
+
+    other_thread = _other_thread() if conditions().device == "cpu" else None
+    helping = other_thread and other_thread.submit(work)
+    work()
+    if helping:
+        helping.result()
 
 
 @cache

@@ -5,13 +5,16 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
+import harness.script
 from autoresearch_tui.agents import recipes
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Conditions
 from autoresearch_tui.script.constants import changed_constants, read_constants, rewrite
 from benchmarks.tuner_quality import InMemoryCampaign
 from harness import device
+from harness.conditions import RunSetup
 from harness.protocol import Device
 from tests.trainer.launching import SCRIPT
 
@@ -73,3 +76,51 @@ def test_they_are_proposed_once_each_by_expected_gain_and_skipped_where_they_do_
         assert proposal.description not in proposed
         proposed.append(proposal.description)
     assert proposed == [each.description for each in recipes.for_device("cpu") if each.name != "ngram-tables"]
+
+
+def with_recipes(load_train, tmp_path, *names):
+    load_train(RunSetup("cpu", 16, 24))
+    (file := tmp_path / "train.py").write_text(
+        applied(SIZED["cpu"], [each for each in recipes.for_device("cpu") if each.name in names])
+    )
+    return harness.script.load(file, {})
+
+
+def test_the_copy_pointer_finds_the_latest_of_the_longest_matches(load_train, tmp_path):
+    train = with_recipes(load_train, tmp_path, "copy-pointer")
+    rows = torch.randint(3, (20, 24), generator=torch.Generator().manual_seed(0))
+
+    def by_search(row, end):
+        matches = [
+            (size, earlier)
+            for size in range(1, train.MATCH_LENGTH + 1)
+            for earlier in range(size - 1, end)
+            if row[earlier - size + 1 : earlier + 1] == row[end - size + 1 : end + 1]
+        ]
+        return [row[max(matches)[1] + 1], max(matches)[0]] if matches else [0, 0]
+
+    expected = [[by_search(row, end) for end in range(24)] for row in rows.tolist()]
+    assert torch.stack(train.longest_match(rows), -1).tolist() == expected
+
+
+def test_the_sparse_optimizer_is_row_wise_adagrad(load_train, tmp_path):
+    train = with_recipes(load_train, tmp_path, "ngram-tables")
+    table = torch.nn.Embedding(9, 4, sparse=True)
+    optimizer, expected, squares = train.RowAdagrad(table.weight, 0.5), table.weight.detach().clone(), 0
+    for step, rows in enumerate(([1, 3, 3, 1, 3, 0], [3, 8, 8])):
+        table.zero_grad()
+        table(torch.tensor(rows)).mul(torch.randn(len(rows), 4)).sum().backward()
+        optimizer.step(step, 0.0)
+        squares += (grad := table.weight.grad.to_dense()).square().mean(1, keepdim=True)
+        expected -= 0.5 * grad / (squares.sqrt() + 1e-10)
+    assert torch.allclose(table.weight, expected, atol=1e-6)
+
+
+ON_CPU = recipes.for_device("cpu")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("chosen", [*([each] for each in ON_CPU if each.edits), ON_CPU, ON_CPU[::-1]])
+def test_they_train_and_pass_the_harnesss_checks(bench, chosen):
+    outcome = bench.run(bench.write(source=applied(SIZED["cpu"], chosen)))
+    assert outcome.last["type"] == "score", outcome.stderr
