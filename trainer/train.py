@@ -229,7 +229,7 @@ class GPT(nn.Module):
         """The residual stream takes its type from these, so this halves most of a GPU's memory traffic."""
         for module in self.modules():
             if isinstance(module, nn.Embedding):
-                module.bfloat16()
+                module.weight.data = module.weight.data.bfloat16()
         self.cos, self.sin = self.cos.bfloat16(), self.sin.bfloat16()
 
     def flops_per_token(self) -> int:
