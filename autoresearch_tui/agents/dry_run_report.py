@@ -54,5 +54,5 @@ def _speed(ours: DryRunRecord, theirs: DryRunRecord) -> str:
     tokens = ours.step_tokens / theirs.step_tokens / step
     return (
         f"A step takes {step:.2f} times as long, and a run would get through {tokens:.2f} times the tokens. "
-        f"So short a timing can be {JITTER:.0%} out."
+        f"So short a timing can be {JITTER:.0%} out, or more on a busy machine."
     )

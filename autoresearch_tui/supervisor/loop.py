@@ -159,6 +159,7 @@ class Supervisor:
             advice = "Free some room and start again." if is_disk_full(error) else ""
             raise UserError(f"The campaign could not be prepared: {error}. {advice}".strip()) from error
         self.ready = True
+        self.scheduler.recipes.say_if_left_out()
 
 
 class DiskMonitor:

@@ -4,7 +4,7 @@ from ..agents import recipes
 from ..agents.base import Proposal
 from ..campaign.streams import Transcript
 from . import commits
-from .writer import CampaignWriter
+from .writer import CampaignWriter, log
 
 
 class RecipeQueue:
@@ -12,6 +12,11 @@ class RecipeQueue:
         self.writer, self.state = writer, writer.state
         self._next: Proposal | None = None
         self._found_for: object = None
+
+    def say_if_left_out(self) -> None:
+        settings = self.state.settings
+        if settings.recipes is None and not settings.tries_recipes and recipes.library(self.state):
+            log.info("The recipes are left out, so every idea is your agent's. --recipes tries them first.")
 
     def next(self) -> Proposal | None:
         state = self.state

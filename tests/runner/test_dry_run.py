@@ -55,6 +55,7 @@ def dry_run(rig, script):
 def test_our_trainer_is_timed_and_profiled_and_runs_as_before_afterwards(ours):
     found = dry_run(ours, ours.script)
     assert found.step_seconds == pytest.approx(ours.baseline.pace, rel=0.5)
+    assert found.memory_mb == pytest.approx(1024 * ours.baseline.memory_gb, rel=0.2)
     assert (found.parameters, found.unmoved, found.without_gradient) == (ours.baseline.parameters, [], [])
     assert "aten::mm" in dry_run_report.success(found, found, 0)
     assert ours.run(ours.script, baseline=ours.baseline).score

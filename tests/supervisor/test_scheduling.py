@@ -20,7 +20,7 @@ from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner.base import Preparation
 from autoresearch_tui.supervisor import dry_runs, fallback, start
 from autoresearch_tui.supervisor.loop import Supervisor
-from autoresearch_tui.supervisor.writer import writing
+from autoresearch_tui.supervisor.writer import log, writing
 from harness.protocol import DryRunRecord
 from tests.support import Workspace
 
@@ -38,7 +38,7 @@ class HeldRunner:
     """Each run waits for the test. The score is the sum of the constants."""
 
     def __init__(self):
-        self.releases, self.dry = queue.SimpleQueue(), []
+        self.releases, self.dry_releases, self.dry = queue.SimpleQueue(), queue.SimpleQueue(), []
 
     def workers(self):
         return [0]
@@ -56,7 +56,7 @@ class HeldRunner:
 
     def dry_run(self, job, cancel):
         self.dry.append(script := (job.code / "train.py").read_text())
-        taken(self.releases, cancel)
+        taken(self.dry_releases, cancel)
         figures = dict.fromkeys(("steps", "step_tokens", "memory_mb", "parameters"), 1)
         seconds = 0.1 if script == SCRIPT else 0.15
         return DryRunRecord(**figures, step_seconds=seconds, operations=[], unmoved=[], without_gradient=[])
@@ -93,7 +93,7 @@ class HeldModel:
 class Night:
     def __init__(self, path, monkeypatch):
         self.workspace, self.held = Workspace.create(path, SCRIPT), ExitStack()
-        self.model, self.runner = HeldModel(), HeldRunner()
+        self.model, self.runner, self.released = HeldModel(), HeldRunner(), None
         for module in (fallback, start):
             monkeypatch.setattr(
                 module,
@@ -115,12 +115,13 @@ class Night:
         self.supervisor.open()
 
     def until(self, condition, *, finishing=False):
-        """With `finishing`, runs end meanwhile; the one in flight when the condition is met does not."""
-        deadline, released = time.monotonic() + 60, None
+        """With `finishing`, runs end meanwhile."""
+        deadline = time.monotonic() + 60
         while not condition():
-            if finishing and (run := next(iter(self.state.in_flight.values()), released)) is not released:
-                released = run
-                self.runner.releases.put(None)
+            for run in self.state.in_flight.values() if finishing else ():
+                if run is not self.released:
+                    self.released = run
+                    self.runner.releases.put(None)
             self.supervisor.tick(0.002)
             assert time.monotonic() < deadline
 
@@ -193,6 +194,14 @@ def test_who_starts_with_recipes(options, tried):
     assert changed(Settings(), options).tries_recipes == tried
 
 
+def test_the_log_says_when_recipes_are_left_out_by_default(night, monkeypatch):
+    said = []
+    monkeypatch.setattr(recipes, "library", lambda _: recipes.for_device("cpu"))
+    monkeypatch.setattr(log, "info", lambda text, *_: said.append(text))
+    night.begin(experiments=3)
+    assert sum("--recipes" in text for text in said) == 1
+
+
 def test_recipes_are_turned_off_at_the_start_or_on_the_way(night, three_recipes):
     assert parse(["run", "--no-recipes"]).recipes is False
     assert parse(["set", "--no-recipes"]).pairs == ["recipes", "False"]
@@ -200,6 +209,18 @@ def test_recipes_are_turned_off_at_the_start_or_on_the_way(night, three_recipes)
     Inbox(night.workspace.folder.inbox).post(c.Set({"recipes": "false"}))
     night.until(lambda: night.of("tuner"), finishing=True)
     assert night.authors() == [recipes.AUTHOR, "tuner"]
+
+
+def test_a_recipe_is_applied_afresh_where_its_diff_conflicts_with_a_new_best(night, monkeypatch):
+    edits = (recipes.Edit("B = B / 2\n", after="E = 1.0\n"),)
+    halve = recipes.Recipe("halve", "Halve B", "", "", {}, edits)
+    monkeypatch.setattr(recipes, "library", lambda _: [halve])
+    night.begin()
+    Inbox(night.workspace.folder.inbox).post(c.Edit(0, night.state.best.code.commit, SCRIPT + "C = C / 2\n"))
+    night.until(lambda: len(night.state.experiments) > 2)
+    night.supervisor.writer.record(e.Decided(2, "kept", "user", ""), e.Promoted(2))
+    night.until(lambda: night.state.experiments[1].status != "pending", finishing=True)
+    assert (night.state.best.description, night.state.best.score) == ("Halve B", 4.0)
 
 
 def test_the_tuner_fills_a_gap_and_its_keep_does_not_void_the_models_idea(night):
@@ -297,9 +318,9 @@ def test_a_dry_run_waits_for_the_measured_run_and_times_the_best_once(night, mon
     night.settle()
     assert not night.state.in_flight
     assert "dry run" in [each.phase for each in CampaignReader(night.workspace.folder).activities]
-    while not reports:
-        night.runner.releases.put(None)
-        night.settle()
+    for _ in range(3):
+        night.runner.dry_releases.put(None)
+    night.until(lambda: reports, finishing=True)
     assert night.runner.dry == [edited, SCRIPT, edited]
     assert ["1.50 times as long" in report for report in reports] == [True, True, False]
     assert "used up" in reports[2]

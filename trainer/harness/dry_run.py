@@ -1,6 +1,7 @@
 """A dry run: the script trains on a short budget, and is profiled and checked in place of being scored."""
 
 import warnings
+from collections import defaultdict
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
@@ -16,12 +17,13 @@ from harness.causality import Probe
 from harness.channel import Diverged, conclude
 from harness.clock import LEAST_FREE_STEPS, Budget
 from harness.conditions import conditions
-from harness.model import check_same_weights, checksum, uncompiled, weights_of
+from harness.model import check_same_weights, checksum, peak_memory_mb, uncompiled, weights_of
 from harness.protocol import DryRunRecord, Operation
 from harness.training import run_script
 
-SHARE = 0.4  # of a full run's free steps, which is enough for the profiled step to be one of them
-PROFILED_STEP = LEAST_FREE_STEPS  # counted from 0; those before it compile and allocate
+SHARE = 0.5  # of a full run's free steps, which is enough for the profiled steps to be among them
+FIRST_PROFILED = LEAST_FREE_STEPS  # counted from 0; the steps before it compile and allocate
+PROFILED_ON_CPU = 3  # steps, so that a call in which the process waited for a core can be told apart
 GRADIENTS_FROM = 0.5  # of the budget; behind a matrix that starts at zero, the first gradients are zero too
 MOST_OPERATIONS = 20
 PROBED_CUTS = 16
@@ -37,16 +39,20 @@ class ObservedRun(harness.run.Run):
         self._profile = profile(
             use_device="cuda" if on_gpu else None, use_kineto=True, record_shapes=not on_gpu
         )
+        self._profiled = range(FIRST_PROFILED, FIRST_PROFILED + (1 if on_gpu else PROFILED_ON_CPU))
         self._hooks: dict[str, RemovableHandle] | None = None  # of parameters that have had no gradient
+        self._memory_mb: float | None = None
         self._had_gradient: set[str] = set()
 
     def end_step(self, loss: Tensor | float, rate_multiplier: float = 1.0) -> None:
-        if self.step == PROFILED_STEP:
+        if self.step == self._profiled[-1]:
             self._profile.__exit__(None, None, None)  # type: ignore[no-untyped-call]
         super().end_step(loss, rate_multiplier)
         self._clock_readings.append(self._clock.seconds)
         self._watch_gradients()
-        if self.step == PROFILED_STEP and self.progress < 1:
+        if self.step == self._profiled[0] and self.progress < 1:
+            if conditions().device == "cpu":  # where the profiler's own memory would count
+                self._memory_mb = peak_memory_mb()
             self._profile.__enter__()  # type: ignore[no-untyped-call]
 
     def _trainable(self) -> dict[str, nn.Parameter]:
@@ -83,18 +89,21 @@ class ObservedRun(harness.run.Run):
     def _operations(self) -> list[Operation]:
         """On a GPU, kernels. On a CPU, those of the main thread, which waits for any other."""
         device = conditions().device
-        if device == "mps" or self.step <= PROFILED_STEP:  # torch cannot time Apple's kernels
+        if device == "mps" or self.step <= self._profiled[-1]:  # torch cannot time Apple's kernels
             return []
-        events = self._profile.key_averages(group_by_input_shape=True)  # type: ignore[no-untyped-call]
-        if device == "cuda":
-            timed = [(it.self_device_time_total, it) for it in events if it.device_type.name == "CUDA"]
-        else:
-            timed = [(it.self_cpu_time_total, it) for it in events]
-        total = sum(time for time, _ in timed) or 1.0
-        found: dict[str, Operation] = {}
-        for time, it in sorted(timed, key=lambda pair: -pair[0]):
-            so_far = found.get(it.key) or Operation(it.key, _shapes(it.input_shapes), 0.0, 0)
-            found[it.key] = replace(so_far, share=so_far.share + time / total, calls=so_far.calls + it.count)
+        calls: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+        for event in self._profile.function_events:
+            if event.device_type.name == device.upper():
+                time = event.self_cpu_time_total if device == "cpu" else event.self_device_time_total
+                calls[event.key, _shapes(event.input_shapes or [])].append(time)
+        totals = {
+            key: len(times) * min(times) if device == "cpu" else sum(times) for key, times in calls.items()
+        }
+        whole, found = sum(totals.values()) or 1.0, dict[str, Operation]()
+        for key in sorted(totals, key=totals.__getitem__, reverse=True):
+            so_far = found.get(key[0]) or Operation(*key, share=0.0, calls=0)
+            count = so_far.calls + round(len(calls[key]) / len(self._profiled))
+            found[key[0]] = replace(so_far, share=so_far.share + totals[key] / whole, calls=count)
         return sorted(found.values(), key=lambda operation: -operation.share)[:MOST_OPERATIONS]
 
     def _check_causal(self) -> None:
@@ -105,8 +114,8 @@ class ObservedRun(harness.run.Run):
         probe.check_causal(PROBED_CUTS / conditions().context)
 
 
-def _shapes(inputs: list[list[object]] | str) -> str:
-    return " and ".join("×".join(map(str, shape)) for shape in list(inputs)[:3] if shape)
+def _shapes(inputs: list[list[object]]) -> str:
+    return " and ".join("×".join(map(str, shape)) for shape in inputs[:3] if shape)
 
 
 def dry_run(script: Path, seed: int, budget: Budget) -> None:
@@ -118,7 +127,7 @@ def dry_run(script: Path, seed: int, budget: Budget) -> None:
         steps=trained.steps,
         step_seconds=run._step_seconds(),
         step_tokens=max(1, round(median(step.tokens for step in run._clock.steps))),
-        memory_mb=trained.memory_mb,
+        memory_mb=run._memory_mb or trained.memory_mb,
         parameters=trained.parameters,
         operations=run._operations(),
         unmoved=run._unmoved(),
