@@ -1,5 +1,6 @@
 """Campaigns that a release stored open whole, and resume. store.py made them."""
 
+import asyncio
 import json
 import re
 import shutil
@@ -12,7 +13,8 @@ import pytest
 
 from autoresearch_tui.agents.base import Task
 from autoresearch_tui.agents.openai.dialogue import Call
-from autoresearch_tui.agents.openai.tools import Toolbox
+from autoresearch_tui.agents.openai.tools import ApiToolbox
+from autoresearch_tui.agents.prompt import MessageFeed
 from autoresearch_tui.agents.transcript import TranscriptWriter
 from autoresearch_tui.agents.workdir import Workdir
 from autoresearch_tui.campaign.reader import CampaignReader
@@ -118,7 +120,7 @@ def test_agents_read_the_installed_harness_and_not_the_copy_in_the_commit(stored
     assert not (folder / "trainer/harness/referee.py").exists()
     paths = "trainer/harness/clock.py", "trainer"
     calls = [Call("", "read_file", json.dumps({"path": path})) for path in paths]
-    clock, listing = Toolbox(task, TranscriptWriter(transcript)).use(calls)
+    clock, listing = asyncio.run(ApiToolbox(task, TranscriptWriter(transcript), MessageFeed(task)).use(calls))
     assert (clock, "evaluate.py" in listing, "referee.py" in listing) == (installed, True, False)
 
 
