@@ -83,7 +83,7 @@ def verdict_on_a_slower_idea(gpu, starting, training):
     return found.verdict(2, 80, 100, on_gpu=True)
 
 
-@pytest.mark.parametrize("ours", [OURS, OURS_ON_THE_HOST])
+@pytest.mark.parametrize("ours", [OURS, OURS_ON_THE_HOST], ids=["its own id", "the host's id"])
 @pytest.mark.parametrize(("theirs", "tells", "spoils"), [(0, 1, 0), (3, 1, 0), (0, 0, 0), (45, 1, 1)])
 def test_a_process_on_the_gpu_spoils_a_run_only_if_it_works(gpu, ours, theirs, tells, spoils):
     gpu.tells_use = tells
