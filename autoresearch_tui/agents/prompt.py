@@ -18,7 +18,6 @@ REPAIR_PHRASE = "crashed and needs a repair"  # commands look for these words, s
 SCRIPT_SHOWN = 200_000  # characters
 NOTEBOOK_LIMIT = 6_000
 MESSAGES_SHOWN = 24_000
-EXCERPT_SHOWN = 4_000
 PROGRAM_LIMIT = 60_000  # bytes
 PLATEAU = 10  # of the agent's ideas in a row that were not kept
 LONG_STALL = 25  # likewise; then it starts afresh
@@ -197,7 +196,8 @@ def _best_moved(task: Task) -> str:
         return ""
     return (
         f"While you worked, the best became {outcome.title(best)}. Your copy is still #{task.base}'s. "
-        "Your edit will be merged onto the new best, and is lost if both change the same lines."
+        "Your edit will be merged onto the new best, and is not run if both change the same or "
+        "neighbouring lines."
     )
 
 
@@ -222,7 +222,7 @@ def _suggestions(task: Task) -> str:
     from .tuner.agent import suggestions
 
     lines = [f"- {one_line(suggestion)}" for suggestion in suggestions(task)]
-    lead = "A statistical model of the results so far would try these next. Take one, or do better."
+    lead = "A statistical model of the results so far would try these next. Take one if you have no better."
     return "\n".join([lead, *lines]) if lines else ""
 
 
@@ -258,7 +258,7 @@ def _repair(state: State, number: int) -> str:
     experiment = state.experiments[number]
     result = next((run.result for run in reversed(experiment.runs) if run.result), None)
     cause = one_line(": ".join(filter(None, (result.cause, result.detail)))) if result else ""
-    excerpt = clean(result.excerpt)[-EXCERPT_SHOWN:] if result else ""
+    excerpt = outcome.crash_output(result) if result else ""
     body = [
         f"#{number} ({one_line(experiment.description)}) {REPAIR_PHRASE}. The script above is the one that "
         f"crashed, and this is try {experiment.repairs + 1} of {REPAIRS}. Mend it and keep its idea. If the "

@@ -14,8 +14,9 @@ from ..redact import redact
 from ..script.constants import words
 from ..script.source import fingerprint
 from ..text import clean, one_line, plural, shorten
-from . import history, recipes, reuse
+from . import dry_run_report, history, recipes, reuse
 from .base import NoProposal, Proposal, Task
+from .outcome import failed
 from .prompt import MessageFeed, ResultFeed
 from .transcript import TranscriptWriter
 from .validate import Refused
@@ -129,6 +130,7 @@ class Toolbox:
         self.misuses = 0
         self._seen: set[int] = set()  # experiments that the model has looked up
         self._warned = False  # that the present idea is like a failure
+        self._held: set[str] = set()  # scripts that were sent once although their dry run failed
         self._reports: dict[str, str] = {}  # of dry runs, by script
         self._began = time.monotonic()
         self._dry_run_began: float | None = None
@@ -151,7 +153,8 @@ class Toolbox:
         if more := self._task.may_queue:
             text += (
                 f" Before your last idea you may `queue` up to {more}, to keep the device busy. Each is "
-                "measured alone, so none may depend on another's result."
+                "measured alone, so none may depend on another's result. Put them in different places: "
+                "once one is kept, another that changes the same or neighbouring lines is not run."
             )
         return text
 
@@ -270,15 +273,22 @@ class Toolbox:
         self._copy.write(self._task.script)
         self._warned, self._began = False, time.monotonic()
         left = self._task.may_queue - len(self.queued)
-        answer = f"Queued. {self._file} is back as it was before your edits. You may queue {left} more."
+        then = f"You may queue {left} more." if left else "The queue is full, so your next idea is your last."
+        answer = f"Queued. {self._file} is back as it was before your edits. {then}"
         return Outcome(f"queue: {proposal.description}", answer, proposal.hypothesis)
 
     def checked(self, description: str, hypothesis: str) -> Proposal:
-        """The working copy as a proposal. Raises Refused, or once for each idea Reconsider."""
+        """The working copy as a proposal. Raises Refused, or once for each doubt Reconsider."""
         script = self._copy.collect()
         for idea in self.queued:
             if fingerprint(self._file, idea.script) == fingerprint(self._file, script):
                 raise Refused(f"You have queued this code already, as “{idea.description}”.")
+        report = self._reports.get(self._copy.read(), "")
+        if report.startswith(dry_run_report.FAILED) and script not in self._held:
+            self._held.add(script)
+            raise Reconsider(
+                "This script failed its dry run. Mend it, or send it again as it is if it was not at fault."
+            )
         if self._task.repair is None and not self._warned:
             closest = history.similar(self._state, description, SIMILAR_SHOWN)
             if any(one.id not in self._seen and _failed_alike(one, description) for one in closest):
@@ -300,8 +310,4 @@ class Toolbox:
 def _failed_alike(experiment: Experiment, description: str) -> bool:
     ours, theirs = (words(text[:2_000]) for text in (description, experiment.description))
     named = re.search(rf"#{experiment.id}\b", description)  # so the model knows of it
-    return (
-        experiment.status in ("reverted", "crashed")
-        and not named
-        and len(ours & theirs) >= ALIKE * len(ours | theirs)
-    )
+    return failed(experiment) and not named and len(ours & theirs) >= ALIKE * len(ours | theirs)

@@ -66,13 +66,18 @@ def opened(
     kind: Kind = "idea",
     targets: tuple[int, ...] = (),
     body: str = "",
+    base: Experiment | None = None,
 ) -> Opened:
-    """The next experiment, committed on the best."""
+    """The next experiment, committed on `base`, or else on the best."""
     number, description = len(campaign.state.experiments), one_line(description) or "Untitled edit"
-    code = commit(campaign, script, message(number, description, body), campaign.state.best)
+    code = commit(campaign, script, message(number, description, body), base or campaign.state.best)
     return Opened(
         experiment=number, kind=kind, author=author, description=description, code=code, targets=targets
     )
+
+
+def is_language_model(author: str) -> bool:
+    return author in AGENTS and AGENTS[author].language_model
 
 
 def carried_over(campaign: CampaignReader, before: str, script: str, author: str = "user") -> str | None:
@@ -84,7 +89,7 @@ def carried_over(campaign: CampaignReader, before: str, script: str, author: str
     if before == best:
         return script
     base, ours = script_at(campaign, before), script_at(campaign, best)
-    if author in AGENTS and AGENTS[author].language_model:
+    if is_language_model(author):
         ours = giving_way(base, ours, script)
     return merge(base, ours, script)
 

@@ -71,20 +71,27 @@ class DraftQueue:
                 self._discard(slot, "it was thought of before your message")
 
     def open(self, slot: int) -> None:
-        """Give the idea its id, on top of today's best."""
+        """Give the idea its id, on top of today's best.
+
+        A language model's idea that conflicts with the best is opened on its own base. The scheduler reverts
+        it unrun, and the model learns of that and can apply it again.
+        """
         campaign, best, draft = self.writer.campaign, commits.best_of(self.state), self.ready[slot]
         proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
         script = commits.carried_over(campaign, draft.commit, proposal.script, draft.author)
+        base = best
         if script is None:
-            return self._discard(slot, f"it conflicts with #{best.id}, the new best")
+            if not commits.is_language_model(draft.author):
+                return self._discard(slot, f"it conflicts with #{best.id}, the new best")
+            script, base = proposal.script, self.state.experiments[draft.base]
         fingerprint = source.fingerprint(self.state.settings.file, script)
-        twin = best if fingerprint == best.code.fingerprint else already_run(self.state, best.id, fingerprint)
+        twin = best if fingerprint == best.code.fingerprint else already_run(self.state, base.id, fingerprint)
         if twin:
             return self._discard(slot, f"#{twin.id} has the same code")
-        if best.id != draft.base:
+        if base.id != draft.base:
             transcript.add("note", f"Merged onto #{best.id}, the new best.")
         event = commits.opened(
-            campaign, script, proposal.description, author=draft.author, body=proposal.hypothesis
+            campaign, script, proposal.description, author=draft.author, body=proposal.hypothesis, base=base
         )
         _move(transcript.path, self.folder.transcript(event.experiment))
         usage = draft.usage + self.uncharged.pop(draft.author, Usage())

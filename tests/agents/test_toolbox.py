@@ -4,8 +4,9 @@ import time
 
 import pytest
 
-from autoresearch_tui.agents import recipes, transcript
+from autoresearch_tui.agents import dry_run_report, recipes, transcript
 from autoresearch_tui.agents.base import NoProposal
+from autoresearch_tui.campaign.values import Result
 from tests.agents.campaign import CampaignFixture
 from tests.agents.scripted_model import Refusal, ScriptedModel, Turn
 from tests.support import SCRIPT
@@ -175,3 +176,36 @@ def test_after_an_overflow_the_model_is_told_what_it_queued(play, server):
     overflow = Refusal(400, {"code": "context_length_exceeded", "message": "Too long."})
     play([edit("A", 2), queue("Double A")], overflow, [edit("B", 2), SUBMIT], queue=[].append, may_queue=1)
     assert "Double A" in server.requests[-1]["messages"][1]["content"]
+
+
+def test_a_learning_rate_is_found_under_its_constants_name(campaign, play, server):
+    campaign.add_failure("OTHER_LR 0.005 → 0.012", edited(A=2))
+    campaign.add_failure("A learnt pointer", edited(B=2))
+    play([("find_similar", {"description": "A higher learning rate"})], [edit("C", 3), SUBMIT])
+    assert "OTHER_LR" in answers(server)[0] and "pointer" not in answers(server)[0]
+
+
+def test_a_script_that_failed_its_dry_run_is_held_once(play, server):
+    queued = []
+    failure = dry_run_report.failure(Result(cause="exception", detail="No D.", excerpt="No D.\n"))
+    last = play(
+        [edit("A", 2), DRY_RUN, queue("One")],
+        [edit("B", 2), queue("Mended"), edit("C", 2), DRY_RUN, SUBMIT],
+        [SUBMIT],
+        dry_run=lambda _: failure,
+        dry_runs=2,
+        queue=queued.append,
+        may_queue=1,
+    )
+    assert [idea.script for idea in (*queued, last)] == [edited(A=2, B=2), edited(C=2)]
+    assert answers(server)[1] == "The dry run failed (exception): No D."
+    assert all("failed its dry run" in answers(server)[call] for call in (2, 7))
+    assert "The queue is full" in answers(server)[4]
+
+
+def test_a_traceback_keeps_the_scripts_frames_and_the_one_that_raised():
+    paths = ["harness/cli.py", "train.py", "site-packages/a.py", "site-packages/b.py", "site-packages/c.py"]
+    frames = "".join(f'  File "/x/{path}", line 1, in f\n    call()\n    ^^^^^^\n' for path in paths)
+    report = dry_run_report.failure(Result(cause="exception", excerpt=f"{frames}TypeError: Bad"))
+    assert [path for path in paths if path in report] == ["train.py", "site-packages/c.py"]
+    assert report.count("call()") == 2 and report.endswith("> TypeError: Bad")

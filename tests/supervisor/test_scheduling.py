@@ -7,7 +7,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from autoresearch_tui.agents import recipes
+from autoresearch_tui.agents import history, recipes, reuse
 from autoresearch_tui.agents.base import NoProposal, Proposal, make_agent
 from autoresearch_tui.campaign import commands as c
 from autoresearch_tui.campaign import events as e
@@ -290,6 +290,19 @@ def test_queued_ideas_keep_their_order_words_and_cost_over_a_restart(night):
     assert said == [["B"], ["B", "C"], ["B", "C"]]
     found = [(each.description, each.usage.dollars) for each in night.of("openai")]
     assert found == [("B = 0.5", 1), ("C = 0.5", 2), ("D = 0.5", 0)]
+
+
+def test_a_queued_idea_that_conflicts_with_a_keep_is_told_to_the_model_and_can_be_applied(night):
+    night.begin(experiments=9)
+    night.model.tasks[0].queue(night.model.idea("E = 1.0\n", "E = 1.0\nE *= 0.5\n"))
+    night.model.submit("E = 1.0\n", "E = 1.0\nD -= 0.25\n")
+    night.until(lambda: [each.status for each in night.of("openai")] == ["kept", "reverted"], finishing=True)
+    campaign, unrun = CampaignReader(night.workspace.folder), night.of("openai")[1]
+    assert not unrun.runs and history.stall(campaign.state) == 0
+    told = history.tried(campaign, [])
+    assert "not run, conflicts with #1, which became the best first. The idea is untested" in told
+    again = reuse.with_experiment(campaign, unrun, campaign.script(night.state.best.code.commit))
+    assert again.script.endswith("E *= 0.5\nD -= 0.25\n")
 
 
 def test_nothing_runs_while_a_model_on_the_same_device_thinks(night):
