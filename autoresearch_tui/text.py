@@ -93,3 +93,9 @@ def tick_format(low: float, high: float, step: float) -> str:
     """A format spec with just the decimals that tell such ticks apart."""
     places = max(0, -math.floor(math.log10(step) + 1e-9))
     return f",.{places}f" if places <= 6 and max(abs(low), abs(high)) < 1e6 else ".4g"
+
+
+def without_library_frames(output: str) -> str:
+    """Tracebacks lose their frames in installed packages and the harness, but for the one that raised."""
+    frame = r'^  File "(?:<|.*/(?:site-packages|harness)/).*\n(?:    .*\n)*(?=  File ")'
+    return re.sub(frame, "", output, flags=re.MULTILINE)

@@ -1,7 +1,6 @@
 """How one experiment ended, worded for a model. It gives a cause only as far as the runs show one."""
 
 import math
-import re
 from statistics import fmean
 
 from ..campaign.state import Experiment, Run, State
@@ -11,13 +10,11 @@ from ..judge.noise import Repeats
 from ..judge.runs import mean, result_of, runs_of, scored
 from ..registry import DEFAULT_AGENT
 from ..summary import gain_of
-from ..text import better_or_worse, clean, figure, one_line
+from ..text import better_or_worse, clean, figure, one_line, without_library_frames
 
 CLEAR = 2  # standard errors; a smaller change is given no cause
 JITTER = 0.03  # a smaller relative change in the count of tokens is the machine's own
 EXCERPT_LIMIT = 3_000  # characters
-# A frame of a traceback, in a library or the harness, that is not the innermost.
-_PASSING_FRAME = re.compile(r'^  File ".*/(site-packages|harness)/.*\n(    .*\n)*(?=  File ")', re.MULTILINE)
 
 
 def title(experiment: Experiment, limit: int = 120) -> str:
@@ -45,8 +42,7 @@ def failed(experiment: Experiment) -> bool:
 
 
 def crash_output(result: Result) -> str:
-    """The end of it. A traceback keeps the user's own frames, and the one that raised."""
-    return _PASSING_FRAME.sub("", clean(result.excerpt))[-EXCERPT_LIMIT:]
+    return without_library_frames(clean(result.excerpt))[-EXCERPT_LIMIT:]
 
 
 def quoted_crash(result: Result) -> str:

@@ -1,6 +1,5 @@
 """A dry run of our trainer. It is the training process alone, whose sandbox hides the validation text."""
 
-import re
 import threading
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from harness import protocol
 
 from ...campaign.streams import Phase, Step
 from ...campaign.values import Result
+from ...text import without_library_frames
 from ..base import Job
 from ..devices import DeviceSlot
 from ..diagnose import crashed
@@ -58,6 +58,6 @@ class DryRun(BuiltinRun):
 
 
 def _scripts_frames(output: bytes, code: Path) -> bytes:
-    """The output without a traceback's frames in torch and the harness, and with the others' paths short."""
+    """The output with short paths, and thinned before its end is taken, so that the script's frames stay."""
     relative = output.replace(bytes(code) + b"/", b"")
-    return re.sub(rb'^  File "[/<].*\n(?:    .*\n)*', b"", relative, flags=re.MULTILINE)
+    return without_library_frames(relative.decode(errors="replace")).encode()
