@@ -223,7 +223,8 @@ class GPT(nn.Module):
             x = block(self.resid_lambda[layer] * x + self.x0_lambda[layer] * x0, shared)
         x = norm(x)
         logits = self.lm_head(x).float()
-        return SOFTCAP * torch.tanh(logits / SOFTCAP)
+        # This is SOFTCAP * tanh(logits / SOFTCAP), which a CPU computes more slowly.
+        return 2 * SOFTCAP * torch.sigmoid(logits * (2 / SOFTCAP)) - SOFTCAP
 
     def embeddings_to_bf16(self) -> None:
         """The residual stream takes its type from these, so this halves most of a GPU's memory traffic."""

@@ -24,7 +24,7 @@ class Edit(Struct, frozen=True, forbid_unknown_fields=True):
 
     def apply(self, script: str) -> str | None:
         old = self.before or self.after or self.replace
-        if script.count(old) != 1 or self.code in script:
+        if script.count(old) != 1 or (not self.replace and self.code in script):
             return None
         return script.replace(old, self.after + self.code + self.before)
 
