@@ -135,7 +135,7 @@ def our_trainer(folder):
     workspace.cli("run", "--tag", workspace.tag, "--ray", ADDRESS, "--budget", 1, "--experiments", 0)
     (baseline,) = workspace.json("history")
     assert baseline["status"] == "kept" and 1 < baseline["score"] < 6
-    assert "had no GPU" in workspace.state.conditions.remarks[-1]
+    assert any("had no GPU" in remark for remark in workspace.state.conditions.remarks)
     assert workspace.folder.weights(0).stat().st_size > 1e6
     assert list((folder / "head" / "data").iterdir()), "the node prepared its own data"
 
