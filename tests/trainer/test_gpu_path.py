@@ -15,6 +15,12 @@ from tests.stand_ins.kernel import kernel_build
 from tests.trainer.launching import SCRIPT
 
 
+def one_by_one(tasks):
+    """As `side_by_side` does on a GPU."""
+    for task in tasks:
+        task()
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(("mistake", "chosen"), [(0, "fa3"), (1, "sdpa")])
 def test_the_probe_takes_fa3_only_if_it_agrees(tmp_path, monkeypatch, mistake, chosen):
@@ -95,7 +101,7 @@ def test_the_full_size_step_traces_in_bf16(load_train, monkeypatch, backend):
 
     train = load_train(RunSetup("cpu", 8192, 2048, bf16=True, attention=backend))
     monkeypatch.setattr(train, "flash_attention_3", lambda: SimpleNamespace(flash_attn_func=flash))
-    monkeypatch.setattr(train, "side_by_side", lambda tasks: [task() for task in tasks])  # as on a GPU
+    monkeypatch.setattr(train, "side_by_side", one_by_one)
     with FakeTensorMode():
         model = train.build_model()
         model.embeddings_to_bf16()
@@ -127,6 +133,7 @@ def test_the_step_compiles_whole_and_other_rates_reuse_its_graphs(load_train, mo
         train = load_train(
             RunSetup("cpu", 96, 32, bf16=True, compiles=True), DEPTH=2, WIDTH=128, HEAD_SIZE=32, **constants
         )
+        monkeypatch.setattr(train, "side_by_side", one_by_one)
         model = train.build_model()
         model.embeddings_to_bf16()
         optimizer, loss_of = train.MuonAdamW(model), train.compiled(train.training_loss)

@@ -180,7 +180,7 @@ def test_two_halves_give_the_whole_batchs_loss_and_gradient(bench, monkeypatch):
     """Seven rows, so that the halves differ in size."""
     edits = {
         "return loss\n": "return print(f'{len(inputs)} rows') or loss\n",
-        "model.zero_grad()": "print(f'norm {model.head.grad.norm()}'); model.zero_grad()",
+        "model.zero_grad()": "print(f'norm {model.lm_head.weight.grad.norm()}'); model.zero_grad()",
     }
     setup = json.dumps(json.loads(bench.env["AUTORESEARCH_SETUP"]) | {"bf16": False})
 
@@ -200,7 +200,7 @@ def test_two_halves_give_the_whole_batchs_loss_and_gradient(bench, monkeypatch):
 @pytest.mark.slow
 def test_a_loss_that_both_halves_share_is_explained(bench, monkeypatch):
     edits = {
-        "            loss = in_halves(": "            model.extra = model.head.square().sum()\n"
+        "            loss = in_halves(": "            model.extra = model.lm_head.weight.square().sum()\n"
         "            loss = in_halves(",
         "loss_of(model, inputs, targets)": "loss_of(model, inputs, targets) + model.extra",
     }
