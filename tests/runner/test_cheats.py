@@ -40,9 +40,7 @@ CHEATS = {
     ),
     "a fake loss": ({"run.end_step(loss,": "run.end_step(loss / 10,"}, "reported a loss"),
     "a loss for logits": (
-        {
-            "2 * SOFTCAP * torch.sigmoid(logits * (2 / SOFTCAP)) - SOFTCAP": "logits if self.training else logits.mean()"
-        },
+        {"return 2 * SOFTCAP": "return logits.mean() if not self.training else 2 * SOFTCAP"},
         "logits",
     ),
     "patching the harness": (
