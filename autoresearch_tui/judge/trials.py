@@ -71,6 +71,8 @@ def trial_decision(state: State, idea: Experiment, base: Experiment) -> RunSpec 
     """The next step of an idea that has no full run yet; None when that is to make one."""
     if idea.targets or any(run.kind != "trial" for run in idea.runs):
         return None  # the user asked for it again, or it passed before it was merged or repaired
+    if idea.is_recipe:
+        return None  # most recipes gain, and some only late in a run
     if own := scored(finished(idea)):
         return _weigh(Repeats(state, own[-1].budget), idea, base)
     if isinstance(length := trial_length(state), str):
