@@ -1,6 +1,8 @@
 import pytest
 
+from autoresearch_tui.campaign.state import RECIPE_AUTHOR
 from autoresearch_tui.summary import trials
+from benchmarks.simulated_night import Truth
 from tests.judge.scripted import BUDGET, CRASH, Scripted, exact_night, night_with_noise, result
 
 QUARTER = BUDGET / 4
@@ -101,3 +103,10 @@ def test_after_drift_the_best_gets_a_new_trial():
     night.idea(1.1, 2.0, 1.11)
     night.machine = lambda truth, run: result(truth.score + 0.5, seconds=run.budget)
     assert "kept" in [night.idea(truth=0.9).status for _ in range(6)]
+
+
+def test_a_recipe_gets_a_full_run_at_once():
+    night = night_with_noise(takes_budget=True)
+    recipe = night.open(Truth(0.9, trial_error=0.5), 5000)
+    recipe.author = RECIPE_AUTHOR
+    assert (night.decide(recipe).status, kinds(recipe)[0]) == ("kept", "full")

@@ -208,6 +208,9 @@ def run_environment(device: Device, compile_cache: Path) -> dict[str, str]:
         environment["OMP_WAIT_POLICY"] = "PASSIVE"
         # Otherwise glibc hands each step's large tensors back to the system, and faults them in again.
         environment["MALLOC_TRIM_THRESHOLD_"] = environment["MALLOC_MMAP_THRESHOLD_"] = str(2**30)
+        # A second thread's own arena ignores those, in some runs and not others, which costs up to a fifth.
+        environment["MALLOC_ARENA_MAX"] = "1"
+        environment["GLIBC_TUNABLES"] = "glibc.malloc.hugetlb=1"  # transparent huge pages
     for name in (SCORE_TOKENS, "OMP_NUM_THREADS", "CC"):
         if name in os.environ:
             environment[name] = os.environ[name]
