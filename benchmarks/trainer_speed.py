@@ -37,7 +37,7 @@ from harness.protocol import processor_name
 ROOT = Path(__file__).resolve().parents[1]
 SCRIPT = ROOT / "trainer" / "train.py"
 CONSTANTS = script.constants_to_write(SCRIPT, device.CPU.constants)
-TUNING = ("OMP_", "GOMP_", "KMP_", "MKL_", "MALLOC_")  # variables that the original leaves alone
+TUNING = ("OMP_", "GOMP_", "KMP_", "MKL_", "MALLOC_", "GLIBC_")  # the original leaves these alone
 Contender = Callable[[], float]  # takes one turn, and returns its tokens a second
 
 

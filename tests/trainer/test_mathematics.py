@@ -141,7 +141,7 @@ def test_any_mix_of_the_tuners_extremes_trains(load_train):
     random = np.random.RandomState(0)
     for _ in range(6):
         constants = {name: values[random.randint(len(values))] for name, values in extremes.items()}
-        train = load_train(SMALL, **constants | {"DEPTH": int(random.choice([2, 3]))})
+        train = load_train(SMALL, **constants | {"DEPTH": int(random.choice([2, 3])), "WIDTH": 128})
         assert np.isfinite(list(train_steps(train, train.build_model(), 2))).all(), constants
 
 
