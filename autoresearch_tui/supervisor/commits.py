@@ -6,7 +6,7 @@ from ..agents import recipes
 from ..campaign.events import Amended, Opened
 from ..campaign.git import GitFailed, saved_like
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment, State
+from ..campaign.state import RECIPE_AUTHOR, Experiment, State
 from ..campaign.values import Code, Kind
 from ..errors import UserError
 from ..redact import line_with_new_key
@@ -97,7 +97,7 @@ def carried_over(campaign: CampaignReader, before: str, script: str, author: str
 def on_best(campaign: CampaignReader, experiment: Experiment) -> str | None:
     """A recipe is applied afresh, since recipes compose where their diffs would conflict."""
     state, code = campaign.state, experiment.code
-    library = recipes.library(state) if experiment.author == recipes.AUTHOR else []
+    library = recipes.library(state) if experiment.author == RECIPE_AUTHOR else []
     for recipe in (each for each in library if each.description == experiment.description):
         if script := recipe.apply(script_at(campaign, best_of(state).code.commit)):
             return script

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from ..agents.base import Agent, Broken, CapReached, Fault, RateLimited, Unavailable, make_agent
-from ..agents.recipes import AUTHOR
 from ..campaign import events as e
 from ..campaign import spending
 from ..campaign.settings import AGENT_OPTIONS, Settings
+from ..campaign.state import RECIPE_AUTHOR
 from ..registry import AGENTS, DEFAULT_AGENT, AgentKind
 from ..text import one_line
 from .health import back_off
@@ -101,7 +101,9 @@ class AgentFallback:
                 why="waiting", reason=reason, until=until, rate_limited=isinstance(fault, RateLimited)
             )
         is_model = self.state.settings.agent_kind.language_model
-        ideas = (each for each in self.state.experiments if each.kind == "idea" and each.author != AUTHOR)
+        ideas = (
+            each for each in self.state.experiments if each.kind == "idea" and each.author != RECIPE_AUTHOR
+        )
         hopeless = proposer.failures >= HOPELESS and not is_model and not any(ideas)
         if isinstance(fault, Broken) or hopeless:
             # A provider's refusal can pass, and a refused request is free.

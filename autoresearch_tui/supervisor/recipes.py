@@ -2,6 +2,7 @@
 
 from ..agents import recipes
 from ..agents.base import Proposal
+from ..campaign.state import RECIPE_AUTHOR
 from ..campaign.streams import Transcript
 from . import commits
 from .writer import CampaignWriter, log
@@ -30,10 +31,10 @@ class RecipeQueue:
     def open(self, proposal: Proposal) -> None:
         campaign, why = self.writer.campaign, proposal.hypothesis
         event = commits.opened(
-            campaign, proposal.script, proposal.description, author=recipes.AUTHOR, body=why
+            campaign, proposal.script, proposal.description, author=RECIPE_AUTHOR, body=why
         )
         self.writer.record(event)
         Transcript(self.writer.folder.transcript(event.experiment)).add("text", why or proposal.description)
 
     def undecided(self) -> int:
-        return sum(experiment.author == recipes.AUTHOR for experiment in self.state.undecided())
+        return sum(experiment.author == RECIPE_AUTHOR for experiment in self.state.undecided())

@@ -7,6 +7,7 @@ from autoresearch_tui.agents import history, recipes
 from autoresearch_tui.agents.prompt import LONG_STALL, REPAIR_PHRASE, MessageFeed, ResultFeed, build_prompt
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
+from autoresearch_tui.campaign.state import RECIPE_AUTHOR
 from autoresearch_tui.campaign.values import Code, Conditions, Result
 from autoresearch_tui.script.constants import rewrite
 from autoresearch_tui.supervisor import commits, reverts
@@ -141,7 +142,7 @@ def test_it_says_how_each_recipe_did(campaign):
     state = task.campaign.state
     state.settings = changed(state.settings, train_command=None)
     first, second = recipes.library(state)[:2]
-    add_result(task, description=first.description, author=recipes.AUTHOR)
+    add_result(task, description=first.description, author=RECIPE_AUTHOR)
     listed = paragraph(task, "Known improvements")
     assert f"{first.name}: #1 recipe: {first.description}: reverted" in listed
     assert f"{second.name}: {second.description}: not tried" in listed

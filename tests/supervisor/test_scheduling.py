@@ -14,6 +14,7 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.commands import Inbox
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings, changed
+from autoresearch_tui.campaign.state import RECIPE_AUTHOR
 from autoresearch_tui.campaign.values import Conditions, Result, Usage
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.errors import Cancelled
@@ -170,7 +171,7 @@ def test_recipes_build_on_each_other_and_the_model_starts_during_the_last(night,
     night.until(lambda: night.model.tasks, finishing=True)
     first, crashed, last = night.state.experiments[1:]
     assert (first.status, crashed.status, crashed.repairs, last.status) == ("kept", "crashed", 0, "pending")
-    assert (night.authors(), last.code.base, night.model.tasks[0].base) == ([recipes.AUTHOR] * 3, 1, 1)
+    assert (night.authors(), last.code.base, night.model.tasks[0].base) == ([RECIPE_AUTHOR] * 3, 1, 1)
     assert CampaignReader(night.workspace.folder).transcript(first)[0].text == "It paid before."
     night.model.submit("E = 1.0", "E = 0.5")
     night.until(night.ready)
@@ -208,7 +209,7 @@ def test_recipes_are_turned_off_at_the_start_or_on_the_way(night, three_recipes)
     night.begin()
     Inbox(night.workspace.folder.inbox).post(c.Set({"recipes": "false"}))
     night.until(lambda: night.of("tuner"), finishing=True)
-    assert night.authors() == [recipes.AUTHOR, "tuner"]
+    assert night.authors() == [RECIPE_AUTHOR, "tuner"]
 
 
 def test_a_recipe_is_applied_afresh_where_its_diff_conflicts_with_a_new_best(night, monkeypatch):

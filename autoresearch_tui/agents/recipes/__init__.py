@@ -7,11 +7,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from ...campaign.state import RECIPE_AUTHOR, State
+from ...campaign.state import State
 from ...script.constants import apply_sizes
 from ..base import Proposal
-
-AUTHOR = RECIPE_AUTHOR
 
 
 class Edit(Struct, frozen=True, forbid_unknown_fields=True):
