@@ -38,15 +38,15 @@ class SlowModel:
         if task.cancel.wait(self.seconds):
             raise Cancelled
         if task.repair is not None:
-            return Proposal(task.script.replace("mistake\n", ""), "Mend it")
+            return Proposal({"train.py": task.files["train.py"].replace("mistake\n", "")}, "Mend it")
         for _ in range(min(self.ideas - 1, task.may_queue)):
-            task.queue(self._idea(task.script))
-        return self._idea(task.script)
+            task.queue(self._idea(task.files["train.py"]))
+        return self._idea(task.files["train.py"])
 
     def _idea(self, script: str) -> Proposal:
         number = next(self.numbers)
         edited = rewrite(script, {f"KNOB_{-number % toy.KNOBS}": str(1 + number / 7)})
-        return Proposal(edited + "mistake\n" * (number % 3 == 0), f"Idea {number}")
+        return Proposal({"train.py": edited + "mistake\n" * (number % 3 == 0)}, f"Idea {number}")
 
 
 def night(path: Path, sleep: float, minutes: float, ideas: int, *, tuner: bool) -> State:

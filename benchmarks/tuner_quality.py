@@ -25,11 +25,12 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.reader import CampaignReader
-from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.campaign.values import Code, Result, RunKind, Status
 from autoresearch_tui.script.constants import changed_constants, describe, read_constants, rewrite
+from autoresearch_tui.script.edits import Files
 from autoresearch_tui.script.source import fingerprint
 
 TRAINER = (Path(__file__).parent.parent / "trainer" / "train.py").read_text(encoding="utf-8")
@@ -92,8 +93,8 @@ class InMemoryCampaign:
         self._scripts: dict[str, str] = {}
         self.open(script, "baseline")
 
-    def script(self, commit: str) -> str | None:
-        return self._scripts.get(commit)
+    def files(self, commit: str) -> Files:
+        return {TEMPLATE_SCRIPT: self._scripts[commit]}
 
     @property
     def best_script(self) -> str:
@@ -104,12 +105,11 @@ class InMemoryCampaign:
         transcript = self.transcript
         transcript.path.unlink(missing_ok=True)
         reader, cancel = cast(CampaignReader, self), threading.Event()
-        script = self.best_script
         return Task(
             reader,
             best.id,
             best.code.commit,
-            script,
+            {TEMPLATE_SCRIPT: self.best_script},
             self.folder.path,
             transcript,
             cancel,
@@ -121,9 +121,7 @@ class InMemoryCampaign:
     def open(self, script: str, description: str) -> int:
         number, commit = len(self.state.experiments), hashlib.sha1(script.encode()).hexdigest()
         self._scripts[commit] = script
-        code = Code(
-            commit=commit, base=self.state.best_id, fingerprint=fingerprint(self.state.settings.file, script)
-        )
+        code = Code(commit=commit, base=self.state.best_id, fingerprint=fingerprint(TEMPLATE_SCRIPT, script))
         self.add(e.Opened(number, "idea" if number else "baseline", "tuner", description, code))
         return number
 
@@ -148,7 +146,7 @@ Proposer = Callable[[InMemoryCampaign, float | None], str]  # is told the last i
 
 
 def tuner(seed: int) -> Proposer:
-    return lambda campaign, _: Tuner(Settings()).propose(campaign.task()).script
+    return lambda campaign, _: Tuner(Settings()).propose(campaign.task()).files[TEMPLATE_SCRIPT]
 
 
 def _span(parameter: Parameter) -> tuple[float, float]:

@@ -29,6 +29,20 @@ def private_machine(tmp_path_factory):
 
 
 @pytest.fixture
+def repository(tmp_path):
+    """Makes a workspace of the given files."""
+    made = []
+
+    def make(files):
+        made.append(Workspace.of(tmp_path / f"repository{len(made)}", files))
+        return made[-1]
+
+    yield make
+    for workspace in made:
+        workspace.close()
+
+
+@pytest.fixture
 def workspace(tmp_path):
     workspace = Workspace.create(tmp_path / "work")
     yield workspace

@@ -73,15 +73,23 @@ class Workspace:
         self.children = []
 
     @classmethod
-    def create(cls, path, script=SCRIPT):
-        path.mkdir()
-        (path / "train.py").write_text(script)
-        (path / "program.md").write_text("Lower the score.\n")
+    def of(cls, path, files):
+        """A repository with these files, by path, in one commit."""
         workspace = cls(path)
+        workspace.write(files)
         workspace.git("init", "-q", "-b", "main")
         workspace.git("add", ".")
         workspace.git("commit", "-qm", "Start")
         return workspace
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.path / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    @classmethod
+    def create(cls, path, script=SCRIPT):
+        return cls.of(path, {"train.py": script, "program.md": "Lower the score.\n"})
 
     @property
     def folder(self):

@@ -13,6 +13,7 @@ from ..campaign.settings import Settings
 from ..campaign.streams import Transcript
 from ..errors import UsageError
 from ..redact import redact
+from ..script.edits import Files
 
 REPAIRS = 2  # tries that an agent gets at an experiment that crashed
 TASK_MINUTES = 30  # the longest that an agent may work on one task
@@ -22,7 +23,7 @@ TASK_MINUTES = 30  # the longest that an agent may work on one task
 class Proposal:
     """An edit that has passed the checks."""
 
-    script: str
+    files: Files
     description: str  # one line
     hypothesis: str = ""
 
@@ -42,14 +43,14 @@ class Task:
     campaign: CampaignReader  # this thread's own reader; refresh() brings in the user's new messages
     base: int  # the experiment that is best as the task begins
     commit: str  # the code to start from: the base's, or for a repair the one that crashed
-    script: str  # the script at that commit
+    files: Files  # the editable files at that commit
     scratch: Path  # an empty folder, removed afterwards
     transcript: Transcript
     cancel: threading.Event  # once set, raise Cancelled within a second and leave no process behind
     report: Callable[[Spent | Heard | NotebookWritten], None]  # queues an event for the supervisor to journal
     repair: int | None = None  # the experiment to repair; its last run holds the crash
     drafts: tuple[str, ...] = ()  # the descriptions of proposals that have no experiment id yet
-    # Hands in a checked edit of `script` without ending the task, at most `may_queue` times.
+    # Hands in a checked edit of `files` without ending the task, at most `may_queue` times.
     # The proposal that `propose` returns is the last.
     queue: Callable[[Proposal], None] = _no_queue
     may_queue: int = 0

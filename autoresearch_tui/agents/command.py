@@ -1,15 +1,16 @@
-"""--agent command: any program that reads the prompt on stdin and edits the script in its folder."""
+"""--agent command: any program that reads the prompt on stdin and edits files in its folder."""
 
 import codecs
 import time
-from difflib import unified_diff
 
 from harness.protocol import RECORDS_FD
 
+from ..campaign import editable
 from ..campaign.settings import Settings
 from ..errors import Cancelled
 from ..process.launch import Launch, Process
-from ..script.constants import changed_constants, describe
+from ..script.constants import describe
+from ..script.edits import Files, changed_constants, diff
 from ..text import clean, one_line, shorten
 from .base import TASK_MINUTES, NoProposal, Proposal, Task
 from .prompt import build_prompt, fenced
@@ -42,21 +43,25 @@ class CommandAgent:
         for _ in range(ATTEMPTS):
             last_line = self._run(task, build_prompt(task).text + feedback)
             if not workdir.touched():
-                raise NoProposal(f"The agent's command made no edit to {workdir.file}.")
+                names = editable.names(task.campaign.state.settings)
+                raise NoProposal(f"The agent's command made no edit to {names}.")
             try:
-                script = workdir.collect()
-                return Proposal(script, last_line or _description(task.script, script))
+                files = workdir.collect()
+                return Proposal(files, last_line or _description(task.files, files))
             except Refused as refused:
                 reason = str(refused)
             task.transcript.add("note", f"Refused: {reason}")
-            feedback = _refusal_feedback(reason, task.script, workdir.start_over())
+            feedback = _refusal_feedback(reason, task.files, workdir.start_over())
         raise NoProposal(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}")
 
     def _run(self, task: Task, prompt: str) -> str:
         """Returns the last line of its stdout."""
         (task.scratch / _PROMPT_FILE).write_text(prompt, encoding="utf-8", errors="replace")
         command = ["/bin/sh", "-c", _WRAPPER, "sh", self.command]
-        variables = environment(task.scratch) | {"AUTORESEARCH_FILE": task.campaign.state.settings.file}
+        variables = environment(task.scratch) | {
+            "AUTORESEARCH_FILE": next(iter(task.files)),
+            "AUTORESEARCH_FILES": "\n".join(task.files),
+        }
         launch = Launch(command, task.scratch, variables, identity=task.campaign.folder.identity)
         output, deadline = _Output(TranscriptWriter(task.transcript)), time.monotonic() + TASK_MINUTES * 60
         try:
@@ -114,13 +119,13 @@ def _last_line(text: str) -> str:
     return one_line(clean(text).strip().rpartition("\n")[2])
 
 
-def _description(old: str, new: str) -> str:
+def _description(old: Files, new: Files) -> str:
     return one_line(describe(changed_constants(old, new))) or "An edit with no description"
 
 
-def _refusal_feedback(reason: str, old: str, refused: str) -> str:
-    diff = "\n".join(unified_diff(old.splitlines(), refused.splitlines(), lineterm="", n=1))
-    edit = f"\n\n{fenced(shorten(diff, _DIFF_SHOWN), 'diff')}" if diff else ""
+def _refusal_feedback(reason: str, old: Files, refused: Files) -> str:
+    lines = diff(old, refused)
+    edit = f"\n\n{fenced(shorten(lines, _DIFF_SHOWN), 'diff')}" if lines else ""
     return clean(
         f"\n# Your last edit was refused\n\n{reason} The files are back as they were before it.{edit}\n"
     )

@@ -13,7 +13,7 @@ from ..campaign.values import Code
 from ..judge.noise import Repeats, noise
 from ..registry import DEFAULT_AGENT
 from ..script.constants import words
-from ..script.merge import has_change
+from ..script.edits import has_change
 from ..summary import gain_of, tally, tally_text
 from ..text import better_or_worse, clean, figure, one_line
 from . import outcome, recipes
@@ -131,10 +131,10 @@ def _is_in_best(campaign: CampaignReader, idea: Experiment) -> bool:
     return _has_change(campaign, best.code.commit, idea.code)
 
 
-@lru_cache(512)  # each answer costs two calls of git
+@lru_cache(512)  # each answer costs calls of git
 def _has_change(campaign: CampaignReader, commit: str, code: Code) -> bool:
-    script, before, after = map(campaign.script, (commit, code.parent, code.commit))
-    return bool(script and before and after and has_change(script, before, after))
+    files, before, after = map(campaign.files, (commit, code.parent, code.commit))
+    return bool(files and before and after and has_change(files, before, after))
 
 
 def list_recipes(campaign: CampaignReader, script: str) -> str:

@@ -1,21 +1,26 @@
 """The prompt that every agent but the tuner gets, fresh for each task, and bounded however long the night."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..campaign import editable
 from ..campaign.events import Heard, NotebookWritten
 from ..campaign.git import as_text
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import PROGRAM
 from ..campaign.state import Message, State
 from ..redact import redact
+from ..script.edits import Files, script_of
+from ..script.locks import CLOSE, LOCK, OPEN, UNLOCK
 from ..text import clean, one_line, shorten
 from . import facts, history, outcome
 from .base import REPAIRS, Task
 
 REPAIR_PHRASE = "crashed and needs a repair"  # commands look for these words, so no other prompt has them
 SCRIPT_SHOWN = 200_000  # characters
+FILES_SHOWN = 80_000  # of several files; the agent reads the rest if it wants them
 NOTEBOOK_LIMIT = 6_000
 MESSAGES_SHOWN = 24_000
 PROGRAM_LIMIT = 60_000  # bytes
@@ -25,11 +30,11 @@ LONG_STALL = 25  # likewise; then it starts afresh
 _RULES = """\
 # Your part
 
-You are the researcher in an automatic loop. Each time you are called you propose an edit to `{file}`, and \
+You are the researcher in an automatic loop. Each time you are called you propose an edit to {files}, and \
 stop. A supervisor then commits it, trains it, scores it, keeps or reverts it, and calls you again. The aim \
 is the {extreme} `{metric}`.
 
-- Change `{file}` only. It must still parse, and the edit must change more than comments.
+- Change {files} only. It must still parse, and the edit must change more than comments.{more}
 - Leave alone the seed, the time budget and the way that the score is measured. Gains from those are not real.
 - Do not repeat an idea that was tried, or bring back one that the user turned down or took out.
 - Test one hypothesis in an edit, so that its result means something. Near misses may be tried together.
@@ -109,13 +114,11 @@ def build_prompt(
     messages = (feed or MessageFeed(task)).new_messages(repeat=True)
     state = task.campaign.state
     stable = [
-        _rules(state),
+        _rules(task),
         _section(f"Standing orders ({PROGRAM})", read_program(task.campaign)),
         _section("Conditions", facts.conditions(state)),
         _section("Tried before this campaign", history.inherited(state)),
-        _section(
-            f"`{state.settings.file}` as it stands", _script(task.script) if with_script else "Read it first."
-        ),
+        *_files(task.files, with_script),
     ]
     repairing = task.repair is not None
     afresh = not repairing and _start_afresh(task)
@@ -136,8 +139,10 @@ def build_prompt(
 
 
 def program_path(campaign: CampaignReader) -> Path:
-    """The nearest at or above the script's folder, relative to the workspace."""
-    places = (folder / PROGRAM for folder in Path(campaign.state.settings.file).parents)
+    """The nearest at or above the first --file, relative to the workspace."""
+    places = (
+        folder / PROGRAM for folder in Path(editable.roots(campaign.state.settings)[0], PROGRAM).parents
+    )
     return next((path for path in places if (campaign.folder.workspace / path).is_file()), Path(PROGRAM))
 
 
@@ -166,10 +171,40 @@ def _join_sections(sections: list[str]) -> str:
     return "\n\n".join(filter(None, sections)).replace(REPAIR_PHRASE, "crashed and needs repair") + "\n"
 
 
-def _rules(state: State) -> str:
-    settings = state.settings
-    extreme = "lowest" if settings.goal == "min" else "highest"
-    return _RULES.format(file=settings.file, metric=settings.metric, extreme=extreme)
+def _rules(task: Task) -> str:
+    settings, texts = task.campaign.state.settings, task.files.values()
+    more = {
+        "Within a folder or a glob you may also add and delete files, but no tests or data.": any(
+            pattern not in task.files for pattern in settings.patterns
+        ),
+        f"Leave alone all from `{LOCK}` to `{UNLOCK}`.": any(LOCK in text for text in texts),
+        f"In a file with `{OPEN}`, change only what lies between it and `{CLOSE}`.": any(
+            OPEN in text for text in texts
+        ),
+    }
+    return _RULES.format(
+        files=_quoted(settings.patterns),
+        more="".join(f"\n- {rule}" for rule, applies in more.items() if applies),
+        metric=settings.metric,
+        extreme="lowest" if settings.goal == "min" else "highest",
+    )
+
+
+def _quoted(paths: Iterable[str]) -> str:
+    return ", ".join(f"`{one_line(path)}`" for path in paths)
+
+
+def _files(files: Files, with_text: bool) -> Iterator[str]:
+    room, unshown = FILES_SHOWN if with_text else -1, []
+    for path, text in files.items():
+        if len(files) == 1 or len(text) <= room:
+            room -= len(text)
+            yield _section(
+                f"{_quoted([path])} as it stands", _script(text) if with_text else "Read it first."
+            )
+        else:
+            unshown.append(path)
+    yield _section("Editable files to read before you change them", _quoted(unshown))
 
 
 def _script(script: str) -> str:
@@ -214,7 +249,7 @@ def _start_afresh(task: Task) -> bool:
 
 
 def _recipes(task: Task) -> str:
-    listed = history.list_recipes(task.campaign, task.script)
+    listed = history.list_recipes(task.campaign, script_of(task.files))
     return listed and f"Known improvements that come with this trainer, and how each did here:\n{listed}"
 
 
@@ -238,7 +273,7 @@ def _message_lines(messages: list[Message]) -> list[str]:
 
 def _request(state: State, afresh: bool) -> str:
     request, failed = (
-        f"Weigh several ideas, and make the best one as an edit to `{state.settings.file}`.",
+        f"Weigh several ideas, and make the best one as an edit to {_quoted(state.settings.patterns)}.",
         history.stall(state),
     )
     if afresh:

@@ -9,10 +9,11 @@ from typing import Annotated, Any, NamedTuple, Protocol
 import msgspec
 from msgspec import Meta, Struct
 
+from ..campaign import editable
 from ..campaign.state import Experiment
 from ..redact import redact
 from ..script.constants import words
-from ..script.source import fingerprint
+from ..script.edits import Files, script_of
 from ..text import clean, one_line, plural, shorten
 from . import dry_run_report, history, recipes, reuse
 from .base import NoProposal, Proposal, Task
@@ -88,14 +89,14 @@ TOOLS: dict[str, type[Struct]] = {
 
 
 class WorkingCopy(Protocol):
-    """The script that the model edits."""
+    """The files that the model edits."""
 
-    def read(self) -> str: ...
+    def read(self) -> Files: ...
 
-    def write(self, script: str) -> None: ...
+    def write(self, files: Files) -> None: ...
 
-    def collect(self) -> str:
-        """The script, once it has passed every check. Raises Refused."""
+    def collect(self) -> Files:
+        """The files, once they have passed every check. Raises Refused."""
 
 
 class Misuse(Exception):
@@ -122,7 +123,7 @@ class Toolbox:
         self._task, self._transcript, self._feed, self._copy = task, transcript, feed, copy
         self._state = task.campaign.state
         self._result_feed = ResultFeed(task)
-        self._file = self._state.settings.file
+        self._names = editable.names(self._state.settings)
         library = recipes.library(self._state)
         needs = {ShowRecipe: library, ApplyRecipe: library, DryRun: task.dry_runs, Queue: task.may_queue}
         self.tools = {name: tool for name, tool in TOOLS.items() if needs.get(tool, True)}
@@ -203,7 +204,7 @@ class Toolbox:
                     f"find similar: {use.description}", found or "Nothing like it was tried.", found
                 )
             case ShowRecipe(name=""):
-                return Outcome("list the recipes", history.list_recipes(campaign, self._copy.read()))
+                return Outcome("list the recipes", history.list_recipes(campaign, self._script()))
             case ShowRecipe():
                 text = reuse.describe_recipe(campaign, self._recipe(use.name), self._copy.read())
                 return Outcome(f"read the recipe {use.name}", shorten(text, ANSWER_LIMIT))
@@ -214,16 +215,19 @@ class Toolbox:
                 edit = reuse.with_experiment(campaign, self._experiment(use.id), self._copy.read())
                 return self._make(f"apply #{use.id}", edit)
             case Reset(id=-1):
-                return self._make("reset", reuse.Edit(self._task.script, "Your edits are dropped."))
+                return self._make("reset", reuse.Edit(self._task.files, "Your edits are dropped."))
             case Reset():
-                edit = reuse.from_experiment(campaign, self._experiment(use.id), self._task.script)
+                edit = reuse.from_experiment(campaign, self._experiment(use.id), self._task.files)
                 return self._make(f"start from #{use.id}", edit)
             case DryRun():
-                report = await self._dry_run(self._copy.read())
+                report = await self._dry_run(self._script())
                 return Outcome("dry run", report, report)
             case Queue():
                 return self._queue(use)
         raise NotImplementedError(use)
+
+    def _script(self) -> str:
+        return script_of(self._copy.read() or self._task.files)
 
     def _experiment(self, number: int) -> Experiment:
         if not 0 <= number < len(self._state.experiments):
@@ -242,7 +246,7 @@ class Toolbox:
         return "\n".join(f"- {history.line(self._state, experiment)}" for experiment in experiments)
 
     def _make(self, line: str, edit: reuse.Edit) -> Outcome:
-        self._copy.write(edit.script)
+        self._copy.write(edit.files)
         report = clean(edit.report)
         return Outcome(line + " (incomplete)" * edit.incomplete, report, report, edit.incomplete)
 
@@ -270,20 +274,21 @@ class Toolbox:
             return Outcome(f"queue (not yet): {idea.description}", answer, answer, failed=True)
         self._task.queue(proposal)
         self.queued.append(proposal)
-        self._copy.write(self._task.script)
+        self._copy.write(self._task.files)
         self._warned, self._began = False, time.monotonic()
         left = self._task.may_queue - len(self.queued)
         then = f"You may queue {left} more." if left else "The queue is full, so your next idea is your last."
-        answer = f"Queued. {self._file} is back as it was before your edits. {then}"
+        answer = f"Queued. {self._names} is back as it was before your edits. {then}"
         return Outcome(f"queue: {proposal.description}", answer, proposal.hypothesis)
 
     def checked(self, description: str, hypothesis: str) -> Proposal:
         """The working copy as a proposal. Raises Refused, or once for each doubt Reconsider."""
-        script = self._copy.collect()
+        files = self._copy.collect()
+        script = script_of(files)
         for idea in self.queued:
-            if fingerprint(self._file, idea.script) == fingerprint(self._file, script):
+            if editable.is_same_code(self._state.settings, idea.files, files):
                 raise Refused(f"You have queued this code already, as “{idea.description}”.")
-        report = self._reports.get(self._copy.read(), "")
+        report = self._reports.get(script, "")
         if report.startswith(dry_run_report.FAILED) and script not in self._held:
             self._held.add(script)
             raise Reconsider(
@@ -298,12 +303,12 @@ class Toolbox:
                     "If yours differs in a way that matters, send it again as it is. Otherwise change it."
                 )
         return Proposal(
-            script, one_line(description) or f"An edit of {self._file}", one_line(hypothesis, 1000)
+            files, one_line(description) or f"An edit of {self._names}", one_line(hypothesis, 1000)
         )
 
     def check_for_last_idea(self) -> None:
         """For a model that stops. With ideas queued and no edit since, its task is over."""
-        if self.queued and self._copy.read() == self._task.script:
+        if self.queued and self._copy.read() == self._task.files:
             raise NoProposal("It had no idea beyond those that it queued.")
 
 

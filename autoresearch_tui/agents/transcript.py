@@ -1,13 +1,13 @@
 """Writes an agent's streamed output to the transcript, in batches and with API keys redacted."""
 
 import asyncio
-import difflib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
 from ..campaign.streams import ENTRY_LIMIT, EntryKind, Transcript
 from ..errors import Cancelled
 from ..redact import StreamRedactor
+from ..script.edits import hunks
 from .base import TASK_MINUTES, NoProposal, Task
 
 T = TypeVar("T")
@@ -73,5 +73,4 @@ async def _watch(
 
 def changes(old: str, new: str) -> str:
     """An edit, as the detail of its tool call."""
-    lines = difflib.unified_diff(old.splitlines(), new.splitlines(), n=1, lineterm="")
-    return "\n".join(list(lines)[3:])
+    return "\n".join(hunks(old, new)[1:])

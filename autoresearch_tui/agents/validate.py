@@ -1,10 +1,13 @@
 """What an edit must pass before any training time is spent on it. Reasons are worded for the agent."""
 
+from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
+from ..campaign.settings import Settings
 from ..campaign.state import Experiment, State
-from ..redact import line_with_new_key
+from ..script.edits import Files, changed_paths, place_of_new_key
+from ..script.locks import locked_text
 from ..script.seeds import changed_seed
-from ..script.source import fingerprint, is_python, parse, syntax_error
+from ..script.source import is_python, parse, syntax_error
 from ..text import figure, one_line
 from .base import Task
 
@@ -15,38 +18,69 @@ class Refused(Exception):
     """The edit will not be run. The message is for the agent."""
 
 
-def refusal(task: Task, script: str) -> str | None:
-    """Why this edit of the task's script will not be run, or None if it may be."""
-    state = task.campaign.state
-    file = state.settings.file
-    # A script that this Python cannot parse to begin with may be written for a newer one.
-    if reason := unusable(file, script) if parse(task.script) else _bad_size(file, script):
+def refusal(task: Task, files: Files) -> str | None:
+    """Why this edit of the task's files will not be run, or None if it may be."""
+    state, settings = task.campaign.state, task.campaign.state.settings
+    if files == task.files:
+        return f"{editable.names(settings)} is unchanged. Edit it, then submit again."
+    if reason := unusable(settings, task.files, files):
         return reason
-    if script == task.script:
-        return f"{file} is unchanged. Edit it, then submit again."
-    if line := line_with_new_key(script, task.script):
-        return f"The edit puts a key into line {line} of the script, which is stored. Take it out."
-    edited = fingerprint(file, script)
-    if edited == fingerprint(file, task.script):
-        return "The edit changes only comments, docstrings or layout. Change what the code does."
-    if place := changed_seed(file, task.script, script):
-        return (
-            f"The edit changes the seed ({one_line(place, 60)}), and a lucky seed is no gain. Put that back. "
-            "If the idea needs random numbers of its own, draw them from a new, private generator."
-        )
-    if edited == state.experiments[task.base].code.fingerprint:
-        return "The edit only restores the best script. Fix the crash and keep the idea, or make no edit."
-    if earlier := already_run(state, task.base, edited):
+    if place := place_of_new_key(files, task.files):
+        return f"The edit puts a key into {place}, which is stored. Take it out."
+    if editable.is_same_code(settings, files, task.files):
+        what = "comments or layout" if settings.own_script else "comments, docstrings or layout"
+        return f"The edit changes only {what}. Change what the code does."
+    for path in changed_paths(task.files, files):
+        if reason := _forbidden(path, task.files.get(path, ""), files.get(path, "")):
+            return reason
+    base = task.campaign.files(state.experiments[task.base].code.commit)
+    if base and editable.is_same_code(settings, files, base):
+        return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
+    if earlier := already_run(state, task.base, editable.fingerprint(settings, files)):
         return f"This code was already tried on the same best, as {_outcome(earlier)}. Try something else."
     return None
 
 
-def unusable(file: str, script: str) -> str | None:
-    """Why the script cannot be run at all: its size or its syntax."""
-    if reason := _bad_size(file, script):
-        return reason
-    error = syntax_error(script) if is_python(file, script) else None
-    return f"{file} does not parse: {one_line(error)}." if error else None
+def _forbidden(path: str, old: str, new: str) -> str | None:
+    if locked_text(old) != locked_text(new):
+        return f"The edit changes a locked region of {path}, or its marks. Put that back."
+    if place := changed_seed(path, old, new):
+        return (
+            f"The edit changes the seed ({one_line(place, 60)}), and a lucky seed is no gain. Put that back. "
+            "If the idea needs random numbers of its own, draw them from a new, private generator."
+        )
+    return None
+
+
+def unusable(settings: Settings, before: Files, files: Files) -> str | None:
+    """Why the files cannot be run at all, whoever edited them."""
+    if not files:
+        return "The edit deletes every editable file."
+    if len(files) > editable.MOST_FILES or sum(map(len, files.values())) > editable.MOST_CHARACTERS:
+        return editable.too_much(settings)
+    reasons = (
+        _unusable(settings, path, before.get(path), files.get(path)) for path in changed_paths(before, files)
+    )
+    return next(filter(None, reasons), None)
+
+
+def _unusable(settings: Settings, path: str, old: str | None, new: str | None) -> str | None:
+    if not editable.is_editable(settings, path):
+        return f"Only {editable.names(settings)} may change, and not {one_line(path)}."
+    if path in settings.patterns and not (new or "").strip():
+        return f"{path} is {'gone' if new is None else 'empty'}."
+    if new is None:
+        return None
+    if len(new) > SCRIPT_LIMIT:
+        return f"{path} is over the limit of {SCRIPT_LIMIT:,} characters."
+    # A file that this Python cannot parse to begin with may be written for a newer one.
+    if is_python(path, new) and parse(old or "") and (error := syntax_error(new)):
+        return f"{path} does not parse: {one_line(error)}."
+    try:
+        locked_text(new)
+    except ValueError as problem:
+        return f"In {path}, {problem}."
+    return None if "\0" not in new else f"{path} is not text."
 
 
 def already_run(state: State, base: int, fingerprint: str) -> Experiment | None:
@@ -60,12 +94,6 @@ def already_run(state: State, base: int, fingerprint: str) -> Experiment | None:
             if on is not None and (on == base or (wanted and experiments[on].code.fingerprint == wanted)):
                 return experiment
     return None
-
-
-def _bad_size(file: str, script: str) -> str | None:
-    if len(script) > SCRIPT_LIMIT:
-        return f"{file} is over the limit of {SCRIPT_LIMIT:,} characters."
-    return None if script.strip() else f"{file} is empty."
 
 
 def _outcome(experiment: Experiment) -> str:

@@ -5,10 +5,12 @@ import os
 import shutil
 from pathlib import Path
 
+from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
-from ..campaign.git import as_text
+from ..campaign.git import strict_text
 from ..campaign.settings import HARNESS
 from ..runner.builtin import installed
+from ..script.edits import Files, changed_paths
 from ..text import listed
 from .base import Task
 from .prompt import program_path, read_program
@@ -26,46 +28,67 @@ class Workdir:
     def __init__(self, task: Task, left_out: tuple[str, ...] = ()) -> None:
         """`left_out` are files and folders at the top of the workspace that the agent must not find."""
         self.task, self._left_out = task, left_out
-        self.folder = task.scratch
-        self.file = task.campaign.state.settings.file
-        self.path = self.folder / self.file
+        self.folder, self._settings = task.scratch, task.campaign.state.settings
         self._program = read_program(task.campaign)
+        self._withheld = {name: text for name, text in task.files.items() if not self.may_edit(name)}
         self._fill()
-        self._before = self._others()
+        self._others = {name: _content(path) for name, path in self._walk().items() if name not in task.files}
+
+    def may_edit(self, name: str) -> bool:
+        is_left_out = name.partition("/")[0] in self._left_out and name not in self._settings.patterns
+        return editable.is_editable(self._settings, name) and not is_left_out
 
     def touched(self) -> bool:
         """Whether the agent changed anything at all."""
-        return self._script() != self.task.script or bool(self._changed())
+        return (files := self.read()) != self.task.files or bool(self._changed(files))
 
-    def collect(self) -> str:
-        """The edited script, once it has passed every check. Raises Refused, with other files put back."""
-        script = self._script()
-        if changed := self._changed():
-            self._restore(changed, script)
-            names = listed(changed)
+    def collect(self) -> Files:
+        """The edited files, once they have passed every check. Raises Refused, with others put back."""
+        files, names = self.read(), editable.names(self._settings)
+        gone = {
+            name: self.task.files[name]
+            for name in self._settings.patterns
+            if name in self.task.files.keys() - files
+        }
+        if changed := self._changed(files):
+            self._restore(changed, files | gone)
             raise Refused(
-                f"Only {self.file} may change, and the edit also touched {names}. That has been undone; "
-                f"make the idea work within {self.file}."
+                f"Only {names} may change, and the edit also touched {listed(changed)}. "
+                f"That has been undone; make the idea work within {names}."
             )
-        if script is None:
-            self._write(self.path, self.task.script)
-            raise Refused(f"{self.file} was removed or is no longer a plain file. It has been put back.")
-        if reason := refusal(self.task, script):
+        if gone:
+            self.write(files | gone)
+            raise Refused(
+                f"{listed([*gone])} was removed or is no longer a plain text file. It has been put back."
+            )
+        if reason := refusal(self.task, files):
             raise Refused(reason)
-        return script
+        return files
 
-    def start_over(self) -> str:
-        """Put the task's script back, and return the one that was there."""
-        script = self.read()
-        self.write(self.task.script)
-        return script
+    def start_over(self) -> Files:
+        """Put the task's files back, and return those that were there."""
+        files = self.read()
+        self.write(self.task.files)
+        return files
 
-    def read(self) -> str:
-        script = self._script()
-        return self.task.script if script is None else script
+    def read(self) -> Files:
+        present = self._walk()
+        new = [
+            name
+            for name in sorted(present.keys() - self._others - self.task.files.keys())
+            if self.may_edit(name)
+        ]
+        ignored = self.task.campaign.git.ignored(new)
+        names = [*self.task.files, *(name for name in new if name not in ignored and not _is_litter(name))]
+        texts = {name: _text(present[name]) if name in present else None for name in names} | self._withheld
+        return {name: text for name, text in texts.items() if text is not None}
 
-    def write(self, script: str) -> None:
-        self._write(self.path, script)
+    def write(self, files: Files) -> None:
+        for name in changed_paths(self.read(), files):
+            if name not in files:
+                _remove(self.folder / name)
+            elif name not in self._withheld:
+                self._write(self.folder / name, files[name])
 
     def _fill(self) -> None:
         git, commit = self.task.campaign.git, self.task.commit
@@ -73,7 +96,7 @@ class Workdir:
         git.write_files(commit, small, self.folder, lfs=False)
         for name in self._left_out:
             _remove(self.folder / name)
-        for path in self._walk():
+        for path in self._walk().values():
             # A tracked link may lead to an untracked file, or let an edit through to the user's own.
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
                 path.unlink()
@@ -81,13 +104,14 @@ class Workdir:
             installed.write_to(self.folder / HARNESS)  # for reading
         if self._program:
             self._write(self.folder / program_path(self.task.campaign), self._program)
-        self._write(self.path, self.task.script)
+        for name in self.task.files.keys() - self._withheld:
+            self._write(self.folder / name, self.task.files[name])
 
-    def _restore(self, changed: list[str], script: str | None) -> None:
+    def _restore(self, changed: list[str], files: Files) -> None:
         for name in changed:
             _remove(self.folder / name)
         self._fill()
-        self._write(self.path, self.task.script if script is None else script)
+        self.write(files)
 
     def _write(self, path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -95,29 +119,31 @@ class Workdir:
             _remove(path)
         path.write_text(text, encoding="utf-8")
 
-    def _script(self) -> str | None:
-        if self.path.is_symlink() or not self.path.is_file():
-            return None
-        with self.path.open("rb") as file:
-            return as_text(file.read(4 * SCRIPT_LIMIT + 4))  # enough to be over the limit in any alphabet
+    def _changed(self, files: Files) -> list[str]:
+        """Among the files that it may not edit. A new one is no matter if git ignores it."""
+        edited = self.task.files | files
+        now = {name: _content(path) for name, path in self._walk().items() if name not in edited}
+        differing = changed_paths(self._others, now)
+        ignored = self.task.campaign.git.ignored(differing)
+        return sorted(
+            name for name in differing if name in self._others or not (name in ignored or _is_litter(name))
+        )
 
-    def _changed(self) -> list[str]:
-        before, now = self._before, self._others()
-        differing = (name for name in before.keys() | now.keys() if before.get(name) != now.get(name))
-        return sorted(name for name in differing if name in before or not _is_litter(name))
-
-    def _others(self) -> dict[str, str]:
-        return {
-            str(path.relative_to(self.folder)): _content(path) for path in self._walk() if path != self.path
-        }
-
-    def _walk(self) -> list[Path]:
+    def _walk(self) -> dict[str, Path]:
         """Everything but real folders; links are not followed."""
         found = []
         for parent, folders, files in os.walk(self.folder):
             links = [name for name in folders if Path(parent, name).is_symlink()]
             found += [Path(parent, name) for name in files + links]
-        return found
+        return {str(path.relative_to(self.folder)): path for path in found}
+
+
+def _text(path: Path) -> str | None:
+    if path.is_symlink() or not path.is_file():
+        return None
+    if path.stat().st_size > 4 * SCRIPT_LIMIT:  # over the limit in any alphabet, so it is not read
+        return " " * SCRIPT_LIMIT + "too long"
+    return strict_text(path.read_bytes())
 
 
 def environment(folder: Path) -> dict[str, str]:

@@ -11,7 +11,7 @@ from msgspec import Struct
 from ..files import replace_file
 
 MESSAGE_LIMIT = 4_000  # characters of one message to the agent
-SCRIPT_LIMIT = 1_000_000  # characters of the script
+SCRIPT_LIMIT = 1_000_000  # characters of an editable file
 
 
 class Command(Struct, frozen=True, tag=True, tag_field="command"):
@@ -62,11 +62,11 @@ class Retry(Command, frozen=True):
 
 
 class Edit(Command, frozen=True):
-    """The user's own version of an experiment's script. If that experiment is waiting, this replaces it."""
+    """The user's own version of an experiment's files. If that experiment is waiting, this replaces it."""
 
     experiment: int
     commit: str  # the code that the user started from
-    script: str
+    files: dict[str, str]
     description: str = ""
 
 

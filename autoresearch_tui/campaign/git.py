@@ -2,6 +2,7 @@
 
 import codecs
 import errno
+import io
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import UserError
 from ..redact import is_private_path
@@ -49,6 +51,11 @@ _HASH = re.compile(r"[0-9a-f]{4,64}")
 
 class GitFailed(UserError):
     pass
+
+
+class Blob(NamedTuple):
+    hash: str
+    size: int
 
 
 class Git:
@@ -114,6 +121,35 @@ class Git:
         except GitFailed:
             return None
 
+    def blobs(self, commit: str, roots: Sequence[str]) -> dict[str, Blob]:
+        """The plain files at and below these paths; none where git lacks the commit."""
+        try:
+            listing = ("ls-tree", "-r", "-z", "--long", "--full-tree", commit, "--", *roots)
+            entries = (
+                [entry.split("\t", 1) for entry in self.paths(*listing)] if _HASH.fullmatch(commit) else []
+            )
+        except GitFailed:
+            return {}
+        rows = ((path, *facts.split()) for facts, path in entries)
+        return {
+            path: Blob(name, int(size))
+            for path, mode, _, name, size in rows
+            if mode.startswith("100") and size.isdigit()
+        }
+
+    def contents(self, blobs: Sequence[Blob]) -> list[bytes]:
+        wanted = "".join(f"{blob.hash}\n" for blob in blobs).encode()
+        output = io.BytesIO(self.run("cat-file", "--batch=", data=wanted) if blobs else b"")
+        return [output.read(blob.size + 2)[1:-1] for blob in blobs]  # each stands between two line ends
+
+    def ignored(self, paths: Sequence[str]) -> list[str]:
+        """Those that .gitignore names. Git fails where there is none."""
+        try:
+            command = ("--no-literal-pathspecs", "check-ignore", "--no-index", "-z", "--stdin")
+            return self.text(*command, data=_joined(paths)).split("\0")[:-1] if paths else []
+        except GitFailed:
+            return []
+
     def diff(self, old: str, new: str, *paths: str) -> str | None:
         if not (_HASH.fullmatch(old) and _HASH.fullmatch(new)):
             return None
@@ -124,10 +160,13 @@ class Git:
         except GitFailed:
             return None
 
-    def commit(self, parent: str, files: Mapping[str, bytes], message: str) -> str:
-        """A commit that is its parent with these files replaced. No ref moves."""
+    def commit(self, parent: str, files: Mapping[str, bytes | None], message: str) -> str:
+        """A commit that is its parent with these files replaced, or for None deleted. No ref moves."""
         with self._index(parent) as index:
-            for path, data in files.items():
+            for path, data in sorted(files.items(), key=lambda item: item[1] is not None):
+                if data is None:
+                    self.run("update-index", "--force-remove", "--", path, index=index)
+                    continue
                 mode = self.text("ls-files", "--stage", "--", path, index=index)[:6]
                 blob = self.text("hash-object", "-w", "--no-filters", "--stdin", data=data)
                 entry = ("100755" if mode == "100755" else "100644", blob, path)
@@ -237,6 +276,14 @@ def _joined(paths: Iterable[str]) -> bytes:
 
 def as_text(data: bytes) -> str:
     return data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+
+
+def strict_text(data: bytes) -> str | None:
+    """None where an edit of its text would spoil the rest of the file."""
+    try:
+        return None if "\0" in data.decode() else as_text(data)
+    except UnicodeError:
+        return None
 
 
 def saved_like(original: bytes, script: str) -> bytes:

@@ -8,7 +8,8 @@ import msgspec
 
 from ..errors import UserError
 from ..files import Tail
-from . import refs
+from ..script.edits import Files
+from . import editable, refs
 from .folder import CampaignFolder
 from .git import Git
 from .journal import Journal
@@ -29,8 +30,8 @@ class CampaignReader:
         self.activities: list[Activity] = []
         self._entries = lru_cache(12)(lambda path: Tail(path, Entry))
         self._steps = lru_cache(24)(lambda path: Tail(path, Step))
-        self._scripts = lru_cache(64)(lambda commit: self.git.read(commit, self.state.settings.file))
-        self._diffs = lru_cache(64)(lambda old, new: self.git.diff(old, new, self.state.settings.file))
+        self._files = lru_cache(64)(lambda commit, _: editable.read(self.git, self.state.settings, commit))
+        self._diffs = lru_cache(64)(lambda old, new: self.git.diff(old, new))
         self.refresh()
 
     @property
@@ -83,10 +84,10 @@ class CampaignReader:
         except (FileNotFoundError, ValueError):
             return []
 
-    def script(self, commit: str) -> str | None:
-        if (script := self._scripts(commit)) is None:
-            self._scripts.cache_clear()  # the failure may pass
-        return script
+    def files(self, commit: str) -> Files | None:
+        if (files := self._files(commit, self.state.settings.file)) is None:
+            self._files.cache_clear()  # the failure may pass
+        return files
 
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         return self._diffs(against.code.commit if against else experiment.code.parent, experiment.code.commit)

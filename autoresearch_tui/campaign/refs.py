@@ -51,7 +51,7 @@ class Note(Struct, frozen=True, kw_only=True):
     author: str
     base: int | None
     decided: float | None
-    file: str
+    file: str | tuple[str, ...]
     metric: str
     goal: Goal
 

@@ -56,7 +56,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     allow_env: Annotated[tuple[str, ...], _help("a further environment variable that runs get")] = ()
     allow_network: Annotated[bool, _help("let runs use the network")] = False
     train_command: Annotated[str | None, _help("run your own script with this command")] = None
-    file: Annotated[str, _help("the file that the agent edits")] = TEMPLATE_SCRIPT
+    file: Annotated[str | tuple[str, ...], _help("a file, folder or glob that agents edit")] = TEMPLATE_SCRIPT
     metric: Annotated[str, _help("the `name: value` line that holds the score")] = "val_bpb"
     goal: Annotated[Goal, _help("whether a lower or a higher score is better")] = "min"
     workers: Annotated[int, Meta(ge=1, le=256), _help("experiments at once, one a device")] = 1
@@ -65,6 +65,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def agent_kind(self) -> AgentKind:
         return AGENTS[self.agent]
+
+    @property
+    def patterns(self) -> tuple[str, ...]:
+        """Each --file. A single one is stored as text."""
+        return (self.file,) if isinstance(self.file, str) else self.file
 
     @property
     def tries_recipes(self) -> bool:
@@ -127,6 +132,11 @@ def _checked(name: str, value: object) -> object:
         raise UsageError(f"{flag(name)} cannot be {value!r}: expected a finite number.")
     if isinstance(checked, str):
         _check_text(name, checked)
+    if name == "file" and isinstance(checked, tuple):
+        if not checked:
+            raise UsageError("--file cannot be an empty list: agents need a file to edit.")
+        patterns = tuple(_checked(name, pattern) for pattern in dict.fromkeys(checked))
+        return patterns if patterns[1:] else patterns[0]
     return checked
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from ..script.edits import Files
 from .commands import Command, Reply
 from .state import Experiment, Run, State
 from .streams import Activity, Entry, Step
@@ -30,8 +31,8 @@ class CampaignSource(Protocol):
     def refresh(self) -> bool:
         """Catch up with the disk, cheaply; true if state, alive or activities changed."""
 
-    def script(self, commit: str) -> str | None:
-        """The script at a commit; None where git does not have it."""
+    def files(self, commit: str) -> Files | None:
+        """The editable files at a commit; None where git does not have them."""
 
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         """A unified diff from `against` (by default its own parent); None where git does not have it."""

@@ -5,8 +5,9 @@ from pathlib import Path, PurePosixPath
 from ..errors import UserError
 from ..redact import is_private_path, line_with_new_key
 from ..text import listed
+from . import editable
 from .git import Git, as_text
-from .settings import PROGRAM, SETTINGS_FILE, Settings
+from .settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, Settings
 
 SEARCHED = 2**22  # bytes at the start of a file that are searched for a key
 _DOCUMENTS = (".md", ".rst", ".ipynb")
@@ -14,15 +15,22 @@ _DOCUMENTS = (".md", ".rst", ".ipynb")
 
 def starting_commit(git: Git, settings: Settings) -> tuple[str, tuple[str, ...]]:
     """HEAD with the changes that a run can need, and remarks that name what went in and what did not."""
-    head, file = git.resolve("HEAD^{commit}"), settings.file
-    changed = [path for path in git.changed_files() if path != file]
-    needed = [path for path in changed if _is_needed(path, settings)]
-    for path in (file, *needed):
+    head, changed = git.resolve("HEAD^{commit}"), git.changed_files()
+    named = [path for path in settings.patterns if (git.workspace / path).is_file()]
+    needed = [*named, *(path for path in changed if path not in named and _is_needed(path, settings))]
+    for path in needed:
         _refuse_new_key(git, head, path)
-    start = git.snapshot([file, *needed], "The files on disk when the campaign began")
-    taken = git.paths("diff-tree", "-z", "-r", "--name-only", head, start) if head else [file, *needed]
+    start = git.snapshot(needed, "The files on disk when the campaign began")
+    taken = git.paths("diff-tree", "-z", "-r", "--name-only", head, start) if head else needed
+    untracked = git.paths("ls-files", "-z", "--others", "--exclude-standard", "--", *editable.roots(settings))
     tracked = git.paths("ls-tree", "-z", "-r", "--name-only", start)
     groups = {
+        "Agents may edit {}.": []
+        if named == [*settings.patterns]
+        else [*(editable.read(git, settings, start) or ())],
+        "Agents cannot edit {}, which git does not track; `git add` them before a campaign starts.": [
+            path for path in untracked if path not in named and editable.is_editable(settings, path)
+        ],
         "The campaign's first commit has your uncommitted changes to {}.": taken,
         "Your uncommitted changes to {} are left out; commit them first if runs need them.": sorted(
             path for path in {*changed} - {*needed} if not _is_read_from_disk(path)
@@ -42,8 +50,9 @@ def _is_needed(path: str, settings: Settings) -> bool:
     if is_private_path(path):
         return False
     if settings.train_command is None:
-        return path.endswith(".py") and Path(path).is_relative_to(Path(settings.file).parent)
-    return not path.endswith(_DOCUMENTS) or Path(path).name in settings.train_command
+        return path.endswith(".py") and Path(path).is_relative_to(Path(TEMPLATE_SCRIPT).parent)
+    is_named = Path(path).name in settings.train_command or editable.is_editable(settings, path)
+    return is_named or not path.endswith(_DOCUMENTS)
 
 
 def _refuse_new_key(git: Git, head: str | None, path: str) -> None:

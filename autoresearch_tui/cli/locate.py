@@ -55,7 +55,7 @@ def _settled(options: dict[str, object], base: Path, workspace: Path) -> dict[st
 
     settled = dict(options)
     if "file" in options:
-        settled["file"] = settle(options["file"])
+        settled["file"] = [*map(settle, changed(Settings(), {"file": options["file"]}).patterns)]
     if "train_command" in options and base.resolve() != workspace.resolve():  # runs start at the top
         settled["train_command"] = f"cd {shlex.quote(settle(base))} && {options['train_command']}"
     data = str(options.get("data", ""))

@@ -82,7 +82,7 @@ class _Grammar:
             how: dict[str, Any] = {"metavar": _METAVARS.get(name, name.rpartition("_")[2].upper())}
             if isinstance(kind, inspect.BoolType) or name == "recipes":
                 how = {"action": BooleanOptionalAction}
-            elif isinstance(kind, inspect.VarTupleType):
+            elif isinstance(kind, inspect.VarTupleType) or name == "file":
                 how = {"action": "append", "metavar": "NAME" if name == "allow_env" else "PATH"}
             elif isinstance(kind, inspect.LiteralType):
                 summary += ": " + ", ".join(map(str, kind.values))
@@ -129,9 +129,11 @@ def _add_reading(grammar: _Grammar) -> None:
         grammar.add_options(parser, ("metric", "goal"))
     for parser in (status, history, show):
         parser.add_argument("--json", action="store_true", help="print JSON")
-    export = grammar.command("export", "results.export", "print the best script, or the kept changes")
+    export = grammar.command("export", "results.export", "print the best code, or the kept changes")
     export.add_argument("--patch", action="store_true", help="a patch series for `git am`")
-    export.add_argument("-o", "--output", metavar="FILE", help="write it to a file")
+    export.add_argument(
+        "-o", "--output", metavar="PATH", help="write it to a file, or several files to a folder"
+    )
     sample = grammar.command("sample", "results.sample", "write text with the best model")
     sample.add_argument("prompt", nargs="?", default="")
     sample.add_argument("--tokens", type=int, default=200, metavar="N", help="how much to write")

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from harness.protocol import cache_root
 
+from ..campaign.editable import is_one_file
 from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
 from ..errors import UsageError, UserError
-from ..text import clean
+from ..text import clean, listed
 from .locate import open_source, require_folder
 from .stored import open_own
 
@@ -37,16 +38,38 @@ def report(parsed: Namespace) -> None:
 
 
 def export(parsed: Namespace) -> None:
-    from ..report.export import best_script, patch_series
+    from ..report.export import best_changes, best_code, patch_series
 
     campaign = open_own(require_folder(parsed))
-    data = os.fsencode(patch_series(campaign)) if parsed.patch else best_script(campaign)
+    code = best_code(campaign)
+    if not parsed.patch and not is_one_file(campaign.state.settings, code):
+        _write_changes(best_changes(campaign), parsed.output)
+        return
+    data = os.fsencode(patch_series(campaign)) if parsed.patch else next(iter(code.values()))
     if parsed.output:
         Path(parsed.output).write_bytes(data)
     elif sys.stdout.isatty():
         print(clean(data.decode(errors="replace")), end="")
     else:
         sys.stdout.buffer.write(data)
+
+
+def _write_changes(changes: dict[str, bytes | None], folder: str | None) -> None:
+    if not changes:
+        raise UserError("The best code is what the campaign started from, so there is nothing to write.")
+    if folder is None:
+        raise UsageError(
+            f"The best code differs in {listed([*changes])}. `export -o FOLDER` writes those files, "
+            "and `export --patch` prints the kept changes."
+        )
+    for name, data in changes.items():
+        path = Path(folder, name)
+        if data is None:
+            print(clean(f"The best code has no {name}; delete it yourself."))
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(data)
+            print(clean(str(path)))
 
 
 def sample(parsed: Namespace) -> None:

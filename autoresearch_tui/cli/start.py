@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..campaign.editable import is_editable
 from ..campaign.folder import folder_for
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import SETTINGS_FILE
+from ..campaign.settings import SETTINGS_FILE, Settings, changed
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
 from ..supervisor import start
@@ -98,6 +99,6 @@ def _origin(
             defaults: dict[str, object] = {
                 n: getattr(found, n) for n in ("file", "train_command", "metric", "goal")
             }
-            same_file = options.get("file", found.file) == found.file
-            return defaults, start.Origin(found.script if same_file else None, found.inherited)
+            carried = found.script and is_editable(changed(Settings(), {**defaults, **options}), found.file)
+            return defaults, start.Origin({found.file: found.script} if carried else {}, found.inherited)
     return {}, start.Origin()

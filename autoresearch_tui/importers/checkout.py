@@ -11,6 +11,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Entry, Phase, Step
 from ..campaign.values import Code
 from ..errors import UserError
+from ..script.edits import Files
 from ..text import date_and_time
 from .decode import Stamp, read_lines, stamp
 from .history import ImportedHistory, promote_if_best, state_of
@@ -199,8 +200,8 @@ class Checkout:
         since = date_and_time(self.state.updated)
         return Stopped(f"no run is under way; last written {since}", at=self.state.updated)
 
-    def script(self, commit: str) -> str | None:
-        return self.code.script(commit)
+    def files(self, commit: str) -> Files | None:
+        return None if (script := self.code.script(commit)) is None else {self.code.file: script}
 
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         return self.code.diff(self.state, experiment, against)

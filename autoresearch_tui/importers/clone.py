@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ..campaign import editable
 from ..campaign.events import Stopped
 from ..campaign.folder import CampaignFolder
 from ..campaign.git import GitFailed
@@ -13,6 +14,7 @@ from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Entry, Step
 from ..campaign.values import Code
+from ..script.edits import Files
 from .repository import Repository
 
 FETCH = (
@@ -128,8 +130,8 @@ class Clone:
     def refresh(self) -> bool:
         return False
 
-    def script(self, commit: str) -> str | None:
-        return self.repository.git.read(commit, self.state.settings.file)
+    def files(self, commit: str) -> Files | None:
+        return editable.read(self.repository.git, self.state.settings, commit)
 
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         commit = experiment.code.commit

@@ -85,7 +85,7 @@ def train_command(folder: Path, file: str) -> str:
 def _best_code(checkout: Checkout) -> tuple[bytes | None, str]:
     """The script to start from if it is not the one on disk, and where that is, in words."""
     state, repository = checkout.state, checkout.code.repository
-    file, best = state.settings.file, state.best
+    file, best = checkout.code.file, state.best
     if best is None:
         return None, f"{file} as it is on disk"
     commit = checkout.code.commit_of(state, best)

@@ -1,4 +1,4 @@
-"""The campaign's outcome as code: the best script, or the kept changes as patches."""
+"""The campaign's outcome as code: the best files, or the kept changes as patches."""
 
 import base64
 import difflib
@@ -8,10 +8,11 @@ from email.utils import formatdate
 from typing import NamedTuple, Protocol
 
 from .. import summary
+from ..campaign import editable
 from ..campaign.git import Git, as_text, saved_like
 from ..campaign.state import Experiment, State
 from ..errors import UserError
-from ..script.merge import merge
+from ..script.edits import changed_paths, merged
 from ..text import figure, one_line
 
 
@@ -23,14 +24,23 @@ class InGit(Protocol):
     def git(self) -> Git: ...
 
 
+Code = dict[str, bytes]  # the editable files, as they are saved
+
+
 class _Patch(NamedTuple):
     experiment: Experiment
-    old: bytes
-    new: bytes
+    old: Code
+    new: Code
 
 
-def best_script(campaign: InGit) -> bytes:
-    return _script(campaign, _best(campaign.state).code.commit)
+def best_code(campaign: InGit) -> Code:
+    return _code(campaign, _best(campaign.state).code.commit)
+
+
+def best_changes(campaign: InGit) -> dict[str, bytes | None]:
+    """The files that differ from those that the campaign started from; None for one that is deleted."""
+    best, start = best_code(campaign), _code(campaign, campaign.state.start)
+    return {path: best.get(path) for path in changed_paths(start, best)}
 
 
 def patch_series(campaign: InGit) -> str:
@@ -38,14 +48,11 @@ def patch_series(campaign: InGit) -> str:
     state = campaign.state
     _best(state)
     line = [state.experiments[number] for number in state.best_history]
-    scripts = [
-        _script(campaign, commit)
-        for commit in (state.start, *(experiment.code.commit for experiment in line))
-    ]
-    history = list(map(_Patch, line, scripts, scripts[1:]))
+    versions = [_code(campaign, commit) for commit in (state.start, *(each.code.commit for each in line))]
+    history = list(map(_Patch, line, versions, versions[1:]))
     patches = [patch for patch in _without_reverted(history) or history if patch.old != patch.new]
-    if scripts[0] == scripts[-1]:
-        raise UserError("The best script is the one that the campaign started from, so there is no patch.")
+    if versions[0] == versions[-1]:
+        raise UserError("The best code is what the campaign started from, so there is no patch.")
     return "".join(_mail(state, patch, f"{number}/{len(patches)}") for number, patch in enumerate(patches, 1))
 
 
@@ -55,34 +62,42 @@ def _best(state: State) -> Experiment:
     return state.best
 
 
-def _script(campaign: InGit, commit: str) -> bytes:
-    file = campaign.state.settings.file
-    if (script := campaign.git.read_bytes(commit, file)) is None:
-        raise UserError(f"Git does not have {file} at {commit[:7]}; export needs the campaign's repository.")
-    return script
+def _code(campaign: InGit, commit: str) -> Code:
+    git, settings = campaign.git, campaign.state.settings
+    if not (files := editable.read(git, settings, commit)):
+        names = editable.names(settings)
+        raise UserError(f"Git does not have {names} at {commit[:7]}; export needs the campaign's repository.")
+    blobs = git.blobs(commit, editable.roots(settings))
+    return dict(zip(files, git.contents([blobs[path] for path in files]), strict=True))
 
 
 def _without_reverted(history: list[_Patch]) -> list[_Patch] | None:
     """The keeps that still stand, replayed in order; None unless they add up to exactly the best."""
-    script, patches = history[0].old, []
+    code, patches = history[0].old, []
     for experiment, old, new in history:
         if experiment.status == "kept" and experiment.kind in ("baseline", "idea"):
-            merged = new if old == script else _merged(old, script, new)
-            if merged is None:
+            result = new if old == code else _merged(old, code, new)
+            if result is None:
                 return None
-            patches.append(_Patch(experiment, script, merged))
-            script = merged
-    return patches if script == history[-1].new else None
+            patches.append(_Patch(experiment, code, result))
+            code = result
+    return patches if code == history[-1].new else None
 
 
-def _merged(base: bytes, ours: bytes, theirs: bytes) -> bytes | None:
-    text = merge(as_text(base), as_text(ours), as_text(theirs))
-    return None if text is None else saved_like(theirs, text)
+def _merged(base: Code, ours: Code, theirs: Code) -> Code | None:
+    old, mine, other = ({path: as_text(data) for path, data in code.items()} for code in (base, ours, theirs))
+    if (files := merged(old, mine, other)) is None:
+        return None
+    return {
+        path: ours[path] if text == mine.get(path) else saved_like(theirs[path], text)
+        for path, text in files.items()
+    }
 
 
 def _mail(state: State, patch: _Patch, place: str) -> str:
-    experiment = patch.experiment
-    body = _message(state, experiment).encode() + b"---\n" + _diff(state.settings.file, patch.old, patch.new)
+    experiment, old, new = patch
+    diffs = (_diff(path, old.get(path), new.get(path)) for path in changed_paths(old, new))
+    body = _message(state, experiment).encode() + b"---\n" + b"".join(diffs)
     # Mail is text with plain line ends, so `git am` would drop carriage returns that were not encoded.
     is_plain = b"\r" not in body and body.decode(errors="replace").encode() == body
     headers = {
@@ -118,13 +133,18 @@ def _message(state: State, experiment: Experiment) -> str:
     return "".join(f"{name}: {one_line(text, 500)}\n" for name, text in lines.items() if text)
 
 
-def _diff(file: str, old: bytes, new: bytes) -> bytes:
+def _diff(file: str, old: bytes | None, new: bytes | None) -> bytes:
+    """None is a file that is not there."""
     before, after = f"a/{file}".encode(), f"b/{file}".encode()
-    lines = difflib.diff_bytes(difflib.unified_diff, list(io.BytesIO(old)), list(io.BytesIO(new)))
-    hunks = [line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines][
-        2:
-    ]
-    end = b"\t\n" if " " in file else b"\n"  # as git ends a name with spaces
-    return b"".join(
-        [b"diff --git %b %b\n" % (before, after), b"--- " + before + end, b"+++ " + after + end, *hunks]
+    head = b"diff --git %b %b\n" % (before, after)
+    if old is None or new is None:
+        head += b"%b file mode 100644\n" % (b"new" if old is None else b"deleted")
+    lines = difflib.diff_bytes(
+        difflib.unified_diff, list(io.BytesIO(old or b"")), list(io.BytesIO(new or b""))
     )
+    hunks = [line if line.endswith(b"\n") else line + b"\n\\ No newline at end of file\n" for line in lines]
+    if not hunks:
+        return head
+    end = b"\t\n" if " " in file else b"\n"  # as git ends a name with spaces
+    names = (b"/dev/null\n" if data is None else name + end for data, name in ((old, before), (new, after)))
+    return b"".join([head, b"--- %b+++ %b" % tuple(names), *hunks[2:]])

@@ -15,7 +15,7 @@ import msgspec
 from harness import protocol
 from harness.protocol import BY_HAND_CACHE, cache_root
 
-from ..campaign.settings import Settings
+from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.values import FIRST_SEED, Conditions, RunSpec
 from . import compile_cache
 from .base import Job, ProgressCallback
@@ -32,7 +32,7 @@ def train_once(settings: Settings, workspace: Path) -> int:
     if settings.train_command is None:
         budget = [f"--budget={settings.budget}"] if settings.budget else []
         command = harness_command(
-            "run", f"--script={workspace / settings.file}", *data_option(settings), *budget
+            "run", f"--script={workspace / TEMPLATE_SCRIPT}", *data_option(settings), *budget
         )
         for remark in installed.check_copy(workspace):
             print(remark, file=sys.stderr)
@@ -65,7 +65,7 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
             job = Job(RunSpec(0), code.resolve(), Path(folder).resolve())
             library = job.folder / "library"
             installed.write_to(library / "harness")
-            files = f"--script={job.code / settings.file}", f"--weights={weights.resolve()}"
+            files = f"--script={job.code / TEMPLATE_SCRIPT}", f"--weights={weights.resolve()}"
             command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
             launch = runner.trainer.launch(
                 command,

@@ -60,9 +60,13 @@ def _worded(error: Exception) -> str:
     return str(error) if isinstance(error, ValueError) else "it is nested too deeply"
 
 
-def fingerprint(file: str, script: str) -> str:
-    """Equal for scripts that differ only in comments, docstrings or layout, on any version of Python."""
-    return _measured(file, script)[0]
+def fingerprint(file: str, script: str, docstrings: bool = False) -> str:
+    """Equal for scripts that differ only in comments or layout, on any version of Python.
+
+    With `docstrings`, those of functions and classes count, as a tool's description or a prompt can be one.
+    """
+    code, _, with_docstrings = _measured(file, script)
+    return with_docstrings if docstrings else code
 
 
 def size(file: str, script: str) -> int:
@@ -70,16 +74,21 @@ def size(file: str, script: str) -> int:
     return _measured(file, script)[1]
 
 
-@lru_cache(16)
-def _measured(file: str, script: str) -> tuple[str, int]:
+@lru_cache(512)
+def _measured(file: str, script: str) -> tuple[str, int, str]:
     tree = parse(script) if is_python(file, script) else None
-    tokens, count = _tree_tokens(tree) if tree else _text_tokens(file, script)
-    return hashlib.sha256("\0".join(tokens).encode(errors="surrogatepass")).hexdigest()[:20], count
+    tokens, count, docstrings = _tree_tokens(tree) if tree else (*_text_tokens(file, script), [])
+    return _digest(tokens), count, _digest(tokens + docstrings)
 
 
-def _tree_tokens(tree: ast.Module) -> tuple[list[str], int]:
+def _digest(tokens: list[str]) -> str:
+    return hashlib.sha256("\0".join(tokens).encode(errors="surrogatepass")).hexdigest()[:20]
+
+
+def _tree_tokens(tree: ast.Module) -> tuple[list[str], int, list[str]]:
     """Like ast.dump, whose text changes between versions, but without empty fields and without recursion."""
     tokens: list[str] = []
+    docstrings: list[str] = []
     count = 0
     stack: list[ast.AST | str | None] = [tree]
     while stack:
@@ -91,7 +100,9 @@ def _tree_tokens(tree: ast.Module) -> tuple[list[str], int]:
             tokens.append(type(node).__name__)
             stack.append(_END)
             stack += _parts(node)
-    return tokens, count - 1
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+                docstrings += filter(None, [ast.get_docstring(node)])
+    return tokens, count - 1, docstrings
 
 
 def _is_blank(node: ast.AST) -> bool:

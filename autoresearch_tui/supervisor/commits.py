@@ -1,29 +1,31 @@
-"""Turns a script into a commit. Every commit has the best of its time as its only parent."""
-
-import difflib
+"""Turns edited files into a commit. Every commit has the best of its time as its only parent."""
 
 from ..agents import recipes
+from ..campaign import editable
 from ..campaign.events import Amended, Opened
 from ..campaign.git import GitFailed, saved_like
 from ..campaign.reader import CampaignReader
-from ..campaign.state import RECIPE_AUTHOR, Experiment, State
+from ..campaign.state import Experiment, State
 from ..campaign.values import Code, Kind
 from ..errors import UserError
-from ..redact import line_with_new_key
 from ..registry import AGENTS
-from ..script import source
-from ..script.merge import giving_way, merge
+from ..script import edits
+from ..script.edits import Files
 from ..text import one_line
 
 
-def script_at(campaign: CampaignReader, commit: str) -> str:
-    script = campaign.script(commit)
-    if script is None:
+def files_at(campaign: CampaignReader, commit: str) -> Files:
+    files = campaign.files(commit)
+    if files is None:
         raise GitFailed(
-            f"The repository has no {campaign.state.settings.file} at commit {commit[:7]}. "
+            f"The repository has no {editable.names(campaign.state.settings)} at commit {commit[:7]}. "
             "A campaign needs the .git folder that it was made with."
         )
-    return script
+    return files
+
+
+def best_files(campaign: CampaignReader) -> Files:
+    return files_at(campaign, best_of(campaign.state).code.commit)
 
 
 def best_of(state: State) -> Experiment:
@@ -32,24 +34,26 @@ def best_of(state: State) -> Experiment:
     return state.best
 
 
-def commit(campaign: CampaignReader, script: str, message: str, base: Experiment | None) -> Code:
-    """Commit the script on top of `base`, or for the baseline on the files that the campaign starts from."""
-    file, parent = campaign.state.settings.file, base.code.commit if base else campaign.state.start
-    before = script_at(campaign, parent)
-    if line := line_with_new_key(script, before, campaign.script(campaign.state.start) or ""):
-        raise UserError(
-            f"Line {line} of the edit seems to hold a key, which would be committed. Take it out."
-        )
-    data = saved_like(campaign.git.read_bytes(parent, file) or b"", script)
-    changes = [line[0] for line in difflib.unified_diff(before.splitlines(), script.splitlines(), n=0)][2:]
+def commit(campaign: CampaignReader, files: Files, message: str, base: Experiment | None) -> Code:
+    """Commit on top of `base`, or for the baseline on the files that the campaign starts from."""
+    git, state = campaign.git, campaign.state
+    parent = base.code.commit if base else state.start
+    before = files_at(campaign, parent)
+    if place := edits.place_of_new_key(files, before, campaign.files(state.start) or {}):
+        raise UserError(f"The edit seems to hold a key, in {place}, which would be committed. Take it out.")
+    changes = {
+        path: saved_like(git.read_bytes(parent, path) or b"", files[path]) if path in files else None
+        for path in edits.changed_paths(before, files)
+    }
+    added, removed = edits.count_lines(before, files)
     return Code(
-        commit=campaign.git.commit(parent, {file: data} if script != before else {}, message),
+        commit=git.commit(parent, changes, message),
         parent=parent,
         base=base.id if base else None,
-        fingerprint=source.fingerprint(file, script),
-        size=source.size(file, script),
-        added=changes.count("+"),
-        removed=changes.count("-"),
+        fingerprint=editable.fingerprint(state.settings, files),
+        size=editable.size(files),
+        added=added,
+        removed=removed,
     )
 
 
@@ -59,7 +63,7 @@ def message(number: int, description: str, body: str = "") -> str:
 
 def opened(
     campaign: CampaignReader,
-    script: str,
+    files: Files,
     description: str,
     *,
     author: str,
@@ -70,7 +74,7 @@ def opened(
 ) -> Opened:
     """The next experiment, committed on `base`, or else on the best."""
     number, description = len(campaign.state.experiments), one_line(description) or "Untitled edit"
-    code = commit(campaign, script, message(number, description, body), base or campaign.state.best)
+    code = commit(campaign, files, message(number, description, body), base or campaign.state.best)
     return Opened(
         experiment=number, kind=kind, author=author, description=description, code=code, targets=targets
     )
@@ -80,35 +84,30 @@ def is_language_model(author: str) -> bool:
     return author in AGENTS and AGENTS[author].language_model
 
 
-def carried_over(campaign: CampaignReader, before: str, script: str, author: str = "user") -> str | None:
-    """The best's script with the change from commit `before` to `script` made to it; None on a conflict.
+def carried_over(campaign: CampaignReader, before: str, files: Files, author: str = "user") -> Files | None:
+    """The best's files with the change from commit `before` to `files` made to them; None on a conflict.
 
     A language model's idea is paid for, so where it and the best have changed the same constant, it wins.
     """
-    best = best_of(campaign.state).code.commit
-    if before == best:
-        return script
-    base, ours = script_at(campaign, before), script_at(campaign, best)
-    if is_language_model(author):
-        ours = giving_way(base, ours, script)
-    return merge(base, ours, script)
+    base = files_at(campaign, before)
+    return edits.merged(base, best_files(campaign), files, give_way=is_language_model(author))
 
 
-def on_best(campaign: CampaignReader, experiment: Experiment) -> str | None:
+def on_best(campaign: CampaignReader, experiment: Experiment) -> Files | None:
     """A recipe is applied afresh, since recipes compose where their diffs would conflict."""
-    state, code = campaign.state, experiment.code
-    library = recipes.library(state) if experiment.author == RECIPE_AUTHOR else []
+    code, best = experiment.code, best_files(campaign)
+    library = recipes.library(campaign.state) if experiment.is_recipe else []
     for recipe in (each for each in library if each.description == experiment.description):
-        if script := recipe.apply(script_at(campaign, best_of(state).code.commit)):
-            return script
-    return carried_over(campaign, code.parent, script_at(campaign, code.commit), experiment.author)
+        if script := recipe.apply(edits.script_of(best)):
+            return edits.with_script(best, script)
+    return carried_over(campaign, code.parent, files_at(campaign, code.commit), experiment.author)
 
 
-def is_best(state: State, script: str) -> bool:
-    return source.fingerprint(state.settings.file, script) == best_of(state).code.fingerprint
+def is_best(campaign: CampaignReader, files: Files) -> bool:
+    return editable.is_same_code(campaign.state.settings, files, best_files(campaign))
 
 
-def merged(campaign: CampaignReader, experiment: Experiment, script: str) -> Amended:
+def merged(campaign: CampaignReader, experiment: Experiment, files: Files) -> Amended:
     best = best_of(campaign.state)
     text = message(experiment.id, experiment.description, f"Merged onto #{best.id}.")
-    return Amended(experiment=experiment.id, why="merge", code=commit(campaign, script, text, best))
+    return Amended(experiment=experiment.id, why="merge", code=commit(campaign, files, text, best))

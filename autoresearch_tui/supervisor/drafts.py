@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from ..agents.base import Proposal
 from ..agents.validate import already_run
+from ..campaign import editable
 from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..files import replace_file
-from ..redact import line_with_new_key, redact
-from ..script import source
+from ..redact import redact
+from ..script.edits import place_of_new_key
 from ..text import one_line
 from . import commits
 from .tasks import LiveStatus
@@ -59,9 +60,9 @@ class DraftQueue:
     def save(self, slot: int) -> None:
         draft, path = self.ready[slot], self.folder.proposal(slot)
         proposal = draft.proposal
-        if line_with_new_key(proposal.script, commits.script_at(self.writer.campaign, draft.commit)):
+        if place_of_new_key(proposal.files, commits.files_at(self.writer.campaign, draft.commit)):
             return
-        safe = Proposal(proposal.script, redact(proposal.description), redact(proposal.hypothesis))
+        safe = Proposal(proposal.files, redact(proposal.description), redact(proposal.hypothesis))
         path.parent.mkdir(exist_ok=True)
         replace_file(path, msgspec.json.encode(replace(draft, proposal=safe)))
 
@@ -78,20 +79,20 @@ class DraftQueue:
         """
         campaign, best, draft = self.writer.campaign, commits.best_of(self.state), self.ready[slot]
         proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
-        script = commits.carried_over(campaign, draft.commit, proposal.script, draft.author)
+        files = commits.carried_over(campaign, draft.commit, proposal.files, draft.author)
         base = best
-        if script is None:
+        if files is None:
             if not commits.is_language_model(draft.author):
                 return self._discard(slot, f"it conflicts with #{best.id}, the new best")
-            script, base = proposal.script, self.state.experiments[draft.base]
-        fingerprint = source.fingerprint(self.state.settings.file, script)
-        twin = best if fingerprint == best.code.fingerprint else already_run(self.state, base.id, fingerprint)
+            files, base = proposal.files, self.state.experiments[draft.base]
+        fingerprint = editable.fingerprint(self.state.settings, files)
+        twin = best if commits.is_best(campaign, files) else already_run(self.state, base.id, fingerprint)
         if twin:
             return self._discard(slot, f"#{twin.id} has the same code")
         if base.id != draft.base:
             transcript.add("note", f"Merged onto #{best.id}, the new best.")
         event = commits.opened(
-            campaign, script, proposal.description, author=draft.author, body=proposal.hypothesis, base=base
+            campaign, files, proposal.description, author=draft.author, body=proposal.hypothesis, base=base
         )
         _move(transcript.path, self.folder.transcript(event.experiment))
         usage = draft.usage + self.uncharged.pop(draft.author, Usage())

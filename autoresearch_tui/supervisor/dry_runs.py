@@ -38,6 +38,7 @@ class _Request:
 class DryRuns:
     def __init__(self, runs: Runs) -> None:
         self.runs, self.writer, self.state = runs, runs.writer, runs.state
+        self._file = self.state.settings.patterns[0]  # the included trainer has no other
         self._waiting: deque[_Request] = deque()
         self._active: dict[int, tuple[_Request, threading.Event]] = {}  # by worker
         self._of_best: dict[int, tuple[str, DryRunRecord]] = {}  # by worker: a commit, and what it did
@@ -57,7 +58,7 @@ class DryRuns:
         made = count(1)
 
         def dry_run(script: str) -> str:
-            if reason := unusable(self.state.settings.file, script):
+            if allowed and (reason := unusable(self.state.settings, {}, {self._file: script})):
                 return reason
             if next(made) > allowed:
                 return _refusal(self._obstacle() or f"this task's {allowed} are used up")
@@ -106,7 +107,7 @@ class DryRuns:
         def train(script: str | None = None) -> DryRunRecord | Result:
             with self.runs.checkout(worker).at(commit) as code, scratch.fresh(self.writer.folder) as folder:
                 if script is not None:
-                    (code / self.state.settings.file).write_text(script, encoding="utf-8")
+                    (code / self._file).write_text(script, encoding="utf-8")
                 return runner.dry_run(job(code, folder), cancel)
 
         if isinstance(found := train(request.script), Result):

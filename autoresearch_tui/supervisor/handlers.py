@@ -18,7 +18,8 @@ from ..campaign.values import Conditions, Result
 from ..errors import UserError
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
 from ..lifecycle import has_time_for_ideas
-from ..script.constants import changed_constants, describe
+from ..script.constants import describe
+from ..script.edits import changed_constants
 from ..text import clean, plural
 from . import agent_check, commits, reverts
 from .git_sync import branch_position
@@ -140,32 +141,30 @@ def _ended(state: State, number: int) -> e.RunFinished:
 
 
 def _retry(campaign: CampaignReader, idea: Experiment) -> Outcome:
-    script, description = reverts.applied_to_best(campaign, idea), f"Retry #{idea.id}: {idea.description}"
-    new = commits.opened(campaign, script, description, author="user", targets=(idea.id,))
+    files, description = reverts.applied_to_best(campaign, idea), f"Retry #{idea.id}: {idea.description}"
+    new = commits.opened(campaign, files, description, author="user", targets=(idea.id,))
     return f"#{idea.id} will be tried again, as #{new.experiment}.", [new]
 
 
 def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
     state, experiment = campaign.state, campaign.state.experiment(command.experiment)
-    if problem := unusable(state.settings.file, command.script):
-        raise UserError(problem)
     code = next(
         (code for code in (*experiment.earlier, experiment.code) if code.commit == command.commit),
         experiment.code,
     )
-    script = commits.carried_over(
-        campaign, code.commit if experiment.promoted else code.parent, command.script
-    )
-    if script is None:
+    before = code.commit if experiment.promoted else code.parent
+    if problem := unusable(state.settings, commits.files_at(campaign, before), command.files):
+        raise UserError(problem)
+    files = commits.carried_over(campaign, before, command.files)
+    if files is None:
         raise UserError(f"Your edit conflicts with #{state.best_id}, which became the best meanwhile.")
-    if commits.is_best(state, script):
+    if commits.is_best(campaign, files):
         raise UserError("Your edit has the same code as the best, so there is nothing to run.")
-    constants = changed_constants(commits.script_at(campaign, commits.best_of(state).code.commit), script)
-    summary = describe(constants)
+    summary = describe(changed_constants(commits.best_files(campaign), files))
     description = command.description or (
         f"Your edit: {summary}" if summary else f"Your edit of #{experiment.id}"
     )
-    new = commits.opened(campaign, script, description, author="user")
+    new = commits.opened(campaign, files, description, author="user")
     replaced = (
         [_turned_down(experiment, f"replaced by your edit, #{new.experiment}")] if experiment.question else []
     )

@@ -4,6 +4,7 @@ from ..campaign.events import Amended
 from ..campaign.reader import CampaignReader
 from ..campaign.state import MICRO_BATCH, Experiment
 from ..script.constants import read_constants, rewrite
+from ..script.edits import Files, script_of, with_script
 from . import commits
 
 HALVINGS = 3  # each compiles afresh, and what fails at an eighth is mostly weights
@@ -18,19 +19,25 @@ def rows_to_halve(campaign: CampaignReader, idea: Experiment) -> int | None:
         return None
     if last not in failed or len({run.commit for run in failed}) > HALVINGS:
         return None
-    script = commits.script_at(campaign, idea.code.commit)
+    script = script_of(commits.files_at(campaign, idea.code.commit))
     rows = constant.value if (constant := read_constants(script).get(MICRO_BATCH)) else None
     if type(rows) is not int or rows < 2:
         return None
-    return None if commits.is_best(campaign.state, rewrite(script, {MICRO_BATCH: str(rows // 2)})) else rows
+    return None if commits.is_best(campaign, _with_rows(campaign, idea, rows // 2)) else rows
 
 
 def halved(campaign: CampaignReader, idea: Experiment, rows: int) -> Amended:
-    script = rewrite(commits.script_at(campaign, idea.code.commit), {MICRO_BATCH: str(rows // 2)})
     description = idea.description.removesuffix(_remark(rows)) + _remark(rows // 2)
     message = commits.message(idea.id, description, f"It ran out of memory with {MICRO_BATCH} = {rows}.")
-    code = commits.commit(campaign, script, message, campaign.state.base_of(idea))
+    code = commits.commit(
+        campaign, _with_rows(campaign, idea, rows // 2), message, campaign.state.base_of(idea)
+    )
     return Amended(experiment=idea.id, why="memory", code=code, description=description)
+
+
+def _with_rows(campaign: CampaignReader, idea: Experiment, rows: int) -> Files:
+    files = commits.files_at(campaign, idea.code.commit)
+    return with_script(files, rewrite(script_of(files), {MICRO_BATCH: str(rows)}))
 
 
 def _remark(rows: int) -> str:

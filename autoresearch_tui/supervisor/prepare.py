@@ -15,6 +15,7 @@ from ..errors import UserError
 from ..runner.base import Preparation, ProgressCallback, Runner
 from ..runner.builtin import installed
 from ..script.constants import rewrite
+from ..script.edits import script_of, with_script
 from . import commits, scratch
 from .handlers import require_consent
 
@@ -90,17 +91,17 @@ def _baseline(campaign: CampaignReader, preparation: Preparation) -> list[e.Even
     state = campaign.state
     if state.best:
         return []
-    original = commits.script_at(campaign, state.start)
-    script = rewrite(original, preparation.sizes)
-    body = f"Sized for {preparation.conditions.device}." if script != original else ""
+    original = commits.files_at(campaign, state.start)
+    files = with_script(original, rewrite(script_of(original), preparation.sizes))
+    body = f"Sized for {preparation.conditions.device}." if files != original else ""
     if not state.experiments:
-        return [commits.opened(campaign, script, "baseline", author="user", kind="baseline", body=body)]
+        return [commits.opened(campaign, files, "baseline", author="user", kind="baseline", body=body)]
     experiment = state.experiments[0]
     if experiment.status == "pending" and experiment.code.parent == state.start and state.conditions:
         return []
     # The commit must differ from the one that failed, even within the second, or it would inherit its runs.
     message = commits.message(0, "baseline", f"{body} Start {len(experiment.earlier) + 2}.")
     return [
-        e.Amended(experiment=0, why="repair", code=commits.commit(campaign, script, message, None)),
+        e.Amended(experiment=0, why="repair", code=commits.commit(campaign, files, message, None)),
         e.Decided(experiment=0, status="pending", by="judge", reason=""),
     ]

@@ -14,6 +14,7 @@ from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..errors import Cancelled, UserError, is_disk_full
 from ..redact import redact
+from ..script.edits import Files
 from ..text import one_line
 from . import commits, scratch
 from .drafts import Draft, DraftQueue
@@ -87,7 +88,7 @@ class ProposalQueue:
         job = ProposalJob(
             slot, proposer, base, commit, transcript, repair, may_queue, self.dry_runs.allowed()
         )
-        script = commits.script_at(self.writer.campaign, commit)
+        files = commits.files_at(self.writer.campaign, commit)
         if repair:
             transcript.add("note", f"The run crashed. Repair {repair.repairs + 1} of {REPAIRS}:")
             self.live.set(f"slot {slot}", "repairing", detail=proposer.name, experiment=repair.id)
@@ -95,13 +96,13 @@ class ProposalQueue:
             self.live.set(f"slot {slot}", "thinking", detail=proposer.name, slot=slot)
         drafts = tuple(draft.proposal.description for draft in self.drafts.ready.values())
         self.jobs[slot] = job
-        job.cancel = self.tasks.start(partial(self._work, job, script, drafts), partial(self._done, job))
+        job.cancel = self.tasks.start(partial(self._work, job, files, drafts), partial(self._done, job))
 
     def _free_slot(self) -> int:
         return next(slot for slot in count() if slot not in self.jobs and slot not in self.drafts.ready)
 
     def _work(
-        self, job: ProposalJob, script: str, drafts: tuple[str, ...], cancel: threading.Event
+        self, job: ProposalJob, files: Files, drafts: tuple[str, ...], cancel: threading.Event
     ) -> Proposal:
         """In the agent's thread."""
         proposer, queued = job.proposer, count(1)
@@ -130,7 +131,7 @@ class ProposalQueue:
                 campaign=reader,
                 base=job.base.id,
                 commit=job.commit,
-                script=script,
+                files=files,
                 scratch=folder,
                 transcript=job.transcript,
                 cancel=cancel,
@@ -197,7 +198,7 @@ class ProposalQueue:
             message = commits.message(
                 experiment.id, experiment.description, f"Repaired: {proposal.description}"
             )
-            code = commits.commit(self.writer.campaign, proposal.script, message, job.base)
+            code = commits.commit(self.writer.campaign, proposal.files, message, job.base)
             self.writer.record(e.Amended(experiment=experiment.id, why="repair", code=code))
 
     def _failed(self, job: ProposalJob, fault: Fault) -> None:

@@ -24,17 +24,15 @@ class RecipeQueue:
         if not state.settings.tries_recipes:
             return None
         if (situation := (state.best_id, len(state.experiments))) != self._found_for:
-            script = commits.script_at(self.writer.campaign, commits.best_of(state).code.commit)
-            self._next, self._found_for = recipes.next_proposal(state, script), situation
+            files = commits.best_files(self.writer.campaign)
+            self._next, self._found_for = recipes.next_proposal(state, files), situation
         return self._next
 
     def open(self, proposal: Proposal) -> None:
         campaign, why = self.writer.campaign, proposal.hypothesis
-        event = commits.opened(
-            campaign, proposal.script, proposal.description, author=RECIPE_AUTHOR, body=why
-        )
+        event = commits.opened(campaign, proposal.files, proposal.description, author=RECIPE_AUTHOR, body=why)
         self.writer.record(event)
         Transcript(self.writer.folder.transcript(event.experiment)).add("text", why or proposal.description)
 
     def undecided(self) -> int:
-        return sum(experiment.author == RECIPE_AUTHOR for experiment in self.state.undecided())
+        return sum(experiment.is_recipe for experiment in self.state.undecided())

@@ -6,6 +6,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
 from ..campaign.values import Status
 from ..errors import UserError
+from ..script.edits import Files
 from . import commits
 
 Outcome = tuple[str, list[e.Event]]  # the reply, and what happens
@@ -18,25 +19,25 @@ class RevertConflict(UserError):
 def revert(campaign: CampaignReader, keep: Experiment) -> Outcome:
     if keep.kind == "revert":
         return undo(campaign, keep)
-    if (script := _without(campaign, keep)) is None:
+    if (files := _without(campaign, keep)) is None:
         raise RevertConflict(
             f"#{keep.id} conflicts with a later keep, so nothing was changed. "
             f"`autoresearch revert {keep.id} --rewind` goes back to just before it."
         )
     numbers = [keep.id, *(keep.targets if keep.kind == "undo" else ())]
-    return _take_out(campaign, script, f"Revert #{keep.id}: {keep.description}", numbers)
+    return _take_out(campaign, files, f"Revert #{keep.id}: {keep.description}", numbers)
 
 
 def rewind(campaign: CampaignReader, keep: Experiment) -> Outcome:
-    bests, script = campaign.state.best_history, commits.script_at(campaign, keep.code.parent)
+    bests, files = campaign.state.best_history, commits.files_at(campaign, keep.code.parent)
     return _take_out(
-        campaign, script, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :]
+        campaign, files, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :]
     )
 
 
-def _take_out(campaign: CampaignReader, script: str, description: str, numbers: list[int]) -> Outcome:
+def _take_out(campaign: CampaignReader, files: Files, description: str, numbers: list[int]) -> Outcome:
     targets = tuple(number for number in numbers if campaign.state.experiments[number].status == "kept")
-    new = commits.opened(campaign, script, description, author="user", kind="revert", targets=targets)
+    new = commits.opened(campaign, files, description, author="user", kind="revert", targets=targets)
     reason = f"taken out by you in #{new.experiment}"
     gone = _overturned(campaign.state, targets, "reverted", reason)
     reply = f"Reverted {_names(targets)}. #{new.experiment} is the best now, and is measured next."
@@ -44,12 +45,12 @@ def _take_out(campaign: CampaignReader, script: str, description: str, numbers: 
 
 
 def undo(campaign: CampaignReader, experiment: Experiment) -> Outcome:
-    script = _without(campaign, experiment)
-    if script is None:
+    files = _without(campaign, experiment)
+    if files is None:
         raise UserError(f"A later keep changed the same code as #{experiment.id}, so it cannot be undone.")
     names = _names(experiment.targets)
     new = commits.opened(
-        campaign, script, f"Restore {names}", author="user", kind="undo", targets=experiment.targets
+        campaign, files, f"Restore {names}", author="user", kind="undo", targets=experiment.targets
     )
     reason = f"restored by you in #{new.experiment}"
     back = _overturned(campaign.state, experiment.targets, "kept", reason)
@@ -71,20 +72,20 @@ def overrule(campaign: CampaignReader, experiment: Experiment) -> Outcome:
     return f"Kept #{experiment.id}, merged onto #{state.best_id}. It is measured next.", [merged, *kept]
 
 
-def applied_to_best(campaign: CampaignReader, experiment: Experiment) -> str:
-    script = commits.on_best(campaign, experiment)
-    if script is None:
+def applied_to_best(campaign: CampaignReader, experiment: Experiment) -> Files:
+    files = commits.on_best(campaign, experiment)
+    if files is None:
         raise UserError(
             f"#{experiment.id} conflicts with the best, #{campaign.state.best_id}, so nothing was changed."
         )
-    if commits.is_best(campaign.state, script):
+    if commits.is_best(campaign, files):
         raise UserError(f"The best already has the change of #{experiment.id}.")
-    return script
+    return files
 
 
-def _without(campaign: CampaignReader, experiment: Experiment) -> str | None:
+def _without(campaign: CampaignReader, experiment: Experiment) -> Files | None:
     return commits.carried_over(
-        campaign, experiment.code.commit, commits.script_at(campaign, experiment.code.parent)
+        campaign, experiment.code.commit, commits.files_at(campaign, experiment.code.parent)
     )
 
 

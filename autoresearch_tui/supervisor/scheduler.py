@@ -136,15 +136,15 @@ class Scheduler:
             self.record(e.Answered(experiment=experiment.id, by="judge"))
 
     def _merge(self, experiment: Experiment) -> None:
-        script, best = commits.on_best(self.writer.campaign, experiment), self.state.best_id
-        if script is None:
+        files, best = commits.on_best(self.writer.campaign, experiment), self.state.best_id
+        if files is None:
             self._decide(
                 experiment, Verdict("reverted", f"conflicts with #{best}, which became the best first")
             )
-        elif commits.is_best(self.state, script):
+        elif commits.is_best(self.writer.campaign, files):
             self._decide(experiment, Verdict("reverted", f"#{best} already has this change"))
         else:
-            self.record(commits.merged(self.writer.campaign, experiment, script))
+            self.record(commits.merged(self.writer.campaign, experiment, files))
 
     def _repair(self, experiment: Experiment, verdict: Verdict) -> None:
         if self.state.best is None:

@@ -4,7 +4,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
@@ -12,9 +12,8 @@ from harness.protocol import FULL_SIZE, UNSIZED, cache_root
 
 from .. import files
 from ..agents.base import make_agent
+from ..campaign import editable, refs
 from ..campaign import events as e
-from ..campaign import refs
-from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.folder import CampaignFolder, folder_for
 from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
@@ -29,7 +28,6 @@ from ..campaign.settings import (
 from ..campaign.state import State
 from ..campaign.uncommitted import starting_commit
 from ..errors import UsageError, UserError
-from ..redact import is_private_path
 from ..runner.builtin import installed
 from .handlers import reconfigured
 from .notify import check_notifications
@@ -43,7 +41,7 @@ Options = Mapping[str, object]
 class Origin:
     """What a new campaign takes from an earlier one, ours or another tool's."""
 
-    script: bytes | None = None
+    files: Mapping[str, bytes | None] = field(default_factory=dict)  # None for one that it deleted
     inherited: tuple[str, ...] = ()
 
 
@@ -99,8 +97,8 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
     settings = reconfigured(state.settings, options)
     event: e.Event | None = None
     if state.best is None:  # nothing has been measured, so the user's fix to a file or an option can count
-        script = campaign.git.read_bytes(state.start, state.settings.file) if state.carried else None
-        event = _created(folder, settings, Origin(script, state.inherited))
+        carried = _code_at(campaign.git, state.settings, state.start, "HEAD") if state.carried else {}
+        event = _created(folder, settings, Origin(carried, state.inherited))
     else:
         require_same_conditions(state, settings)
         _check_tools(folder.workspace, settings)
@@ -121,6 +119,8 @@ def require_same_conditions(state: State, settings: Settings) -> None:
 
 
 def _shown(value: object) -> str:
+    if isinstance(value, tuple):
+        return " and ".join(value) or "none"
     return f"{value:g}" if isinstance(value, float) else "none" if value is None else str(value)
 
 
@@ -130,7 +130,7 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
         git = Git(folder.workspace)
         if not (tip := git.resolve(refs.branch_ref(folder.path.name))):
             raise UserError(f"There is no campaign {folder.path.name} to start from.")
-        return {}, Origin(_as_sized(git.read_bytes(tip, changed(Settings(), options).file)))
+        return {}, Origin(_as_sized(_code_at(git, changed(Settings(), options), tip, "HEAD")))
     campaign = CampaignReader(folder)
     state = campaign.state
     settings, commit = (
@@ -145,14 +145,20 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
         for experiment in state.experiments[-200:]
         if experiment.kind == "idea"
     )
-    script = campaign.git.read_bytes(commit, settings.file)
-    return taken, Origin(_as_sized(script) if state.best else script, ideas)
+    code = _code_at(campaign.git, state.settings, commit, state.start)
+    return taken, Origin(_as_sized(code) if state.best else code, ideas)
 
 
-def _as_sized(script: bytes | None) -> bytes | None:
+def _code_at(git: Git, settings: Settings, commit: str, earlier: str) -> dict[str, bytes | None]:
+    """The editable files, with None for those that the earlier commit has and this one has not."""
+    now, before = (editable.read(git, settings, git.resolve(each) or "") for each in (commit, earlier))
+    return {path: git.read_bytes(commit, path) for path in (before or {}) | now} if now else {}
+
+
+def _as_sized(code: dict[str, bytes | None]) -> dict[str, bytes | None]:
     """On a large GPU the first release kept the template's label, so found sizes would pass for a user's."""
     old, new = (f'\nSIZED_FOR = "{label}"'.encode() for label in (UNSIZED, FULL_SIZE))
-    return script and script.replace(old, new)
+    return {path: data and data.replace(old, new) for path, data in code.items()}
 
 
 def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Created:
@@ -160,58 +166,36 @@ def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Cr
     check_script(workspace, settings)
     _check_tools(workspace, settings)
     start, remarks = starting_commit(git, settings)
-    if origin.script is not None:
-        start = git.commit(start, {settings.file: origin.script}, "The best code of the earlier campaign")
-    carried = origin.script is not None
+    if origin.files:
+        start = git.commit(start, origin.files, "The best code of the earlier campaign")
+    editable.check_commit(git, settings, start)
     return e.Created(
         tag=folder.path.name,
         settings=settings,
         start=start,
-        carried=carried,
+        carried=bool(origin.files),
         inherited=origin.inherited,
         remarks=remarks,
     )
 
 
 def check_script(workspace: Path, settings: Settings) -> None:
-    path = workspace / settings.file
     if not settings.own_script and settings.file != TEMPLATE_SCRIPT:
         raise UsageError("--file needs --train-command, which says how to run it.")
     if not settings.own_script and (settings.metric, settings.goal) != ("val_bpb", "min"):
         raise UsageError("--metric and --goal are for your own script, with --train-command.")
     if settings.own_script and settings.data:
         raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
-    if settings.own_script and not path.is_file():
-        raise UserError(f"There is no {settings.file} in {workspace}. Name the script with --file.")
     if not settings.own_script and not installed.is_used_in(workspace):
         found = (
-            f"{settings.file} does not use `harness.run`, as the built-in trainer does"
-            if path.is_file()
-            else f"There is no {settings.file} in {workspace}"
+            f"{TEMPLATE_SCRIPT} does not use `harness.run`, as the built-in trainer does"
+            if (workspace / TEMPLATE_SCRIPT).is_file()
+            else f"There is no {TEMPLATE_SCRIPT} in {workspace}"
         )
         raise UserError(
             f"{found}. `autoresearch init` adds the trainer; for your own, give --train-command and --file."
         )
-    if Path(settings.file).is_absolute() or path.resolve() != workspace.resolve() / settings.file:
-        raise UserError(
-            f"{settings.file} is a link, or lies outside the workspace. Give --file the real file."
-        )
-    if inner := next(
-        (up for up in Path(settings.file).parents[:-1] if (workspace / up / ".git").exists()), None
-    ):
-        raise UserError(
-            f"{settings.file} is in {inner}, a submodule or a repository of its own. Start inside it."
-        )
-    if is_private_path(settings.file):
-        raise UserError(
-            f"{settings.file} is named like a file of keys, which agents and runs do not get. Rename it."
-        )
-    if path.stat().st_size > SCRIPT_LIMIT:
-        raise UserError(f"{settings.file} is over the limit of {SCRIPT_LIMIT:,} bytes for a script.")
-    try:
-        path.read_text(encoding="utf-8")
-    except UnicodeError:
-        raise UserError(f"{settings.file} is not UTF-8 text. Save it as UTF-8.") from None
+    editable.check_on_disk(workspace, settings)
 
 
 def _check_tools(workspace: Path, settings: Settings) -> None:

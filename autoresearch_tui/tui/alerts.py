@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 
 from .. import summary
+from ..campaign import editable
 from ..campaign.source import Attachment, CampaignSource
 from ..campaign.state import State
 from ..text import figure, one_line, rough_duration
@@ -95,7 +96,7 @@ def parting_lines(attachment: Attachment) -> list[str]:
         ]
     else:
         lines = [f"Campaign {tag} is stopped.", "`autoresearch` opens it again, and p resumes it."]
-    lines.append(f"{one_line(state.settings.file)} on disk is unchanged.")
+    lines.append(f"{editable.names(state.settings)} on disk is unchanged.")
     if best := state.best:
         score = "" if best.score is None else f" ({one_line(state.settings.metric)} {figure(best.score)})"
         lines.append(f"The best code, #{best.id}{score}, is on the branch {one_line(state.branch)}.")

@@ -1,4 +1,4 @@
-"""The user's own edit of a script, made in $EDITOR."""
+"""The user's own edit, made in $EDITOR. The files that the experiment changed are opened first."""
 
 import os
 import shlex
@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import tempfile
 from contextlib import nullcontext
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from textual.app import App
 
@@ -14,20 +14,23 @@ from ..campaign.commands import Edit
 from ..campaign.git import as_text
 from ..campaign.state import Experiment
 from ..errors import UserError
+from ..script.edits import Files, changed_paths
 from .effects import Question, confirm
 from .view_model import ViewModel
 
 
 def edit_script(app: App[object], view: ViewModel, experiment: Experiment) -> Question:
     commit, editor = experiment.code.commit, _editor()
-    script = view.source.script(commit)
-    if script is None:
+    files, before = view.source.files(commit), view.source.files(experiment.code.parent)
+    if files is None:
         raise UserError(f"Git does not have the script of #{experiment.id}.")
+    draft = view.drafts.get(commit, files)
+    first = [path for path in changed_paths(before or {}, files) if path in draft]
     with nullcontext() if app.is_headless else app.suspend():
-        edited = _edited(editor, view.drafts.get(commit, script), PurePath(view.state.settings.file).name)
-    if not edited:
+        edited = _edited(editor, draft, [*dict.fromkeys([*first, *draft])])
+    if not edited or not any(edited.values()):
         raise UserError("The editor saved no script, so nothing runs.")
-    if edited == script:
+    if edited == files:
         raise UserError("The script is unchanged.")
     view.drafts[commit] = edited
     place = "in place of the agent's" if experiment.question else "and is judged like any other"
@@ -48,13 +51,15 @@ def _editor() -> list[str]:
     return command
 
 
-def _edited(editor: list[str], script: str, name: str) -> str | None:
+def _edited(editor: list[str], files: Files, order: list[str]) -> Files | None:
     """None where the editor failed or was told to give up. An error here would leave the screen suspended."""
     try:
         with tempfile.TemporaryDirectory(prefix="autoresearch-edit-") as folder:
-            path = Path(folder, name)
-            path.write_text(script, encoding="utf-8")
-            failed = subprocess.run([*editor, str(path)], check=False).returncode
-            return None if failed else as_text(path.read_bytes())
+            paths = {name: Path(folder, name) for name in order}
+            for name, path in paths.items():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                path.write_text(files[name], encoding="utf-8")
+            failed = subprocess.run([*editor, *paths.values()], check=False).returncode
+            return None if failed else {name: as_text(paths[name].read_bytes()) for name in files}
     except OSError:
         return None

@@ -74,7 +74,7 @@ class Navigation(Widget):
         state, source = self.view.state, self.view.source
         self._zoomed = False
         if state.imported and not state.pending and state.best and len(state.experiments) > 1:
-            self._zoomed = source.script(state.best.code.commit) is None
+            self._zoomed = source.files(state.best.code.commit) is None
 
     def go_live(self) -> None:
         view = self.view

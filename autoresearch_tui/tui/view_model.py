@@ -32,7 +32,7 @@ class ViewModel:
         self.theme = theme
         self.stamp = 0  # grows whenever anything that is drawn from here may have changed
         self.pane = "history"  # the one that takes the keys
-        self.drafts: dict[str, str] = {}  # the user's edits that have not been accepted, by commit
+        self.drafts: dict[str, dict[str, str]] = {}  # the user's edits that have not been accepted, by commit
         self._in_background = in_background
         self._last_state, self._replacements = attachment.source.state, 0
         self.attach(attachment)

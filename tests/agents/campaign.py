@@ -19,7 +19,7 @@ from tests.support import SCRIPT
 class CampaignFixture:
     def __init__(self, workspace, **options):
         self.workspace, self.folder = workspace, workspace.folder
-        self.settings = Settings(file="train.py", train_command="python train.py", **options)
+        self.settings = Settings(**{"file": "train.py", "train_command": "python train.py", **options})
         self.commit = workspace.git("rev-parse", "HEAD")
         self.cancel = threading.Event()
         self.folder.path.mkdir(parents=True)
@@ -59,10 +59,20 @@ class CampaignFixture:
     def say(self, text):
         self.record(e.Said(message=len(self.state.messages) + 1, text=text))
 
-    def task(self, script=SCRIPT, **fields):
+    def task(self, script=SCRIPT, files=None, **fields):
         reader, transcript = CampaignReader(self.folder), Transcript(self.folder.thinking(0))
         folder = Path(tempfile.mkdtemp(dir=self.workspace.path.parent))
-        return Task(reader, 0, self.commit, script, folder, transcript, self.cancel, self.record, **fields)
+        return Task(
+            reader,
+            0,
+            self.commit,
+            files or {"train.py": script},
+            folder,
+            transcript,
+            self.cancel,
+            self.record,
+            **fields,
+        )
 
     def propose(self, **fields):
         return self.agent.propose(self.task(**fields))

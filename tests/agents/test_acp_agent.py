@@ -89,7 +89,11 @@ def test_an_idea_is_made_in_a_copy_with_the_gpu_hidden(scripted, logged, workspa
     (workspace.path / ".env").write_text("untracked")
     campaign = scripted([["cost", 0.25], *IDEA], usage=USAGE)
     proposal = campaign.propose()
-    assert (proposal.script, proposal.description, proposal.hypothesis) == (EDITED, "Halve A", "It is large.")
+    assert (proposal.files["train.py"], proposal.description, proposal.hypothesis) == (
+        EDITED,
+        "Halve A",
+        "It is large.",
+    )
     assert (logged("gpu"), logged("files")) == ([""], [["program.md", "train.py"]])
     assert "Lower the score." in logged("prompt")[0]
     assert campaign.entries("tool") == ["edit train.py"]
@@ -133,7 +137,7 @@ def test_the_tools_work_on_the_file_that_the_agent_edits(scripted, logged, monke
     campaign, queued = scripted([WRITE, ["use", "dry_run", {}], queue, queue, *reuse]), []
     campaign.add_failure("Double B", doubled := SCRIPT.replace("B = 1.0", "B = 2.0"))
     last = campaign.propose(dry_run=dry_run, dry_runs=1, queue=queued.append, may_queue=1)
-    assert [idea.script for idea in (*queued, last)] == [EDITED, doubled]
+    assert [idea.files["train.py"] for idea in (*queued, last)] == [EDITED, doubled]
     assert logged("tools/call")[0]["content"][0]["text"] == "Ran True."
     assert [answer["isError"] for answer in logged("tools/call")] == [False, False, True, False]
     assert all(tool["inputSchema"]["type"] == "object" for tool in logged("tools/list")[0]["tools"])
@@ -246,7 +250,7 @@ def test_the_cap_ends_a_turn_midway(scripted, logged):
 def test_a_subscription_has_no_cap(scripted):
     other_models = ["quota", {"poolId": "seven_day_opus", **FULL}, {"poolId": "extra_usage", **FULL}]
     campaign = scripted([other_models, ["cost", 2.0], *IDEA], max_cost=0.0, login="account", usage=USAGE)
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
     assert (campaign.state.usage.dollars, campaign.state.usage.subscription_tokens) == (0, 10_500)
 
 

@@ -29,7 +29,10 @@ def test_the_last_line_of_stdout_describes_the_edit(workspace, monkeypatch):
     looks = 'grep Lower; echo "gpu=[$CUDA_VISIBLE_DEVICES] $SOME_API_KEY"; ls -A'
     campaign = agent(workspace, f"{looks}; {EDIT}; printf '\\033[1mHalve A'; echo warning >&2")
     proposal = campaign.propose()
-    assert (proposal.script, proposal.description) == (SCRIPT.replace("A = 1.0", "A = 0.5"), "Halve A")
+    assert (proposal.files["train.py"], proposal.description) == (
+        SCRIPT.replace("A = 1.0", "A = 0.5"),
+        "Halve A",
+    )
     said = "".join(campaign.entries("text"))
     assert "warning" in said
     assert "Lower the score.\ngpu=[] [key]\nprogram.md\ntrain.py\n" in said.replace("warning\n", "")
@@ -42,7 +45,7 @@ def test_a_silent_edit_is_described_by_its_constants(workspace):
 
 def test_a_refused_edit_is_told_why_and_starts_clean(workspace):
     campaign = agent(workspace, f"if grep -q 'does not parse'; then {EDIT}; else echo 'def (' >>train.py; fi")
-    assert campaign.propose().script == SCRIPT.replace("A = 1.0", "A = 0.5")
+    assert campaign.propose().files["train.py"] == SCRIPT.replace("A = 1.0", "A = 0.5")
     assert ["does not parse" in note for note in campaign.entries("note")] == [True]
 
 

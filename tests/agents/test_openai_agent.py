@@ -59,7 +59,10 @@ def test_an_idea_streams_uses_the_tools_and_is_priced(scripted, server):
     ]
     campaign = scripted(Turn(calls=looking, reasoning="Let me look around first."), IDEA)
     proposal = campaign.propose()
-    assert (proposal.script, proposal.description, proposal.hypothesis) == (EDITED, *SUBMIT[1].values())
+    assert (proposal.files["train.py"], proposal.description, proposal.hypothesis) == (
+        EDITED,
+        *SUBMIT[1].values(),
+    )
     assert "".join(campaign.entries("reasoning")) == "Let me look around first."
     assert "".join(campaign.entries("text")) == "I will halve A."
     tools = ["read .", "look at #0", "write the notebook", "edit train.py", "submit: Halve A"]
@@ -95,7 +98,7 @@ def test_a_parameter_that_the_model_refuses_is_left_out(scripted, server):
     refusals = [
         Refusal(400, {"param": f"reasoning.{name}", "message": "No."}) for name in ("summary", "effort")
     ]
-    assert scripted(*refusals, IDEA).propose().script == EDITED
+    assert scripted(*refusals, IDEA).propose().files["train.py"] == EDITED
     assert [request.get("reasoning") for request in server.requests[1:]] == [{"effort": "medium"}, None]
 
 
@@ -113,7 +116,7 @@ def test_only_tracked_files_of_the_workspace_can_be_read(scripted, server, works
 def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(scripted, server, ending):
     broken = Turn("Half a thought", [("edit", {"old": "B = 1.0", "new": "B = 9.0"})], ending=ending)
     campaign = scripted(broken, IDEA)
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
     assert server.requests[0] == server.requests[1]
     assert len(campaign.entries("fault")) == 1
     assert campaign.state.usage.input_tokens > INPUT  # the broken reply is billed too
@@ -141,7 +144,7 @@ def test_retries_are_bounded(scripted, server, turn, requests, words):
 
 def test_malformed_calls_are_explained_to_the_model(scripted, server):
     calls = [("edit", '{"old": '), ("shell", {}), ("edit", {"old": "= 1.0", "new": ""}), ("submit", "[]")]
-    assert scripted(Turn(calls=calls), IDEA).propose().script == EDITED
+    assert scripted(Turn(calls=calls), IDEA).propose().files["train.py"] == EDITED
     for words in ("cannot be used", "no such tool", "occurs 3 times"):
         assert words in server.request_text()
 
@@ -150,7 +153,7 @@ def test_malformed_calls_are_explained_to_the_model(scripted, server):
 def test_a_half_made_idea_is_not_submitted(scripted, server):
     missed, mended = (("edit", {"old": old, "new": "B = 0.5"}) for old in ("B = 7", "B = 1.0"))
     campaign = scripted(Turn(calls=[EDIT, missed, SUBMIT]), Turn(calls=[mended, SUBMIT]))
-    assert campaign.propose().script == EDITED.replace("B = 1.0", "B = 0.5")
+    assert campaign.propose().files["train.py"] == EDITED.replace("B = 1.0", "B = 0.5")
 
 
 @only_chat
@@ -159,7 +162,10 @@ def test_a_refused_edit_is_explained_and_can_be_mended(scripted, server):
         ("edit", {"old": "A = 1.0", "new": "A = ("}),
         ("edit", {"old": "A = (", "new": "A = 0.5"}),
     )
-    assert scripted(Turn(calls=[break_it, SUBMIT]), Turn(calls=[mend_it, SUBMIT])).propose().script == EDITED
+    assert (
+        scripted(Turn(calls=[break_it, SUBMIT]), Turn(calls=[mend_it, SUBMIT])).propose().files["train.py"]
+        == EDITED
+    )
     assert "does not parse" in server.request_text()
 
 
@@ -171,7 +177,7 @@ def test_an_overflow_starts_again_with_a_shorter_prompt(scripted, server, overfl
         campaign.add_experiment(f"Idea {number}", Code(commit=campaign.commit, base=0), Result(score=4.0))
         campaign.record(e.Decided(experiment=number, status="reverted", by="judge", reason="worse"))
     campaign.say("Keep it small.")
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
     assert len(server.request_text(2)) < len(server.request_text(0))
     assert "Keep it small." in server.request_text(2)
 
@@ -181,7 +187,7 @@ def test_a_short_rate_limit_is_sat_out_and_a_long_one_is_handed_back(scripted, s
     campaign = scripted(
         Refusal(429, limit, {"retry-after-ms": "20"}), IDEA, Refusal(429, limit, {"retry-after": "900"})
     )
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
     before = time.time()
     with pytest.raises(Unavailable, match="rate-limiting") as caught:
         campaign.propose()
@@ -194,7 +200,7 @@ def test_a_repair_is_worth_a_longer_wait(scripted, monkeypatch):
     monkeypatch.setattr(agent, "MAX_WAIT", 0)
     campaign = scripted(Refusal(429, {"message": "Slow down."}, {"retry-after-ms": "50"}), IDEA)
     campaign.add_crash()
-    assert campaign.propose(repair=1).script == EDITED
+    assert campaign.propose(repair=1).files["train.py"] == EDITED
 
 
 def test_an_outage_is_no_retry_storm(scripted, server):
@@ -237,7 +243,7 @@ def test_a_refusal_from_a_server_that_has_answered_does_not_end_the_models_night
     campaign.propose()
     with pytest.raises(NoProposal, match="offline"):
         campaign.propose()
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
 
 
 @only_chat
@@ -253,7 +259,7 @@ def test_geminis_signatures_go_back_and_mistrals_parts_are_read(scripted, server
         },
     ]
     campaign = scripted(Turn(deltas=deltas), Turn(calls=[SUBMIT]))
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
     assert (campaign.entries("reasoning"), campaign.entries("text")) == (["Hm."], ["Editing."])
     assert server.requests[1]["messages"][2]["tool_calls"][0]["extra_content"] == signed
 
@@ -284,7 +290,7 @@ def test_reasoning_goes_back_under_its_own_name(scripted, server, name, sent, re
 def test_a_model_that_takes_tools_only_in_responses_is_asked_there(scripted, server):
     refusal = Refusal(400, {"param": "reasoning_effort", "message": "For function tools, use /v1/responses."})
     campaign = scripted(lambda request: refusal if "messages" in request else IDEA)
-    assert campaign.propose().script == campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == campaign.propose().files["train.py"] == EDITED
     assert ["input" in request for request in server.requests] == [False, True, True]
 
 
@@ -336,7 +342,7 @@ def test_a_refusal_that_names_a_wait_is_a_rate_limit(scripted, refusal):
 @only_chat
 def test_half_an_emoji_spoils_nothing(scripted):
     campaign = scripted(Turn("Smile \ud83d", [EDIT]), Turn(calls=[SUBMIT]))
-    assert campaign.propose().script == EDITED
+    assert campaign.propose().files["train.py"] == EDITED
 
 
 def test_an_echoed_key_is_never_stored(scripted):
@@ -398,7 +404,7 @@ def test_a_message_reaches_the_next_step_even_after_a_submission(scripted, serve
 def test_a_repair_is_charged_to_its_experiment_and_may_be_declined(scripted, server):
     campaign = scripted(Turn(calls=[("show_experiment", {"id": 1})]), IDEA, Turn("It cannot work."))
     campaign.add_crash()
-    assert campaign.propose(repair=1).script == EDITED
+    assert campaign.propose(repair=1).files["train.py"] == EDITED
     assert "choose something else" not in server.request_text(0)
     assert "> NameError: no such thing as D" in server.request_text(1)
     assert campaign.state.experiments[1].usage.input_tokens == 2 * INPUT

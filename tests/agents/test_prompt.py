@@ -151,7 +151,10 @@ def test_it_says_how_each_recipe_did(campaign):
 def decide(campaign, description, script, status, score):
     """An idea with a real commit on the best."""
     reader = campaign.task().campaign
-    number, code = len(reader.state.experiments), commits.commit(reader, script, "An idea", reader.state.best)
+    number, code = (
+        len(reader.state.experiments),
+        commits.commit(reader, {reader.state.settings.file: script}, "An idea", reader.state.best),
+    )
     campaign.add_experiment(description, code, Result(score=score, steps=100))
     campaign.record(
         e.Decided(number, status, "judge", "as measured"), *[e.Promoted(number)] * (status == "kept")

@@ -79,21 +79,23 @@ def test_near_misses_combine_in_one_reply(campaign, play):
     campaign.add_failure("Less A", edited(A=0.9))
     campaign.add_failure("Less B", edited(B=0.9))
     applied = [("apply_experiment", {"id": number}) for number in (1, 2, 2)]
-    assert play([edit("C", 0.9), *applied, SUBMIT]).script == edited(A=0.9, B=0.9, C=0.9)
+    assert play([edit("C", 0.9), *applied, SUBMIT]).files["train.py"] == edited(A=0.9, B=0.9, C=0.9)
 
 
 def test_a_conflict_is_shown_and_the_rest_is_applied(campaign, play, server):
     campaign.add_failure("Less A and C", edited(A=0.9, C=0.9))
     proposal = play([edit("A", 0.7), ("apply_experiment", {"id": 1}), SUBMIT], [SUBMIT])
-    assert proposal.script == edited(A=0.7, C=0.9)
+    assert proposal.files["train.py"] == edited(A=0.7, C=0.9)
     assert "The script has:\n```\nA = 0.7\n```\nThe change has:\n```\nA = 0.9\n```" in answers(server)[1]
     assert answers(server)[2].startswith("Not done")
 
 
 def test_reset_goes_to_the_first_script_or_to_an_experiments(campaign, play, server):
     campaign.add_failure("Less A", edited(A=0.9))
-    assert play([edit("B", 2), ("reset", {}), edit("C", 2), SUBMIT]).script == edited(C=2)
-    assert play([edit("B", 2), ("reset", {"id": 1}), edit("C", 2), SUBMIT]).script == edited(A=0.9, C=2)
+    assert play([edit("B", 2), ("reset", {}), edit("C", 2), SUBMIT]).files["train.py"] == edited(C=2)
+    assert play([edit("B", 2), ("reset", {"id": 1}), edit("C", 2), SUBMIT]).files["train.py"] == edited(
+        A=0.9, C=2
+    )
     play([("reset", {"id": 7}), ("apply_experiment", {"id": 0})], [edit("C", 2), SUBMIT])
     assert "numbered 0 to 1" in answers(server)[0]
     assert "baseline" in answers(server)[1]
@@ -109,7 +111,7 @@ def test_recipes_are_listed_with_their_fate_read_and_applied(campaign, play, ser
     campaign.add_failure("Use one", edited(A=3))
     reading = [("show_recipe", {}), ("show_recipe", {"name": "two"}), ("show_recipe", {"name": "six"})]
     applying = [edit("B", 2), *(("apply_recipe", {"name": name}) for name in ("one", "two"))]
-    assert play(reading, applying, [SUBMIT]).script == edited(A=3, B=2, C=3)
+    assert play(reading, applying, [SUBMIT]).files["train.py"] == edited(A=3, B=2, C=3)
     listing, read, unknown, *_, partly = answers(server)
     assert "one: #1 Use one: reverted" in listing and "two: Use two: not tried" in listing
     assert all(words in read for words in ("It helps.", "A paper.", "+C = 3"))
@@ -120,7 +122,7 @@ def test_recipes_are_listed_with_their_fate_read_and_applied(campaign, play, ser
 def test_an_idea_like_a_failure_is_held_once_unless_the_model_knows_of_it(campaign, play, server):
     campaign.add_failure("Raise the matrix rate to 2", edited(A=2))
     submit = ("submit", {"description": "Raise the matrix rate to 3", "hypothesis": ""})
-    assert play([edit("A", 3), submit], [submit]).script == edited(A=3)
+    assert play([edit("A", 3), submit], [submit]).files["train.py"] == edited(A=3)
     assert "#1 Raise the matrix rate to 2" in answers(server)[1]
     play([("find_similar", {"description": "matrix rate"})], [edit("A", 3), submit])
     assert "#1 Raise" in answers(server)[0]
@@ -152,7 +154,7 @@ def test_queued_ideas_are_separate_distinct_and_bounded(play, server):
         queue=queued.append,
         may_queue=2,
     )
-    assert [idea.script for idea in (*queued, last)] == [edited(A=2), edited(B=2), edited(C=2)]
+    assert [idea.files["train.py"] for idea in (*queued, last)] == [edited(A=2), edited(B=2), edited(C=2)]
     assert "queued this code already" in answers(server)[3]
     assert "No more can be queued" in answers(server)[-1]
 
@@ -197,7 +199,7 @@ def test_a_script_that_failed_its_dry_run_is_held_once(play, server):
         queue=queued.append,
         may_queue=1,
     )
-    assert [idea.script for idea in (*queued, last)] == [edited(A=2, B=2), edited(C=2)]
+    assert [idea.files["train.py"] for idea in (*queued, last)] == [edited(A=2, B=2), edited(C=2)]
     assert answers(server)[1] == "The dry run failed (exception): No D."
     assert all("failed its dry run" in answers(server)[call] for call in (2, 7))
     assert "The queue is full" in answers(server)[4]

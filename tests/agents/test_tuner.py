@@ -14,6 +14,7 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
+from autoresearch_tui.script.edits import script_of
 from benchmarks import tuner_quality as quality
 from benchmarks.tuner_quality import TRAINER, InMemoryCampaign, values_of
 
@@ -41,9 +42,9 @@ def play(campaign, score_of, ideas):
     proposed = []
     for _ in range(ideas):
         proposal = propose(campaign)
-        assert 1 <= len(changed_constants(campaign.best_script, proposal.script)) <= 3
-        proposed.append(values_of(proposal.script))
-        number, score = campaign.open(proposal.script, proposal.description), score_of(proposed[-1])
+        assert 1 <= len(changed_constants(campaign.best_script, script_of(proposal.files))) <= 3
+        proposed.append(values_of(script_of(proposal.files)))
+        number, score = campaign.open(script_of(proposal.files), proposal.description), score_of(proposed[-1])
         if isinstance(score, str):
             campaign.run(number, Result(cause=score))
             campaign.decide(number, "crashed")
@@ -115,7 +116,7 @@ def test_it_reads_a_bounded_part_of_a_long_campaign(begin):
     for number in range(1, 600):
         campaign.run(campaign.open(rewrite(TWO, {"A": f"1.{number:04}"}), ""), Result(score=11.0))
         campaign.decide(number, "reverted")
-    campaign.script = lambda commit, script=campaign.script: read.append(commit) or script(commit)
+    campaign.files = lambda commit, files=campaign.files: read.append(commit) or files(commit)
     propose(campaign)
     assert len(read) <= history.WINDOW + 1
     read.clear()
@@ -135,7 +136,7 @@ def test_what_the_user_took_back_stays_out_however_good_or_old(begin, monkeypatc
 def test_ideas_in_flight_and_drafts_get_other_constants(begin):
     campaign = begin(TWO + "C = 1.0  # tune: log\n")
     first = propose(campaign)
-    campaign.open(first.script, first.description)
+    campaign.open(script_of(first.files), first.description)
     second = propose(campaign)
     third = propose(campaign, drafts=(second.description,))
     assert sorted(one.description[0] for one in (first, second, third)) == ["A", "B", "C"]
@@ -153,7 +154,10 @@ def test_it_keeps_clear_of_what_ran_out_of_memory(begin):
 def test_an_idea_whose_micro_batch_was_halved_is_learnt_from_and_not_repeated(begin):
     campaign = begin("WIDE = False  # tune: False | True\nMICRO_BATCH = 8  # tune: no\n")
     first = propose(campaign)
-    halved = first.script.replace("= 8", "= 4"), f"{first.description} (MICRO_BATCH 4, to fit in memory)"
+    halved = (
+        script_of(first.files).replace("= 8", "= 4"),
+        f"{first.description} (MICRO_BATCH 4, to fit in memory)",
+    )
     campaign.run(campaign.open(*halved), Result(score=11.0))
     campaign.decide(1, "reverted")
     learnt = history.History(campaign.task(()), space(campaign.best_script).parameters)
@@ -170,7 +174,7 @@ def test_a_failed_trial_is_evidence_but_its_score_is_not(begin):
         return propose(campaign)
 
     assert after_trial(0.0) == after_trial(99.0)
-    assert values_of(after_trial(0.0).script)["A"] < 1
+    assert values_of(script_of(after_trial(0.0).files))["A"] < 1
     assert "failed its trial" in after_trial(0.0).hypothesis
 
 
@@ -285,7 +289,7 @@ def test_any_constants_give_new_ideas_or_a_plain_refusal(tmp_path_factory, const
 def test_it_says_when_every_setting_is_tried(begin):
     campaign = begin('MODE = "a"  # tune: "a" | "b|c" | None\n')
     (first,), last = play(campaign, lambda _: 11.0, 1), propose(campaign)
-    assert {first["MODE"], values_of(last.script)["MODE"]} == {"b|c", None}
+    assert {first["MODE"], values_of(script_of(last.files))["MODE"]} == {"b|c", None}
     with pytest.raises(NoProposal, match="in flight"):
         propose(campaign, drafts=(last.description,))
     play(campaign, lambda _: 11.0, 1)

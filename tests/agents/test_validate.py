@@ -1,8 +1,10 @@
 import pytest
 
-from autoresearch_tui.agents.validate import already_run, refusal, unusable
+from autoresearch_tui.agents import validate
+from autoresearch_tui.agents.validate import already_run, unusable
 from autoresearch_tui.agents.workdir import Refused, Workdir
 from autoresearch_tui.campaign.commands import SCRIPT_LIMIT
+from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.script.seeds import changed_seed
 from autoresearch_tui.script.source import fingerprint
@@ -15,6 +17,10 @@ EDIT = SCRIPT.replace("A = 1.0", "A = 0.5")
 @pytest.fixture
 def campaign(workspace):
     return CampaignFixture(workspace)
+
+
+def refusal(task, script):
+    return validate.refusal(task, {"train.py": script})
 
 
 def test_each_refusal_says_why(campaign):
@@ -41,7 +47,7 @@ def test_no_agent_can_put_a_key_into_the_script(campaign, monkeypatch):
 
 def test_syntax_is_not_held_against_a_script_that_this_python_never_read(campaign):
     assert refusal(campaign.task("new syntax\nA = 1\n"), "new syntax\nA = 2\n") is None
-    assert unusable("config.yaml", "a: [") is None
+    assert unusable(Settings(file="notes.txt"), {}, {"notes.txt": "a: ["}) is None
 
 
 def test_a_repeat_on_the_same_best_is_refused_whatever_its_comments(campaign):
@@ -118,21 +124,21 @@ def test_the_workdir_has_todays_program_and_nothing_private(workspace):
 
 def test_litter_and_line_endings_are_ignored(campaign):
     workdir = Workdir(campaign.task())
-    workdir.path.write_bytes(EDIT.replace("\n", "\r\n").encode())
+    (workdir.folder / "train.py").write_bytes(EDIT.replace("\n", "\r\n").encode())
     for name in ("__pycache__/train.pyc", ".aider/history", "train.py.bak"):
         (workdir.folder / name).parent.mkdir(exist_ok=True)
         (workdir.folder / name).write_text("x")
-    assert workdir.collect() == EDIT
+    assert workdir.collect() == {"train.py": EDIT}
 
 
 def test_other_files_are_refused_and_put_back(campaign):
     workdir = Workdir(campaign.task())
-    workdir.path.write_text(EDIT)
+    (workdir.folder / "train.py").write_text(EDIT)
     (workdir.folder / "helper.py").write_text("x = 1")
     (workdir.folder / "program.md").unlink()
     with pytest.raises(Refused, match=r"helper\.py, program\.md"):
         workdir.collect()
-    assert workdir.collect() == EDIT
+    assert workdir.collect() == {"train.py": EDIT}
 
 
 @pytest.mark.parametrize(
@@ -140,8 +146,8 @@ def test_other_files_are_refused_and_put_back(campaign):
 )
 def test_a_script_that_is_no_longer_a_file_is_put_back(campaign, make):
     workdir = Workdir(campaign.task())
-    workdir.path.unlink()
-    make(workdir.path)
+    (workdir.folder / "train.py").unlink()
+    make(workdir.folder / "train.py")
     with pytest.raises(Refused, match="removed"):
         workdir.collect()
     assert not workdir.touched()

@@ -155,7 +155,9 @@ def test_loose_objects_are_packed_as_a_campaign_grows(workspace, monkeypatch):
         for number in (1, 2):
             assert loose() > users_own
             campaign.record(
-                commits.opened(campaign.campaign, f"{SCRIPT}D = {number}\n", "Add", author="user")
+                commits.opened(
+                    campaign.campaign, {"train.py": f"{SCRIPT}D = {number}\n"}, "Add", author="user"
+                )
             )
     assert loose() == users_own
     workspace.git("fsck", "--strict")

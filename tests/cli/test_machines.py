@@ -112,7 +112,7 @@ def started(work, tag="test", origin=None):
         preparation = prepare(writer.campaign, runner, lambda *_: None, threading.Event())
         writer.record(*events_after(writer.campaign, preparation))
         state, environment = writer.state, runner.trainer.run_environment.environment
-        script = commits.script_at(writer.campaign, state.experiments[0].code.commit)
+        [script] = commits.files_at(writer.campaign, state.experiments[0].code.commit).values()
     values = read_constants(script)
     return SimpleNamespace(
         state=state,
@@ -163,7 +163,7 @@ def test_a_fit_machine_starts_at_its_own_sizes(become, work, machine, sizes, att
     assert ("Sized for" in first.said) == (on_gpu and not full_size)
     assert fetched == ["fa3"] * (attention == "fa3")
     assert checked(work)["attention back end"].found == attention
-    assert recipes.next_proposal(first.state, first.script)
+    assert recipes.next_proposal(first.state, {"trainer/train.py": first.script})
 
 
 CPU, UNCOMPILED = ("AUTORESEARCH_DEVICE", "cpu"), ("TORCH_COMPILE_DISABLE", "1")

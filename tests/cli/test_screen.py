@@ -103,4 +103,4 @@ def test_an_offer_with_other_conditions_starts_a_new_campaign_from_the_best_code
     new = CampaignReader(folder)
     assert new.alive and attachment.identity == folder.identity
     assert (new.state.settings.agent, new.state.settings.budget) == ("openai", 300)
-    assert new.script(new.state.start) == SCRIPT.replace("A = 1.0", "A = 0.5")
+    assert new.files(new.state.start)["train.py"] == SCRIPT.replace("A = 1.0", "A = 0.5")

@@ -15,7 +15,7 @@ def look_at_everything(source, outside, scratch):
     for experiment in source.state.experiments:
         experiment_json(source, experiment)
         source.transcript(experiment)
-        source.script(experiment.code.commit)
+        source.files(experiment.code.commit)
         source.diff(experiment, source.state.experiments[0])
     status_text(source)
     write_report(source, scratch / "report", None)
@@ -47,7 +47,7 @@ def test_a_loop_is_followed_and_its_checkout_stays_byte_for_byte(outside, tmp_pa
 
     outside.edit("A = 1.0", "A = 2.0")
     assert "-A = 1.0\n+A = 2.0\n" in source.diff(look()[1])
-    assert "A = 2.0" in source.script(look()[1].code.commit)
+    assert "A = 2.0" in source.files(look()[1].code.commit)["train.py"]
     outside.commit("Double A\n\nIt might help.")
     assert [row.description for row in look()] == ["baseline", "Double A"]
     outside.train(5, 7, "w")

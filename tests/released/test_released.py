@@ -113,7 +113,16 @@ def test_agents_read_the_installed_harness_and_not_the_copy_in_the_commit(stored
     workspace, _ = stored("fresh_workspace")
     campaign, transcript = CampaignReader(workspace.folder), Transcript(tmp_path / "transcript")
     best, folder = campaign.state.best, tmp_path / "agent"
-    task = Task(campaign, best.id, best.code.commit, "", folder, transcript, threading.Event(), print)
+    task = Task(
+        campaign,
+        best.id,
+        best.code.commit,
+        campaign.files(best.code.commit),
+        folder,
+        transcript,
+        threading.Event(),
+        print,
+    )
     installed = (REPOSITORY / "trainer/harness/clock.py").read_text()
     assert not Workdir(task).touched()
     assert (folder / "trainer/harness/clock.py").read_text() == installed

@@ -16,7 +16,7 @@ from autoresearch_tui.cli.output import history_rows
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.importers.clone import FETCH
 from autoresearch_tui.importers.open import open_path
-from autoresearch_tui.report.export import best_script, patch_series
+from autoresearch_tui.report.export import best_code, patch_series
 from autoresearch_tui.report.write import write_report
 from autoresearch_tui.supervisor import commits
 from tests.support import REPOSITORY, Workspace
@@ -25,6 +25,10 @@ from tests.support import REPOSITORY, Workspace
 def cloned(source, path):
     subprocess.run(["git", "clone", "-q", "--no-local", source, path], check=True)
     return Workspace(path)
+
+
+def best_script(campaign):
+    return best_code(campaign)[campaign.state.settings.file]
 
 
 def applied(campaign, folder):
@@ -46,7 +50,7 @@ def imagined(finished, folder, start, *scripts):
     state.start = campaign.git.commit(state.start, {"train.py": start}, "Start")
     for number, (script, description) in enumerate(scripts):
         opened = commits.opened(
-            campaign, script, description, author="x", kind="idea" if number else "baseline"
+            campaign, {"train.py": script}, description, author="x", kind="idea" if number else "baseline"
         )
         fold(state, [opened, e.Decided(number, "kept", "judge", "---\nFrom: x"), e.Promoted(number)])
     return campaign

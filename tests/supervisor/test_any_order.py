@@ -159,7 +159,7 @@ class CampaignMachine(RuleBasedStateMachine):
                     experiment.score,
                 )
             if experiment.score is not None:
-                script = self.supervisor.writer.campaign.script(experiment.code.commit)
+                [script] = self.supervisor.writer.campaign.files(experiment.code.commit).values()
                 assert experiment.score == pytest.approx(sum(float(line[4:]) for line in script.splitlines()))
             if experiment.status == "kept" and experiment.by == "judge" and experiment.id:
                 assert experiment.score < self.state.base_of(experiment).score

@@ -139,8 +139,8 @@ def test_the_users_edit_replaces_the_waiting_one(workspace):
         workspace.git("show", f"{row.code.commit}:train.py"),
         CampaignClient(workspace.folder),
     )
-    assert not controls.send(c.Edit(1, row.code.commit, "def (")).ok
-    assert controls.send(c.Edit(1, row.code.commit, script.replace("A = 0.5", "A = 0.25"))).ok
+    assert not controls.send(c.Edit(1, row.code.commit, {"train.py": "def ("})).ok
+    assert controls.send(c.Edit(1, row.code.commit, {"train.py": script.replace("A = 0.5", "A = 0.25")})).ok
     state = workspace.wait(lambda state: state.experiments[2].question)
     assert [(row.status, row.score) for row in state.experiments[1:]] == [
         ("reverted", None),

@@ -77,9 +77,13 @@ def halvings(workspace, edit, result, **settings):
         journal.append(events)
         campaign.refresh()
 
-    record(commits.opened(campaign, "MICRO_BATCH = 64\n", "baseline", author="", kind="baseline"))
+    record(
+        commits.opened(
+            campaign, {"trainer/train.py": "MICRO_BATCH = 64\n"}, "baseline", author="", kind="baseline"
+        )
+    )
     record(e.Decided(0, "kept", "judge", ""), e.Promoted(0))
-    record(commits.opened(campaign, edit, "Wider", author="test"))
+    record(commits.opened(campaign, {"trainer/train.py": edit}, "Wider", author="test"))
     while True:
         record(e.RunStarted(1, run=len(given) + 1), e.RunFinished(1, len(given) + 1, result))
         if not (rows := micro_batch.rows_to_halve(campaign, campaign.state.experiments[1])):

@@ -115,7 +115,9 @@ def test_with_no_backup_a_new_campaign_starts_from_the_branch(night):
 
 
 def test_a_branch_that_the_user_points_at_a_rejected_idea_is_no_damage(night, cli):
-    CampaignClient(night.folder).send(c.Edit(2, night.state.best.code.commit, SCRIPT.replace(*C)))
+    CampaignClient(night.folder).send(
+        c.Edit(2, night.state.best.code.commit, {"train.py": SCRIPT.replace(*C)})
+    )
     cli("abort", "3")
     night.git("branch", "--force", "autoresearch/test", "refs/autoresearch/test/3")
     cli("say", "hello")
@@ -262,7 +264,9 @@ def test_an_idea_thought_of_ahead_survives_a_kill(workspace):
 
 
 def test_resume_lifts_hours_while_an_idea_is_pending(night, cli):
-    CampaignClient(night.folder).send(c.Edit(2, night.state.best.code.commit, SCRIPT.replace(*C)))
+    CampaignClient(night.folder).send(
+        c.Edit(2, night.state.best.code.commit, {"train.py": SCRIPT.replace(*C)})
+    )
     cli("set", "hours", "1e-9")
     assert night.state.pending and "--hours" in cli("resume")
     assert night.state.deadline is None

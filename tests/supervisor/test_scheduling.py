@@ -19,6 +19,7 @@ from autoresearch_tui.campaign.values import Conditions, Result, Usage
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner.base import Preparation
+from autoresearch_tui.script.edits import script_of
 from autoresearch_tui.supervisor import dry_runs, fallback, start
 from autoresearch_tui.supervisor.loop import Supervisor
 from autoresearch_tui.supervisor.writer import log, writing
@@ -85,7 +86,7 @@ class HeldModel:
         return answer
 
     def idea(self, old, new):
-        return Proposal(self.tasks[-1].script.replace(old, new), new)
+        return Proposal(replaced(self.tasks[-1].files, old, new), new)
 
     def submit(self, old, new):
         self.answers[-1].put(self.idea(old, new))
@@ -145,7 +146,7 @@ class Night:
         ]
 
     def script(self, experiment):
-        return self.supervisor.writer.campaign.script(experiment.code.commit)
+        return script_of(self.supervisor.writer.campaign.files(experiment.code.commit))
 
 
 @pytest.fixture
@@ -155,13 +156,19 @@ def night(tmp_path, monkeypatch):
         yield night
 
 
+def replaced(files, old, new):
+    return {path: text.replace(old, new) for path, text in files.items()}
+
+
 @pytest.fixture
 def three_recipes(monkeypatch):
     edits = {"B = 0.5": "B = 1.0", "C = missing": "C = 1.0", "D = 0.5": "D = 1.0"}
 
-    def next_proposal(state, script):
+    def next_proposal(state, files):
         left = [new for new in edits if new not in {each.description for each in state.experiments}]
-        return Proposal(script.replace(edits[left[0]], left[0]), left[0], "It paid before.") if left else None
+        return (
+            Proposal(replaced(files, edits[left[0]], left[0]), left[0], "It paid before.") if left else None
+        )
 
     monkeypatch.setattr(recipes, "next_proposal", next_proposal)
 
@@ -217,7 +224,9 @@ def test_a_recipe_is_applied_afresh_where_its_diff_conflicts_with_a_new_best(nig
     halve = recipes.Recipe("halve", "Halve B", "", "", {}, edits)
     monkeypatch.setattr(recipes, "library", lambda _: [halve])
     night.begin()
-    Inbox(night.workspace.folder.inbox).post(c.Edit(0, night.state.best.code.commit, SCRIPT + "C = C / 2\n"))
+    Inbox(night.workspace.folder.inbox).post(
+        c.Edit(0, night.state.best.code.commit, {"train.py": SCRIPT + "C = C / 2\n"})
+    )
     night.until(lambda: len(night.state.experiments) > 2)
     night.supervisor.writer.record(e.Decided(2, "kept", "user", ""), e.Promoted(2))
     night.until(lambda: night.state.experiments[1].status != "pending", finishing=True)
@@ -254,7 +263,7 @@ def test_the_device_works_while_a_crash_is_repaired(night):
     task, answers = next(
         pair for pair in zip(night.model.tasks, night.model.answers, strict=True) if pair[0].repair
     )
-    answers.put(Proposal(task.script.replace("missing", "0.5"), "Mended"))
+    answers.put(Proposal(replaced(task.files, "missing", "0.5"), "Mended"))
     night.until(lambda: crashed.status == "kept", finishing=True)
 
 
@@ -302,8 +311,8 @@ def test_a_queued_idea_that_conflicts_with_a_keep_is_told_to_the_model_and_can_b
     assert not unrun.runs and history.stall(campaign.state) == 0
     told = history.tried(campaign, [])
     assert "not run, conflicts with #1, which became the best first. The idea is untested" in told
-    again = reuse.with_experiment(campaign, unrun, campaign.script(night.state.best.code.commit))
-    assert again.script.endswith("E *= 0.5\nD -= 0.25\n")
+    again = reuse.with_experiment(campaign, unrun, campaign.files(night.state.best.code.commit))
+    assert script_of(again.files).endswith("E *= 0.5\nD -= 0.25\n")
 
 
 def test_nothing_runs_while_a_model_on_the_same_device_thinks(night):

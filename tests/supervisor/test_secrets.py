@@ -90,7 +90,7 @@ def test_planted_keys_reach_no_file_git_object_report_or_request(workspace, tmp_
         (path / "config.yaml").write_text("lr: 1\n")
         assert "uncommitted changes to config.yaml." in cli(*run)
         cli("say", f"Use the token ghp_{RANDOM}, or DUMMYopenai.")
-        edit = Edit(0, workspace.state.best.code.commit, f"{SCRIPT}login(key='{RANDOM}')\n")
+        edit = Edit(0, workspace.state.best.code.commit, {"train.py": f"{SCRIPT}login(key='{RANDOM}')\n"})
         assert "seems to hold a key" in CampaignClient(workspace.folder).send(edit).message
         assert "401 for [key] and [key]" in cli("run", "--experiments", 1)
     received = tmp_path / "received"

@@ -12,6 +12,7 @@ from autoresearch_tui.agents import recipes
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Conditions
 from autoresearch_tui.script.constants import changed_constants, read_constants, rewrite
+from autoresearch_tui.script.edits import script_of
 from benchmarks.tuner_quality import InMemoryCampaign
 from harness import device
 from harness.conditions import RunSetup
@@ -71,8 +72,8 @@ def test_they_are_proposed_once_each_by_expected_gain_and_skipped_where_they_do_
     campaign.decide(0, "kept")
     campaign.add(e.Prepared(Conditions(budget=20.0, device_kind="cpu")))
     proposed = []
-    while proposal := recipes.next_proposal(campaign.state, script):
-        campaign.open(proposal.script, f"{proposal.description} (MICRO_BATCH 8, to fit in memory)")
+    while proposal := recipes.next_proposal(campaign.state, campaign.task().files):
+        campaign.open(script_of(proposal.files), f"{proposal.description} (MICRO_BATCH 8, to fit in memory)")
         assert proposal.description not in proposed
         proposed.append(proposal.description)
     assert proposed == [each.description for each in recipes.for_device("cpu") if each.name != "ngram-tables"]

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from acp import RequestError
 
+from ...campaign import editable
 from ...campaign.events import NotebookWritten
 from ...errors import UserError
 from ...redact import redact
@@ -61,7 +62,7 @@ class CodingAgent:
 
     async def _open_and_close(self, folder: Path) -> None:
         usage = UsageTracker(self._program, self._plan)
-        updates = UpdateHandler(folder, None, None, usage)
+        updates = UpdateHandler(folder, lambda _: False, None, usage)
         async with open_session(self._program, folder, updates, usage) as session:
             if not usage.on_subscription():  # only a request shows whether a key works
                 with suppress(TimeoutError):
@@ -86,7 +87,7 @@ class _ProposalSession:
         self._tools = ToolServer(self.toolbox)
         self._usage = UsageTracker(program, plan)
         self._updates = UpdateHandler(
-            task.scratch, self._workdir.path, writer, self._usage, program.names_paths, self._tools
+            task.scratch, self._workdir.may_edit, writer, self._usage, program.names_paths, self._tools
         )
 
     async def run(self) -> Proposal:
@@ -126,7 +127,9 @@ class _ProposalSession:
         )
         names = ", ".join(self.toolbox.tools)  # Codex shows some models no MCP tool until they search for it
         instructions = INSTRUCTIONS.format(
-            file=self._workdir.file, names=names, advice=self.toolbox.instructions()
+            file=editable.names(self._task.campaign.state.settings),
+            names=names,
+            advice=self.toolbox.instructions(),
         )
         return f"{prompt.text}\n{instructions}"
 

@@ -10,7 +10,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -40,19 +40,19 @@ logging.getLogger("acp").propagate = False  # it logs an agent's messages whole,
 
 
 class UpdateHandler:
-    """Handles what the agent sends. It may read inside `folder`, edit `script` and use `tools`, no more."""
+    """Handles what the agent sends. It may read inside `folder`, edit some of it and use `tools`, no more."""
 
     def __init__(
         self,
         folder: Path,
-        script: Path | None,
+        may_edit: Callable[[str], bool],
         writer: TranscriptWriter | None,
         usage: UsageTracker,
         names_paths: bool = True,
         tools: ToolServer | None = None,
     ) -> None:
         self._folder, self._writer, self._usage = folder.resolve(), writer, usage
-        self._script = script and script.resolve()
+        self._may_edit = may_edit
         self._names_paths, self.tools = names_paths, tools
         self._calls: dict[str, Json] = {}
         self.answer = ""  # what it has said since its last tool call
@@ -125,9 +125,11 @@ class UpdateHandler:
             return self._is_ours(call)
         if kind != "search" and self._names_paths and not paths:
             return False
-        if kind == "edit":
-            return all(path == self._script for path in paths)
-        return kind in ("read", "search") and all(path.is_relative_to(self._folder) for path in paths)
+        if not all(path.is_relative_to(self._folder) for path in paths):
+            return False
+        if kind in ("edit", "delete", "move"):
+            return all(self._may_edit(str(path.relative_to(self._folder))) for path in paths)
+        return kind in ("read", "search")
 
     def _is_ours(self, call: Json) -> bool:
         return self.tools is not None and self.tools.serves(call)

@@ -1,14 +1,16 @@
-"""Adds what a coding agent has of its own. It works on git objects and a string, so no path leads out."""
+"""Adds what a coding agent has of its own. It works on git objects and strings, so no path leads out."""
 
 import posixpath
 from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from ...campaign import editable
 from ...campaign.events import NotebookWritten
 from ...campaign.settings import HARNESS, PROGRAM
 from ...redact import redact
 from ...runner.builtin import installed
+from ...script.edits import Files, with_changes
 from ...text import clean, one_line
 from ..base import NoProposal, Proposal, Task
 from ..prompt import NOTEBOOK_LIMIT, MessageFeed, read_program
@@ -34,6 +36,20 @@ class EditScript(Struct):
     new: str
 
 
+class EditFile(Struct):
+    """Replace one exact piece of an editable file. With an empty `old`, make a new file."""
+
+    path: str
+    old: Annotated[str, Meta(description="Text that occurs exactly once, with its indentation.")]
+    new: str
+
+
+class DeleteFile(Struct):
+    """Delete an editable file."""
+
+    path: str
+
+
 class WriteNotebook(Struct):
     """Replace the notebook, which is all that you will remember at the next idea."""
 
@@ -48,30 +64,34 @@ _INSTRUCTIONS = (
     "Work with the tools: `edit` the script, then `submit`. One reply may hold several calls. You have "
     "no shell, and nobody will answer a question. Use `write_notebook` first for what is worth remembering."
 )
-_CHANGING = ("edit", "apply_experiment", "apply_recipe", "reset", "queue")  # tools that change the script
+_CHANGING = ("edit", "delete_file", "apply_experiment", "apply_recipe", "reset", "queue")
 _NEEDING_WHOLE_EDIT = ("submit", "queue", "dry_run")
 
 
 class _InMemory:
     def __init__(self, task: Task) -> None:
-        self._task, self._script = task, task.script
+        self._task, self._files = task, task.files
 
-    def read(self) -> str:
-        return self._script
+    def read(self) -> Files:
+        return self._files
 
-    def write(self, script: str) -> None:
-        self._script = script
+    def write(self, files: Files) -> None:
+        self._files = files
 
-    def collect(self) -> str:
-        if reason := refusal(self._task, self._script):
+    def collect(self) -> Files:
+        if reason := refusal(self._task, self._files):
             raise Refused(reason)
-        return self._script
+        return self._files
 
 
 class ApiToolbox(Toolbox):
     def __init__(self, task: Task, transcript: TranscriptWriter, feed: MessageFeed) -> None:
         super().__init__(task, transcript, feed, _InMemory(task))
-        self.tools = {"read_file": ReadFile, "edit": EditScript, **self.tools}
+        settings = self._state.settings
+        edit = EditScript if editable.is_one_file(settings, task.files) else EditFile
+        self.tools = {"read_file": ReadFile, "edit": edit, **self.tools}
+        if not task.files.keys() >= {*settings.patterns}:
+            self.tools["delete_file"] = DeleteFile
         self.tools |= {"write_notebook": WriteNotebook, "submit": Submit}
         self._refusals = 0
         self.proposal: Proposal | None = None
@@ -80,7 +100,7 @@ class ApiToolbox(Toolbox):
         return _INSTRUCTIONS + super().instructions()
 
     def start_over(self) -> None:
-        self._copy.write(self._task.script)
+        self._copy.write(self._task.files)
         self._refusals = self.misuses = 0
 
     async def use(self, calls: list[Call]) -> list[str]:
@@ -104,7 +124,7 @@ class ApiToolbox(Toolbox):
 
     def check_for_surrender(self) -> None:
         """A model may leave a crash alone, or stop at the ideas that it has queued, by making no edit."""
-        if self._task.repair is not None and self._copy.read() == self._task.script:
+        if self._task.repair is not None and self._copy.read() == self._task.files:
             raise NoProposal("The model made no repair.")
         self.check_for_last_idea()
 
@@ -113,7 +133,12 @@ class ApiToolbox(Toolbox):
             case ReadFile():
                 return Outcome(f"read {one_line(use.path)}", self._read(use))
             case EditScript():
-                return Outcome(f"edit {self._file}", "Edited.", self._edit(use))
+                return self._edit(next(iter(self._task.files)), use.old, use.new)
+            case EditFile():
+                return self._edit(self._editable(use.path), use.old, use.new)
+            case DeleteFile():
+                self._copy.write(with_changes(self._copy.read(), {self._editable(use.path): None}))
+                return Outcome(f"delete {use.path}", "Deleted.")
             case WriteNotebook():
                 self._task.report(NotebookWritten(text=redact(clean(use.text))))
                 return Outcome("write the notebook", "Saved.", use.text)
@@ -131,9 +156,15 @@ class ApiToolbox(Toolbox):
 
     def _content(self, path: str) -> str:
         campaign, commit = self._task.campaign, self._task.commit
-        if path in (self._file, PROGRAM):
-            return redact(self._copy.read()) if path == self._file else read_program(campaign)
-        sizes = {name: str(size) for name, size in campaign.git.sizes(commit).items()}
+        files = self._copy.read()
+        if path in (*files, PROGRAM):
+            return redact(files[path]) if path in files else read_program(campaign)
+        sizes = {
+            name: str(size)
+            for name, size in campaign.git.sizes(commit).items()
+            if name not in self._task.files
+        }
+        sizes |= dict.fromkeys(files, "")
         if not campaign.state.settings.own_script:  # runs use the installed harness, whatever a commit holds
             harness = {f"{HARNESS}/{name}": text for name, text in installed.sources().items()}
             if path in harness:
@@ -141,7 +172,7 @@ class ApiToolbox(Toolbox):
             sizes = {name: size for name, size in sizes.items() if not name.startswith(f"{HARNESS}/")}
             sizes |= dict.fromkeys(harness, "")
         if inside := [name for name in sizes if path == "." or name.startswith(f"{path}/")]:
-            return clean("\n".join(inside))
+            return clean("\n".join(sorted(inside)))
         if not sizes.get(path, "").isdigit():
             raise Misuse(f"The workspace has no {one_line(path)}. Read '.' for a list of its files.")
         text = campaign.git.read(commit, path) if int(sizes[path]) <= FILE_LIMIT else None
@@ -149,17 +180,29 @@ class ApiToolbox(Toolbox):
             raise Misuse(f"{one_line(path)} is not text, or is over {FILE_LIMIT:,} bytes.")
         return redact(text)
 
-    def _edit(self, use: EditScript) -> str:
-        script = self._copy.read()
-        count = script.count(use.old)
+    def _editable(self, written: str) -> str:
+        path, files, git = posixpath.normpath(clean(written)), self._copy.read(), self._task.campaign.git
+        if path in files or path in self._task.files:
+            return path
+        if not editable.is_editable(self._state.settings, path) or git.ignored([path]):
+            raise Misuse(f"Only {self._names} may change, and not {one_line(path)}.")
+        taken = (git.files(self._task.commit).keys() - self._task.files) | files.keys()
+        if any(f"{path}/".startswith(f"{name}/") or name.startswith(f"{path}/") for name in taken):
+            raise Misuse(f"{one_line(path)} cannot be an editable file: something else is in its place.")
+        return path
+
+    def _edit(self, path: str, old: str, new: str) -> Outcome:
+        files = self._copy.read()
+        text = files.get(path, "")
+        count = text.count(old)
         if count == 0:
-            raise Misuse(f"`old` is not in {self._file}. Copy it exactly, spaces included.")
+            raise Misuse(f"`old` is not in {path}. Copy it exactly, spaces included.")
         if count > 1:
             raise Misuse(
                 f"`old` occurs {count} times. Include enough of the lines around it to make it unique."
             )
-        self._copy.write(script.replace(use.old, use.new))
-        return changes(use.old, use.new)
+        self._copy.write(files | {path: text.replace(old, new)})
+        return Outcome(f"edit {path}", "Edited.", changes(old, new))
 
     def _submit(self, use: Submit) -> str:
         self.check_for_surrender()

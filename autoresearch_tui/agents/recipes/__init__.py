@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ...campaign.state import State
 from ...script.constants import apply_sizes
+from ...script.edits import Files, script_of, with_script
 from ..base import Proposal
 
 
@@ -65,12 +66,13 @@ def library(state: State) -> list[Recipe]:
     return for_device(state.conditions.device_kind)
 
 
-def next_proposal(state: State, script: str, drafts: Iterable[str] = ()) -> Proposal | None:
+def next_proposal(state: State, files: Files, drafts: Iterable[str] = ()) -> Proposal | None:
     """The first recipe that this campaign has not tried, and that still applies."""
     tried = {experiment.description for experiment in state.experiments}.union(drafts)
     for recipe in library(state):
         # A remark follows the description of an idea that was cut down to fit in memory.
         is_new = not any(description.startswith(recipe.description) for description in tried)
-        if is_new and (edited := recipe.apply(script)):
-            return Proposal(edited, recipe.description, f"{recipe.hypothesis} Source: {recipe.source}")
+        if is_new and (edited := recipe.apply(script_of(files))):
+            why = f"{recipe.hypothesis} Source: {recipe.source}"
+            return Proposal(with_script(files, edited), recipe.description, why)
     return None

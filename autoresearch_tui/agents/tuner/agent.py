@@ -1,8 +1,10 @@
 """The agent that needs no key: it tunes the script's constants, and explains each choice."""
 
+from ...campaign import editable
 from ...campaign.settings import Settings
 from ...errors import Cancelled
-from ...script.source import fingerprint, syntax_error
+from ...script.edits import script_of, with_script
+from ...script.source import syntax_error
 from ...text import figure, one_line
 from ..base import Broken, NoProposal, Proposal, Task
 from .constraints import description
@@ -30,16 +32,16 @@ class Tuner:
         for candidate in search.candidates():
             if task.cancel.is_set():
                 raise Cancelled
-            script = candidate.applied(task.script)
-            if fingerprint(state.settings.file, script) not in known:
+            files = with_script(task.files, candidate.applied(script_of(task.files)))
+            if editable.fingerprint(state.settings, files) not in known:
                 task.transcript.add("text", explanation(candidate, search))
                 hypothesis = " ".join(reason(move, search) for move in candidate.moves)
-                return Proposal(script, one_line(description(candidate.moves)), hypothesis)
+                return Proposal(files, one_line(description(candidate.moves)), hypothesis)
         if state.pending or task.drafts:
             raise NoProposal("The tuner is waiting for results: every untried setting is already in flight.")
         raise Broken(
-            f"The tuner has tried every setting of {state.settings.file} that it may. Widen the range in a "
-            "`# tune:` comment, or choose another --agent."
+            f"The tuner has tried every setting of {editable.names(state.settings)} that it may. "
+            "Widen the range in a `# tune:` comment, or choose another --agent."
         )
 
 
@@ -51,14 +53,14 @@ def suggestions(task: Task) -> list[str]:
 
 
 def _check_tunable(task: Task, search: Search) -> None:
-    file = task.campaign.state.settings.file
+    file = next(iter(task.files))
     if search.parameters:
         for problem in search.problems[:3]:
             task.transcript.add("note", f"{one_line(problem)} The tuner leaves it alone.")
         return
     if search.problems:
         raise Broken(f"In {file}, {one_line(search.problems[0])}")
-    if unreadable := syntax_error(task.script):
+    if unreadable := syntax_error(script_of(task.files)):
         raise Broken(f"The tuner cannot read {file} as Python: {unreadable}. Choose another --agent.")
     raise Broken(
         f"{file} has no constant that the tuner may change. Give it one at the top level, such as "

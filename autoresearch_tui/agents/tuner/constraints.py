@@ -10,6 +10,7 @@ from typing import Any
 
 from ...campaign.state import MICRO_BATCH
 from ...script.constants import calculate, describe, is_number, read_constants, words
+from ...script.edits import script_of
 from ...script.source import parse
 from .history import History, Move, Observation
 from .parameter import Parameter
@@ -37,7 +38,7 @@ _HEADS = {"head", "heads", "nhead"}
 class Constraints:
     def __init__(self, history: History) -> None:
         task = history.task
-        self.validity = validity(task.script)
+        self.validity = validity(script_of(task.files))
         self.vetoes = history.vetoes
         self.tried: dict[frozenset[Parameter], list[Sequence[Move]]] = {}  # on this best
         for observation in history.observations:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from ...campaign.state import MICRO_BATCH, Experiment, State
 from ...errors import Cancelled
 from ...script.constants import read_constants
+from ...script.edits import script_of
 from ...summary import gain_of
 from ..base import Task
 from .parameter import Key, Parameter
@@ -63,7 +64,7 @@ class History:
     def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
         self.task, self.state = task, task.campaign.state
         self.parameters = {parameter.key: parameter for parameter in parameters}
-        _remember(_CONSTANTS, task.commit, _constants_of(task.script))
+        _remember(_CONSTANTS, task.commit, _constants_of(script_of(task.files)))
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
         self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
@@ -104,7 +105,9 @@ class History:
     def _constants_at(self, commit: str) -> _Constants:
         if self.task.cancel.is_set():
             raise Cancelled
-        constants = _CONSTANTS.get(commit) or _constants_of(self.task.campaign.script(commit) or "")
+        constants = _CONSTANTS.get(commit) or _constants_of(
+            script_of(self.task.campaign.files(commit) or {"": ""})
+        )
         _remember(_CONSTANTS, commit, constants)
         return constants
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.git import as_text
 from ...script.constants import Constant, is_number, literal, read_constants, words
+from ...script.edits import script_of
 from ...script.seeds import is_seed
 from ...script.source import parse
 from ..base import Task
@@ -63,12 +64,18 @@ class Space(NamedTuple):
 def space_for(task: Task) -> Space:
     """Annotations that the user has changed on disk outrank the best script's, so they can steer by them."""
     state = task.campaign.state
-    path = task.campaign.folder.workspace / state.settings.file
+    path = task.campaign.folder.workspace / next(iter(task.files))
     on_disk = _annotations(
         as_text(path.read_bytes()) if path.is_file() and path.stat().st_size <= SCRIPT_LIMIT else ""
     )
-    at_first = _annotations(task.campaign.script(state.experiments[0].code.commit) or "") if on_disk else {}
-    return space(task.script, tuple(pair for pair in on_disk.items() if pair not in at_first.items()))
+    at_first = (
+        _annotations(script_of(task.campaign.files(state.experiments[0].code.commit) or task.files))
+        if on_disk
+        else {}
+    )
+    return space(
+        script_of(task.files), tuple(pair for pair in on_disk.items() if pair not in at_first.items())
+    )
 
 
 @lru_cache(4)

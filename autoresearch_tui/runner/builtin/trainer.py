@@ -15,7 +15,7 @@ import msgspec
 from harness import protocol
 from harness.protocol import cache_root
 
-from ...campaign.settings import Settings
+from ...campaign.settings import TEMPLATE_SCRIPT, Settings
 from ...campaign.values import Result
 from ...errors import Cancelled, UserError
 from ...process.launch import Launch, Process
@@ -167,7 +167,7 @@ def prepare_builtin(
 ) -> BuiltinTrainer:
     remarks = installed.check_copy(workspace)
     gpus = claim_gpus(locks, settings.workers)
-    command = harness_command("prepare", f"--script={code / settings.file}", *data_option(settings))
+    command = harness_command("prepare", f"--script={code / TEMPLATE_SCRIPT}", *data_option(settings))
     command += [f"--tflops={tflops}"] if tflops else []
     if cores := cpu_slots("", settings.workers)[0].cores:
         command += ["--cores", *map(str, cores)]
@@ -185,7 +185,7 @@ def prepare_builtin(
     )
     return BuiltinTrainer(
         run_environment,
-        settings.file,
+        TEMPLATE_SCRIPT,
         prepared,
         _preparation(settings, run_environment, prepared, remarks),
     )

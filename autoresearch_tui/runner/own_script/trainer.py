@@ -12,6 +12,7 @@ import msgspec
 
 from harness.protocol import cache_root
 
+from ...campaign import editable
 from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.settings import Settings
 from ...campaign.values import FIRST_SEED, Result
@@ -52,9 +53,12 @@ def takes_budget(settings: Settings, code: Path) -> bool:
 
 
 def _candidates(settings: Settings, code: Path) -> list[Path]:
-    """The script, the files that the command names, and the neighbours that any of those import."""
-    words = (settings.file, *words_of(settings.train_command or ""))
-    named = [code / word for word in words if not Path(word).is_absolute()]
+    """The editable files, those that the command names, and the neighbours that any of those import."""
+    words = words_of(settings.train_command or "")
+    named = [
+        *editable.in_folder(settings, code),
+        *(code / word for word in words if not Path(word).is_absolute()),
+    ]
     imported = [
         file
         for script in named
@@ -66,9 +70,8 @@ def _candidates(settings: Settings, code: Path) -> list[Path]:
 
 def _program_files(settings: Settings, code: Path) -> list[Path]:
     """Those that are code or settings, and really lie in the copy, so that they may be rewritten."""
-    wanted = (
-        f for f in _candidates(settings, code) if f.suffix in _PROGRAM_TEXT or f == code / settings.file
-    )
+    named = [code / pattern for pattern in settings.patterns]
+    wanted = (file for file in _candidates(settings, code) if file.suffix in _PROGRAM_TEXT or file in named)
     inside = {file.resolve() for file in wanted if file.resolve().is_relative_to(code)}
     return sorted(file for file in inside if file.is_file() and file.stat().st_size <= SCRIPT_LIMIT)
 
@@ -160,7 +163,8 @@ def prepare_own_script(
     _check_command(settings, workspace, code)
     slots = own_script_slots(settings, locks)
     toolchain = find_toolchain(settings.train_command or "", workspace)
-    for python in toolchain.pythons if _mentions(code / settings.file, "torch") else ():
+    uses_torch = any(_mentions(file, "torch") for file in editable.in_folder(settings, code))
+    for python in toolchain.pythons if uses_torch else ():
         write_bytecode(python, progress, cancel, compiles=True)
     progress("Checking the sandbox", None)
     compile_cache = cache_root() / "compile-own" / hashlib.sha256(bytes(workspace)).hexdigest()[:16]
@@ -179,11 +183,15 @@ def prepare_own_script(
 def _check_command(settings: Settings, workspace: Path, code: Path) -> None:
     if not (settings.train_command or "").strip():
         raise UsageError("--train-command is empty.")
-    if not (code / settings.file).is_file():
-        raise UserError(f"There is no {settings.file} to edit here; name the script with --file.")
+    if not editable.in_folder(settings, code):
+        raise UserError(f"There is no {editable.names(settings)} to edit here; name the script with --file.")
+    in_place = (
+        workspace,
+        *(workspace / file.relative_to(code) for file in editable.in_folder(settings, code)),
+    )
     for word in words_of(settings.train_command or ""):
         path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        if path.is_absolute() and path.resolve() in (workspace / settings.file, workspace):
+        if path.is_absolute() and path.resolve() in in_place:
             raise UsageError(
                 f"--train-command names {word}, so every run would use your unedited script. "
                 "Give the path relative to the workspace."

@@ -135,9 +135,9 @@ def _settings(view: ViewModel, old: Experiment, new: Experiment, width: int) -> 
     source, commits = view.source, (old.code.commit, new.code.commit)
 
     def changes() -> dict[str, tuple[str, str]]:
-        from ...script.constants import changed_constants
+        from ...script.edits import changed_constants
 
-        before, after = map(source.script, commits)
+        before, after = map(source.files, commits)
         return changed_constants(before, after) if before and after else {}
 
     found = view.fetched(("settings", commits), changes)

@@ -1,4 +1,4 @@
-"""Pane 2: what an experiment changed in the script, with the changed part of each line picked out."""
+"""Pane 2: what an experiment changed, with the changed part of each line picked out."""
 
 import re
 from itertools import groupby, pairwise, takewhile
@@ -24,6 +24,7 @@ class Diff(NamedTuple):
     added: int = 0
     removed: int = 0
     absent: str = ""  # why there are no blocks
+    paths: tuple[str, ...] = ()
 
     @property
     def counts(self) -> str:
@@ -43,8 +44,13 @@ def parse(text: str | None) -> Diff:
         return Diff("", [], absent="Git does not have this experiment's code, so there is no diff.")
     python_lexer()  # loaded here, in the background, rather than at the first paint
     blocks = _stressed(_blocks(text))
+    paths = tuple(_path(line) for line in text.split("\n") if line.startswith("diff --git "))
     fills = [block.fill for block in blocks]
-    return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.")
+    return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.", paths)
+
+
+def _path(header: str) -> str:
+    return printable(header.rpartition(" b/")[2])
 
 
 def _blocks(text: str) -> list[Block]:
@@ -57,7 +63,7 @@ def _blocks(text: str) -> list[Block]:
     for line in lines:
         if line.startswith("diff --git "):
             old = -1
-            blocks += [Block(line.rpartition(" b/")[2], "bold")] * several
+            blocks += [Block(_path(line), "bold")] * several
         elif hunk := _HUNK.match(line):
             old, new = int(hunk[1]), int(hunk[2])
             scope = _SCOPE.match(hunk[3])
@@ -140,7 +146,8 @@ class DiffPane(Pager):
             if (diff.text, height) != (self._diff.text, self._height):
                 self._blocks = tightened(diff.blocks, height)
             self._diff, self._about = diff, self._wording(shown, brief=width < 56)
-        name = PurePath(self.view.state.settings.file).name
+        paths = self._diff.paths or self.view.state.settings.patterns
+        name = f"{len(paths)} files" if paths[1:] else PurePath(paths[0]).name or "files"
         self.heading = self.titled("2", name, self._about, self._diff.counts)
         return self.visible_rows(
             Document(self._diff.text, self._blocks, empty=self._diff.absent), width, height
