@@ -59,6 +59,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     file: Annotated[str | tuple[str, ...], _help("a file, folder or glob that agents edit")] = TEMPLATE_SCRIPT
     metric: Annotated[str, _help("the `name: value` line that holds the score")] = "val_bpb"
     goal: Annotated[Goal, _help("whether a lower or a higher score is better")] = "min"
+    holdout_command: Annotated[str | None, _help("prints the metric on held-out data, after training")] = None
+    holdout_path: Annotated[str | tuple[str, ...], _help("data that only --holdout-command may read")] = ()
     workers: Annotated[int, Meta(ge=1, le=256), _help("experiments at once, one a device")] = 1
     ray: Annotated[str | None, _help("the address of a Ray cluster to run on")] = None
 
@@ -70,6 +72,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def patterns(self) -> tuple[str, ...]:
         """Each --file. A single one is stored as text."""
         return (self.file,) if isinstance(self.file, str) else self.file
+
+    @property
+    def held_out(self) -> tuple[str, ...]:
+        """Each --holdout-path."""
+        return (self.holdout_path,) if isinstance(self.holdout_path, str) else self.holdout_path
 
     @property
     def tries_recipes(self) -> bool:
