@@ -110,6 +110,14 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     others_gb: float = 0.0  # of its GPU's memory, held by others just before or after it
     mfu: float | None = None  # per cent
     parameters: int | None = None
+    # The rest is known only of the user's own script.
+    score_line: str = ""  # the line of output that the score was read from
+    score_name: str = ""  # what that line calls it
+    unit: str = ""  # of the score, such as "ms" or "%"; the baseline's, whatever this run printed
+    metrics: dict[str, float] = {}  # the other figures that it printed, by their printed names
+    units: dict[str, str] = {}  # of those that have one; the baseline's too
+    progress: float | None = None  # how far its last step was through the total that it printed, 0 to 1
+    survived: tuple[str, ...] = ()  # the kinds of error that it printed and outlived
 
 
 class Verdict(Struct, frozen=True):
