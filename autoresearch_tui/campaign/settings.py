@@ -14,6 +14,7 @@ from ..errors import UsageError
 from ..redact import HIDDEN, redact
 from ..registry import AGENTS, DEFAULT_AGENT, AgentKind
 from ..text import clean
+from .limits import Limit, parse_limit
 
 if TYPE_CHECKING:
     AgentName = str
@@ -23,7 +24,8 @@ Ask = Literal["never", "keep", "always"]
 Goal = Literal["min", "max"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
-Limit = Annotated[float, Meta(ge=0)]
+AtLeastOne = Annotated[int, Meta(ge=1)]
+Dollars = Annotated[float, Meta(ge=0)]
 
 SETTINGS_FILE = "autoresearch.toml"
 TEMPLATE_SCRIPT = "trainer/train.py"
@@ -45,7 +47,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     data: Annotated[str | None, _help("climbmix, tinystories, starter, a path or hf:OWNER/NAME")] = None
     experiments: Annotated[Count | None, _help("stop once this many ideas are decided")] = None
     hours: Annotated[Positive | None, _help("stop this many hours from now")] = None
-    max_cost: Annotated[Limit, _help("dollars a campaign, after which the tuner carries on")] = 25.0
+    target: Annotated[float | None, _help("stop once the best has this score, or a better one")] = None
+    patience: Annotated[AtLeastOne | None, _help("stop after this many ideas in a row with no keep")] = None
+    max_cost: Annotated[Dollars, _help("dollars a campaign, after which the tuner carries on")] = 25.0
     ask: Annotated[Ask, _help("wait for approval before a keep, or before each run too")] = "never"
     ask_timeout: Annotated[Positive, _help("seconds until an unanswered keep falls to the judge")] = 600.0
     trials: Annotated[bool, _help("give each idea a short run first")] = True
@@ -61,6 +65,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     goal: Annotated[Goal, _help("whether a lower or a higher score is better")] = "min"
     holdout_command: Annotated[str | None, _help("prints the metric on held-out data, after training")] = None
     holdout_path: Annotated[str | tuple[str, ...], _help("data that only --holdout-command may read")] = ()
+    check: Annotated[str | None, _help("a command that must exit 0 before an edit is measured")] = None
+    limit: Annotated[tuple[str, ...], _help("a bound that a keep's run must meet; may be repeated")] = ()
     workers: Annotated[int, Meta(ge=1, le=256), _help("experiments at once, one a device")] = 1
     ray: Annotated[str | None, _help("the address of a Ray cluster to run on")] = None
 
@@ -77,6 +83,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def held_out(self) -> tuple[str, ...]:
         """Each --holdout-path."""
         return (self.holdout_path,) if isinstance(self.holdout_path, str) else self.holdout_path
+
+    @property
+    def limits(self) -> list[Limit]:
+        return [parse_limit(text) for text in self.limit]
 
     @property
     def tries_recipes(self) -> bool:
@@ -102,7 +112,8 @@ CONDITIONS = (
     "goal",
 )  # changing one takes a new campaign
 AGENT_OPTIONS = ("agent", "agent_command", "model", "base_url")
-SETTABLE = (*AGENT_OPTIONS, "experiments", "hours", "max_cost", "ask", "ask_timeout", "trials", "recipes")
+ENDINGS = ("experiments", "hours", "target", "patience")  # reaching one stops the campaign
+SETTABLE = (*AGENT_OPTIONS, *ENDINGS, "limit", "max_cost", "ask", "ask_timeout", "trials", "recipes")
 
 
 def flag(name: str) -> str:
@@ -131,6 +142,8 @@ def _checked(name: str, value: object) -> object:
         raise UsageError(f"There is no option {name!r}. {nearest(name, OPTIONS)}")
     if value == "none" and getattr(Settings(), name) is None:
         return None
+    if name == "limit" and isinstance(value, str):
+        value = [] if value == "none" else value.split(",")
     try:
         checked = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -139,6 +152,9 @@ def _checked(name: str, value: object) -> object:
         raise UsageError(f"{flag(name)} cannot be {value!r}: expected a finite number.")
     if isinstance(checked, str):
         _check_text(name, checked)
+    if name == "limit":
+        _check_text(name, " ".join(checked))
+        return tuple(dict.fromkeys(str(parse_limit(text)) for text in checked))
     if name == "file" and isinstance(checked, tuple):
         if not checked:
             raise UsageError("--file cannot be an empty list: agents need a file to edit.")
@@ -148,6 +164,8 @@ def _checked(name: str, value: object) -> object:
 
 
 def _check_text(name: str, text: str) -> None:
+    if name == "check" and not text.strip():
+        raise UsageError("--check is empty. Give a command, or `none`.")
     if name == "base_url" and ("?" in text or "@" in "".join(text.split("/")[:3])):
         raise UsageError("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
     if (shown := redact(text)) != text:

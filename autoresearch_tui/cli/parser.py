@@ -10,6 +10,7 @@ from ..campaign.settings import CONDITIONS, OPTIONS, Settings, described, flag, 
 from ..errors import UsageError
 
 _METAVARS = {"budget": "SECONDS", "ask_timeout": "SECONDS", "max_cost": "USD", "data": "NAME|PATH"}
+_METAVARS |= {"check": "COMMAND", "limit": "'NAME<=X'", "target": "SCORE", "patience": "N"}
 _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
 
 
@@ -83,7 +84,10 @@ class _Grammar:
             if isinstance(kind, inspect.BoolType) or name == "recipes":
                 how = {"action": BooleanOptionalAction}
             elif isinstance(kind, inspect.VarTupleType) or name == "file":
-                how = {"action": "append", "metavar": "NAME" if name == "allow_env" else "PATH"}
+                how = {
+                    "action": "append",
+                    "metavar": _METAVARS.get(name, "NAME" if name == "allow_env" else "PATH"),
+                }
             elif isinstance(kind, inspect.LiteralType):
                 summary += ": " + ", ".join(map(str, kind.values))
             summary += f" (default: {'on' if default is True else default})" if default else ""

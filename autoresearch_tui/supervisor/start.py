@@ -19,6 +19,7 @@ from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import (
     CONDITIONS,
+    ENDINGS,
     OPTIONS,
     TEMPLATE_SCRIPT,
     Settings,
@@ -139,7 +140,7 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
     )
     if not folder.is_copy() and campaign.disagreement():
         commit = campaign.git.resolve(refs.branch_ref(folder.path.name)) or commit
-    taken = {name: getattr(settings, name) for name in OPTIONS if name not in ("experiments", "hours")}
+    taken = {name: getattr(settings, name) for name in OPTIONS if name not in ENDINGS}
     ideas = tuple(
         f"{experiment.status}: {experiment.description}"
         for experiment in state.experiments[-200:]
@@ -184,6 +185,8 @@ def check_script(workspace: Path, settings: Settings) -> None:
         raise UsageError("--file needs --train-command, which says how to run it.")
     if not settings.own_script and (settings.metric, settings.goal) != ("val_bpb", "min"):
         raise UsageError("--metric and --goal are for your own script, with --train-command.")
+    if not settings.own_script and settings.check:
+        raise UsageError("--check is for your own script; the built-in trainer checks each edit itself.")
     if settings.own_script and settings.data:
         raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
     if not settings.own_script and not installed.is_used_in(workspace):
