@@ -62,7 +62,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     train_command: Annotated[str | None, _help("run your own script with this command")] = None
     file: Annotated[str | tuple[str, ...], _help("a file, folder or glob that agents edit")] = TEMPLATE_SCRIPT
     metric: Annotated[str, _help("the `name: value` line that holds the score")] = "val_bpb"
-    goal: Annotated[Goal, _help("whether a lower or a higher score is better")] = "min"
+    goal: Annotated[Goal, _help("which way is better (default: by its name)")] = "min"
     holdout_command: Annotated[str | None, _help("prints the metric on held-out data, after training")] = None
     holdout_path: Annotated[str | tuple[str, ...], _help("data that only --holdout-command may read")] = ()
     check: Annotated[str | None, _help("a command that must exit 0 before an edit is measured")] = None

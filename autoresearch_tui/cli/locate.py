@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from ..campaign.folder import CampaignFolder, campaigns, folder_for
+from ..campaign.goal import parts
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import OPTIONS, Goal, Settings, changed, nearest, read_options
 from ..campaign.source import CampaignSource
@@ -27,11 +28,17 @@ def given_options(parsed: Namespace, workspace: Path) -> dict[str, object]:
     """The checked options of each autoresearch.toml and, over them, of the command line."""
     options: dict[str, object] = {}
     for folder in _folders_down_to_here(workspace):
-        options |= _settled(read_options(folder), folder, workspace)
+        options = _overridden(options, _settled(read_options(folder), folder, workspace))
     options.pop("tag", None)
-    options |= _settled(typed_options(parsed), Path.cwd(), workspace)
+    options = _overridden(options, _settled(typed_options(parsed), Path.cwd(), workspace))
     settings = changed(Settings(), options)
     return {name: getattr(settings, name) for name in options}
+
+
+def _overridden(options: dict[str, object], later: dict[str, object]) -> dict[str, object]:
+    """A direction holds only for the metric that it was given with."""
+    metrics = {tuple(parts(str(each["metric"]))) for each in (options, later) if "metric" in each}
+    return {name: value for name, value in options.items() if name != "goal" or len(metrics) < 2} | later
 
 
 def _folders_down_to_here(workspace: Path) -> list[Path]:

@@ -1,6 +1,7 @@
 """`autoresearch`: parse, hand over to the command's module, and turn errors into a sentence and a status."""
 
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from .parser import parse
 
 def main(arguments: Sequence[str] | None = None) -> int:
     _forget_outer_repository()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack some characters
+        sys.stdout.reconfigure(errors="replace")
     try:
         parsed = parse(list(sys.argv[1:] if arguments is None else arguments))
         if parsed.directory and parsed.command != "init":

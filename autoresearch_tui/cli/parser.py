@@ -90,7 +90,9 @@ class _Grammar:
                 }
             elif isinstance(kind, inspect.LiteralType):
                 summary += ": " + ", ".join(map(str, kind.values))
-            summary += f" (default: {'on' if default is True else default})" if default else ""
+            summary += (
+                f" (default: {'on' if default is True else default})" if default and name != "goal" else ""
+            )
             parser.add_argument(flag(name), default=SUPPRESS, help=summary, **how)
 
 

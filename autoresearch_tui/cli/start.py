@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ..campaign.editable import is_editable
 from ..campaign.folder import folder_for
+from ..campaign.goal import with_goal
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import SETTINGS_FILE, Settings, changed
 from ..errors import UsageError, UserError
@@ -76,14 +77,18 @@ class Start:
 
     def _opened(self) -> AbstractContextManager[CampaignWriter]:
         if not self.origin and (folder := find_folder(self.workspace, self.tag)):
-            return start.resumed(folder, self.options)
+            state = CampaignReader(folder).state  # with a best, another metric is refused anyway
+            return start.resumed(
+                folder, self.options if state.best else with_goal(self.options, state.settings)
+            )
         if self.origin and self.tag == self.origin == stored_tag(self.workspace):
             raise UsageError(
                 f"{SETTINGS_FILE} names campaign {self.tag}. Give the new one its tag there first."
             )
         defaults, origin = _origin(self.workspace, self.options, self.origin)
+        options = defaults | with_goal(self.options, changed(Settings(), defaults))
         folder = start.new_folder(self.workspace, None if self.tag == self.origin else self.tag)
-        return start.created(folder, {**defaults, **self.options}, origin)
+        return start.created(folder, options, origin)
 
 
 def _origin(
@@ -91,7 +96,9 @@ def _origin(
 ) -> tuple[dict[str, object], start.Origin]:
     """What a new campaign continues: the campaign named by --from, or the other tool's in this checkout."""
     if tag:
-        return start.origin_of(folder_for(workspace, tag), options)
+        folder = folder_for(workspace, tag)
+        earlier = CampaignReader(folder).state.settings if folder.holds_campaign() else Settings()
+        return start.origin_of(folder, with_goal(options, earlier))
     if not {"train_command", "file"} <= options.keys() and not installed.is_used_in(workspace):
         from ..importers.takeover import find_takeover
 

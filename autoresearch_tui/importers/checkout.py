@@ -28,6 +28,10 @@ CURVES = 50  # of runs that were seen before their log was overwritten
 NO_GIT = "Git shows no commit here, so there are no diffs. If another user owns this, see safe.directory."
 
 
+def _rounds_to(printed: float, recorded: float) -> bool:
+    return math.isclose(round(printed, len(f"{recorded!r}".partition(".")[2])), recorded)
+
+
 class Checkout:
     """A CampaignSource. It writes nothing and runs nothing of the checkout's."""
 
@@ -119,6 +123,8 @@ class Checkout:
         del state.experiments[number:]
         state.pending, state.in_flight = {}, {}
         self._log_owner = number - 1 if self._log_is_recorded() else number if self._log_is_new() else None
+        if self._log_owner == number and self._is_as_recorded():
+            self._log_owner = None
         if self._head_is_new() or (self._log_owner == number and code.edit is None):
             subject = code.repository.message(code.head)[1].partition("\n")[0] if code.head else ""
             self._add(code.head or "", subject or self.layout.name)
@@ -138,15 +144,26 @@ class Checkout:
         if not (self._log and log and table and self._rows) or log.modified > table.modified + TOGETHER:
             return False
         if (score := self.state.experiments[self._rows - 1].score) is not None:
-            closing = self._log.closing.values()
-            places = len(f"{score!r}".partition(".")[2]) if log.modified <= table.modified else 12
-            return any(math.isclose(round(value, places), score) for value in closing)
+            matches = _rounds_to if log.modified <= table.modified else math.isclose
+            return any(matches(value, score) for value in self._log.closing.values())
         outcome = self._log.summary(self.state.settings.metric).outcome
         return outcome == "crashed" or log.modified < table.modified
 
     def _log_is_new(self) -> bool:
         log, table = self._stamps["log"], self._stamps["table"]
         return log is not None and (table is None or not self._rows or log.modified >= table.modified)
+
+    def _is_as_recorded(self) -> bool:
+        """True where the log repeats the score of a row, and no code has changed since its commit."""
+        code, log = self.code, self._log
+        score = log.closing.get(self.state.settings.metric) if log else None
+        if score is None or code.edit is not None or not code.head:
+            return False
+        rows = (
+            row for row in self.state.experiments if row.score is not None and _rounds_to(score, row.score)
+        )
+        commits = (code.commit_of(self.state, row) for row in [*rows][-3:])
+        return any(commit and not code.repository.diff(commit, code.head) for commit in commits)
 
     def _head_is_new(self) -> bool:
         """True for a commit to the code that was made since the last row and has no row itself."""

@@ -1,9 +1,11 @@
 """pi-autoresearch's autoresearch.jsonl. A config line opens a segment, with its own metric and baseline."""
 
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..campaign.goal import goal_said
 from ..campaign.settings import Goal
 from ..errors import UsageError
 from .history import ImportedHistory, Row, quote_lines
@@ -11,7 +13,7 @@ from .metric import choose_goal, find_named, listed
 from .table.numbers import read_numbers, without_placeholders
 from .table.read import history_of
 from .table.split import Grid
-from .vocabulary import goal_said, status_of
+from .vocabulary import status_of
 
 Json = dict[str, Any]
 MOST_COLUMNS = 200
@@ -30,13 +32,19 @@ def is_jsonl(lines: list[str]) -> bool:
 
 def read_jsonl(lines: list[str], metric: str | None, goal: Goal | None) -> ImportedHistory:
     records, unreadable = _records(lines)
-    if any("metricName" in record or {"metric", "status"} <= record.keys() for record in records.values()):
+    if any(map(_is_pi_record, records.values())):
         segments = _segments(records, unreadable)
         history = _history(segments, metric, goal)
     else:
         history = history_of(_as_grid(records), lines, metric, goal)
     history.warnings += quote_lines("could not be read", unreadable, lines)
     return history
+
+
+def _is_pi_record(record: Json) -> bool:
+    """In other logs, `metric` holds the score's name."""
+    is_run = {"metric", "status"} <= record.keys() and not re.match(r"[^\W\d]", _text(record["metric"]))
+    return is_run or "metricName" in record
 
 
 def _records(lines: list[str]) -> tuple[dict[int, Json], list[int]]:
@@ -128,9 +136,18 @@ def _rows(segment: _Segment, metric: str, aside: str) -> list[Row]:
 
 def _as_grid(records: dict[int, Json]) -> Grid:
     """Other JSON Lines are a table, with a column for each key."""
-    header = list({name: 0 for record in records.values() for name in record})[:MOST_COLUMNS]
-    rows = [[_text(record.get(name)) for name in header] for record in records.values()]
-    return Grid(header, rows, list(records))
+    flat = [_with_named_value(record) for record in records.values()]
+    header = list({name: 0 for record in flat for name in record})[:MOST_COLUMNS]
+    return Grid(header, [[_text(record.get(name)) for name in header] for record in flat], list(records))
+
+
+def _with_named_value(record: Json) -> Json:
+    """`"metric": "bleu", "value": 2.9` is `"bleu": 2.9`."""
+    if not (isinstance(name := record.get("metric"), str) and "value" in record):
+        return record
+    return {key: value for key, value in record.items() if key not in ("metric", "value")} | {
+        name: record["value"]
+    }
 
 
 def _secondary(run: Json) -> Json:

@@ -10,13 +10,14 @@ from typing import BinaryIO, Literal
 
 from msgspec import Struct
 
+from ..campaign.goal import goal_named, parts
 from ..campaign.streams import Step
 from ..campaign.values import Cause, Result
 from ..errors import UsageError, UserError
 from ..runner import output
 from .decode import decode, stamp
 from .metric import find_named, listed
-from .vocabulary import goal_named, is_incidental, parts
+from .vocabulary import is_incidental
 
 PIECE = 1 << 16
 CLOSELY = 1 << 21  # bytes at the end where every step is read; before them, steps are counted and sampled

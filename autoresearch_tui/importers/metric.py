@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
+from ..campaign.goal import goal_named, goal_said, parts, unclear_goal
 from ..campaign.settings import Goal
 from ..campaign.values import Status
 from ..errors import UsageError
 from ..text import one_line
-from .vocabulary import goal_named, goal_said, is_incidental, parts
+from .vocabulary import is_incidental
 
 Scores = Sequence[float | None]
 ENOUGH = 5  # verdicts, before they count as evidence
@@ -60,10 +61,6 @@ def _goals_said(metric: str, named: Goal | None, comments: list[str]) -> set[Goa
     said = {comment: goal for comment in comments if (goal := goal_said(comment))}
     about = {goal for comment, goal in said.items() if {*parts(metric)} <= {*parts(comment)}}
     return about or {*said.values(), *([named] if named and said else [])}
-
-
-def unclear_goal(metric: str) -> UsageError:
-    return UsageError(f"Is a lower or a higher {one_line(metric)} better? Give --goal min or --goal max.")
 
 
 def goal_shown(scores: Scores, statuses: Sequence[Status]) -> Goal | None:

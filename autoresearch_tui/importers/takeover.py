@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..campaign.git import as_text
+from ..campaign.goal import goal_named, unclear_goal
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
 from ..errors import UsageError
@@ -15,8 +16,6 @@ from ..text import figure, one_line, plural
 from .checkout import Checkout
 from .decode import stamp
 from .layout import layout_of
-from .metric import unclear_goal
-from .vocabulary import goal_named
 
 INHERITED = 1_000  # the latest old ideas, besides every older keep
 

@@ -1,37 +1,32 @@
-"""What the words in other people's tables mean: statuses, column names and the names of metrics."""
+"""What the words in other people's tables mean: statuses and column names."""
 
 import re
-import unicodedata
 from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
-from ..campaign.settings import Goal
+from ..campaign.goal import parts, word_set
 from ..campaign.values import Status
 
 Role = Literal["status", "commit", "description", "memory"]
 
 
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_KEPT = _set(
+_KEPT = word_set(
     "keep keeps kept keeper accept accepted baseline base improved improvement better best win winner merged "
     "promote promoted adopt adopted retain retained ✅ ✓ ✔"
 )
-_REVERTED = _set(
+_REVERTED = word_set(
     "discard discards discarded revert reverted reject rejected drop dropped rollback rolled reset undo "
     "undone worse regress regressed regression abandon abandoned lose ❌ ✗ ✘"
 )
-_CRASHED = _set(
+_CRASHED = word_set(
     "crash crashed crashes fail failed failure error errored oom timeout timed killed diverged exception 💥"
 )
-_KEEP = _set("keep kept")
-_NOT = _set("no not never dont t")  # the last is what is left of n't
-_COMPARING = _set("as than below above near under over matches equals vs")  # "near best" is no verdict
-_UNMISTAKABLE = _set("keep kept accepted rejected discard discarded revert reverted crash crashed")
-_YES, _NO = _set("1 1.0 true yes y"), _set("0 0.0 false no n")
+_KEEP = word_set("keep kept")
+_NOT = word_set("no not never dont t")  # the last is what is left of n't
+_COMPARING = word_set("as than below above near under over matches equals vs")  # "near best" is no verdict
+_UNMISTAKABLE = word_set("keep kept accepted rejected discard discarded revert reverted crash crashed")
+_YES, _NO = word_set("1 1.0 true yes y"), word_set("0 0.0 false no n")
 
 # In order of preference, where a table has several.
 _ROLES: dict[Role, str] = {
@@ -41,34 +36,14 @@ _ROLES: dict[Role, str] = {
     "message details experiment name label",
     "memory": "memory vram mem",
 }
-_COUNTERS = _set(
+_COUNTERS = word_set(
     "id n no nr num number index idx row run iter iteration exp experiment gen generation round trial "
     "attempt cycle segment seed timestamp ts date datetime unnamed 0"
 )
-_DERIVED = _set("delta diff improvement gain baseline confidence")
-_SIZES = _set("memory vram ram mem mfu util params parameters steps epochs batch depth lr")
-_EFFORTS = _set("tokens duration elapsed wall time runtime seconds usd")
-_LOWER = _set(
-    "bpb bpc bpt loss nll ppl perplexity err error errors rmse mse mae mape smape rmsle wer cer eer fid "
-    "brier logloss crps latency ms us μs ns time seconds secs duration runtime cost regret failures"
-)
-_HIGHER = _set(
-    "acc accuracy auc auroc auprc f1 precision recall bleu rouge iou miou dice ndcg mrr map r2 psnr ssim "
-    "reward sharpe sortino profit throughput speedup coverage elo fps qps rps tps tflops gflops winrate"
-)
-_RATE = re.compile(
-    r"(^|_)((tok|toks|tokens|ops|req|samples|steps|it|mb|gb)_(per_)?|per_)(s|ms|secs?|seconds?)(?=_|$)"
-)
+_DERIVED = word_set("delta diff improvement gain baseline confidence")
+_SIZES = word_set("memory vram ram mem mfu util params parameters steps epochs batch depth lr")
+_EFFORTS = word_set("tokens duration elapsed wall time runtime seconds usd")
 _HASH = re.compile(r"([0-9a-f]{6,64})([-+*_ ].*)?")  # also abc1234-dirty
-_SAID = r"\b({0}) (is )?better\b|\b(direction|goal) (({0}|{1})$|{1}imi[sz]e\b)"
-_LOWER_SAID = re.compile(_SAID.format("lower|smaller", "min"))
-_HIGHER_SAID = re.compile(_SAID.format("higher|larger", "max"))
-
-
-def parts(name: str) -> list[str]:
-    """`valBpb (mean)` gives val, bpb and mean."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", unicodedata.normalize("NFKC", name[:200]))
-    return re.findall(r"[^\W_]+|[✅✓✔❌✗✘💥]", spaced.lower())
 
 
 @lru_cache(1024)
@@ -122,21 +97,3 @@ def is_bookkeeping(name: str) -> bool:
 def is_incidental(name: str, is_first: bool = False) -> bool:
     """True for a figure that is recorded beside the metric. A time or cost that comes first may be it."""
     return bool({*parts(name)} & (_SIZES if is_first else _SIZES | _EFFORTS))
-
-
-def goal_named(metric: str) -> Goal | None:
-    words = parts(metric)
-    if said := goal_said(metric):
-        return said
-    if {*words} & {"neg", "negative", "inv", "inverse", "reduction", "saved", "savings"}:
-        return None
-    rest, rates = _RATE.subn("", "_".join(words))  # the ms of tokens_per_ms is no latency
-    higher, lower = bool({*words} & _HIGHER or rates), bool({*rest.split("_")} & _LOWER)
-    return None if higher == lower else "max" if higher else "min"
-
-
-def goal_said(text: str) -> Goal | None:
-    """From `higher is better` or `goal: min`, but not from a remark like `goal: higher batch sizes`."""
-    words = " ".join(parts(text))
-    lower, higher = "↓" in text or _LOWER_SAID.search(words), "↑" in text or _HIGHER_SAID.search(words)
-    return None if bool(lower) == bool(higher) else "min" if lower else "max"

@@ -76,3 +76,21 @@ def test_only_a_keep_has_a_commit_of_its_own(outside):
     source = open_path(outside.path, None, None)
     keep, discard = map(source.diff, source.state.experiments[1:])
     assert "+A = 1.05" in keep and discard is None
+
+
+def test_a_discarded_zero_counts_once_zero_was_kept(opened):
+    state = opened([config("failures", "lower"), run(3), run(0), run(0, "discard"), run(0, "crash")]).state
+    assert [experiment.score for experiment in state.experiments] == [3, 0, 0, None]
+
+
+def test_a_key_that_names_the_metric_does_not_make_a_log_pis(opened):
+    source = opened(
+        [
+            {"iter": 0, "change": "baseline", "bleu": 2.3, "keep": True},
+            {"iter": 1, "change": "longer", "metric": "bleu", "value": 2.9, "keep": True},
+            {"iter": 2, "change": "sampling", "metric": "bleu", "value": None, "keep": False, "status": "no"},
+        ]
+    )
+    state = source.state
+    assert (state.settings.metric, state.settings.goal, source.warnings) == ("bleu", "max", [])
+    assert [experiment.score for experiment in state.experiments] == [2.3, 2.9, None]

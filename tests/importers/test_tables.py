@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from autoresearch_tui.campaign.goal import goal_named
 from autoresearch_tui.errors import UsageError, UserError
 from autoresearch_tui.importers import decode
 from autoresearch_tui.importers.history import state_of
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.importers.table.read import read_table
-from autoresearch_tui.importers.vocabulary import goal_named, status_of
+from autoresearch_tui.importers.vocabulary import status_of
 
 HEADER = ["commit", "val_bpb", "memory_gb", "status", "description"]
 ROWS = [

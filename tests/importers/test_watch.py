@@ -7,6 +7,7 @@ from autoresearch_tui.cli.output import experiment_json, status_text
 from autoresearch_tui.importers import checkout
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.write import write_report
+from tests.support import Workspace
 
 
 def look_at_everything(source, outside, scratch):
@@ -134,3 +135,19 @@ def test_a_table_that_turns_unreadable_keeps_its_last_history(outside):
     outside.write("results.tsv", "rewriting")
     assert source.refresh() and source.state.best.score == 3
     assert "last history that could be read" in source.warnings[0]
+
+
+def test_a_later_log_of_recorded_code_adds_no_row(outside):
+    outside.record(3, "keep", "baseline")
+    outside.record(4, "discard", "wider", commit="bbbbbb2")
+    outside.git("add", ".")
+    outside.commit("Save the table")
+    (outside.path / "run.log").write_text("val_bpb: 3.0\n")
+    source = open_path(outside.path, None, None)
+    assert (len(source.state.experiments), source.alive) == (2, False)
+
+
+def test_a_character_that_the_locale_lacks_is_replaced(outside):
+    outside.record(3, "keep", "naïve")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    assert "na?ve" in Workspace(outside.path).cli("history", "results.tsv", env=ascii_only).stdout

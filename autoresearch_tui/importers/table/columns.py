@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Callable
 
+from ...campaign.goal import parts
 from ...errors import UsageError, UserError
 from ..metric import choose_metric, find_named, listed
-from ..vocabulary import columns_for, is_bookkeeping, is_status, parts, status_of
+from ..vocabulary import columns_for, is_bookkeeping, is_status, status_of
 from .numbers import is_ambiguous, is_nothing, is_number
 from .split import Cells, Grid
 

@@ -87,10 +87,11 @@ def without_placeholders(
     real = [value for value, odd in zip(values, suspect, strict=True) if value is not None and not odd]
     usual, signed = median(map(abs, real or [0.0])), min(real, default=0.0) < 0
     counts = all(value.is_integer() for value in real)
+    reaches_zero = counts and ("0", "kept") in zip(cells, statuses, strict=True)
 
     def is_real(cell: str, value: float | None, status: Status) -> bool:
         if value in (0, -1):  # a count of failures can truly fall to 0; a loss cannot
-            return signed or (cell == "0" and counts and status == "kept")
+            return signed or (cell == "0" and reaches_zero)
         return value is not None and abs(value) <= FAR * usual
 
     return [

@@ -1,10 +1,11 @@
 """A results.tsv, or anything that once was one, as a History."""
 
+from ...campaign.goal import goal_named
 from ...campaign.settings import Goal
 from ...campaign.values import Status
 from ..history import ImportedHistory, Row, quote_lines
 from ..metric import choose_goal, goal_shown
-from ..vocabulary import goal_named, status_of
+from ..vocabulary import status_of
 from .align import Aligned, align
 from .columns import Columns
 from .numbers import is_ambiguous, is_nothing, read_numbers, without_placeholders

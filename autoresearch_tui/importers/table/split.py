@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..vocabulary import columns_for, goal_named, is_hash, is_status
+from ...campaign.goal import goal_named
+from ..vocabulary import columns_for, is_hash, is_status
 from .numbers import is_nothing, is_number
 
 Cells = list[str]
