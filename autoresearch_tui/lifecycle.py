@@ -3,13 +3,16 @@
 docs/contributing.md has the diagram.
 """
 
+import math
 import time
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from .campaign.metrics import broken_limit, failed_check
 from .campaign.state import Experiment, State
 from .campaign.values import FIRST_SEED, RunSpec, Verdict
 from .judge.headline import verification_seconds
+from .judge.rules import implausibility
 from .judge.runs import full_budget
 from .judge.verdict import judge
 
@@ -47,7 +50,7 @@ class Merging:
 
 @dataclass(frozen=True)
 class Repairing:
-    """It crashed. The verdict stands unless it is mended, or the worker proves to be at fault."""
+    """It crashed, or failed the check. The verdict stands unless it is mended, or its worker is at fault."""
 
     name: ClassVar = "repairing"
     verdict: Verdict
@@ -92,8 +95,8 @@ def stage(state: State, experiment: Experiment) -> Stage:
 
 
 def run_to_measure_best(state: State) -> RunSpec | None:
-    """Nothing is judged against a best that the user has made, or that ran before an upgrade, until then."""
-    if not (best := state.best) or state.is_measured(best):
+    """Nothing is judged until then, where the user made the best, or the software or --check has changed."""
+    if not (best := state.best) or (state.is_measured(best) and not state.needs_check(best)):
         return None
     if best.score is None:
         return RunSpec(best.id, "full", "verdict", FIRST_SEED, full_budget(state))
@@ -108,6 +111,19 @@ def has_time_for_ideas(state: State) -> bool:
     return time.time() < state.deadline - reserve
 
 
+def meets_target(state: State) -> bool:
+    best, target = state.best, state.settings.target
+    if target is None or not best or best.score is None:
+        return False
+    return state.gain(target, best.score) >= 0 and not broken_limit(state, best)
+
+
+def patience_left(state: State) -> float:
+    """How many more ideas may be started before one is kept."""
+    patience = state.settings.patience
+    return math.inf if patience is None else patience - (state.ideas - state.ideas_before_best)
+
+
 def _needs_approval_to_run(state: State, experiment: Experiment) -> bool:
     trusted = experiment.kind == "baseline" or experiment.author == "user" or experiment.may_run
     return state.settings.ask == "always" and not trusted and not experiment.finished()
@@ -116,13 +132,15 @@ def _needs_approval_to_run(state: State, experiment: Experiment) -> bool:
 def _as_judged(state: State, experiment: Experiment, *, is_stale: bool) -> Stage:
     asks = state.settings.ask != "never" and experiment.kind != "baseline" and not experiment.may_keep
     match answer := judge(state, experiment):
-        case Verdict(status="crashed"):
+        case Verdict() if answer.status == "crashed" or failed_check(experiment):
             return Repairing(answer)
         case RunSpec() | Verdict(status="kept") if is_stale:
             return Merging()
         case RunSpec():
             return Queued(answer)
         case Verdict(status="kept") if asks:
-            return Waiting("keep", answer.reason)
+            return Waiting(
+                "keep", ", but ".join(filter(None, (answer.reason, implausibility(state, experiment))))
+            )
         case _:
             return Judged(answer)

@@ -19,6 +19,7 @@ SELF_REPORTED = "self-reported by the script, and not checked"
 ONE_SEED = "the script's seed cannot be varied, so a gain may be that seed's luck"
 VERIFY = "autoresearch verify"
 RECIPES, UNATTRIBUTED = "recipes", "not attributed"
+FOLD_FROM = 3  # crashes in a row, which a history shows as one
 PLACES = 4  # of a part of the gain, so that the figures shown add up
 _PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}
 

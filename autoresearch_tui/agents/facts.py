@@ -1,10 +1,13 @@
 """The facts of the task and of the best script's runs, which a model cannot read in the script."""
 
+from ..campaign import metrics
 from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..judge.noise import noise
 from ..judge.trials import trial_length
 from ..text import compact, figure, one_line, rough_duration
+
+METRICS_SHOWN = 20
 
 _TEXTS = {
     "starter": "Python source code, the standard library's",
@@ -32,6 +35,8 @@ def conditions(state: State) -> str:
         else "",
         "Context": f"{here.context:,} tokens a row, and the score uses that length" if here.context else "",
         "Run with": state.settings.train_command,
+        "An edit is measured only if this exits 0": state.settings.check,
+        "An edit is reverted, whatever its score, unless its run has": " and ".join(state.settings.limit),
     }
     return "\n".join(f"- {name}: {one_line(fact)}" for name, fact in facts.items() if fact)
 
@@ -51,7 +56,12 @@ def standing(state: State, best: Experiment) -> str:
     if best is not baseline and baseline.score is not None:
         scores += f"; the baseline had {figure(baseline.score)}"
     result = best.full_result() or Result()
-    return " ".join(filter(None, (f"{scores}.", _run(state, result), _cost(state, result), _noise(state))))
+    return " ".join(
+        filter(
+            None,
+            (f"{scores}.", _run(state, result), _metrics(state, best), _cost(state, result), _noise(state)),
+        )
+    )
 
 
 def _run(state: State, result: Result) -> str:
@@ -67,6 +77,14 @@ def _run(state: State, result: Result) -> str:
     )
     known = [part for part in figures if isinstance(part, str)]
     return f"Its run: {', '.join(known)}." if known else ""
+
+
+def _metrics(state: State, best: Experiment) -> str:
+    printed = list((best.full_result() or Result()).metrics)[:METRICS_SHOWN]
+    names = dict.fromkeys([*metrics.limited_names(state), *printed])
+    figures, broken = metrics.described(best.full_result(), names), metrics.broken_limit(state, best)
+    over = f" It {broken}, so first bring it within the limits." if broken else ""
+    return (f"Its other metrics: {figures}." if figures else "") + over
 
 
 def _cost(state: State, result: Result) -> str:

@@ -3,6 +3,7 @@
 import math
 from statistics import fmean
 
+from ..campaign.metrics import broke_a_rule
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Result
 from ..judge.compare import latest_comparison
@@ -85,7 +86,7 @@ def cause(repeats: Repeats, experiment: Experiment) -> str:
     """Whether a full run's change came from the tokens that it got through, or from what it made of them."""
     base = repeats.state.base_of(experiment) if experiment.kind == "idea" else None
     found = latest_comparison(repeats, experiment, base, final=True) if base else None
-    if not (base and found and found.gain):
+    if not (base and found and found.gain) or broke_a_rule(repeats.state, experiment):
         return ""
     if found.evidence == "noisy":
         return "Something else on the machine disturbed its runs."

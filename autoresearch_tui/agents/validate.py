@@ -6,6 +6,7 @@ from ..campaign.settings import Settings
 from ..campaign.state import Experiment, State
 from ..script.edits import Files, changed_paths, place_of_new_key
 from ..script.locks import locked_text
+from ..script.patching import module_names, new_patch, new_redefinition
 from ..script.seeds import changed_seed
 from ..script.source import is_python, parse, syntax_error
 from ..text import figure, one_line
@@ -33,6 +34,8 @@ def refusal(task: Task, files: Files) -> str | None:
     for path in changed_paths(task.files, files):
         if reason := _forbidden(path, task.files.get(path, ""), files.get(path, "")):
             return reason
+    if reason := _patching(task, files):
+        return reason
     base = task.campaign.files(state.experiments[task.base].code.commit)
     if base and editable.is_same_code(settings, files, base):
         return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
@@ -49,6 +52,21 @@ def _forbidden(path: str, old: str, new: str) -> str | None:
             f"The edit changes the seed ({one_line(place, 60)}), and a lucky seed is no gain. Put that back. "
             "If the idea needs random numbers of its own, draw them from a new, private generator."
         )
+    return None
+
+
+def _patching(task: Task, files: Files) -> str | None:
+    """The included trainer's harness guards itself as it runs."""
+    paths = [path for path in changed_paths(task.files, files) if is_python(path, files.get(path, ""))]
+    if not paths or not task.campaign.state.settings.own_script:
+        return None
+    ours, others = module_names(files), module_names(task.campaign.git.files(task.commit))
+    for path in paths:
+        old, new = task.files.get(path, ""), files.get(path, "")
+        if name := new_patch(old, new, ours, others):
+            return f"The edit patches {one_line(name, 60)}, which is not its to change. Take that out."
+        if name := new_redefinition(old, new):
+            return f"The edit redefines {name}, which a locked region of {path} defines. Use another name."
     return None
 
 

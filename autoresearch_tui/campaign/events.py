@@ -50,6 +50,7 @@ class Paused(_Event, frozen=True):
     reason: str
     by_user: bool = False
     disk_full: bool = False  # then it resumes by itself
+    streak: Literal["ties", "crashes"] | None = None  # of ideas in a row, if that is why
 
 
 class Resumed(_Event, frozen=True):
@@ -125,6 +126,7 @@ class Decided(_Event, frozen=True):
     reason: str
     evidence: Evidence | None = None
     gain: float | None = None
+    flag: str = ""  # why a keep's gain is hard to believe
 
 
 class Reassessed(_Event, frozen=True):

@@ -71,6 +71,8 @@ def _stopped(state: State, event: e.Stopped) -> None:
 @_meaning
 def _paused(state: State, event: e.Paused) -> None:
     state.pause = event
+    if event.streak:
+        state.streaks[event.streak] = len(state.experiments)
 
 
 @_meaning
@@ -180,6 +182,7 @@ def _decided(state: State, event: e.Decided) -> None:
         state.ideas -= 1  # overtaken before it ran, so another is asked for in its place
     experiment.status, experiment.by, experiment.reason = event.status, event.by, event.reason
     experiment.evidence, experiment.decided, experiment.question = event.evidence, event.at, None
+    experiment.flag = event.flag
     experiment.gain = experiment.gain if event.gain is None else event.gain
     if event.status == "pending":  # the verdict is taken back
         experiment.by, experiment.decided, state.pending[experiment.id] = None, None, None
@@ -207,6 +210,7 @@ def _promoted(state: State, event: e.Promoted) -> None:
         best.restores = tuple(each.id for each in earlier if each.code.fingerprint == best.code.fingerprint)
     state.best_id, state.pairs_asked = event.experiment, 0
     state.best_history.append(event.experiment)
+    state.ideas_before_best = state.ideas - sum(each.kind == "idea" for each in state.undecided())
 
 
 @_meaning

@@ -8,6 +8,7 @@ from typing import Literal
 from ..errors import UserError
 from ..text import clean
 from . import commands as c
+from .metrics import require_measurable
 from .settings import SETTABLE, changed, flag
 from .state import Experiment, State
 
@@ -23,7 +24,10 @@ def check(state: State, command: c.Command) -> None:
             experiment = state.experiment(number)
             if not _is_same_edit(experiment, commit):
                 raise UserError(f"#{number} has changed since you looked at it, so nothing was approved.")
-            _check_overrule(state, experiment) if overrule else _check_waiting(experiment)
+            if overrule:
+                _check_overrule(state, experiment)
+            elif not experiment.flag:
+                _check_waiting(experiment)
         case c.Reject(number):
             _check_waiting(state.experiment(number))
         case c.Revert(number):
@@ -50,7 +54,8 @@ def check(state: State, command: c.Command) -> None:
         case c.Verify() if not state.best_id:
             raise UserError("Nothing has been kept, so there is no gain to verify.")
         case c.Set(options):
-            changed(state.settings, options)
+            limits = changed(state.settings, options).limits
+            require_measurable(state, limits if "limit" in options else (), state.best)
             if fixed := [name for name in options if name not in SETTABLE]:
                 raise UserError(f"{flag(fixed[0])} cannot be set in a running campaign.")
 

@@ -9,7 +9,7 @@ import msgspec
 from ..errors import UserError
 from ..files import Tail
 from ..script.edits import Files
-from . import editable, refs
+from . import editable, metrics, refs
 from .folder import CampaignFolder
 from .git import Git
 from .journal import Journal
@@ -43,7 +43,7 @@ class CampaignReader:
         found = [f"{self.journal.damage} Nothing after it is shown."] if self.journal.damage else []
         with suppress(FileNotFoundError):
             found += self.folder.branch_notice.read_text(errors="replace").splitlines()
-        return found
+        return found + metrics.warnings(self.state)
 
     def disagreement(self) -> str:
         """What the journal lacks of the campaign, if anything: writing from it would then lose commits."""

@@ -2,6 +2,7 @@
 
 import math
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -164,8 +165,8 @@ def _checked(name: str, value: object) -> object:
 
 
 def _check_text(name: str, text: str) -> None:
-    if name == "check" and not text.strip():
-        raise UsageError("--check is empty. Give a command, or `none`.")
+    if name == "check":
+        _check_command(text)
     if name == "base_url" and ("?" in text or "@" in "".join(text.split("/")[:3])):
         raise UsageError("--base-url is stored with the campaign, so put the key in OPENAI_API_KEY instead.")
     if (shown := redact(text)) != text:
@@ -178,6 +179,15 @@ def _check_text(name: str, text: str) -> None:
         )
     if clean(text) != text:
         raise UsageError(f"{flag(name)} cannot be {text!r}: it has characters that are not text.")
+
+
+def _check_command(text: str) -> None:
+    try:
+        words = shlex.split(text, comments=True)
+    except ValueError as error:
+        raise UsageError(f"--check cannot be read by a shell: {str(error).lower()}.") from None
+    if not words:
+        raise UsageError("--check is empty. Give a command, or `none`.")
 
 
 def _expectation(name: str, error: Exception) -> str:

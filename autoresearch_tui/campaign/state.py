@@ -47,6 +47,7 @@ class Experiment(Struct, kw_only=True):
     by: Decider | None = None
     reason: str = ""
     evidence: Evidence | None = None
+    flag: str = ""  # why its gain is hard to believe, until the user approves or reverts it
     question: Asked | None = None
     may_run: bool = False
     may_keep: Decider | None = None
@@ -109,10 +110,12 @@ class State(Struct, kw_only=True):
     pending: dict[int, None] = {}  # ids, oldest first
     in_flight: dict[int, Run] = {}  # by experiment id
     ideas: int = 0
+    ideas_before_best: int = 0  # that were decided by the time it became the best
     pairs_asked: int = 0  # of verification runs, for the present best
     pid: int | None = None
     stopped: Stopped | None = None
     pause: Paused | None = None
+    streaks: dict[str, int] = {}  # for each kind that has paused the campaign, the next id at that time
     deadline: float | None = None
     away: AgentAway | None = None
     faults: dict[int, WorkerFailed] = {}  # by worker
@@ -151,6 +154,13 @@ class State(Struct, kw_only=True):
             return experiment.score is not None
         runs = (run for run in reversed(experiment.runs) if run.software == self.software)
         return any(run.kind != "trial" and run.score is not None for run in runs)
+
+    def needs_check(self, experiment: Experiment) -> bool:
+        """Whether its commit has yet to pass the present --check."""
+        if not (check := self.settings.check):
+            return False
+        runs = (run for run in experiment.runs if run.commit == experiment.code.commit)
+        return not any(run.result and run.result.check == check for run in runs)
 
     def undecided(self) -> list[Experiment]:
         return [self.experiments[number] for number in self.pending]

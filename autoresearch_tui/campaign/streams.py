@@ -20,7 +20,7 @@ EntryKind = Literal[
 ]
 Phase = Literal[
     "preparing", "thinking", "ready", "repairing", "starting", "compiling", "training", "scoring", "held",
-    "dry run",
+    "dry run", "checking",
 ]  # fmt: skip
 
 ENTRY_LIMIT = 20_000  # characters of one entry's text or detail

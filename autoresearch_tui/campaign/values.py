@@ -23,8 +23,9 @@ Purpose = Literal[
     "check",  # the best code, run to tell a broken machine from broken ideas
 ]
 Cause = Literal[
-    "out of memory", "divergence", "exception", "timeout", "launch", "no score", "cheating", "aborted"
-]
+    "out of memory", "divergence", "exception", "timeout", "launch", "no score", "cheating", "aborted",
+    "failed check",
+]  # fmt: skip
 
 FIRST_SEED = 42
 
@@ -116,6 +117,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     unit: str = ""  # of the score, such as "ms" or "%"; the baseline's, whatever this run printed
     metrics: dict[str, float] = {}  # the other figures that it printed, by their printed names
     units: dict[str, str] = {}  # of those that have one; the baseline's too
+    check: str = ""  # the --check that its commit passed just before it
+    check_seconds: float | None = None
     progress: float | None = None  # how far its last step was through the total that it printed, 0 to 1
     survived: tuple[str, ...] = ()  # the kinds of error that it printed and outlived
 

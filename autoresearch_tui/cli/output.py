@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from .. import summary
+from ..campaign import metrics
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_line, usage_text
 from ..campaign.state import Experiment, Run, State
@@ -24,10 +25,10 @@ Json = dict[str, Any]
 
 
 def history_rows(state: State) -> list[Json]:
-    return [_row(experiment) for experiment in state.experiments]
+    return [_row(state, experiment) for experiment in state.experiments]
 
 
-def _row(experiment: Experiment) -> Json:
+def _row(state: State, experiment: Experiment) -> Json:
     row: Json = {
         "id": experiment.id,
         "status": experiment.status,
@@ -37,12 +38,14 @@ def _row(experiment: Experiment) -> Json:
         "reason": clean(experiment.reason),
         "kind": experiment.kind,
         "base": experiment.code.base,
+        "evidence": experiment.evidence,
+        "metrics": {clean(name): value for name, value in metrics.reported(state, experiment).items()},
     }
     if experiment.status_as_written is not None:
         return row | {"status_as_written": clean(experiment.status_as_written)}
     return row | {
         "by": experiment.by,
-        "evidence": experiment.evidence,
+        "flag": clean(experiment.flag) or None,
         "author": clean(experiment.author),
         "trial_score": summary.trial_score(experiment),
         "waiting_to": experiment.question.about if experiment.question else None,
@@ -113,7 +116,7 @@ def experiment_json(source: CampaignSource, experiment: Experiment) -> Json:
         "runs": [_run(source, experiment, run) for run in experiment.runs],
         "diff": source.diff(experiment),
     }
-    return _row(experiment) | _cleaned(details)
+    return _row(source.state, experiment) | _cleaned(details)
 
 
 def _run(source: CampaignSource, experiment: Experiment, run: Run) -> Json:
@@ -134,27 +137,42 @@ def _cleaned(values: Json) -> Json:
     return {name: safe(value) for name, value in values.items()}
 
 
-def history_text(state: State) -> str:
+def history_text(state: State, columns: Sequence[str] = ()) -> str:
     if not state.experiments:
         return "No experiments yet."
-    rows = [("#", "commit", "status", one_line(state.settings.metric, 24), "change", "idea")]
-    rows += (_cells(state, experiment) for experiment in state.experiments)
-    widths = [max(len(row[column]) for row in rows) for column in range(5)]
-    layout = "{{:>{}}}  {{:<{}}}  {{:<{}}}  {{:>{}}}  {{:>{}}}  {{}}".format(*widths)
+    columns = list(dict.fromkeys([*metrics.limited_names(state), *columns]))
+    score, *others = (one_line(name, 24) for name in (state.settings.metric, *columns))
+    rows = [["#", "commit", "status", score, "change", *others, "idea"]]
+    for _, group in groupby(state.experiments, _crash_or_id):
+        alike = list(group)
+        if len(alike) < summary.FOLD_FROM:
+            rows += (_cells(state, experiment, columns) for experiment in alike)
+        else:
+            rest = f"… the same crash {len(alike) - 1:,} more times, to #{alike[-1].id}"
+            rows += _cells(state, alike[0], columns), [*[""] * (len(rows[0]) - 1), rest]
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
+    fields = (f"{{:{'<' if column in (1, 2) else '>'}{width}}}" for column, width in enumerate(widths))
+    layout = "  ".join([*fields, "{}"])
     return "\n".join(layout.format(*row).rstrip() for row in rows)
 
 
-def _cells(state: State, experiment: Experiment) -> tuple[str, str, str, str, str, str]:
+def _crash_or_id(experiment: Experiment) -> object:
+    return (experiment.description, experiment.reason) if experiment.status == "crashed" else experiment.id
+
+
+def _cells(state: State, experiment: Experiment, columns: Sequence[str]) -> list[str]:
     reason = f"  [{one_line(experiment.reason, 120)}]" if experiment.reason else ""
     author = summary.other_author(state, experiment)
-    return (
+    flag = "FLAGGED: " * bool(experiment.flag)
+    return [
         f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
         one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
         summary.status_word(state, experiment),
         figure(summary.score_of(experiment), 6),
         figure(summary.change(state, experiment), 6, signed=True),
-        f"{author}: " * bool(author) + one_line(experiment.description) + reason,
-    )
+        *(metrics.number(metrics.value_of(experiment.full_result(), name)) for name in columns),
+        flag + f"{author}: " * bool(author) + one_line(experiment.description) + reason,
+    ]
 
 
 def status_text(source: CampaignSource) -> str:
@@ -167,6 +185,9 @@ def status_text(source: CampaignSource) -> str:
         *(("Now", summary.doing(activity, now)) for activity in source.activities),
         *(("Waiting", _waiting(state, experiment, now)) for experiment in state.waiting()),
         ("Metric", summary.direction(state)),
+        ("Check", state.settings.check or ""),
+        ("Limits", ", ".join(state.settings.limit)),
+        ("Target", metrics.number(state.settings.target)),
         ("Best", _best(state)),
         ("Gain", summary.describe_gain(state)),
         ("Gain from", summary.describe_gain_parts(state)),
@@ -224,6 +245,8 @@ def experiment_text(source: CampaignSource, experiment: Experiment) -> str:
         ("Reason", experiment.reason),
         ("Evidence", experiment.evidence or ""),
         ("Score", summary.score_and_change(state, experiment)),
+        ("Flagged", experiment.flag),
+        ("Metrics", metrics.described(experiment.full_result(), metrics.reported(state, experiment))),
         ("Commit", code.commit + (f" (+{code.added} −{code.removed})" if code.added or code.removed else "")),
         ("Author", experiment.author),
         ("Thinking", duration(experiment.thinking_seconds) if experiment.thinking_seconds >= 1 else ""),

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import msgspec
 
+from ..campaign import metrics
+from ..campaign.settings import nearest
 from ..campaign.source import CampaignSource
 from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
@@ -21,7 +23,12 @@ def status(parsed: Namespace) -> None:
 
 def history(parsed: Namespace) -> None:
     source = open_source(parsed, parsed.path)
-    _print(output.history_rows(source.state) if parsed.json else output.history_text(source.state))
+    state = source.state
+    for name in parsed.column:
+        if all(metrics.value_of(experiment.full_result(), name) is None for experiment in state.experiments):
+            hint = nearest(name, names) if (names := metrics.names_in(state)) else "None is recorded yet."
+            raise UsageError(f"No run has a metric {name!r}. {hint}")
+    _print(output.history_rows(state) if parsed.json else output.history_text(state, parsed.column))
     for warning in source.warnings:
         print(clean(warning), file=sys.stderr)
 

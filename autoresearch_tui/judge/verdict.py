@@ -6,6 +6,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
 from .compare import Comparison, comparable, compare, latest_comparison, nearest
 from .noise import Repeats
+from .rules import check_verdict, limit_verdict
 from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored, unpaired_seed
 from .trials import first_seed, is_repeat_due, trial_decision
 
@@ -24,8 +25,8 @@ def judge(state: State, experiment: Experiment) -> RunSpec | Verdict:
 
     The run may be another experiment's, such as the best's.
     """
-    if trouble := _trouble(experiment):
-        return trouble
+    if settled := check_verdict(experiment) or _trouble(experiment) or limit_verdict(state, experiment):
+        return settled
     base = state.base_of(experiment) if experiment.kind == "idea" else None
     runs = scored(runs_of(experiment))
     if not runs:

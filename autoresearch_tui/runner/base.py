@@ -32,6 +32,8 @@ class Job:
     baseline: Result | None = None  # the baseline's first full run, which time limits come from
     best: Result | None = None  # an undisturbed full run of the code that this one started from
     reference: float | None = None  # Conditions.reference_seconds, unless the budget is by the wall clock
+    check: bool = False  # run the user's --check, and measure nothing
+    check_seconds: float | None = None  # what that has taken before
 
     @property
     def worker(self) -> int:

@@ -57,7 +57,7 @@ def diagnose(status: int, tail: bytes) -> RunFailed:
 
 def crashed(job: Job, ended: RunFailed, tail: bytes) -> Result:
     """Raises OSError where the disk is full, which is no fault of the idea."""
-    _check_disk(job, ended.detail.encode() + tail[-8192:])
+    check_disk(job, ended.detail.encode() + tail[-8192:])
     detail = one_line(ended.detail, 400)
     if job.baseline is None:
         fix = next(fix for sign, fix in _FIXES if re.search(sign, f"{ended.cause}: {detail}"))
@@ -65,7 +65,7 @@ def crashed(job: Job, ended: RunFailed, tail: bytes) -> Result:
     return Result(cause=ended.cause, detail=detail, killed=ended.killed, excerpt=excerpt(tail))
 
 
-def _check_disk(job: Job, said: bytes) -> None:
+def check_disk(job: Job, said: bytes) -> None:
     free = shutil.disk_usage(job.folder).free
     complained = b"No space left on device" in said and free < NEARLY_FULL
     full = complained or b"Disk quota exceeded" in said or free < 2**16

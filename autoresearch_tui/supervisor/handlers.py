@@ -17,7 +17,7 @@ from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
-from ..lifecycle import has_time_for_ideas
+from ..lifecycle import has_time_for_ideas, meets_target, patience_left
 from ..script.constants import describe
 from ..script.edits import changed_constants
 from ..text import clean, plural
@@ -69,6 +69,9 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             return _abort(state, state.experiments[number])
         case c.Approve(number) if command.overrule:
             return reverts.overrule(campaign, state.experiments[number])
+        case c.Approve(number) if (keep := state.experiments[number]).flag:
+            approved = e.Decided(number, "kept", "user", keep.reason, keep.evidence)
+            return f"Approved #{number}, which is no longer flagged.", [approved]
         case c.Approve(number):
             return f"Approved #{number}.", [e.Answered(experiment=number, by="user")]
         case c.Reject(number):
@@ -104,6 +107,8 @@ def _resume(state: State) -> Outcome:
     limit, finished = state.settings.experiments, state.stopped and not state.stopped.failed
     reached = {
         "experiments": limit is not None and state.ideas >= limit and finished and not state.pending,
+        "target": meets_target(state) and finished,
+        "patience": patience_left(state) <= 0 and finished and not state.pending,
         "hours": not has_time_for_ideas(state) and state.pid != os.getpid(),  # not while its supervisor runs
     }
     lifted = {name: None for name, spent in reached.items() if spent}

@@ -1,19 +1,27 @@
-"""Tells a broken worker from broken ideas, by running the best code on it, which is known to work."""
+"""Notices when runs are being wasted: on a broken worker, on one crash, or on edits that have no effect.
+
+A broken worker is told from broken ideas by running the best code on it, which is known to work.
+"""
 
 import re
 import time
+from collections.abc import Iterator
 from itertools import takewhile
 from statistics import fmean, pstdev
 
 from msgspec.structs import replace
 
+from ..campaign import editable
 from ..campaign import events as e
+from ..campaign.metrics import broken_limit
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import FIRST_SEED, Result, RunSpec
 from ..judge.groups import RunGroups
 from ..judge.runs import result_of, runs_of, scored
+from ..text import one_line
 
 SUSPICIOUS = 3  # ideas in a row with the same crash, on one worker
+STREAK = 6  # ideas in a row with the same crash or the same score, which pause the campaign
 UNSTEADY = 0.015  # the spread of one script's steps from run to run
 LONGEST_WAIT = 900.0
 
@@ -51,6 +59,9 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
     if result.cause is None:
         return [e.WorkerMended(worker=run.worker)] if fault else []
     crash = ": ".join(filter(None, (result.cause, result.spoiled, result.detail)))
+    if experiment is state.best and result.cause == "failed check":
+        what = f"The best, #{experiment.id}, fails --check ({result.detail}), so every edit would"
+        return [e.Paused(reason=f"{what}. Revert it, or stop and run with another --check; then resume")]
     if experiment is state.best and not state.is_measured(experiment):
         why = "which you made the best" if experiment.score is None else "run again after an upgrade"
         what = f"#{experiment.id}, {why}, crashed ({crash})"
@@ -66,6 +77,56 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
         events.append(e.RunDropped(experiment=idea.id, run=idea.runs[-1].number))
         events.append(e.Decided(experiment=idea.id, status="pending", by="judge", reason=""))
     return events
+
+
+def fruitless_streak(state: State) -> e.Paused | None:
+    """Ask after each verdict."""
+    return None if state.pause else _ties(state) or _crashes(state)
+
+
+def _ties(state: State) -> e.Paused | None:
+    """Only while no edit has had any effect, and once: whoever resumes knows that the score is coarse."""
+    if "ties" in state.streaks:
+        return None
+    ties = 0
+    for idea in _judged(state.experiments):
+        if _has_effect(state, idea):
+            return None
+        ties += idea.gain == 0
+    if ties < STREAK:
+        return None
+    reason = (
+        f"{ties} ideas tied exactly with the baseline, so the edited {editable.names(state.settings)} seems "
+        "not to be the one that runs. Runs are made in a copy of the workspace: look in the command for a "
+        "`cd`, an absolute path, an installed copy or a cached result. If the score is only coarse, resume"
+    )
+    return e.Paused(reason=reason, streak="ties")
+
+
+def _has_effect(state: State, idea: Experiment) -> bool:
+    base = state.base_of(idea)
+    ours, theirs = idea.full_result(), base.full_result() if base else None
+    trained_otherwise = ours and theirs and ours.last_loss != theirs.last_loss
+    return bool(idea.gain or idea.status == "crashed" or trained_otherwise or broken_limit(state, idea))
+
+
+def _crashes(state: State) -> e.Paused | None:
+    start = max(state.streaks.get("crashes", 0), len(state.experiments) - 2 * STREAK - len(state.pending))
+    ideas = list(_judged(state.experiments[start:]))[-STREAK:]
+    if len(ideas) < STREAK or any(idea.status != "crashed" for idea in ideas):
+        return None
+    if len({_signature(idea.runs[-1].result) for idea in ideas}) > 1:
+        return None
+    reason = (
+        f"{STREAK} ideas in a row crashed in the same way ({one_line(ideas[-1].reason).rstrip('.')}). They "
+        "seem to need something that runs lack, or to repeat one mistake. Supply it, tell the agent with "
+        "`autoresearch say`, or change the agent; then resume"
+    )
+    return e.Paused(reason=reason, streak="crashes")
+
+
+def _judged(experiments: list[Experiment]) -> Iterator[Experiment]:
+    return (each for each in experiments if each.kind == "idea" and each.by == "judge" and each.runs)
 
 
 def clock_change(state: State) -> list[e.Event]:
@@ -96,6 +157,8 @@ def _crashed_alike(state: State, worker: int, crash: Result | None) -> list[Expe
 
 
 def _signature(result: Result | None) -> str | None:
+    if result and result.cause == "failed check":  # which is no crash
+        return None
     if result and result.cause == "out of memory":  # its message lists whatever held the memory just then
         return result.cause
     return f"{result.cause} {re.sub(r'[0-9]+', '', result.detail)}" if result and result.cause else None

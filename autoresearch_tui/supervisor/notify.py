@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ..campaign import events as e
+from ..campaign import metrics
 from ..campaign.state import State
 from ..errors import UserError
 from ..summary import describe_gain, describe_gain_parts, run_name
@@ -45,6 +46,10 @@ def describe(state: State, event: e.Event) -> str | None:
             outcome = f"{result.cause}: {result.detail}" if result.cause else scored
             spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
             return f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
+        case e.Decided() if event.flag:
+            return f"#{event.experiment} kept: {event.reason}. {metrics.warnings(state)[0]}"
+        case e.Decided(status="kept") if _breaks_limit(state, event):
+            return metrics.warnings(state)[-1]
         case e.Decided():
             return f"#{event.experiment} {event.status}: {event.reason or 'it will be run again'}"
         case e.Asked():
@@ -70,6 +75,11 @@ def describe(state: State, event: e.Event) -> str | None:
     return None
 
 
+def _breaks_limit(state: State, event: e.Decided) -> bool:
+    """Whether it leaves a best that breaks a limit, as a baseline may."""
+    return event.experiment == state.best_id and bool(state.best and metrics.broken_limit(state, state.best))
+
+
 def needs_from_user(state: State) -> str:
     """What a campaign that has just started still needs from the user, if anything."""
     if waiting := state.waiting():
@@ -87,7 +97,8 @@ def calls_user(state: State, event: e.Event) -> bool:
         case e.Reassessed():
             return event.confirms and event.experiment == state.best_id
         case e.Decided():
-            return event.evidence == "confirmed" and event.experiment == state.best_id
+            is_confirmed = event.evidence == "confirmed" and event.experiment == state.best_id
+            return is_confirmed or bool(event.flag) or _breaks_limit(state, event)
         case e.AgentAway():
             return event.alert or event.until is None or event.why == "cap"
         case e.WorkerFailed():

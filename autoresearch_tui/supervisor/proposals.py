@@ -8,6 +8,7 @@ from itertools import count
 
 from ..agents.base import REPAIRS, Broken, Fault, NoProposal, Proposal, Task, Unavailable
 from ..campaign import events as e
+from ..campaign.metrics import failed_check
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment
 from ..campaign.streams import Transcript
@@ -90,7 +91,8 @@ class ProposalQueue:
         )
         files = commits.files_at(self.writer.campaign, commit)
         if repair:
-            transcript.add("note", f"The run crashed. Repair {repair.repairs + 1} of {REPAIRS}:")
+            what = "The check failed" if failed_check(repair) else "The run crashed"
+            transcript.add("note", f"{what}. Repair {repair.repairs + 1} of {REPAIRS}:")
             self.live.set(f"slot {slot}", "repairing", detail=proposer.name, experiment=repair.id)
         else:
             self.live.set(f"slot {slot}", "thinking", detail=proposer.name, slot=slot)

@@ -17,6 +17,7 @@ from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, is_disk_full
 from ..files import append_line
 from ..judge.keeps import reassessed
+from ..judge.runs import recent_bests
 from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
 from ..text import one_line
@@ -26,6 +27,8 @@ from .writer import CampaignWriter
 
 LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the score is read regardless
 MOST_LOSSES = 3  # of its worker, after which a run counts as a crash
+
+_Work = Callable[[threading.Event], Result]
 
 
 @dataclass(frozen=True)
@@ -103,7 +106,11 @@ class Runs:
         self.writer.record(e.RunStarted(**spec.fields(), run=number))
         run = experiment.runs[-1]
         recorder.phase("starting")
-        work = partial(self._measure, run, self.job(experiment, spec), recorder)
+        job = self.job(experiment, spec)
+        work = partial(self._measure, run, job, recorder)
+        if self.state.needs_check(experiment) and (experiment is self.state.best or not experiment.promoted):
+            check = partial(job, check=True, check_seconds=self._check_seconds())
+            work = partial(self._checked, partial(self._measure, run, check, recorder), work)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
     def _recorder(self, experiment: int, run: int) -> _Recorder:
@@ -116,7 +123,7 @@ class Runs:
             path.unlink(missing_ok=True)  # of a run that was dropped
         return recorder
 
-    def job(self, experiment: Experiment, spec: RunSpec) -> Callable[[Path, Path], Job]:
+    def job(self, experiment: Experiment, spec: RunSpec) -> Callable[..., Job]:
         """All of the job but its folders."""
         may_be_best = experiment.status == "pending" or experiment is self.state.best
         weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
@@ -145,6 +152,19 @@ class Runs:
                 if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
                     raise RunLost("The run's files were deleted while it ran.")
                 recorder.finish()
+
+    def _check_seconds(self) -> float | None:
+        """The longest that the present --check has taken on code that became the best."""
+        results = (run.result for best in recent_bests(self.state) for run in best.runs if run.result)
+        passes = (result for result in results if result.check == self.state.settings.check)
+        return max((result.check_seconds or 0.0 for result in passes), default=None)
+
+    def _checked(self, check: _Work, measure: _Work, cancel: threading.Event) -> Result:
+        """Each gets a fresh copy of the files, so the run sees nothing that the check wrote."""
+        if (checked := check(cancel)).cause:
+            return checked
+        command = self.state.settings.check or ""
+        return msgspec.structs.replace(measure(cancel), check=command, check_seconds=checked.seconds)
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
         del self.active[experiment.id]

@@ -8,6 +8,7 @@ from ..campaign.state import Experiment, State
 from ..campaign.values import RunSpec, Verdict
 from ..judge import headline
 from ..judge.keeps import spare_run
+from ..judge.rules import implausibility
 from ..lifecycle import (
     Done,
     Judged,
@@ -18,10 +19,12 @@ from ..lifecycle import (
     Stage,
     Waiting,
     has_time_for_ideas,
+    meets_target,
+    patience_left,
     run_to_measure_best,
     stage,
 )
-from . import commits, health, micro_batch
+from . import commits, endings, health, micro_batch
 from .proposals import ProposalQueue
 from .recipes import RecipeQueue
 from .runs import Runs
@@ -148,8 +151,7 @@ class Scheduler:
 
     def _repair(self, experiment: Experiment, verdict: Verdict) -> None:
         if self.state.best is None:
-            reason = f"The baseline failed ({verdict.reason}). `autoresearch show 0 --log` has its output."
-            self.record(_decided(experiment, verdict), e.Stopped(reason=reason, failed=True))
+            self.record(*endings.failed_baseline(experiment, verdict.reason))
         elif rows := self._rows_to_halve(experiment):
             self.record(micro_batch.halved(self.writer.campaign, experiment, rows))
         elif not self._may_repair(experiment):
@@ -169,8 +171,13 @@ class Scheduler:
         return best is not None and healthy and health.is_suspect(self.state, experiment, best)
 
     def _decide(self, experiment: Experiment, verdict: Verdict) -> None:
+        if refusal := endings.unmeasurable_limit(self.state, experiment):
+            self.record(*refusal)
+            return
         promoted = [e.Promoted(experiment=experiment.id)] if verdict.status == "kept" else []
-        self.record(_decided(experiment, verdict), *promoted)
+        self.record(_decided(self.state, experiment, verdict), *promoted)
+        if self._ideas_wanted() > 0 and (pause := health.fruitless_streak(self.state)):
+            self.record(pause)
 
     def _check_workers(self, best: Experiment) -> None:
         faults = [self.state.faults[n] for n in self.runs.runner.workers() if n in self.state.faults]
@@ -228,9 +235,9 @@ class Scheduler:
         return self.agents.chosen.agent.thinks_ahead and self._runs_are_long()
 
     def _fills_gaps(self) -> bool:
-        """Whether the tuner gets the device while a model thinks. --experiments is for the model's ideas."""
+        """Whether the tuner gets the device while a model thinks. A count of ideas is for the model's own."""
         settings = self.state.settings
-        wanted = settings.experiments is None and settings.ask != "always"
+        wanted = settings.experiments is None and settings.patience is None and settings.ask != "always"
         return wanted and settings.agent_kind.language_model and self._thinks_ahead()
 
     def _verification_due(self) -> RunSpec | None:
@@ -256,12 +263,12 @@ class Scheduler:
 
     def _ideas_wanted(self) -> float:
         state, limit = self.state, self.state.settings.experiments
-        if not has_time_for_ideas(state):
+        if not has_time_for_ideas(state) or meets_target(state):
             return 0
-        return float("inf") if limit is None else limit - state.ideas
+        return min(patience_left(state), float("inf") if limit is None else limit - state.ideas)
 
     def _ending(self) -> e.Stopped | None:
-        state, limit = self.state, self.state.settings.experiments
+        state = self.state
         if state.in_flight or self._verification_due():
             return None
         if self._verify_only:
@@ -269,15 +276,13 @@ class Scheduler:
         unfinished = not state.best or run_to_measure_best(state)
         if self._is_undecided() or (unfinished and not self._out_of_time()):
             return None
-        if limit is not None and state.ideas >= limit and not self._out_of_time():
-            return e.Stopped(reason=f"finished {state.ideas} of {state.ideas} experiments")
         if self._ideas_wanted() <= 0:
-            return e.Stopped(reason=f"time is up, after {state.settings.hours:g} h (--hours)")
+            return e.Stopped(reason=endings.reason(state, out_of_time=self._out_of_time()))
         reason = None if self.proposals.jobs or self.proposals.drafts.ready else self.agents.dead_end()
         return e.Stopped(reason=reason, failed=True) if reason else None
 
 
-def _decided(experiment: Experiment, verdict: Verdict) -> e.Decided:
+def _decided(state: State, experiment: Experiment, verdict: Verdict) -> e.Decided:
     approved = verdict.status == "kept" and experiment.may_keep == "user"
     return e.Decided(
         experiment=experiment.id,
@@ -286,6 +291,7 @@ def _decided(experiment: Experiment, verdict: Verdict) -> e.Decided:
         reason=verdict.reason,
         evidence=verdict.evidence,
         gain=verdict.gain,
+        flag=implausibility(state, experiment) if verdict.status == "kept" and not approved else "",
     )
 
 

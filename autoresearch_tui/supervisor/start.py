@@ -16,6 +16,7 @@ from ..campaign import editable, refs
 from ..campaign import events as e
 from ..campaign.folder import CampaignFolder, folder_for
 from ..campaign.git import Git
+from ..campaign.metrics import require_measurable
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import (
     CONDITIONS,
@@ -102,6 +103,7 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
         event = _created(folder, settings, Origin(carried, state.inherited))
     else:
         require_same_conditions(state, settings)
+        require_measurable(state, set(settings.limits) - set(state.settings.limits), state.best)
         _check_tools(folder.workspace, settings)
         if settings != state.settings or "hours" in options:
             event = e.Configured(settings=settings, names=tuple(options))
@@ -185,8 +187,6 @@ def check_script(workspace: Path, settings: Settings) -> None:
         raise UsageError("--file needs --train-command, which says how to run it.")
     if not settings.own_script and (settings.metric, settings.goal) != ("val_bpb", "min"):
         raise UsageError("--metric and --goal are for your own script, with --train-command.")
-    if not settings.own_script and settings.check:
-        raise UsageError("--check is for your own script; the built-in trainer checks each edit itself.")
     if settings.own_script and settings.data:
         raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
     if not settings.own_script and not installed.is_used_in(workspace):
@@ -202,6 +202,8 @@ def check_script(workspace: Path, settings: Settings) -> None:
 
 
 def _check_tools(workspace: Path, settings: Settings) -> None:
+    if not settings.own_script and settings.check:
+        raise UsageError("--check is for your own script; the built-in trainer checks each edit itself.")
     if not settings.own_script:
         installed.check_copy(workspace)
     make_agent(settings).check()

@@ -6,7 +6,7 @@ import zlib
 from collections import Counter
 
 from .. import summary
-from ..campaign import editable
+from ..campaign import editable, metrics
 from ..campaign.source import Attachment, CampaignSource
 from ..campaign.state import State
 from ..text import figure, one_line, rough_duration
@@ -70,6 +70,9 @@ class Alerts:
             found[experiment.question] = f"#{experiment.id} is waiting for your approval"
         if state.best and state.best.id and state.best.evidence == "confirmed":
             found[state.best.id] = f"#{state.best.id} is a confirmed new best: {figure(state.best.score)}"
+        found |= {warning: warning for warning in metrics.warnings(state)}
+        if state.pause and not state.pause.by_user:
+            found[state.pause] = f"The campaign paused: {state.pause.reason}"
         if state.away and state.away.why == "cap":
             found["cap"] = state.away.reason
         if state.stopped or (state.pid and not self._source.alive):

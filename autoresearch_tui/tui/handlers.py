@@ -59,6 +59,14 @@ def approve(view: ViewModel) -> Effect:
         )
         overrule = commands.Approve(shown.id, shown.code.commit, overrule=True)
         return confirm(f"Overrule the judge and keep #{shown.id}?", detail, "keep it", overrule)
+    if shown and shown.flag:
+        detail = f"{named(shown)}\nIt was flagged because {one_line(shown.flag)}.\nIt stays in the best code."
+        return confirm(
+            f"Is the gain of #{shown.id} real?",
+            detail,
+            "it is",
+            commands.Approve(shown.id, shown.code.commit),
+        )
     waiting = _waiting(view)
     command = commands.Approve(waiting.id, waiting.code.commit)
     if not waiting.question or waiting.question.about == "run":

@@ -155,6 +155,14 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             "o", "sort", "Sort by time, score or gain.", lambda n: n.history.next_order(), 18, ("history",)
         ),
         Browse(
+            "M",
+            "metric",
+            "Show the next metric as a column.",
+            lambda n: n.history.next_column(),
+            17,
+            ("history",),
+        ),
+        Browse(
             "space",
             "unfold",
             "Unfold tool calls, or repeated crashes.",

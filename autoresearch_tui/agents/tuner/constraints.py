@@ -132,7 +132,8 @@ def _alike(moves: Sequence[Move], earlier: Sequence[Move]) -> bool:
 
 def _would_crash(moves: Sequence[Move], crash: Observation) -> bool:
     result = crash.experiment.runs[-1].result if crash.experiment.runs else None
-    if result and result.cause in _ONLY_GET_WORSE:
+    broke_limit = result and result.score is not None
+    if result and (broke_limit or result.cause in _ONLY_GET_WORSE):
         return all(any(_beyond(move, earlier, 0.8) for move in moves) for earlier in crash.moves)
     return all(any(_alike([move], [earlier]) for move in moves) for earlier in crash.moves)
 

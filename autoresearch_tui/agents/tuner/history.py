@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from ...campaign.metrics import broke_a_rule
 from ...campaign.state import MICRO_BATCH, Experiment, State
 from ...errors import Cancelled
 from ...script.constants import read_constants
@@ -75,6 +76,8 @@ class History:
         others = {name for name, _ in edit.changes} - {move.parameter.constant.name for move in moves}
         if not moves or others - {MICRO_BATCH} or not edit.constants_only:
             return None
+        if broke_a_rule(self.state, experiment):
+            return Observation(experiment, moves, "crashed")
         if experiment.status != "crashed" and (gain := gain_of(self.state, experiment)) is not None:
             return Observation(experiment, moves, "scored", gain)
         return Observation(experiment, moves, _scoreless_outcome(experiment))

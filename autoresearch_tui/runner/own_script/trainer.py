@@ -17,6 +17,7 @@ from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.settings import Settings
 from ...campaign.values import FIRST_SEED, Result
 from ...errors import UsageError, UserError
+from ...process.launch import Launch
 from ..base import Job, Preparation, ProgressCallback, RunListener
 from ..devices import GpuLocks, describe, idle_remarks, own_script_slots
 from ..environment import RunEnvironment
@@ -24,6 +25,7 @@ from ..interpreter import our_python, write_bytecode
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment, granted, private_in, reachable
 from . import seeding
+from .check import run_check, with_advice
 from .overlay import Overlay
 from .run import OwnScriptRun
 from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
@@ -97,12 +99,17 @@ class OwnScriptTrainer:
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
         conditions, slot = self.preparation.conditions, self.run_environment.slots[job.worker]
+        if job.check:
+            return run_check(job, slot, self._launch(job, self.settings.check or ""), listener, cancel)
         run = OwnScriptRun(
             job, slot, listener, cancel, self.settings.metric, timed=conditions.budget is not None
         )
         line = self.settings.train_command or ""
         if conditions.seeding == "rewritten" and (shift := job.spec.seed - FIRST_SEED):
             line = seeding.reseed(line, _program_files(self.settings, job.code), shift)
+        return with_advice(run.measure(self._launch(job, line)))
+
+    def _launch(self, job: Job, line: str) -> Launch:
         command, told = shell_command(line, job.spec.seed, job.spec.budget)
         launch = self.run_environment.launch(
             command,
@@ -113,7 +120,7 @@ class OwnScriptTrainer:
             environment=told | self._import_path(job.code),
         )
         self._link_home(Path(launch.environment["HOME"]))
-        return run.measure(launch)
+        return launch
 
     def _access(self, code: Path) -> Access:
         allowed = self.run_environment.access.rules
@@ -162,7 +169,7 @@ def prepare_own_script(
 ) -> OwnScriptTrainer:
     _check_command(settings, workspace, code)
     slots = own_script_slots(settings, locks)
-    toolchain = find_toolchain(settings.train_command or "", workspace)
+    toolchain = find_toolchain(f"{settings.train_command}\n{settings.check or ''}", workspace)
     uses_torch = any(_mentions(file, "torch") for file in editable.in_folder(settings, code))
     for python in toolchain.pythons if uses_torch else ():
         write_bytecode(python, progress, cancel, compiles=True)

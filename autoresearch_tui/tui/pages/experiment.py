@@ -1,6 +1,7 @@
 """The pages on one experiment and on a pair: reasons, runs, settings, curves, diff and log."""
 
 from ... import summary
+from ...campaign import metrics
 from ...campaign.spending import usage_text
 from ...campaign.state import Experiment, Run, State
 from ...campaign.values import Result
@@ -48,6 +49,8 @@ def _facts(state: State, experiment: Experiment) -> list[tuple[str, str]]:
     thought = f", after thinking for {duration(thinking)}" if thinking >= 1 else ""
     return [
         (one_line(state.settings.metric, 11), summary.score_and_change(state, experiment)),
+        ("flagged", one_line(experiment.flag)),
+        ("metrics", metrics.described(experiment.full_result(), metrics.reported(state, experiment))),
         ("commit", one_line(experiment.code.commit)),
         ("old commits", ", ".join(code.commit[:7] for code in experiment.earlier)),
         ("by", one_line(experiment.author) + thought),
@@ -91,7 +94,8 @@ def _crashes(experiment: Experiment) -> list[Block]:
         if run.result and run.result.cause:
             lines = [Block(line, lead=(("▏", "bad"),)) for line in run.result.excerpt.splitlines()]
             detail = Block(one_line(run.result.detail, 2000) or run.result.cause, "bad")
-            blocks += section(f"Run {run.number} crashed", [detail, *lines], run.result.cause)
+            ended = "was not made" if run.result.cause == "failed check" else "crashed"
+            blocks += section(f"Run {run.number} {ended}", [detail, *lines], run.result.cause)
     return blocks
 
 

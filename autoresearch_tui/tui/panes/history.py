@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from contextlib import suppress
 
+from ...campaign import metrics
 from ...errors import UserError
 from ...text import one_line
 from ..render.charts import ProgressChart
@@ -16,6 +17,7 @@ class HistoryPane(Pane):
     def __init__(self, view: ViewModel) -> None:
         super().__init__(view, "history")
         self.listing = Listing()
+        self.column = ""  # a metric that is shown beside those that have limits
         self._listed: tuple[Hashable, ListedRows] = None, ListedRows([], {})
         self._charted: tuple[Hashable, ProgressChart] | None = None
         self._lines: tuple[Hashable, dict[int, Line]] = None, {}
@@ -34,7 +36,7 @@ class HistoryPane(Pane):
 
     def reset(self) -> None:
         super().reset()
-        self.listing = Listing()
+        self.listing, self.column = Listing(), ""
 
     def _cursor(self) -> int | None:
         """The index of the row that holds the shown experiment."""
@@ -79,6 +81,13 @@ class HistoryPane(Pane):
         self._list(self.listing._replace(order=ORDERS[(ORDERS.index(self.listing.order) + 1) % len(ORDERS)]))
         self._select(0)
 
+    def next_column(self) -> None:
+        limited = metrics.limited_names(self.view.state)
+        names = ["", *(name for name in self.view.derived(metrics.names_in) if name not in limited)]
+        if len(names) == 1:
+            raise UserError("No run has given another metric yet.")
+        self.column = names[(names.index(self.column) + 1) % len(names) if self.column in names else 0]
+
     def unfold(self) -> None:
         if not self.rows.folds and not self.listing.unfolded:
             raise UserError("There are no repeated crashes to unfold.")
@@ -104,7 +113,8 @@ class HistoryPane(Pane):
             return placeholder("Every experiment gets a row here, starting with the baseline.", width, height)
         chart = self._chart(width, min(height * 2 // 5, 18)) if height >= 8 else []
         self._chart_height, self._room = len(chart), max(height - len(chart) - 1, 1)
-        table = HistoryTable(self.view.state, width)
+        extra = [*filter(None, [self.column]), *metrics.limited_names(self.view.state)]
+        table = HistoryTable(self.view.state, width, extra)
         rows = self._visible(table) or placeholder(
             "Nothing matches. Press esc to see all.", width, self._room
         )
@@ -132,7 +142,7 @@ class HistoryPane(Pane):
         return rows
 
     def _line(self, table: HistoryTable, number: int) -> Line:
-        wanted = self.view.revision, self.listing, table.width
+        wanted = self.view.revision, self.listing, self.column, table.width
         if self._lines[0] != wanted or len(self._lines[1]) > 500:
             self._lines = wanted, {}
         lines = self._lines[1]

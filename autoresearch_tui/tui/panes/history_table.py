@@ -2,13 +2,14 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
+from ...campaign import metrics
 from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
-from ...summary import change, other_author, trial_change
+from ...summary import FOLD_FROM, change, other_author, trial_change
 from ...text import figure, one_line
 from ..render.labels import StatusLabel, only_tried, signed
 from ..render.lines import Line, Span, cut, fit
@@ -16,7 +17,8 @@ from ..view_model import ViewModel
 
 STATUS_FILTERS = ("", "kept", "reverted", "crashed")
 ORDERS = ("newest first", "best score first", "biggest gain first")
-FOLD_FROM = 3  # crashes in a row
+METRIC_WIDTH = 14  # at most
+LEAST_WIDTH = 44  # that a second metric must leave for the rest
 
 
 class Listing(NamedTuple):
@@ -74,12 +76,17 @@ def _rank(state: State, order: str) -> Callable[[Experiment], float]:
 
 
 class HistoryTable:
-    """The columns that a width has room for."""
+    """The columns that a width has room for. Those of the extra metrics go before all that are optional."""
 
-    def __init__(self, state: State, width: int) -> None:
+    def __init__(self, state: State, width: int, extra: Sequence[str] = ()) -> None:
         self.state, self.width = state, width
         score = max(len(figure(state.best.score)) if state.best else 0, 6)
         self._id = len(str(max(len(state.experiments) - 1, 10)))
+        self._metrics: dict[str, int] = {}  # each one's width
+        for name in extra:
+            size = min(max(len(name), 7), METRIC_WIDTH)
+            if not self._metrics or width - size > LEAST_WIDTH:
+                self._metrics[name], width = size, width - size - 1
         sizes = {  # each column's width, and the least width of table that shows it
             "commit": (7, 60),
             "status": (11, 0) if width >= 39 else (1, 0),
@@ -95,7 +102,9 @@ class HistoryTable:
     def head(self) -> Line:
         names = {name: (name if size > 1 else "", "dim") for name, size in self._columns.items()}
         names["score"] = one_line(self.state.settings.metric), "dim"
-        return self._laid_out(("#", "dim"), names, [("idea", "dim")])
+        return self._laid_out(
+            ("#", "dim"), names, [(one_line(name), "dim") for name in self._metrics], [("idea", "dim")]
+        )
 
     def row(self, experiment: Experiment, status: StatusLabel, folded: int = 0) -> Line:
         faded = "dim" if experiment.status in ("reverted", "crashed") else ""
@@ -115,14 +124,19 @@ class HistoryTable:
         }
         fold = [(f"▸ {folded} crashes ", "bad")] if folded else []
         author = [(f"{name}: ", "dim")] if (name := other_author(self.state, experiment)) else []
-        idea = [*fold, *author, (one_line(experiment.description, self.width), faded)]
-        return self._laid_out((str(experiment.id), faded), cells, idea)
+        flag = [("⚑ flagged ", "warn bold")] if experiment.flag else []
+        idea = [*fold, *flag, *author, (one_line(experiment.description, self.width), faded)]
+        values = (metrics.value_of(experiment.full_result(), name) for name in self._metrics)
+        extra = [(metrics.number(value), faded) for value in values]
+        return self._laid_out((str(experiment.id), faded), cells, extra, idea)
 
-    def _laid_out(self, number: Span, cells: dict[str, Span], idea: Line) -> Line:
+    def _laid_out(self, number: Span, cells: dict[str, Span], extra: Line, idea: Line) -> Line:
         line = [(number[0].rjust(self._id) + self._gap, number[1])]
         for name, size in self._columns.items():
             text, role = cells[name]
             text = text.rjust(size) if name in ("score", "Δ", "cost") else text
             exact = [(text.ljust(size), role)] if len(text) <= size and text.isascii() else None
             line += [*(exact or fit([(text, role)], size)), (self._gap, "")]
+        for (text, role), size in zip(extra, self._metrics.values(), strict=True):
+            line += [*fit([(text.rjust(size), role)], size), (self._gap, "")]
         return cut([*line, *idea], self.width)

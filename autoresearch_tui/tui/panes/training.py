@@ -135,6 +135,8 @@ class TrainingPane(Pager):
             if shown.question:
                 return f"#{shown.id} has not run. It will once you approve it."
             return f"#{shown.id} waits for its turn." if shown.status == "pending" else "It has no run."
+        if (doing := self.view.activity_of(shown)) and doing.phase == "checking":
+            return f"#{shown.id} is being checked with `{one_line(self.view.state.settings.check or '')}`."
         if not run.result:
             return "The loss curve starts with the first training step. Press l for the raw log."
         cause = f" ({one_line(run.result.detail or run.result.cause)})" if run.result.cause else ""

@@ -1,0 +1,44 @@
+"""Why a campaign stops by itself: its baseline cannot serve, or it has reached a limit."""
+
+from ..campaign import events as e
+from ..campaign.metrics import failed_check, number, require_measurable
+from ..campaign.state import Experiment, State
+from ..errors import UserError
+from ..lifecycle import meets_target, patience_left
+from ..text import plural
+
+LINES_SHOWN = 20  # of a failed check's output
+
+
+def failed_baseline(baseline: Experiment, why: str) -> list[e.Event]:
+    log = f"`autoresearch show {baseline.id} --log` has its output."
+    if not (failure := failed_check(baseline)):
+        return _refused(baseline, why, f"The baseline failed ({why}). {log}")
+    output = "\n".join(failure.excerpt.splitlines()[-LINES_SHOWN:]) or failure.detail
+    return _refused(baseline, why, f"The baseline fails --check, so no edit could pass it. {log}\n{output}")
+
+
+def unmeasurable_limit(state: State, experiment: Experiment) -> list[e.Event]:
+    """Empty unless it is a baseline that did not print a metric that has a limit."""
+    try:
+        require_measurable(state, state.settings.limits, None if state.best else experiment)
+    except UserError as problem:
+        return _refused(experiment, str(problem), str(problem))
+    return []
+
+
+def _refused(baseline: Experiment, why: str, message: str) -> list[e.Event]:
+    return [e.Decided(baseline.id, "crashed", "judge", why), e.Stopped(message, failed=True)]
+
+
+def reason(state: State, *, out_of_time: bool) -> str:
+    """For a campaign that wants no more ideas."""
+    settings = state.settings
+    if meets_target(state):
+        who = f"#{state.best_id} reached" if state.best_id else "the baseline already meets"
+        return f"{who} the target of {number(settings.target)} (--target)"
+    if settings.experiments is not None and state.ideas >= settings.experiments and not out_of_time:
+        return f"finished {state.ideas} of {state.ideas} experiments"
+    if patience_left(state) <= 0:
+        return f"no keep in {plural(state.ideas - state.ideas_before_best, 'idea')} (--patience)"
+    return f"time is up, after {settings.hours:g} h (--hours)"
