@@ -8,7 +8,7 @@ from .locks import locked_spans
 from .source import parse
 
 # Nothing in these is a setting, so no assignment to them is innocent.
-_INTERPRETER = ("builtins", "__builtins__", "__main__", "time", "timeit", "sys.modules")
+_INTERPRETER = ("builtins", "__main__", "time", "timeit", "sys.modules")
 _MUTATORS = ("update", "setdefault", "pop", "clear", "__setitem__", "__setattr__")
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -24,14 +24,25 @@ def module_names(paths: Iterable[str]) -> set[str]:
 def new_patch(old: str, new: str, editable: set[str], fixed: set[str]) -> str | None:
     """A name that the new text patches more often than the old. The sets are the repository's modules."""
     before, after = (Counter(_patches(text, editable, fixed)) for text in (old, new))
-    return next(iter(after - before), None)
+    # Where the file already sets `config.options.rate`, it may set `config.options.depth` too.
+    settable = {name.rpartition(".")[0] for name, is_setting in before if is_setting}
+    added = (
+        name
+        for name, is_setting in after - before
+        if not is_setting or name.rpartition(".")[0] not in settable
+    )
+    return next(added, None)
 
 
-def _patches(text: str, editable: set[str], fixed: set[str]) -> Iterator[str]:
+def _patches(text: str, editable: set[str], fixed: set[str]) -> Iterator[tuple[str, bool]]:
+    """Each name that is written, and whether it may be a mere setting."""
     if not (tree := parse(text)):
         return
     nodes = list(ast.walk(tree))
-    imported = {"__builtins__": "__builtins__"} | dict(pair for node in nodes for pair in _imports(node))
+    variables = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    variables |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
+    imported = {name: source for node in nodes for name, source in _imports(node) if name not in variables}
+    imported["__builtins__"] = "builtins"
     functions = {node.name for node in nodes if isinstance(node, _Definition)}
     for target, value in (pair for node in nodes for pair in _writes(node)):
         if not (parts := _dotted(target, imported)):
@@ -42,7 +53,7 @@ def _patches(text: str, editable: set[str], fixed: set[str]) -> Iterator[str]:
         is_code = isinstance(value, ast.Lambda) or (isinstance(value, ast.Name) and value.id in functions)
         replaces_code = is_code and not isinstance(target, ast.Subscript)
         if own not in editable if own else replaces_code or {*owners} & {*_INTERPRETER}:
-            yield ".".join(filter(None, parts))
+            yield ".".join(filter(None, parts)), bool(own) and not is_code
 
 
 def _imports(node: ast.AST) -> Iterator[tuple[str, str]]:
