@@ -158,7 +158,7 @@ def test_history_folds_identical_crashes():
 
 
 def limited(night, *limits):
-    night.state.settings = changed(night.state.settings, {"limit": limits, "train_command": "fit"})
+    night.state.settings = changed(night.state.settings, {"limit": limits})
     return night
 
 
