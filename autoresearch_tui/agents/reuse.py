@@ -87,8 +87,8 @@ def _merged(before: Files, files: Files, after: Files) -> Edit:
         elif old is None or mine is None or other is None:
             conflicts.append(_conflict(where, Conflict(mine or "(no such file)", other or "(no such file)")))
         else:
-            text, found = merge_partly(old, mine, other)
-            changes[path], whole = text, whole and is_whole(text, mine, other)
+            text, found = merge_partly(old, mine, other, path)
+            changes[path], whole = text, whole and is_whole(text, mine, other, path)
             conflicts += (_conflict(where, conflict) for conflict in found)
     merged = with_changes(files, changes)
     if merged == files and not conflicts:

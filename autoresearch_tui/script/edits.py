@@ -63,7 +63,7 @@ def changed_constants(old: Files, new: Files) -> dict[str, tuple[str, str]]:
     """A name that changed in more than one file has the file before it, from the second on."""
     found: dict[str, tuple[str, str]] = {}
     for path in changed_paths(old, new):
-        for name, values in constants.changed_constants(old.get(path, ""), new.get(path, "")).items():
+        for name, values in constants.changed_constants(old.get(path, ""), new.get(path, ""), path).items():
             found[f"{path}: {name}" if name in found else name] = values
     return found
 
@@ -79,7 +79,7 @@ def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -
             old is None
             or mine is None
             or other is None
-            or (text := merge.merge(old, merge.giving_way(old, mine, other) if give_way else mine, other))
+            or (text := merge.merge(old, merge.giving_way(old, mine, other, path) if give_way else mine, other, path))
             is None
         ):
             return None
@@ -91,5 +91,5 @@ def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -
 def has_change(files: Files, before: Files, after: Files) -> bool:
     paths = changed_paths(before, after)
     return bool(paths) and all(
-        merge.has_change(*(each.get(path, "") for each in (files, before, after))) for path in paths
+        merge.has_change(files.get(path, ""), before.get(path, ""), after.get(path, ""), path) for path in paths
     )

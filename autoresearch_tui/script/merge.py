@@ -1,4 +1,4 @@
-"""Three-way merges of a script. Constants merge by name, since git alone conflicts on neighbouring lines."""
+"""Three-way merges of a file. Constants merge by name, since git alone conflicts on neighbouring lines."""
 
 import ast
 import re
@@ -6,11 +6,14 @@ from difflib import SequenceMatcher
 from itertools import pairwise, starmap
 from typing import NamedTuple
 
-from .constants import read_constants, rewrite
+from .config_literals import config_error, format_of
+from .constants import counterpart, read_constants, rewrite
 from .source import parse
 
 MOST = 2 / 3  # of the lines that an edit added; later edits reword some
+_DEFINED_ONCE = ("module", "option", "config")  # kinds of constant
 _SETTING_LINE = re.compile(r"\w+\s*(:[^=]+)?=[^=]|#|\s*$")
+_CONFIG_LINE = re.compile(r"""\s*(["']?[\w.-]+["']?\s*[:=][ \t]*[^\s#&|>{\[]|#|$)""")  # opens no block
 
 
 class _Change(NamedTuple):
@@ -29,22 +32,22 @@ class Conflict(NamedTuple):
     theirs: str
 
 
-def merge(base: str, ours: str, theirs: str) -> str | None:
-    """The base with both sides' edits; None where they conflict or the result is broken Python."""
+def merge(base: str, ours: str, theirs: str, path: str = "") -> str | None:
+    """The base with both sides' edits; None where they conflict or the result no longer parses."""
     if base in (ours, theirs) or ours == theirs:
         return theirs if ours == base else ours
-    settled, disputed = _merge_constants(base, ours, theirs)
+    settled, disputed = _merge_constants(base, ours, theirs, path)
     if disputed:
         return None
-    merged = _merge_lines(*(rewrite(script, settled) for script in (base, ours, theirs)))
-    return merged if merged is not None and is_whole(merged, ours, theirs) else None
+    merged = _merge_lines(path, *(rewrite(script, settled, path) for script in (base, ours, theirs)))
+    return merged if merged is not None and is_whole(merged, ours, theirs, path) else None
 
 
-def has_change(script: str, before: str, after: str) -> bool:
+def has_change(script: str, before: str, after: str, path: str = "") -> bool:
     """Whether the script has most of what an edit added, or all of an edit that only deletes."""
     if added := _code_lines(after) - _code_lines(before):
         return len(added & _code_lines(script)) >= MOST * len(added)
-    return before != after and merge(before, script, after) == script
+    return before != after and merge(before, script, after, path) == script
 
 
 def _code_lines(script: str) -> set[str]:
@@ -52,28 +55,30 @@ def _code_lines(script: str) -> set[str]:
     return {line for line in lines if line and not line.startswith("#")}
 
 
-def giving_way(base: str, ours: str, theirs: str) -> str:
+def giving_way(base: str, ours: str, theirs: str, path: str = "") -> str:
     """Ours, with the base's value again in each constant that theirs has changed or removed."""
-    others = {name: constant.value for name, constant in read_constants(theirs).items()}
-    original = read_constants(base).items()
-    return rewrite(
-        ours, {name: old.source for name, old in original if name not in others or others[name] != old.value}
-    )
+    mine, others = read_constants(ours, path), read_constants(theirs, path)
+    restored = {
+        name: old.source
+        for name, old in read_constants(base, path).items()
+        if counterpart(old, mine) and (name not in others or others[name].value != old.value)
+    }
+    return rewrite(ours, restored, path)
 
 
-def merge_partly(base: str, ours: str, theirs: str) -> tuple[str, list[Conflict]]:
+def merge_partly(base: str, ours: str, theirs: str, path: str = "") -> tuple[str, list[Conflict]]:
     """Ours with those of their edits that fit, and those that do not, for an author who checks the result.
 
     Edits that only touch are both made, ours first.
     """
-    settled, disputed = _merge_constants(base, ours, theirs)
-    mine, others = read_constants(ours), read_constants(theirs)
+    settled, disputed = _merge_constants(base, ours, theirs, path)
+    mine, others = read_constants(ours, path), read_constants(theirs, path)
     conflicts = [
         Conflict(f"{name} = {mine[name].source}\n", f"{name} = {others[name].source}\n") for name in disputed
     ]
     settled |= {name: mine[name].source for name in disputed}
-    lines, *sides = (_lines(rewrite(script, settled)) for script in (base, ours, theirs))
-    made, wanted = (_changes(lines, side) for side in sides)
+    lines, *sides = (_lines(rewrite(script, settled, path)) for script in (base, ours, theirs))
+    made, wanted = (_changes(lines, side, path) for side in sides)
     fitting = []
     for change in (change for change in wanted if change not in made):
         if rivals := [other for other in made if _overlap(other, change)]:
@@ -85,13 +90,15 @@ def merge_partly(base: str, ours: str, theirs: str) -> tuple[str, list[Conflict]
     return _edited(lines, changes, 0, len(lines)), conflicts
 
 
-def _merge_constants(base: str, ours: str, theirs: str) -> tuple[dict[str, str], list[str]]:
+def _merge_constants(base: str, ours: str, theirs: str, path: str) -> tuple[dict[str, str], list[str]]:
     """Of the constants that the sides write differently: the merged values, and those that have none."""
-    original, others, settled, disputed = read_constants(base), read_constants(theirs), {}, []
-    for name, one in read_constants(ours).items():
-        other, old = others.get(name), original.get(name)
+    original, others, settled, disputed = read_constants(base, path), read_constants(theirs, path), {}, []
+    for name, one in read_constants(ours, path).items():
+        other, old = counterpart(one, others), counterpart(one, original)
         if other is None or one.source == other.source:
             continue
+        if not old and (name in original or one.kind not in _DEFINED_ONCE):
+            continue  # two new calls of one function, say, which the lines will settle
         if one.value == other.value or (old and other.value == old.value):
             settled[name] = one.source
         elif old and one.value == old.value:
@@ -101,9 +108,9 @@ def _merge_constants(base: str, ours: str, theirs: str) -> tuple[dict[str, str],
     return settled, disputed
 
 
-def _merge_lines(base: str, ours: str, theirs: str) -> str | None:
+def _merge_lines(path: str, base: str, ours: str, theirs: str) -> str | None:
     lines = _lines(base)
-    changes = sorted({*_changes(lines, _lines(ours)), *_changes(lines, _lines(theirs))})
+    changes = sorted({*_changes(lines, _lines(ours), path), *_changes(lines, _lines(theirs), path)})
     return None if any(starmap(_conflict, pairwise(changes))) else _edited(lines, changes, 0, len(lines))
 
 
@@ -120,9 +127,10 @@ def _lines(script: str) -> list[str]:
     return [line + "\n" for line in script.removesuffix("\n").split("\n")]
 
 
-def _changes(old: list[str], new: list[str]) -> list[_Change]:
+def _changes(old: list[str], new: list[str], path: str) -> list[_Change]:
+    is_setting = (_CONFIG_LINE if format_of(path) else _SETTING_LINE).match
     return [
-        _Change(start, end, tuple(new[i:j]), all(map(_SETTING_LINE.match, old[start:end] + new[i:j])))
+        _Change(start, end, tuple(new[i:j]), all(map(is_setting, old[start:end] + new[i:j])))
         for tag, start, end, i, j in SequenceMatcher(None, old, new).get_opcodes()
         if tag != "equal"
     ]
@@ -151,17 +159,21 @@ def _assigned(change: _Change) -> set[str]:
 
 
 def _names(change: _Change) -> set[str]:
-    return set(re.findall(r"^\w+", "".join(change.lines), re.MULTILINE))
+    return set(re.findall(r"""^[ \t"']*([\w.-]+)""", "".join(change.lines), re.MULTILINE))
 
 
-def is_whole(merged: str, ours: str, theirs: str) -> bool:
+def is_whole(merged: str, ours: str, theirs: str, path: str = "") -> bool:
     """False where it no longer parses, sets a constant twice, or uses a name that one side removed."""
+    others, result = read_constants(theirs, path), read_constants(merged, path)
+    for one in read_constants(ours, path).values():
+        if one.kind in _DEFINED_ONCE and counterpart(one, others) and not counterpart(one, result):
+            return False  # both added it, in different places
+    if format_of(path):
+        return not config_error(path, merged) or any(config_error(path, side) for side in (ours, theirs))
     sides = [tree for script in (ours, theirs) if (tree := parse(script))]
     if len(sides) < 2:
         return True
     tree = parse(merged)
-    if read_constants(ours).keys() & read_constants(theirs).keys() - read_constants(merged).keys():
-        return False  # both added it, in different places
     return tree is not None and _unbound(tree) <= _unbound(sides[0]) | _unbound(sides[1])
 
 
