@@ -35,7 +35,7 @@ from autoresearch_tui.script.source import fingerprint
 
 TRAINER = (Path(__file__).parent.parent / "trainer" / "train.py").read_text(encoding="utf-8")
 SETTINGS = "".join(line for line in TRAINER.splitlines(keepends=True) if "; tune:" in line)
-PARAMETERS = space(SETTINGS).parameters
+PARAMETERS = space({TEMPLATE_SCRIPT: SETTINGS}).parameters
 NOISE = 0.02  # of the attainable gain, as in the original's published night
 Values = dict[str, Any]
 

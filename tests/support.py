@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
@@ -106,7 +107,11 @@ class Workspace:
     def options(self, *ideas):
         """Options of `run` for the script above. Each idea is (old text, new text); with none, the tuner."""
         options = ["--tag", self.tag, "--file", "train.py", "--train-command", f"{PYTHON} train.py"]
-        return [*options, *self.agent_options(*ideas)] if ideas else options
+        if ideas:
+            return [*options, *self.agent_options(*ideas)]
+        script = self.path / "train.py"
+        names = re.findall(r"^([A-E]) = [\d.]+$", script.read_text() if script.exists() else "", re.MULTILINE)
+        return [*options, *(f"--tune={name}" for name in names)]
 
     def agent_options(self, *ideas):
         agent, listing = self.path.parent / "agent.py", self.path.parent / "ideas.json"

@@ -55,6 +55,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     ask_timeout: Annotated[Positive, _help("seconds until an unanswered keep falls to the judge")] = 600.0
     trials: Annotated[bool, _help("give each idea a short run first")] = True
     recipes: Annotated[bool | None, _help("try known improvements first (default: by agent)")] = None
+    tune: Annotated[tuple[str, ...], _help("a value that the tuner may change; may be repeated")] = ()
     allow_unsandboxed: Annotated[bool, _help("run a language model's code where no sandbox works")] = False
     allow_read: Annotated[tuple[str, ...], _help("a further path that runs may read")] = ()
     allow_write: Annotated[tuple[str, ...], _help("a further path that runs may write")] = ()

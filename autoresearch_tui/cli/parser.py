@@ -11,6 +11,7 @@ from ..errors import UsageError
 
 _METAVARS = {"budget": "SECONDS", "ask_timeout": "SECONDS", "max_cost": "USD", "data": "NAME|PATH"}
 _METAVARS |= {"check": "COMMAND", "limit": "'NAME<=X'", "target": "SCORE", "patience": "N"}
+_METAVARS |= {"tune": "NAME[=RANGE]"}
 _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
 
 

@@ -79,7 +79,11 @@ def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -
             old is None
             or mine is None
             or other is None
-            or (text := merge.merge(old, merge.giving_way(old, mine, other, path) if give_way else mine, other, path))
+            or (
+                text := merge.merge(
+                    old, merge.giving_way(old, mine, other, path) if give_way else mine, other, path
+                )
+            )
             is None
         ):
             return None
@@ -91,5 +95,6 @@ def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -
 def has_change(files: Files, before: Files, after: Files) -> bool:
     paths = changed_paths(before, after)
     return bool(paths) and all(
-        merge.has_change(files.get(path, ""), before.get(path, ""), after.get(path, ""), path) for path in paths
+        merge.has_change(files.get(path, ""), before.get(path, ""), after.get(path, ""), path)
+        for path in paths
     )

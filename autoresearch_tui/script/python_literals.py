@@ -1,4 +1,4 @@
-"""The named literals of a Python file: constants, options' defaults, keyword arguments, fields and entries."""
+"""The named literals of a Python file: constants, options, keyword arguments, fields and entries."""
 
 import ast
 import re
@@ -61,8 +61,9 @@ class _Reader:
         self, node: ast.AST, parent: ast.AST, scope: tuple[str, ...], bindings: Counter[str]
     ) -> Iterator[Found]:
         match node:
-            case ast.Assign(targets=[target], value=value) | ast.AnnAssign(
-                target=target, value=ast.expr() as value
+            case (
+                ast.Assign(targets=[target], value=value)
+                | ast.AnnAssign(target=target, value=ast.expr() as value)
             ):
                 kind: Kind = "default" if isinstance(parent, ast.ClassDef) else "variable"
                 keys = _target_keys(target, scope)
@@ -108,7 +109,9 @@ class _Reader:
                 for found in self._value(kind, (*keys, place), item) if _entries(item) else ():
                     yield found._replace(lengths=(len(items), *found.lengths))
         else:
-            yield Found(kind, keys, value, self._span(node), tuple(map(self._span, getattr(node, "elts", ()))))
+            yield Found(
+                kind, keys, value, self._span(node), tuple(map(self._span, getattr(node, "elts", ())))
+            )
 
     def _span(self, node: ast.expr | ast.stmt) -> Span:
         return (
@@ -118,7 +121,9 @@ class _Reader:
 
     def _offset(self, line: int, utf8_bytes: int) -> int:
         start = self.starts[line]
-        return start + len(self.text[start : start + utf8_bytes].encode()[:utf8_bytes].decode(errors="ignore"))
+        return start + len(
+            self.text[start : start + utf8_bytes].encode()[:utf8_bytes].decode(errors="ignore")
+        )
 
 
 def _target_keys(target: ast.expr, scope: tuple[str, ...]) -> Keys:
@@ -127,8 +132,9 @@ def _target_keys(target: ast.expr, scope: tuple[str, ...]) -> Keys:
             return *scope[-1:], name
         case ast.Attribute(value=ast.Name(id="self"), attr=name):
             return *scope[-2:-1], name
-        case ast.Attribute(value=owner, attr=name) | ast.Subscript(
-            value=owner, slice=ast.Constant(value=str(name))
+        case (
+            ast.Attribute(value=owner, attr=name)
+            | ast.Subscript(value=owner, slice=ast.Constant(value=str(name)))
         ):
             return (last_name(owner), name) if last_name(owner) else ()
     return ()

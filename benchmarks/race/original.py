@@ -13,6 +13,7 @@ import optuna
 
 from autoresearch_tui.agents.tuner.parameter import Parameter
 from autoresearch_tui.agents.tuner.space import space
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.campaign.values import FIRST_SEED
 from autoresearch_tui.script.constants import rewrite
 from benchmarks.race.agent import RAN_OUT
@@ -55,7 +56,7 @@ def with_tpe(task: Task, number: int, folder: Path) -> Night:
     """Optuna's defaults over every `tune:` range at once, starting from the baseline."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=number))
-    parameters = space(task.baseline).parameters
+    parameters = space({TEMPLATE_SCRIPT: task.baseline}).parameters
     study.enqueue_trial({one.name: one.value for one in parameters})
 
     def search() -> Search:

@@ -8,6 +8,7 @@ from pathlib import Path
 from autoresearch_tui.agents.recipes import Recipe, for_device, read_recipes
 from autoresearch_tui.agents.tuner.constraints import validity
 from autoresearch_tui.agents.tuner.space import space
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 
 TUNING = 0  # the only stream that the loop may be tuned on
 STEPS = (-2, -1, 1, 2)  # a step is about a doubling of a rate
@@ -21,10 +22,10 @@ def code_edits(device_kind: str) -> list[Recipe]:
 
 def settings(baseline: str) -> Iterator[Recipe]:
     """Each `tune:` constant at a few other values. Once one of them is kept, the others no longer apply."""
-    for one in space(baseline).parameters:
+    for one in space({TEMPLATE_SCRIPT: baseline}).parameters:
         values = [value for value, _ in one.options] or [one.moved(steps) for steps in STEPS]
         for value in dict.fromkeys(values):
-            if value != one.value and validity(baseline).allows({one.name: value}):
+            if value != one.value and validity(baseline, TEMPLATE_SCRIPT).allows({one.name: value}):
                 title = f"{one.name} = {one.written(value)}"
                 yield Recipe(title, title, "", "", {}, constants={one.name: (one.source, one.written(value))})
 

@@ -27,8 +27,14 @@ def values(script):
 
 
 def test_only_names_bound_once_to_a_literal_are_constants():
-    assert values(SCRIPT) == {"NAME": "é # no comment", "RATE": 0.5, "BATCH": 524288, "BETAS": (0.8, 0.95)}
-    assert [one.comment for one in read_constants(SCRIPT).values()] == ["", "après", "lined up", "both"]
+    assert values(SCRIPT) == {
+        "NAME": "é # no comment",
+        "RATE": 0.5,
+        "BATCH": 524288,
+        "BETAS": (0.8, 0.95),
+        "f.RATE": 3,
+    }
+    assert [one.comment for one in read_constants(SCRIPT).values()] == ["", "après", "lined up", "both", ""]
     assert values("A = (") == {}
 
 

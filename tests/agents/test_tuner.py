@@ -9,16 +9,21 @@ from msgspec.structs import replace
 from autoresearch_tui.agents.base import Broken, NoProposal
 from autoresearch_tui.agents.tuner import history
 from autoresearch_tui.agents.tuner.agent import Tuner
-from autoresearch_tui.agents.tuner.space import space
+from autoresearch_tui.agents.tuner.space import space as space_of
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.script.constants import changed_constants, literal, read_constants, rewrite
+from autoresearch_tui.script.constants import changed_constants, read_constants, rewrite
 from autoresearch_tui.script.edits import script_of
+from autoresearch_tui.script.literals import literal
 from benchmarks import tuner_quality as quality
 from benchmarks.tuner_quality import TRAINER, InMemoryCampaign, values_of
 
 TWO = "A = 1.0  # tune: 0.1..10 log\nB = 1.0  # tune: 0.1..10 log\n"
+
+
+def space(script):
+    return space_of({TEMPLATE_SCRIPT: script})
 
 
 @pytest.fixture
@@ -107,7 +112,7 @@ def test_a_restart_changes_nothing(begin):
     campaign = begin(TWO)
     play(campaign, lambda values: abs(values["A"] - 3) + values["B"], 12)
     before = propose(campaign)
-    history._EDITS.clear(), history._CONSTANTS.clear()
+    history._EDITS.clear(), history._FILES.clear()
     assert propose(campaign) == before
 
 
@@ -216,8 +221,8 @@ def test_it_leaves_alone_what_would_fake_a_gain():
     script = "".join(f"{name} = 10\nuse({name})\n" for name in f"{unfair} {fair}".split())
     script += "UNUSED = 3\nK = 5\ndef evaluate():\n    return K\n"
     script += "PINNED = 2  # tune: no\nuse(PINNED)\nON = True\nuse(ON)\n"
-    script += "GAIN = 2.0\ndef train_and_evaluate():\n    return GAIN\n"
-    assert {parameter.name for parameter in space(script).parameters} == {*fair.split(), "GAIN"}
+    script += "MOMENTUM = 2.0\ndef train_and_evaluate():\n    return MOMENTUM\n"
+    assert {parameter.name for parameter in space(script).parameters} == {*fair.split(), "MOMENTUM"}
 
 
 def test_every_annotation_of_the_trainer_is_understood():

@@ -1,14 +1,13 @@
-"""The agent that needs no key: it tunes the script's constants, and explains each choice."""
+"""The agent that needs no key: it tunes the editable files' constants, and explains each choice."""
 
 from ...campaign import editable
 from ...campaign.settings import Settings
 from ...errors import Cancelled
-from ...script.edits import script_of, with_script
-from ...script.source import syntax_error
 from ...text import figure, one_line
 from ..base import Broken, NoProposal, Proposal, Task
 from .constraints import description
 from .history import Move, Observation
+from .plan import nothing_to_tune
 from .search import Candidate, Search
 from .space import purpose
 
@@ -22,7 +21,7 @@ class Tuner:
         """The tuner has no settings."""
 
     def check(self) -> None:
-        """It needs nothing but the script, which it sees with its first task."""
+        """It needs nothing but the files, which it sees with its first task."""
 
     def propose(self, task: Task) -> Proposal:
         state, search = task.campaign.state, Search(task)
@@ -32,7 +31,7 @@ class Tuner:
         for candidate in search.candidates():
             if task.cancel.is_set():
                 raise Cancelled
-            files = with_script(task.files, candidate.applied(script_of(task.files)))
+            files = candidate.applied(task.files)
             if editable.fingerprint(state.settings, files) not in known:
                 task.transcript.add("text", explanation(candidate, search))
                 hypothesis = " ".join(reason(move, search) for move in candidate.moves)
@@ -53,19 +52,11 @@ def suggestions(task: Task) -> list[str]:
 
 
 def _check_tunable(task: Task, search: Search) -> None:
-    file = next(iter(task.files))
-    if search.parameters:
-        for problem in search.problems[:3]:
-            task.transcript.add("note", f"{one_line(problem)} The tuner leaves it alone.")
-        return
-    if search.problems:
-        raise Broken(f"In {file}, {one_line(search.problems[0])}")
-    if unreadable := syntax_error(script_of(task.files)):
-        raise Broken(f"The tuner cannot read {file} as Python: {unreadable}. Choose another --agent.")
-    raise Broken(
-        f"{file} has no constant that the tuner may change. Give it one at the top level, such as "
-        "`LR = 0.01  # tune: 0.001..0.1 log`, or choose another --agent."
-    )
+    problems = [one_line(problem, 300) for problem in search.space.problems[:3]]
+    if not search.parameters:
+        raise Broken(problems[0] if problems else nothing_to_tune(search.space, task.campaign.state.settings))
+    for problem in problems:
+        task.transcript.add("note", problem)
 
 
 def _note_unread_messages(task: Task) -> None:

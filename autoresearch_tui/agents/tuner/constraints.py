@@ -3,20 +3,22 @@
 import ast
 import operator
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import permutations
 from typing import Any
 
 from ...campaign.state import MICRO_BATCH
-from ...script.constants import calculate, describe, is_number, read_constants, words
-from ...script.edits import script_of
-from ...script.source import parse
+from ...script.constants import Constant, describe, read_constants, words
+from ...script.literals import calculate, is_number
+from ...script.source import is_python, parse
 from .history import History, Move, Observation
 from .parameter import Parameter
 
 SAME_VALUE = 0.2  # steps, within which two values are the same idea
 VETO_RADIUS = 0.4  # steps around a value that the user took back
+TIES = 2  # exact ones, and no other result, after which a parameter is taken to have no effect
 _ONLY_GET_WORSE = ("out of memory", "divergence", "timeout")  # further in the direction that caused them
 Values = Mapping[str, Any]
 Rule = Callable[[Values], object]
@@ -38,7 +40,9 @@ _HEADS = {"head", "heads", "nhead"}
 class Constraints:
     def __init__(self, history: History) -> None:
         task = history.task
-        self.validity = validity(script_of(task.files))
+        paths = {path for path, _, _ in history.parameters}
+        self.validities = {path: validity(task.files[path], path) for path in paths}
+        self.ineffective = _ineffective(history.observations)
         self.vetoes = history.vetoes
         self.tried: dict[frozenset[Parameter], list[Sequence[Move]]] = {}  # on this best
         for observation in history.observations:
@@ -56,20 +60,23 @@ class Constraints:
         }
         self.crashes = [one for one in history.observations if one.outcome == "crashed"]
         pending = [one for one in history.observations if one.experiment.status == "pending"]
-        self.busy = {move.parameter.constant.name for one in pending for move in one.moves}
-        self.busy |= set(re.findall(r"\w+", " ".join(task.drafts)))
+        self.busy = {move.parameter.constant.key for one in pending for move in one.moves}
+        self.busy |= set(re.findall(r"\w+", " ".join(task.drafts).replace("-", "_")))
 
     def permits(self, moves: Sequence[Move]) -> bool:
         """Valid together, no plain repeat, and nothing that the user took back."""
         if not moves or description(moves) in self.repeats:
             return False
         vetoed = any(_near_veto(move, veto) for move in moves for veto in self.vetoes)
-        return not vetoed and self.validity.allows(new_values(moves))
+        return not vetoed and all(
+            self.validities[path].allows(values) for path, values in _new_values(moves).items()
+        )
 
     def prefers(self, moves: Sequence[Move]) -> bool:
-        """Also new, clear of past crashes and vetoes, and free to merge with the ideas in flight."""
+        """Also new, clear of past crashes, ties and vetoes, and free to merge with the ideas in flight."""
         return not (
-            any(move.parameter.constant.name in self.busy for move in moves)
+            any(move.parameter.constant.key in self.busy for move in moves)
+            or any(move.parameter in self.ineffective for move in moves)
             or any(_beyond(move, veto) for move in moves for veto in self.vetoes)
             or any(_alike(moves, earlier) for earlier in self.tried.get(_parameters(moves), ()))
             or any(_would_crash(moves, crash) for crash in self.crashes)
@@ -82,17 +89,31 @@ def description(moves: Sequence[Move]) -> str:
     )
 
 
-def new_values(moves: Sequence[Move]) -> dict[str, Any]:
-    values: dict[str, Any] = {}
+def _ineffective(observations: Sequence[Observation]) -> set[Parameter]:
+    """Not a choice, since the next one may differ from those that tied."""
+    ties, effective = Counter[Parameter](), set[Parameter]()
+    for one in observations:
+        if one.outcome == "scored" and not one.gain:
+            ties.update(_parameters(one.moves))
+        elif one.finished and len(one.moves) == 1:
+            effective |= _parameters(one.moves)
+    return {
+        parameter for parameter, count in ties.items() if count >= TIES and not parameter.options
+    } - effective
+
+
+def _new_values(moves: Sequence[Move]) -> dict[str, dict[str, Any]]:
+    """By path and name."""
+    files: dict[str, dict[str, Any]] = {}
     for parameter, _, after in moves:
-        name = parameter.constant.name
+        name, values = parameter.constant.name, files.setdefault(parameter.constant.path, {})
         whole = values.get(name, parameter.constant.value)
         values[name] = (
             after
             if parameter.item is None
             else (*whole[: parameter.item], after, *whole[parameter.item + 1 :])
         )
-    return values
+    return files
 
 
 def _parameters(moves: Sequence[Move]) -> frozenset[Parameter]:
@@ -139,11 +160,12 @@ def _would_crash(moves: Sequence[Move], crash: Observation) -> bool:
 
 
 class Validity:
-    """The relations between constants that hold in the script now, and so must go on holding."""
+    """The relations between constants that hold in a file now, and so must go on holding."""
 
-    def __init__(self, script: str) -> None:
-        self.values = {name: constant.value for name, constant in read_constants(script).items()}
-        rules = [*_stated_rules(script), *_customary_rules(self.values)]
+    def __init__(self, script: str, path: str) -> None:
+        constants = read_constants(script, path)
+        self.values = {name: constant.value for name, constant in constants.items()}
+        rules = [*_stated_rules(script if is_python(path, script) else ""), *_customary_rules(constants)]
         self.rules = [rule for rule in rules if _holds(rule, self.values)]
 
     def allows(self, changes: Values) -> bool:
@@ -151,9 +173,9 @@ class Validity:
         return all(_holds(rule, changed) for rule in self.rules)
 
 
-@lru_cache(4)
-def validity(script: str) -> Validity:
-    return Validity(script)
+@lru_cache(16)
+def validity(script: str, path: str) -> Validity:
+    return Validity(script, path)
 
 
 def _holds(rule: Rule, values: Values) -> bool:
@@ -209,12 +231,14 @@ def _evaluate(node: ast.expr, values: Values, derived: Mapping[str, ast.expr], d
     return calculate(node, look_up)
 
 
-def _customary_rules(values: Values) -> Iterator[Rule]:
+def _customary_rules(constants: Mapping[str, Constant]) -> Iterator[Rule]:
     """Relations that scripts rely on without stating them, told from the names."""
-    named = {name: words(name) for name, value in values.items() if is_number(value)}
+    named = {name: words(one.key) for name, one in constants.items() if is_number(one.value)}
     related = _WIDTHS | _HEADS | {"batch", "min", "max", "lr", "learning", "warmup", "warmdown", "cooldown"}
     for one, other in permutations([name for name in named if named[name] & related][:64], 2):
-        if rule := _relation(one, named[one], other, named[other]):
+        if constants[one].owner == constants[other].owner and (
+            rule := _relation(one, named[one], other, named[other])
+        ):
             yield rule
 
 

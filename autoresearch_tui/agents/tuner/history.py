@@ -1,6 +1,6 @@
 """What the campaign has shown about the constants. Derived from the journal, so the tuner stores nothing."""
 
-import hashlib
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -10,14 +10,15 @@ from typing import Any, Literal, NamedTuple
 from ...campaign.metrics import broke_a_rule
 from ...campaign.state import MICRO_BATCH, Experiment, State
 from ...errors import Cancelled
-from ...script.constants import read_constants
-from ...script.edits import script_of
+from ...script.constants import counterpart, read_constants, rewrite
+from ...script.edits import Files, changed_paths
 from ...summary import gain_of
 from ..base import Task
 from .parameter import Key, Parameter
 
 WINDOW = 160  # experiments that are learnt from
 _EDITS_CACHED = 2048
+_FILES_CACHED = 8
 
 Outcome = Literal["scored", "failed its trial", "crashed", "in flight", "unknown"]
 
@@ -49,11 +50,6 @@ class Observation:
         return self.outcome not in ("in flight", "unknown")
 
 
-class _Constants(NamedTuple):
-    values: dict[Key, Any]
-    rest: bytes  # a hash of everything else in the script
-
-
 class _Edit(NamedTuple):
     changes: dict[Key, tuple[Any, Any]]
     constants_only: bool
@@ -65,7 +61,7 @@ class History:
     def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
         self.task, self.state = task, task.campaign.state
         self.parameters = {parameter.key: parameter for parameter in parameters}
-        _remember(_CONSTANTS, task.commit, _constants_of(script_of(task.files)))
+        _remember(_FILES, task.commit, task.files)
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
         self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
@@ -73,8 +69,8 @@ class History:
     def _observation(self, experiment: Experiment) -> Observation | None:
         edit = self._edit(experiment)
         moves = tuple(self._moves(edit))
-        others = {name for name, _ in edit.changes} - {move.parameter.constant.name for move in moves}
-        if not moves or others - {MICRO_BATCH} or not edit.constants_only:
+        others = {key[:2] for key in edit.changes} - {move.parameter.key[:2] for move in moves}
+        if not moves or any(name != MICRO_BATCH for _, name in others) or not edit.constants_only:
             return None
         if broke_a_rule(self.state, experiment):
             return Observation(experiment, moves, "crashed")
@@ -97,26 +93,20 @@ class History:
         base = self.state.base_of(experiment)
         commits = base.code.commit if base else experiment.code.parent, experiment.code.commit
         if (edit := _EDITS.get(commits)) is None:
-            old, new = map(self._constants_at, commits)
-            pairs = {key: (old.values.get(key, value), value) for key, value in new.values.items()}
-            edit = _Edit(
-                {key: pair for key, pair in pairs.items() if pair[0] != pair[1]}, old.rest == new.rest
-            )
+            edit = _edit_between(*map(self._files_at, commits))
         _remember(_EDITS, commits, edit)
         return edit
 
-    def _constants_at(self, commit: str) -> _Constants:
+    def _files_at(self, commit: str) -> Files:
         if self.task.cancel.is_set():
             raise Cancelled
-        constants = _CONSTANTS.get(commit) or _constants_of(
-            script_of(self.task.campaign.files(commit) or {"": ""})
-        )
-        _remember(_CONSTANTS, commit, constants)
-        return constants
+        files = _FILES.get(commit) or self.task.campaign.files(commit) or {}
+        _remember(_FILES, commit, files)
+        return files
 
 
 # A commit never changes, so these may outlive a task and be shared between threads.
-_CONSTANTS: OrderedDict[str, _Constants] = OrderedDict()
+_FILES: OrderedDict[str, Files] = OrderedDict()
 _EDITS: OrderedDict[tuple[str, str], _Edit] = OrderedDict()
 _CACHE_LOCK = threading.Lock()
 
@@ -125,21 +115,27 @@ def _remember(cache: OrderedDict[Any, Any], key: object, value: object) -> None:
     with _CACHE_LOCK:
         cache[key] = value
         cache.move_to_end(key)
-        if len(cache) > (_EDITS_CACHED if cache is _EDITS else WINDOW):
+        if len(cache) > (_EDITS_CACHED if cache is _EDITS else _FILES_CACHED):
             cache.popitem(last=False)
 
 
-def _constants_of(script: str) -> _Constants:
-    values: dict[Key, Any] = {}
-    data, rest, done = script.encode(), hashlib.sha256(), 0
-    for name, constant in read_constants(script).items():
-        values[name, None] = constant.value
-        if isinstance(constant.value, tuple):
-            values |= {(name, index): item for index, item in enumerate(constant.value)}
-        rest.update(data[done : constant.span[0]])
-        done = (data + b"\n").find(b"\n", constant.span[1])  # its comment may change along with it
-    rest.update(data[done:])
-    return _Constants(values, rest.digest())
+def _edit_between(old: Files, new: Files) -> _Edit:
+    changes: dict[Key, tuple[Any, Any]] = {}
+    constants_only = True
+    for path in changed_paths(old, new):
+        before, after, restored = old.get(path, ""), new.get(path, ""), {}
+        earlier = read_constants(before, path)
+        for name, constant in read_constants(after, path).items():
+            if (was := counterpart(constant, earlier)) and was.source != constant.source:
+                restored[name] = was.source
+                changes[path, name, None] = was.value, constant.value
+                if isinstance(was.value, tuple) and isinstance(constant.value, tuple):
+                    pairs = enumerate(zip(was.value, constant.value, strict=False))
+                    changes |= {(path, name, index): pair for index, pair in pairs}
+        # A constant's comment may change along with it.
+        texts = {re.sub(r"[ \t]+#.*", "", text) for text in (before, rewrite(after, restored, path))}
+        constants_only &= len(texts) == 1
+    return _Edit({key: pair for key, pair in changes.items() if pair[0] != pair[1]}, constants_only)
 
 
 def _scoreless_outcome(experiment: Experiment) -> Outcome:

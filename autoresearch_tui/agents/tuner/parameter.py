@@ -10,7 +10,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
 
-from ...script.constants import Constant, is_number
+from ...script.config_literals import config_source
+from ...script.constants import Constant
+from ...script.literals import is_number
 
 Scale = Literal[
     "linear",
@@ -19,7 +21,7 @@ Scale = Literal[
     "pow2",  # halved or doubled
     "choice",
 ]
-Key = tuple[str, int | None]  # a constant's name and, within a tuple, the item's index
+Key = tuple[str, str, int | None]  # a constant's path and name and, within a tuple, the item's index
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,14 +36,16 @@ class Parameter:
     options: tuple[tuple[Any, str], ...] = ()  # each choice, and how it is written
     importance: float = 1.0  # how much such a setting tends to matter
     prior_slope: float = 0.0  # from −1, where lower is usually better, to 1
+    names_file: bool = False  # another file has a parameter of its name
 
     @property
     def key(self) -> Key:
-        return self.constant.name, self.item
+        return self.constant.path, self.constant.name, self.item
 
     @property
     def name(self) -> str:
-        return self.constant.name + ("" if self.item is None else f"[{self.item}]")
+        file = f"{self.constant.path}:" if self.names_file else ""
+        return file + self.constant.name + ("" if self.item is None else f"[{self.item}]")
 
     @property
     def value(self) -> Any:
@@ -49,7 +53,8 @@ class Parameter:
 
     @property
     def source(self) -> str:
-        return self.constant.source if self.item is None else self.constant.items[self.item]
+        source = self.constant.source
+        return source if self.item is None else source[slice(*self.constant.items[self.item])]
 
     def has_position(self, value: object) -> bool:
         """Whether a value, perhaps one that another author wrote, has a position."""
@@ -89,6 +94,10 @@ class Parameter:
         """As source, in the style of the value that it replaces."""
         if self.scale == "choice":
             return self.options[int(self.position(value))][1]
+        number = self._as_python(value)
+        return config_source(self.constant.path, value, number) if self.constant.kind == "config" else number
+
+    def _as_python(self, value: Any) -> str:
         if not self.multiple_of:
             return _float_source(value, scientific="e" in self.source.lower())
         power = re.fullmatch(r"(2\s*\*\*\s*|1\s*<<\s*)\d+", self.source)

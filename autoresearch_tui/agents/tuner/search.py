@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from itertools import combinations, product
 
 from ...judge.noise import noise
-from ...script.constants import rewrite
+from ...script.constants import rewrite, with_items
+from ...script.edits import Files
 from ..base import Task
 from .constraints import Constraints
 from .history import WINDOW, History, Move, Observation
@@ -37,28 +38,24 @@ class Candidate:
     moves: tuple[Move, ...]
     tpe_results: int = 0  # how many results TPE sampled it from; 0 for fixed steps
 
-    def applied(self, script: str) -> str:
+    def applied(self, files: Files) -> Files:
         for parameter, _, after in self.moves:
-            script = rewrite(script, {parameter.constant.name: self._source(parameter, after)})
-        return script
+            path, name = parameter.constant.path, parameter.constant.name
+            files = files | {path: rewrite(files[path], {name: self._source(parameter, after)}, path)}
+        return files
 
     def _source(self, parameter: Parameter, after: object) -> str:
         if parameter.item is None:
             return parameter.written(after)
-        changed = {
-            one.item: one.written(to) for one, _, to in self.moves if one.constant is parameter.constant
-        }
-        source, written = parameter.constant.source, ""
-        for index, item in enumerate(parameter.constant.items):
-            before, _, source = source.partition(item)
-            written += before + changed.get(index, item)
-        return written + source
+        moves = (move for move in self.moves if move.parameter.constant is parameter.constant)
+        return with_items(parameter.constant, {one.item or 0: one.written(to) for one, _, to in moves})
 
 
 class Search:
     def __init__(self, task: Task) -> None:
         state = task.campaign.state
-        self.parameters, self.problems = space_for(task)
+        self.space = space_for(task)
+        self.parameters = self.space.parameters
         self.history = History(task, self.parameters)
         self.surrogate = Surrogate(self.parameters, self.history.observations, noise(state).sigma)
         self.constraints = Constraints(self.history)

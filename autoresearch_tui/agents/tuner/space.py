@@ -1,104 +1,117 @@
-"""Which of a script's constants the tuner may change, and how far: from `tune:` comments, or by name."""
+"""Which constants the tuner may change: those that the user annotated, or clear settings of the method."""
 
-import ast
-import math
 import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import NamedTuple
 
 from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.git import as_text
-from ...script.constants import Constant, is_number, literal, read_constants, words
-from ...script.edits import script_of
+from ...campaign.settings import Settings, nearest
+from ...script.config_literals import config_error, format_of
+from ...script.constants import Constant, read_constants
+from ...script.edits import Files
+from ...script.locks import locked_spans
 from ...script.seeds import is_seed
-from ...script.source import parse
+from ...script.source import is_python, parse, syntax_error
 from ..base import Task
-from .parameter import Parameter, Scale
+from . import names, ranges
+from .overrides import Overrides
+from .parameter import Parameter
 
 MAX_PARAMETERS = 48
-LONGEST_TUPLE = 4
-_WIDEST = math.log(10_000)  # however wide a range is, a step is tenfold at most
 
 _ANNOTATION = re.compile(r"(?:^|[\s;,.(#])tune:\s*(.*)")
-_RANGE = re.compile(r"(\S+?)\s*\.\.\s*(\S+)(?:\s+(log|pow2))?")
-_CHOICE = re.compile(r"""(?:"[^"]*"|'[^']*'|[^|])+""")
-
-
-def _set(text: str) -> set[str]:
-    return set(text.split())
-
-
-_MEASURING = _set("eval evals evaluate evaluation val valid validate validation test testing metric estimate")
-# Changing one of these would buy a better score with more time or an easier test, or would change nothing.
-_OFF_LIMITS = _MEASURING | _set(
-    "budget time seconds secs minutes mins hours timeout duration deadline sleep delay patience "
-    "log logging print verbose verbosity debug report display plot interval every freq frequency "
-    "save checkpoint ckpt workers threads procs gpu gpus rank world port version id ids idx index "
-    "vocab classes labels seq sequence context ctx length len split holdout fold folds samples examples "
-    "flops peak pi best score bos eos pad shard shards noise"
-)
-_COUNTS = _set("epoch epochs iter iters iterations step steps tokens rounds episodes trials updates batches")
-_OF_A_SCHEDULE = _set("warmup warmdown cooldown warm accum accumulation decay ns newton polar")
-_MOMENTA = _set("beta betas momentum ema gamma rho")
-_SHARES = _set("dropout drop smoothing warmup prob probability")
-_RATIOS = _set("ratio frac fraction share")
-_IMPORTANCES = (  # the first that matches a word of the name
-    (_set("eps epsilon"), 0.2),
-    (_set("resid scalar x final min"), 0.6),
-    (_set("lr learning width embd hidden"), 1.2),
-    (_set("depth layer layers"), 1.7),
-    (_set("batch"), 1.5),
-    (_set("warmdown cooldown mlp"), 1.0),
-)
-# In a short run, whatever buys more steps usually wins, and so do higher rates and a longer decay.
-_PRIOR_SLOPES = ((_set("lr learning warmdown"), 0.2), (_set("batch depth layers mlp"), -0.4))
-_USUAL_IMPORTANCE = 0.6
+_ANNOTATED_LINE = re.compile(r"^[ \t]*[^#\s].*#(.*[\s;,.(#])?tune:(?![ \t]*no\b).*", re.MULTILINE)
+Annotations = dict[tuple[str, str], str]  # what follows `tune:`, by a constant's path and name
+Pairs = tuple[tuple[str, str], ...]
 
 
 class Space(NamedTuple):
     parameters: tuple[Parameter, ...]
-    problems: tuple[str, ...]  # a sentence for each annotation that cannot be used
+    problems: tuple[str, ...]  # a sentence for each annotation or file that cannot be used
+    left_alone: tuple[tuple[Constant, str], ...]  # each other number, and why
 
 
 def space_for(task: Task) -> Space:
-    """Annotations that the user has changed on disk outrank the best script's, so they can steer by them."""
-    state = task.campaign.state
-    path = task.campaign.folder.workspace / next(iter(task.files))
+    """Annotations that the user has changed on disk outrank the best code's, so they can steer by them."""
+    state, workspace = task.campaign.state, task.campaign.folder.workspace
     on_disk = _annotations(
-        as_text(path.read_bytes()) if path.is_file() and path.stat().st_size <= SCRIPT_LIMIT else ""
+        {path: text for path in task.files if "tune:" in (text := _read(workspace / path))}
     )
-    at_first = (
-        _annotations(script_of(task.campaign.files(state.experiments[0].code.commit) or task.files))
-        if on_disk
-        else {}
-    )
-    return space(
-        script_of(task.files), tuple(pair for pair in on_disk.items() if pair not in at_first.items())
-    )
+    first = on_disk and _annotations(task.campaign.files(state.experiments[0].code.commit) or task.files)
+    amended = {place: text for place, text in on_disk.items() if first.get(place) != text}
+    return space(task.files, state.settings, workspace, amended)
+
+
+def space(
+    files: Files,
+    settings: Settings | None = None,
+    workspace: Path | None = None,
+    amended: Annotations | None = None,
+) -> Space:
+    """The workspace is for the configurations that the command names, which need not be editable."""
+    settings = settings or Settings()
+    command = settings.train_command or ""
+    named = (path for path in re.findall(r"[\w./-]+", command) if format_of(path) or path.endswith(".py"))
+    others = {path: _read(workspace / path) for path in named if workspace and path not in files}
+    return _space((*files.items(),), (*others.items(),), command, settings.tune, (*(amended or {}).items(),))
 
 
 @lru_cache(4)
-def space(script: str, amended: tuple[tuple[str, str], ...] = ()) -> Space:
-    constants = [constant for constant in read_constants(script).values() if not is_seed(constant.name)]
-    annotations = _annotations(script) | dict(amended)
-    annotated = [one for one in constants if annotations.get(one.name, "no") != "no"]
-    found, problems = [], []
-    for constant in annotated:
-        try:
-            found += _annotated(constant, annotations[constant.name])
-        except (ValueError, TypeError, ArithmeticError) as error:
-            problems.append(
-                f"`tune: {annotations[constant.name]}` on {constant.name} cannot be used: {error}."
-            )
-    if not annotated:
-        used = _used_in_training(script) - annotations.keys()
-        free = [one for one in constants if one.name in used and _is_safe_to_tune(one.name)]
-        found = [parameter for one in free for item in _items(one) if (parameter := _guessed(one, item))]
-    parameters = sorted(map(_with_priors, found), key=lambda parameter: -parameter.importance)[
-        :MAX_PARAMETERS
-    ]
-    return Space(tuple(parameters), tuple(problems))
+def _space(
+    editable: Pairs,
+    others: Pairs,
+    command: str,
+    options: tuple[str, ...],
+    amended: tuple[tuple[tuple[str, str], str], ...],
+) -> Space:
+    files, everything = dict(editable), dict(editable + others)
+    constants, known = _constants(files), _constants(everything)
+    problems = [*_unreadable(files), *_stray_annotations(files)]
+    annotations = _annotations(files) | _of_options(options, constants, problems) | dict(amended)
+    only_annotated = any(text not in ("yes", "no") for text in annotations.values())
+    overrides, learning = Overrides(everything, command, known), names.is_learning(everything, known)
+    locks = {path: _locked(text) for path, text in files.items()}
+
+    def reason_to_leave(one: Constant, annotation: str | None) -> str | None:
+        if is_seed(one.key):
+            return "a seed"
+        if any(start < one.span[1] and one.span[0] < end for start, end in locks[one.path]):
+            return "locked"
+        if annotation == "no":
+            return "marked `tune: no`"
+        if annotation is not None:
+            return overrides.reason(one) if one.flags and overrides.is_set_by_command(one) else None
+        if only_annotated:
+            return "others have ranges or choices"
+        return overrides.reason(one) if names.is_of_the_method(one, learning) else "not clearly of the method"
+
+    found, left_alone = [], []
+    for constant in constants:
+        annotation = annotations.get((constant.path, constant.name))
+        if annotation is None and not ranges.numbers_in(constant):
+            continue
+        if reason := reason_to_leave(constant, annotation):
+            left_alone.append((constant, reason))
+        elif annotation is None:
+            found += (guessed := ranges.guessed(constant))
+            left_alone += [] if guessed else [(constant, "its value suggests no range")]
+        else:
+            try:
+                found += ranges.annotated(constant, annotation)
+            except (ValueError, TypeError, ArithmeticError) as error:
+                problems.append(
+                    f"In {constant.path}, `tune: {annotation}` on {constant.name} cannot be used: {error}."
+                )
+    found.sort(key=lambda parameter: -parameter.importance)
+    left_alone += [(one.constant, f"{MAX_PARAMETERS} is the most") for one in found[MAX_PARAMETERS:]]
+    counts = Counter(parameter.name for parameter in found)
+    parameters = (replace(one, names_file=counts[one.name] > 1) for one in found[:MAX_PARAMETERS])
+    return Space(tuple(parameters), tuple(problems), tuple(left_alone))
 
 
 def purpose(constant: Constant) -> str:
@@ -106,136 +119,86 @@ def purpose(constant: Constant) -> str:
     return _ANNOTATION.sub("", constant.comment).strip(" ;,.")
 
 
-def _annotations(script: str) -> dict[str, str]:
-    """What follows `tune:`, without any further comment."""
-    found = {name: _ANNOTATION.search(one.comment) for name, one in read_constants(script).items()}
-    return {name: re.sub(r"\s+#[^\"']*$", "", match[1]).strip() for name, match in found.items() if match}
+def _read(path: Path) -> str:
+    try:
+        return as_text(path.read_bytes()) if path.is_file() and path.stat().st_size <= SCRIPT_LIMIT else ""
+    except OSError:
+        return ""
 
 
-def _items(constant: Constant) -> list[int | None]:
-    if not isinstance(constant.value, tuple):
-        return [None] if is_number(constant.value) else []
-    numbers = [index for index, value in enumerate(constant.value) if is_number(value)]
-    return [*numbers] if len(constant.value) <= LONGEST_TUPLE else []
+def _constants(files: Files) -> list[Constant]:
+    return [constant for path, text in files.items() for constant in read_constants(text, path).values()]
 
 
-def _annotated(constant: Constant, annotation: str) -> list[Parameter]:
+def _locked(text: str) -> list[tuple[int, int]]:
+    try:
+        return locked_spans(text)
+    except ValueError:  # a campaign refuses to start on such marks
+        return [(0, len(text))]
+
+
+def _annotations(files: Files) -> Annotations:
+    return {(one.path, one.name): text for one, text in _commented(files)}
+
+
+def _commented(files: Files) -> Iterator[tuple[Constant, str]]:
+    """A comment on a line of several constants counts if it says no, or if it can mean only one."""
+    lines: dict[tuple[str, tuple[int, int]], list[Constant]] = {}
+    for constant in _constants({path: text for path, text in files.items() if "tune:" in text}):
+        lines.setdefault((constant.path, constant.comment_span), []).append(constant)
+    for sharing in lines.values():
+        if found := _ANNOTATION.search(sharing[0].comment):
+            text = re.sub(r"\s+#[^\"']*$", "", found[1]).strip()
+            if text == "no" or len({(one.owner, one.key) for one in sharing}) == 1:
+                yield from ((one, text) for one in sharing)
+            elif len(meant := [one for one in sharing if _can_mean(text, one)]) == 1:
+                yield meant[0], text
+
+
+def _can_mean(annotation: str, constant: Constant) -> bool:
     if "|" in annotation:
-        return [_choice(constant, annotation)]
-    if not _items(constant):
-        raise ValueError("it is not a number, so it needs choices, as in A | B")
-    return [_numeric(Parameter(constant, item, "log"), annotation) for item in _items(constant)]
+        return constant.source.strip("\"'") in (choice.strip(" \"'") for choice in annotation.split("|"))
+    return bool(ranges.numbers_in(constant)) and not is_seed(constant.key)
 
 
-def _choice(constant: Constant, annotation: str) -> Parameter:
-    options = {literal(text): text.strip() for text in _CHOICE.findall(annotation)}
-    options.setdefault(constant.value, constant.source)
-    return Parameter(constant, None, "choice", options=tuple(options.items()))
+def _stray_annotations(files: Files) -> Iterator[str]:
+    used = {(one.path, one.comment_span[1]) for one, _ in _commented(files)}
+    for path, text in files.items():
+        for line in _ANNOTATED_LINE.finditer(text) if "tune:" in text else ():
+            if (path, line.end() - line[0].endswith("\r")) not in used:
+                number = text.count("\n", 0, line.start()) + 1
+                yield (
+                    f"The `tune:` in line {number} of {path} cannot be used: "
+                    "its line must have one value, with a name."
+                )
 
 
-def _numeric(parameter: Parameter, annotation: str) -> Parameter:
-    if annotation in ("log", "pow2"):
-        if not parameter.value:
-            raise ValueError("zero cannot be scaled, so it needs a range")
-        return replace(
-            parameter,
-            scale="log" if annotation == "log" else "pow2",
-            multiple_of=_multiple_of(parameter.value),
-        )
-    if not (found := _RANGE.fullmatch(annotation)):
-        raise ValueError("write LOW..HIGH, LOW..HIGH log, log, pow2, A | B, or no")
-    low, high = literal(found[1]), literal(found[2])
-    if not (is_number(low) and is_number(high) and high - low > 1e-30) or (found[3] and low <= 0):
-        raise ValueError("a range runs from a lower number to a higher, both above zero for log and pow2")
-    whole = all(type(number) is int for number in (low, high, parameter.value))
-    low, high = min(low, parameter.value), max(high, parameter.value)  # a device's size may lie outside
-    if found[3] == "pow2" and low > 0:
-        return replace(parameter, scale="pow2", low=low, high=high, multiple_of=int(whole))
-    return _ranged(replace(parameter, multiple_of=int(whole)), low, high, log=bool(found[3]))
+def _of_options(options: Sequence[str], constants: Sequence[Constant], problems: list[str]) -> Annotations:
+    """Each --tune is NAME=ANNOTATION, or a name alone. The name may be its last parts, or begin with FILE:."""
+    annotations: Annotations = {}
+    for option in options:
+        name, _, annotation = (part.strip() for part in option.partition("="))
+        if len(meant := _named(name, constants)) == 1:
+            annotations[meant[0].path, meant[0].name] = annotation or "yes"
+        elif meant:
+            choices = " or ".join(f"{one.path}:{one.name}" for one in meant[:4])
+            problems.append(f"--tune {name} cannot be used: it may mean {choices}.")
+        else:
+            hint = nearest(name, [one.name for one in constants]) if constants else ""
+            problems.append(f"--tune {name} cannot be used: no editable file has it. {hint}".strip())
+    return annotations
 
 
-def _ranged(parameter: Parameter, low: float, high: float, *, log: bool = False) -> Parameter:
-    """A step is a quarter of the range; a fifth for sizes, where a step costs more."""
-    scale: Scale = "linear"
-    span = high - low
-    if low > 0 and (log or parameter.multiple_of):
-        scale, span = "log", min(math.log(high / low), _WIDEST)
-    elif low >= 0.5 and high < 1 and _is_momentum(parameter):
-        scale, span = "tail", math.log((1 - low) / (1 - high))
-    step = span / (5 if parameter.multiple_of and not log else 4)
-    if parameter.multiple_of:
-        step = max(step, 1 if scale == "linear" else math.log(1 + 1 / math.sqrt(low * high)))
-    return replace(parameter, scale=scale, step=step, low=low, high=high)
+def _named(name: str, constants: Sequence[Constant]) -> list[Constant]:
+    whole = [one for one in constants if name in (one.name, f"{one.path}:{one.name}")]
+    return whole or [one for one in constants if name == one.key or one.name.endswith(f".{name}")]
 
 
-def _guessed(constant: Constant, item: int | None) -> Parameter | None:
-    parameter, name = Parameter(constant, item, "log"), words(constant.name)
-    value = parameter.value
-    if name & _SHARES and 0 <= value <= 0.5 and (type(value) is float or "dropout" in name):
-        return _ranged(parameter, 0.0, 0.5)
-    if type(value) is int:
-        if value >= 8 and value.bit_count() == 1:
-            return replace(parameter, scale="pow2", multiple_of=1, low=2)
-        return (
-            replace(parameter, step=math.log(1.5), multiple_of=_multiple_of(value), low=1)
-            if value > 0
-            else None
-        )
-    if 0.5 <= value < 1 and _is_momentum(parameter):
-        return replace(parameter, scale="tail", low=0.0, high=0.99999)
-    if name & _RATIOS and 0 <= value <= 1:
-        return _ranged(parameter, 0.0, 1.0 if value > 0.1 else 0.4)
-    if value == 0:
-        return (
-            _ranged(parameter, 0.0, 0.2)
-            if name & {"decay", "wd"}
-            else replace(parameter, scale="linear", step=0.5)
-        )
-    return replace(parameter, high=1.0) if 0 < value <= 1 and name & (_SHARES | _MOMENTA) else parameter
-
-
-def _multiple_of(value: Any) -> int:
-    """A width of 384 stays a multiple of 32; fractions give 0."""
-    if type(value) is not int:
-        return 0
-    return (
-        math.gcd(value, 32) if value >= 96 and value % 16 == 0 else math.gcd(value, 8) if value >= 24 else 1
-    )
-
-
-def _is_momentum(parameter: Parameter) -> bool:
-    return bool(words(parameter.constant.name) & _MOMENTA) or bool(parameter.value >= 0.99)
-
-
-def _is_safe_to_tune(name: str) -> bool:
-    named = words(name)
-    if named & _OFF_LIMITS or named in ({"block", "size"}, {"n"}, {"device"}, {"max", "t"}):
-        return False
-    return not named & _COUNTS or bool(named & _OF_A_SCHEDULE) or named == {"step", "size"}
-
-
-def _used_in_training(script: str) -> set[str]:
-    """The names read outside of evaluation; all of them in a file that only holds settings for another."""
-    tree, constants = parse(script), read_constants(script)
-    stack: list[ast.AST] = [tree] if tree else []
-    read: set[str] = set()
-    while stack:
-        node = stack.pop()
-        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load):
-            read.add(node.id)
-        elif not (isinstance(node, ast.FunctionDef) and _only_measures(words(node.name))):
-            stack += ast.iter_child_nodes(node)
-    return read if read & constants.keys() else set(constants)
-
-
-def _only_measures(name: set[str]) -> bool:
-    return bool(name & _MEASURING) and not name & {"train", "fit"}
-
-
-def _with_priors(parameter: Parameter) -> Parameter:
-    name = words(parameter.constant.name)
-    importance = next((importance for among, importance in _IMPORTANCES if name & among), _USUAL_IMPORTANCE)
-    if name >= {"device", "batch"} or name >= {"micro", "batch"}:
-        return replace(parameter, importance=0.3)  # these set the memory used, and little else
-    prior_slope = next((prior_slope for among, prior_slope in _PRIOR_SLOPES if name & among), 0.0)
-    return replace(parameter, importance=importance, prior_slope=prior_slope)
+def _unreadable(files: Mapping[str, str]) -> Iterator[str]:
+    for path, text in files.items():
+        if (
+            error := syntax_error(text)
+            if is_python(path, text) and not parse(text)
+            else config_error(path, text)
+        ):
+            yield f"The tuner cannot read {path}: {error}."

@@ -1,0 +1,38 @@
+"""What the tuner will change and what it will leave alone, in sentences for the user."""
+
+from pathlib import Path
+
+from ...campaign import editable
+from ...campaign.settings import Settings
+from ...script.edits import Files
+from ...text import listed, one_line
+from .space import Space, space
+
+
+def plan(files: Files, settings: Settings, workspace: Path | None = None) -> list[str]:
+    """For a campaign that starts from these editable files. `space(...).parameters` is what it will tune."""
+    found = space(files, settings, workspace)
+    problems = [one_line(problem, 300) for problem in found.problems[:3]]
+    if not found.parameters:
+        return [*problems, nothing_to_tune(found, settings)]
+    tuned = f"The tuner will change {listed([parameter.name for parameter in found.parameters], 12)}."
+    return [tuned, *problems, *filter(None, [_left_alone(found)])]
+
+
+def nothing_to_tune(found: Space, settings: Settings) -> str:
+    advice = _left_alone(found) or "Give it one, such as `LR = 0.01  # tune: 0.001..0.1 log`."
+    return (
+        f"{editable.names(settings)} has no constant that the tuner may change. {advice} "
+        "For edits of the code, choose another --agent."
+    )
+
+
+def _left_alone(found: Space) -> str:
+    groups: dict[str, list[str]] = {}
+    # The arguments of calls come last, since most are no settings at all.
+    for constant, reason in sorted(found.left_alone, key=lambda pair: pair[0].kind == "argument"):
+        groups.setdefault(reason, []).append(constant.name)
+    if not groups:
+        return ""
+    parts = "; ".join(f"{listed(names)} ({reason})" for reason, names in [*groups.items()][:5])
+    return f"It leaves alone {parts}. To allow one, end its line with `# tune: yes`, or pass --tune NAME."
