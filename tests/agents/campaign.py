@@ -19,7 +19,8 @@ from tests.support import SCRIPT
 class CampaignFixture:
     def __init__(self, workspace, **options):
         self.workspace, self.folder = workspace, workspace.folder
-        self.settings = Settings(**{"file": "train.py", "train_command": "python train.py", **options})
+        usual = {"file": "train.py", "train_command": "python train.py", "tune": ("A", "B", "C")}
+        self.settings = Settings(**usual | options)
         self.commit = workspace.git("rev-parse", "HEAD")
         self.cancel = threading.Event()
         self.folder.path.mkdir(parents=True)

@@ -34,7 +34,13 @@ def test_only_names_bound_once_to_a_literal_are_constants():
         "BETAS": (0.8, 0.95),
         "f.RATE": 3,
     }
-    assert [one.comment for one in read_constants(SCRIPT).values()] == ["", "après", "lined up", "both", ""]
+    assert [one.comment for one in read_constants(SCRIPT).values()] == [
+        "après",
+        "après",
+        "lined up",
+        "both",
+        "",
+    ]
     assert values("A = (") == {}
 
 

@@ -151,6 +151,8 @@ def _commented(files: Files) -> Iterator[tuple[Constant, str]]:
             text = re.sub(r"\s+#[^\"']*$", "", found[1]).strip()
             if text == "no" or len({(one.owner, one.key) for one in sharing}) == 1:
                 yield from ((one, text) for one in sharing)
+            elif all(one.kind == "module" for one in sharing):  # statements, of which it follows the last
+                yield sharing[-1], text
             elif len(meant := [one for one in sharing if _can_mean(text, one)]) == 1:
                 yield meant[0], text
 
@@ -174,7 +176,7 @@ def _stray_annotations(files: Files) -> Iterator[str]:
 
 
 def _of_options(options: Sequence[str], constants: Sequence[Constant], problems: list[str]) -> Annotations:
-    """Each --tune is NAME=ANNOTATION, or a name alone. The name may be its last parts, or begin with FILE:."""
+    """Each --tune is NAME or NAME=ANNOTATION. The name may be its last parts, or begin with FILE:."""
     annotations: Annotations = {}
     for option in options:
         name, _, annotation = (part.strip() for part in option.partition("="))
