@@ -13,6 +13,7 @@ from .runs import for_verdicts, mean, result_of, runs_of, score_of, scored, undi
 NEAREST_RUNS = 8  # of each side, in time; a comparison takes no more
 JUMP = 6.0  # in σ; runs of one script that differ by more were made on a machine that has changed
 SURE = 0.995  # a night tries hundreds of ideas, so luck alone must very rarely confirm one
+SHORTER_BY_SHARE, SHORTER_BY_TOKENS = 0.01, 8
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,11 @@ class Comparison:
         size, word = better_or_worse(self.gain).split()
         runs = f" over {len(self.ours)} runs" if len(self.ours) > 1 and self.error else ""
         return f"{size}{error} {word} than #{base.id}{runs}"
+
+
+def is_shorter(idea: Experiment, base: Experiment) -> bool:
+    saved = base.code.size - idea.code.size
+    return bool(idea.code.size) and saved >= max(SHORTER_BY_TOKENS, SHORTER_BY_SHARE * base.code.size)
 
 
 def nearest(repeats: Repeats, model: Run, runs: list[Run]) -> list[Run]:

@@ -37,6 +37,8 @@ def _repeat(state: State) -> RunSpec | None:
     theirs = for_verdicts(runs_of(base)) if base else []
     side, seed = best, new_seed(runs, theirs)
     if len(runs) > 1:  # one run is never enough: a new best may be the first that varies
+        if best is state.experiments[-1]:  # while ideas win one after another, a label can wait
+            return None
         found = _assessed(repeats, best)
         if not base or not found or not _is_promising(best, found) or len(runs) >= CONFIRMING_RUNS:
             return None

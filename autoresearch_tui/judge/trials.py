@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..campaign.state import Experiment, State
 from ..campaign.values import FIRST_SEED, RunSpec, Verdict
-from .compare import comparable, compare, latest_comparison
+from .compare import Comparison, comparable, compare, is_shorter, latest_comparison
 from .noise import Repeats
 from .runs import (
     TRIES,
@@ -24,6 +24,7 @@ from .runs import (
 # as forty. That is not known of a GPU, or of another script.
 CPU_LENGTHS, LENGTHS = (1 / 16, 1 / 8, 1 / 4), (1 / 8, 1 / 4)
 FEWEST_STEPS = 15
+PASS = 0.5  # in standard errors, what a trial must gain; at 0, half of the ideas that do nothing would pass
 HEADROOM = 1.25  # the next winner may be further behind than any so far
 FIRST_AUDIT, AUDIT_EVERY = 10, 40  # ideas that were cut
 LATELY = 40  # experiments that all of this is learnt from
@@ -110,7 +111,7 @@ def _weigh(repeats: Repeats, idea: Experiment, base: Experiment) -> RunSpec | Ve
         return None
     theirs = comparable(repeats, own[-1], all_theirs)
     found = compare(repeats, own[-1:], theirs) if theirs else None
-    if found and found.gain >= -_furthest_behind(repeats):
+    if found and found.gain >= _bar(repeats, found, is_shorter(idea, base)):
         return None
     unsure = not found or (not found.noise.is_zero and (len(theirs) < 2 or is_repeat_due(repeats, base)))
     if unsure and sum(run.order > own[0].order for run in all_theirs) < TRIES:
@@ -120,12 +121,21 @@ def _weigh(repeats: Repeats, idea: Experiment, base: Experiment) -> RunSpec | Ve
         return None
     if _is_audit_due(state):
         return repeat(state, idea, "audit", seed=first_seed(base, None))
-    return Verdict("reverted", f"{found.text(base)} in a {length:.3g} s trial", gain=found.gain)
+    reason = f"{found.text(base)} in a {length:.3g} s trial" + ", too little for a full run" * (
+        found.gain > 0
+    )
+    return Verdict("reverted", reason, gain=found.gain)
 
 
 def _tried(state: State) -> list[Experiment]:
     ideas = (idea for idea in state.experiments[-LATELY:] if idea.status in ("kept", "reverted"))
     return [idea for idea in ideas if idea.kind == "idea" and idea.runs and idea.runs[0].kind == "trial"]
+
+
+def _bar(repeats: Repeats, found: Comparison, shorter: bool) -> float:
+    """A shorter script can be kept without a gain. Noise that rests on one repeat may be far too high."""
+    usual = (-PASS if shorter else PASS) * found.error * min(1, found.noise.repeats / 2)
+    return min(usual, -behind) if (behind := _furthest_behind(repeats)) else usual
 
 
 def _furthest_behind(repeats: Repeats) -> float:

@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
-from .compare import Comparison, comparable, compare, latest_comparison, nearest
+from .compare import Comparison, comparable, compare, is_shorter, latest_comparison, nearest
 from .noise import Repeats
 from .rules import check_verdict, limit_verdict
 from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored, unpaired_seed
@@ -15,8 +15,6 @@ KEEP = 0.7  # an idea whose first run gains at all earns a second, and the two t
 FREE = 0.5  # what a shorter script may seem to cost, likewise
 MOST_RUNS = 6  # of an idea, and of its base for its sake, where runs crash or cannot be compared
 
-SHORTER_BY_SHARE = 0.01
-SHORTER_BY_TOKENS = 8
 SIMPLER_IN_A_ROW = 16  # past this many, a shorter script may cost nothing at all
 
 
@@ -101,8 +99,7 @@ def _verdict(repeats: Repeats, idea: Experiment, base: Experiment, found: Compar
 
 def _is_simpler(repeats: Repeats, idea: Experiment, base: Experiment, found: Comparison) -> bool:
     """Clearly shorter, and no worse than any best back to the last that won on its score: losses add up."""
-    saved = base.code.size - idea.code.size
-    if not idea.code.size or saved < max(SHORTER_BY_TOKENS, SHORTER_BY_SHARE * base.code.size):
+    if not is_shorter(idea, base):
         return False
     gain, earlier = found.gain, base
     for _ in range(SIMPLER_IN_A_ROW):

@@ -1,6 +1,7 @@
 import pytest
 
 from autoresearch_tui.campaign.state import RECIPE_AUTHOR
+from autoresearch_tui.judge.runs import repeat
 from autoresearch_tui.summary import trials
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import BUDGET, CRASH, Scripted, exact_night, night_with_noise, result
@@ -90,6 +91,18 @@ def test_an_audit_finds_a_winner_that_trials_miss_and_the_next_one_passes():
     for purpose in ("audit", "verdict"):
         idea = night.idea(truth=night.truth.score - 0.01, trial_error=night.truth.trial_error + 0.05)
         assert (idea.status, idea.runs[1].purpose) == ("kept", purpose)
+
+
+@pytest.mark.parametrize(("size", "runs"), [(5000, ["trial"]), (4000, ["trial", "full"])])
+def test_a_trial_that_gains_less_than_its_noise_earns_a_full_run_only_if_the_script_is_shorter(size, runs):
+    night = night_with_noise(takes_budget=True)
+    night.idea(truth=1.5)
+    for score in (1.12, 1.08, 1.1):
+        night.dictated = [score]
+        night.run(repeat(night.state, night.state.best, "noise", QUARTER))
+    idea = night.idea(1.097, truth=1.05, size=size)
+    assert kinds(idea) == runs
+    assert ("too little for a full run" in idea.reason) == (runs == ["trial"])
 
 
 def test_a_lucky_trial_of_the_best_does_not_block_the_night():

@@ -286,6 +286,9 @@ def test_a_promising_keep_is_run_until_it_is_confirmed_and_a_doubtful_one_is_lef
         keep = night.idea(truth=score)
         assert (keep.status, keep.evidence) == ("kept", "within noise")
         night.keep_up()
+        assert len(keep.runs) == 2  # the next idea goes first
+        night.idea(truth=1.5)
+        night.keep_up()
         assert (keep.evidence, len(keep.runs)) == (evidence, runs)
 
 
