@@ -4,10 +4,10 @@
     python -m benchmarks.race original ours piloop --piloop PYTHON
     python -m benchmarks.race tpe tuner default                   with no language model
 
-Contenders take turns, and night N has stream N. The script that was best at evenly spaced times of each
-night is then measured with new seeds, and every figure comes from those runs alone. Intervals are 90%,
-over nights. Run it on a quiet machine. Finished nights and runs are saved, so the same command carries on
-after an interruption, and more nights, contenders, points or seeds cost only what is new.
+Contenders take turns, and each night has a stream of its own. The script that was best at evenly spaced
+times of each night is then measured with new seeds, and every figure comes from those runs alone. Intervals
+are 90%, over nights. Run it on a quiet machine. Finished nights and runs are saved, so the same command
+carries on after an interruption, and more nights, contenders, points or seeds cost only what is new.
 """
 
 import argparse
@@ -105,9 +105,10 @@ def read_options() -> argparse.Namespace:
     add("--minutes", type=positive, default=10.0, help="of a night")
     add("--budget", type=positive, default=20.0, help="seconds of training a full run")
     add("--thinking", type=positive, default=0.07, help="for each idea of a stream, as a share of the budget")
+    add("--start", nargs="+", default=[], metavar="RECIPE", help="tune the baseline, so that most ideas fail")
     add("--points", type=count, default=4, help="times of a night at which the best is measured again")
     add("--seeds", type=count, default=2, help="new runs of each such script")
-    add("--tuning", action="store_true", help="one night on the stream that the loop may be tuned on")
+    add("--tuning", action="store_true", help="one night on a stream that the loop may be tuned on")
     add("--piloop", type=Path, metavar="PYTHON", help="one that has piloop 0.3.1")
     add("--chart", type=Path, metavar="FILE", help="write score against time, as SVG")
     add("--folder", type=absolute, default=cache_root() / "race", help="delete it to measure afresh")
@@ -121,7 +122,9 @@ def read_options() -> argparse.Namespace:
 
 def main() -> None:
     options = read_options()
-    task = Task.prepared(options.budget, options.minutes * 60, options.thinking * options.budget)
+    task = Task.prepared(
+        options.budget, options.minutes * 60, options.thinking * options.budget, options.start
+    )
     race, known = Race(task, options.folder, options.seeds), contenders((options.piloop or Path()).absolute())
     numbers = [TUNING] if options.tuning else range(TUNING + 1, TUNING + 1 + options.nights)
     found = {name: results.Result(known[name][0], [], []) for name in options.contenders}

@@ -11,6 +11,7 @@ import msgspec
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.script.edits import script_of
 from autoresearch_tui.supervisor.commits import files_at
 from benchmarks.race import agent
@@ -22,6 +23,7 @@ TAG = "race"
 def campaign(task: Task, folder: Path, *options: str) -> Night:
     workspace = folder / "workspace"
     subprocess.run([*AUTORESEARCH, "init", workspace], check=True, stdout=subprocess.DEVNULL)
+    (workspace / TEMPLATE_SCRIPT).write_text(task.baseline, encoding="utf-8")
     command = [*AUTORESEARCH, "-C", str(workspace), "run", f"--tag={TAG}", f"--budget={task.budget}"]
     began = time.time()
     with subprocess.Popen([*command, *options], stdout=sys.stderr) as supervisor:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from autoresearch_tui.agents.recipes import Recipe
+from autoresearch_tui.agents.recipes import Recipe, for_device
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.script.constants import rewrite
 from benchmarks.race import streams
@@ -39,11 +39,16 @@ class Task(msgspec.Struct):
     environment: dict[str, str]  # of a run
 
     @classmethod
-    def prepared(cls, budget: float, seconds: float, thinking: float) -> "Task":
+    def prepared(cls, budget: float, seconds: float, thinking: float, start: list[str]) -> "Task":
         command = [*PYTHON, "-m", "harness", "prepare"]
         prepared = json.loads(subprocess.check_output(command, cwd=ROOT))
         sizes = {name: change["value"] for name, change in prepared["constants"].items()}
         baseline = rewrite((ROOT / TEMPLATE_SCRIPT).read_text(encoding="utf-8"), sizes)
+        library = {recipe.name: recipe for recipe in for_device(prepared["device"]["kind"])}
+        for name in start:
+            if name not in library or not (edited := library[name].apply(baseline)):
+                sys.exit(f"The recipe {name} does not apply here. This device has {', '.join(library)}.")
+            baseline = edited
         return cls(budget, seconds, thinking, baseline, prepared["device"]["kind"], prepared["env"])
 
     def stream(self, number: int) -> list[Recipe]:
