@@ -1,6 +1,7 @@
 """Files that readers never see half of, files that grow, temporary folders, and locks."""
 
 import fcntl
+import shutil
 import time
 import zlib
 from collections.abc import Iterator
@@ -20,6 +21,14 @@ def temporary_folder(parent: Path) -> Iterator[Path]:
     parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as path:
         yield Path(path)
+
+
+def remove(path: Path) -> None:
+    """A file, a link or a whole folder, if it is there."""
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    elif path.parent.is_dir():
+        path.unlink(missing_ok=True)
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -8,11 +8,12 @@ from .campaign.streams import Activity
 from .campaign.values import Conditions
 from .judge.groups import SAME_LOAD
 from .judge.headline import Headline, headline
+from .judge.holdout import failure, holdout
 from .judge.runs import mean, runs_of, scored
 from .judge.trials import trial_length
 from .lifecycle import stage
 from .registry import DEFAULT_AGENT
-from .text import better_or_worse, duration, figure, one_line
+from .text import better_or_worse, date_and_time, duration, figure, one_line
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
 SELF_REPORTED = "self-reported by the script, and not checked"
@@ -59,6 +60,8 @@ def overall_gain(state: State) -> OverallGain | None:
         return OverallGain(found.baseline, found.best, found.gain, found)
     if first.score is None or best.score is None:
         return None
+    if state.same_files_since and not (state.on_present_files(first) and state.on_present_files(best)):
+        return None
     return OverallGain(first.score, best.score, state.gain(first.score, best.score), None)
 
 
@@ -68,7 +71,43 @@ def describe_gain(state: State) -> str:
         return gain.text + ("" if gain.verified or state.imported else f": `{VERIFY}` measures it")
     if state.best is None:
         return "no score yet"
-    return "no gain yet" if state.best is baseline(state) else "not measured yet"
+    if state.best is baseline(state):
+        return "no gain yet"
+    return f"not measured on the present files: `{VERIFY}` does that" if state.same_files_since else "not measured yet"
+
+
+def describe_holdout(state: State) -> str:
+    """Whether the gain carries over to held-out data. Empty without --holdout-command."""
+    if not state.settings.holdout_command:
+        return ""
+    if not (found := holdout(state)):
+        why = one_line(failure(state), 500)
+        return f"--holdout-command failed for {why}" if why else f"not measured yet: `{VERIFY}` measures it"
+    if not state.best_id:
+        return f"{figure(found.baseline)} for the baseline"
+    scores, verified = f"{figure(found.baseline)} → {figure(found.best)}", headline(state)
+    change = f"{scores}, {better_or_worse(found.gain) if found.gain else 'no better'}"
+    if found.low is not None and found.high is not None and found.low < found.high:
+        change += f" (90%: {figure(found.low)} to {figure(found.high)})"
+    if found.gain <= 0:
+        return f"{change}: the gain does not carry over"
+    if found.low is not None and found.low <= 0:
+        return f"{change}: too little to tell whether the gain carries over"
+    if verified and found.gain < verified.gain / 2:
+        return f"{change}: only {found.gain / verified.gain:.0%} of the gain carries over"
+    return f"{change}: the gain carries over"
+
+
+def describe_changed_files(state: State) -> str:
+    if not (change := state.files_changed):
+        return ""
+    return f"{one_line(change.paths, 500)}, {date_and_time(change.at)}; earlier scores do not compare with later ones"
+
+
+def describe_old_outputs(state: State) -> str:
+    if not state.old_outputs:
+        return ""
+    return f"runs start without {one_line(state.old_outputs, 500)}, which the command makes itself"
 
 
 class GainPart(NamedTuple):

@@ -162,7 +162,8 @@ def inherited(state: State) -> str:
     lines = state.inherited
     by_priority = sorted(range(len(lines)), key=lambda i: (bool(words(lines[i][:200]) & {"keep", "kept"}), i))
     shown = [one_line(lines[index], 140) for index in sorted(by_priority[-MAX_INHERITED:])]
-    return bullets(f"{len(shown)} of {len(lines)} ideas, whose scores may not compare with ours", shown)
+    alike = "under the same conditions" if state.is_as_tried else "whose scores may not compare with ours"
+    return bullets(f"{len(shown)} of {len(lines)} ideas, {alike}", shown)
 
 
 def stall(state: State, since: int = 0) -> int:

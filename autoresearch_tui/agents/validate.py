@@ -40,8 +40,10 @@ def refusal(task: Task, files: Files) -> str | None:
     base = task.campaign.files(state.experiments[task.base].code.commit)
     if base and editable.is_same_code(settings, files, base):
         return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
-    if earlier := already_run(state, task.base, editable.fingerprint(settings, files)):
-        return f"This code was already tried on the same best, as {_outcome(earlier)}. Try something else."
+    fingerprint = editable.fingerprint(settings, files)
+    earlier = already_run(state, task.base, fingerprint)
+    if outcome := _outcome(earlier) if earlier else _outcome_before(state, task.base, fingerprint):
+        return f"This code was already tried on the same best, as {outcome}. Try something else."
     return None
 
 
@@ -115,6 +117,12 @@ def already_run(state: State, base: int, fingerprint: str) -> Experiment | None:
             if on is not None and (on == base or (wanted and experiments[on].code.fingerprint == wanted)):
                 return experiment
     return None
+
+
+def _outcome_before(state: State, base: int, fingerprint: str) -> str:
+    """In a campaign that this one continues."""
+    outcomes = state.tried.outcomes if state.tried and state.is_as_tried else {}
+    return one_line(outcomes.get(f"{state.experiments[base].code.fingerprint} {fingerprint}", ""))
 
 
 def _outcome(experiment: Experiment) -> str:

@@ -2,13 +2,13 @@
 
 import hashlib
 import os
-import shutil
 from pathlib import Path
 
 from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.git import strict_text
 from ..campaign.settings import HARNESS
+from ..files import remove
 from ..runner.builtin import installed
 from ..script.edits import Files, changed_paths
 from ..text import listed
@@ -86,16 +86,16 @@ class Workdir:
     def write(self, files: Files) -> None:
         for name in changed_paths(self.read(), files):
             if name not in files:
-                _remove(self.folder / name)
+                remove(self.folder / name)
             elif name not in self._withheld:
                 self._write(self.folder / name, files[name])
 
     def _fill(self) -> None:
         git, commit = self.task.campaign.git, self.task.commit
-        small = [path for path, size in git.sizes(commit).items() if size <= FILE_LIMIT]
+        small = [path for path, size in self.task.campaign.shown_to_agents(commit).items() if size <= FILE_LIMIT]
         git.write_files(commit, small, self.folder, lfs=False)
         for name in self._left_out:
-            _remove(self.folder / name)
+            remove(self.folder / name)
         for path in self._walk().values():
             # A tracked link may lead to an untracked file, or let an edit through to the user's own.
             if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(self.folder.resolve()):
@@ -109,14 +109,14 @@ class Workdir:
 
     def _restore(self, changed: list[str], files: Files) -> None:
         for name in changed:
-            _remove(self.folder / name)
+            remove(self.folder / name)
         self._fill()
         self.write(files)
 
     def _write(self, path: Path, text: str) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         if not path.is_file() or path.is_symlink():
-            _remove(path)
+            remove(path)
         path.write_text(text, encoding="utf-8")
 
     def _changed(self, files: Files) -> list[str]:
@@ -150,13 +150,6 @@ def environment(folder: Path) -> dict[str, str]:
     """For an agent that works in this folder: the user's own, but with no GPU and no way up to their git."""
     kept = {name: value for name, value in os.environ.items() if name not in ("GIT_DIR", "GIT_WORK_TREE")}
     return kept | _NO_GPU | {"PWD": str(folder), "GIT_CEILING_DIRECTORIES": str(folder.resolve().parent)}
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    elif path.parent.is_dir():
-        path.unlink(missing_ok=True)
 
 
 def _content(path: Path) -> str:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from .git import Git
 
+Stamp = tuple[int, int, int, int]  # a file's size, its two times of change, and its inode
+
 _EARLIER = 2 * 10**9  # nanoseconds; some file systems keep whole seconds only
 
 
@@ -15,7 +17,7 @@ class Checkout:
     def __init__(self, git: Git, folder: Path) -> None:
         self.git, self.folder = git, folder
         self._entries: dict[str, str] = {}  # what git has for each path
-        self._stamps: dict[str, tuple[int, ...]] = {}  # of each file as it was written
+        self._stamps: dict[str, Stamp] = {}  # of each file as it was written
 
     @contextmanager
     def at(self, commit: str) -> Iterator[Path]:
@@ -40,7 +42,7 @@ class Checkout:
         place = f"{self.folder}/{path}"
         earlier = os.lstat(place).st_mtime_ns - _EARLIER
         os.utime(place, ns=(earlier, earlier), follow_symlinks=False)
-        self._stamps[path] = _stamp_of(os.lstat(place))
+        self._stamps[path] = stamp_of(os.lstat(place))
 
     def _remove_changes(self) -> None:
         self._stamps = {path: self._stamps[path] for path in self._keep_unchanged(str(self.folder), "")}
@@ -55,12 +57,12 @@ class Checkout:
                     kept += (inside := self._keep_unchanged(entry.path, f"{path}/"))
                     if not inside:
                         shutil.rmtree(entry.path, ignore_errors=True)
-                elif self._stamps.get(path) == _stamp_of(entry.stat(follow_symlinks=False)):
+                elif self._stamps.get(path) == stamp_of(entry.stat(follow_symlinks=False)):
                     kept.append(path)
                 else:
                     Path(entry.path).unlink()
         return kept
 
 
-def _stamp_of(found: os.stat_result) -> tuple[int, ...]:
-    return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+def stamp_of(found: os.stat_result) -> Stamp:
+    return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino

@@ -42,6 +42,8 @@ def is_editable(settings: Settings, path: str) -> bool:
 
 def _place(settings: Settings, path: str) -> int | None:
     """Of the first pattern that has the path."""
+    if settings.is_held_out(path):
+        return None
     return next((n for n, pattern in enumerate(settings.patterns) if _matches(pattern, path)), None)
 
 

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct, field
 
 from .settings import Settings
-from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
+from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Tried, Usage
 
 
 def _now() -> float:
@@ -25,6 +25,7 @@ class Created(_Event, frozen=True):
     start: str  # the commit that holds the files that the campaign starts from
     carried: bool = False  # the script is an earlier campaign's best, not the one on disk
     inherited: tuple[str, ...] = ()  # one line for each idea of a campaign that this one continues
+    tried: Tried | None = None  # by the campaign that this one continues, if under the same conditions
     remarks: tuple[str, ...] = ()  # on which of the user's files the start has
 
 
@@ -35,6 +36,18 @@ class Configured(_Event, frozen=True):
 
 class Prepared(_Event, frozen=True):
     conditions: Conditions
+
+
+class FilesChanged(_Event, frozen=True):
+    """Files that runs use and agents do not edit, such as the data. No earlier run compares with a later."""
+
+    paths: str  # the first few, in words
+
+
+class OutputsFound(_Event, frozen=True):
+    """The command makes these files of the workspace itself, so runs start without them."""
+
+    paths: str
 
 
 class Started(_Event, frozen=True):
@@ -207,4 +220,5 @@ Event = (
     | Opened | Amended | RunStarted | RunFinished | RunDropped | Asked | Answered | Decided | Promoted
     | Acknowledged | Said | Heard | Withdrawn | Spent | NotebookWritten | AgentAway | AgentBack
     | WorkerFailed | WorkerMended | Reassessed | VerificationAsked | DryRunFinished
+    | FilesChanged | OutputsFound
 )  # fmt: skip

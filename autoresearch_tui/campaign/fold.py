@@ -30,13 +30,17 @@ def _meaning(apply: Callable[[State, E], None]) -> Callable[[State, E], None]:
 def _created(state: State, event: e.Created) -> None:
     state.tag, state.settings, state.start = event.tag, event.settings, event.start
     state.created, state.carried, state.inherited = event.at, event.carried, event.inherited
+    state.tried, state.old_outputs = event.tried, ""
     state.conditions, state.remarks, state.elapsed = None, event.remarks, 0.0
     _set_deadline(state, event.at)
 
 
 @_meaning
 def _configured(state: State, event: e.Configured) -> None:
-    state.settings = event.settings
+    before, now = state.settings, event.settings
+    if (before.holdout_command, before.held_out) != (now.holdout_command, now.held_out):
+        state.software = state.same_files_since = state.software + 1
+    state.settings = now
     if "hours" in event.names:
         _set_deadline(state, event.at)
     if {*AGENT_OPTIONS, "max_cost"} & {*event.names}:
@@ -53,6 +57,17 @@ def _prepared(state: State, event: e.Prepared) -> None:
     if before and (before.software, before.wall_clock) != (now.software, now.wall_clock):
         state.software += 1
     state.conditions = event.conditions
+
+
+@_meaning
+def _files_changed(state: State, event: e.FilesChanged) -> None:
+    state.software = state.same_files_since = state.software + 1
+    state.files_changed = event
+
+
+@_meaning
+def _outputs_found(state: State, event: e.OutputsFound) -> None:
+    state.old_outputs = event.paths
 
 
 @_meaning

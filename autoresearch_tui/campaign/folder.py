@@ -65,6 +65,10 @@ class CampaignFolder:
         return self.path / "results.tsv"
 
     @property
+    def inputs(self) -> Path:
+        return self.path / "inputs.json"
+
+    @property
     def reserve(self) -> Path:
         return self.path / "reserve"
 

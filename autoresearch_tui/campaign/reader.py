@@ -89,6 +89,11 @@ class CampaignReader:
             self._files.cache_clear()  # the failure may pass
         return files
 
+    def shown_to_agents(self, commit: str) -> dict[str, int]:
+        """The commit's files that an agent may read, with their bytes."""
+        sizes, settings = self.git.sizes(commit), self.state.settings
+        return {path: size for path, size in sizes.items() if not settings.is_held_out(path)}
+
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         return self._diffs(against.code.commit if against else experiment.code.parent, experiment.code.commit)
 

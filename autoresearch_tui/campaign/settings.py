@@ -90,6 +90,9 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     def limits(self) -> list[Limit]:
         return [parse_limit(text) for text in self.limit]
 
+    def is_held_out(self, path: str) -> bool:
+        return any(f"{path}/".startswith(f"{name}/") for name in self.held_out)
+
     @property
     def tries_recipes(self) -> bool:
         """By default not for the user's own command, which expects the script as they wrote it."""

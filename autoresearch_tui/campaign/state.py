@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ..errors import UserError
-from .events import Acknowledged, AgentAway, Asked, Paused, Stopped, WorkerFailed
+from .events import Acknowledged, AgentAway, Asked, FilesChanged, Paused, Stopped, WorkerFailed
 from .settings import Settings
-from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Usage
+from .values import Code, Conditions, Decider, Evidence, Kind, Result, RunSpec, Status, Tried, Usage
 
 MICRO_BATCH = "MICRO_BATCH"  # the included trainer's constant, which the supervisor may lower in an idea
 RECIPE_AUTHOR = "recipe"
@@ -77,7 +77,8 @@ class Experiment(Struct, kw_only=True):
     def full_score(self) -> float | None:
         """The mean of the full-budget runs that a verdict may use; spoiled ones only if there is no other."""
         runs = [run for run in self.finished() if run.kind != "trial" and run.purpose != "headline"]
-        results = [run.result for run in runs if run.result and run.score is not None]
+        runs = [run for run in runs if run.score is not None]
+        results = [run.result for run in runs if run.result and run.software == runs[-1].software]
         usable = [result for result in results if not result.spoiled] or results
         return sum(result.score or 0.0 for result in usable) / len(usable) if usable else None
 
@@ -96,9 +97,13 @@ class State(Struct, kw_only=True):
     settings: Settings = Settings()
     conditions: Conditions | None = None
     software: int = 0  # how often the software or the clock has changed; runs compare only within one value
+    same_files_since: int = 0  # the first value of `software` with the present data and held-out command
+    files_changed: FilesChanged | None = None  # the latest
+    old_outputs: str = ""
     start: str = ""
     carried: bool = False
     inherited: tuple[str, ...] = ()
+    tried: Tried | None = None
     remarks: tuple[str, ...] = ()  # on which of the user's files the start has
     created: float = 0.0
     updated: float = 0.0
@@ -135,6 +140,12 @@ class State(Struct, kw_only=True):
     def best(self) -> Experiment | None:
         return None if self.best_id is None else self.experiments[self.best_id]
 
+    @property
+    def is_as_tried(self) -> bool:
+        """Whether what earlier campaigns tried would fare the same here."""
+        is_alike = self.tried and self.conditions and self.tried.fingerprints == self.conditions.fingerprints
+        return bool(is_alike) and not self.same_files_since
+
     def experiment(self, number: int) -> Experiment:
         """For an id that the user gave."""
         if not 0 <= number < len(self.experiments):
@@ -161,6 +172,18 @@ class State(Struct, kw_only=True):
             return False
         runs = (run for run in experiment.runs if run.commit == experiment.code.commit)
         return not any(run.result and run.result.check == check for run in runs)
+
+    def on_present_files(self, experiment: Experiment) -> list[Run]:
+        """Its full runs that have scored since the data last changed."""
+        runs = (run for run in experiment.finished() if run.software >= self.same_files_since)
+        return [run for run in runs if run.kind != "trial" and run.score is not None]
+
+    def usual_result(self) -> Result | None:
+        """What limits are taken from: the baseline's result or, once the data has changed, a best's."""
+        if not self.same_files_since:
+            return self.experiments[0].full_result()
+        runs = (run for number in self.best_history for run in self.on_present_files(self.experiments[number]))
+        return next((run.result for run in runs), None)
 
     def undecided(self) -> list[Experiment]:
         return [self.experiments[number] for number in self.pending]

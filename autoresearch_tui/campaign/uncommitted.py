@@ -10,6 +10,7 @@ from .git import Git, as_text
 from .settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, Settings
 
 SEARCHED = 2**22  # bytes at the start of a file that are searched for a key
+_ADVICE = "; commit them first if runs need them"  # an own script reads them from disk
 _DOCUMENTS = (".md", ".rst", ".ipynb")
 
 
@@ -32,7 +33,7 @@ def starting_commit(git: Git, settings: Settings) -> tuple[str, tuple[str, ...]]
             path for path in untracked if path not in named and editable.is_editable(settings, path)
         ],
         "The campaign's first commit has your uncommitted changes to {}.": taken,
-        "Your uncommitted changes to {} are left out; commit them first if runs need them.": sorted(
+        f"Your uncommitted changes to {{}} are left out{'' if settings.own_script else _ADVICE}.": sorted(
             path for path in {*changed} - {*needed} if not _is_read_from_disk(path)
         ),
         "Agents and runs do not get {}, where keys are usually kept; --allow-read gives one to runs.": [
@@ -47,7 +48,7 @@ def _is_read_from_disk(path: str) -> bool:
 
 
 def _is_needed(path: str, settings: Settings) -> bool:
-    if is_private_path(path):
+    if is_private_path(path) or settings.is_held_out(path):
         return False
     if settings.train_command is None:
         return path.endswith(".py") and Path(path).is_relative_to(Path(TEMPLATE_SCRIPT).parent)

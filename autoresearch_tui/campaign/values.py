@@ -71,6 +71,13 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     removed: int = 0
 
 
+class Tried(Struct, frozen=True):
+    """The code that earlier campaigns ran and did not keep."""
+
+    fingerprints: dict[str, str]  # of their conditions
+    outcomes: dict[str, str]  # by the fingerprints of the base's code and of the idea's, joined with a space
+
+
 class RunSpec(Struct):
     """A run of an experiment's present commit, from the judge's asking for it to the runner's making it."""
 
@@ -111,6 +118,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     others_gb: float = 0.0  # of its GPU's memory, held by others just before or after it
     mfu: float | None = None  # per cent
     parameters: int | None = None
+    holdout: float | None = None  # the score of --holdout-command, which no verdict uses and no agent sees
+    holdout_failure: str = ""
     # The rest is known only of the user's own script.
     score_line: str = ""  # the line of output that the score was read from
     score_name: str = ""  # what that line calls it

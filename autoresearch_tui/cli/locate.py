@@ -63,8 +63,12 @@ def _settled(options: dict[str, object], base: Path, workspace: Path) -> dict[st
     settled = dict(options)
     if "file" in options:
         settled["file"] = [*map(settle, changed(Settings(), {"file": options["file"]}).patterns)]
-    if "train_command" in options and base.resolve() != workspace.resolve():  # runs start at the top
-        settled["train_command"] = f"cd {shlex.quote(settle(base))} && {options['train_command']}"
+    if "holdout_path" in options:
+        named = changed(Settings(), {"holdout_path": options["holdout_path"]}).held_out
+        settled["holdout_path"] = [*map(settle, named)]
+    for name in ("train_command", "holdout_command"):
+        if name in options and base.resolve() != workspace.resolve():  # runs start at the top
+            settled[name] = f"cd {shlex.quote(settle(base))} && {options[name]}"
     data = str(options.get("data", ""))
     if data and data not in ("climbmix", "tinystories", "starter") and (base / data).expanduser().exists():
         data = settle(data)

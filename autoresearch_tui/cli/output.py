@@ -17,6 +17,7 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Entry
 from ..campaign.values import Usage
 from ..judge.headline import headline
+from ..judge.holdout import holdout
 from ..judge.noise import noise
 from ..summary import LONG
 from ..text import clean, duration, figure, one_line
@@ -81,6 +82,7 @@ def status_json(source: CampaignSource) -> Json:
         "gain": summary.describe_gain(state),
         "gain_parts": [part._asdict() for part in summary.gain_parts(state)],
         "headline": gain and asdict(gain),
+        "holdout": (held_out := holdout(state)) and asdict(held_out),
         "noise": noise(state).sigma,
         "experiments": dict(Counter(experiment.status for experiment in state.experiments)),
         "agent": summary.agent(state) or None,
@@ -191,6 +193,9 @@ def status_text(source: CampaignSource) -> str:
         ("Best", _best(state)),
         ("Gain", summary.describe_gain(state)),
         ("Gain from", summary.describe_gain_parts(state)),
+        ("Held out", summary.describe_holdout(state)),
+        ("Changed", summary.describe_changed_files(state)),
+        ("Old outputs", summary.describe_old_outputs(state)),
         ("Experiments", f"{counts.total():,}: {summary.tally_text(counts)}" if counts else "none yet"),
         ("Ends", f"in {duration(state.deadline - now)}" if state.deadline and source.alive else ""),
         ("Agent", summary.agent(state)),

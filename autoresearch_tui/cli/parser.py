@@ -84,7 +84,7 @@ class _Grammar:
             how: dict[str, Any] = {"metavar": _METAVARS.get(name, name.rpartition("_")[2].upper())}
             if isinstance(kind, inspect.BoolType) or name == "recipes":
                 how = {"action": BooleanOptionalAction}
-            elif isinstance(kind, inspect.VarTupleType) or name == "file":
+            elif isinstance(kind, inspect.VarTupleType) or name in ("file", "holdout_path"):
                 how = {
                     "action": "append",
                     "metavar": _METAVARS.get(name, "NAME" if name == "allow_env" else "PATH"),

@@ -12,7 +12,8 @@ from ..campaign.commands import Verify
 from ..campaign.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..judge.headline import headline, verification_run
-from ..summary import describe_gain
+from ..judge.holdout import holdout
+from ..summary import describe_gain, describe_holdout
 from ..supervisor.client import CampaignClient
 from ..supervisor.loop import supervise
 from ..supervisor.writer import Busy, writing
@@ -40,8 +41,10 @@ def verify(parsed: Namespace) -> None:
         raise UserError(f"#{state.best_id} became the best meanwhile. Pause the campaign, and verify again.")
     if verification_run(state, state.pairs_asked) or not (found := headline(state)):
         raise UserError("Too few verification runs gave a score. `autoresearch show 0` lists the baseline's.")
-    print(
-        msgspec.json.format(msgspec.json.encode(asdict(found))).decode()
-        if parsed.json
-        else describe_gain(state)
-    )
+    if parsed.json:
+        facts = asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {})
+        print(msgspec.json.format(msgspec.json.encode(facts)).decode())
+        return
+    print(describe_gain(state))
+    if held_out := describe_holdout(state):
+        print(f"Held out: {held_out}")

@@ -104,7 +104,8 @@ def has_stood_long(state: State) -> bool:
 
 
 def _verifying(state: State, experiment: Experiment) -> list[Run]:
-    return [run for run in with_restored(state, experiment) if run.purpose == "headline"]
+    runs = with_restored(state, experiment)
+    return [run for run in runs if run.purpose == "headline" and run.software >= state.same_files_since]
 
 
 def _is_paired(run: Run) -> bool:

@@ -55,6 +55,7 @@ class ReportPage:
     when: str
     metric: str
     gain: GainText
+    held_out: str
     parts: list[PartText]
     parts_basis: str
     figures: dict[str, str]
@@ -88,6 +89,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         when=_when(source),
         metric=summary.direction(state),
         gain=_gain(state),
+        held_out=summary.describe_holdout(state),
         parts=_parts(parts),
         parts_basis=_parts_basis(parts),
         figures=_figures(state),
@@ -196,6 +198,7 @@ def _notes(source: CampaignSource) -> list[str]:
     notes = [
         *(f"#{experiment.id} is waiting for your approval." for experiment in state.waiting()),
         *([f"Scores are {summary.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
+        *(f"Changed: {text}." for text in [summary.describe_changed_files(state)] if text),
         *(conditions.remarks if conditions else ()),
         *source.warnings,
     ]

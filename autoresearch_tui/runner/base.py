@@ -34,6 +34,9 @@ class Job:
     reference: float | None = None  # Conditions.reference_seconds, unless the budget is by the wall clock
     check: bool = False  # run the user's --check, and measure nothing
     check_seconds: float | None = None  # what that has taken before
+    holdout: bool = False  # whether --holdout-command follows the training
+    private: tuple[Path, ...] = ()  # files of keys deep in the workspace, which the sandbox must hide
+    elsewhere: tuple[Path, ...] = ()  # the user's links out of the workspace, which it may have to open
 
     @property
     def worker(self) -> int:

@@ -63,7 +63,9 @@ def consequences(state: State, experiment: Experiment, run: Run, result: Result)
         what = f"The best, #{experiment.id}, fails --check ({result.detail}), so every edit would"
         return [e.Paused(reason=f"{what}. Revert it, or stop and run with another --check; then resume")]
     if experiment is state.best and not state.is_measured(experiment):
-        why = "which you made the best" if experiment.score is None else "run again after an upgrade"
+        change = f"a change to {state.files_changed.paths}" if state.files_changed else "a change"
+        again = f"run again after {change if state.software == state.same_files_since else 'an upgrade'}"
+        why = "which you made the best" if experiment.score is None else again
         what = f"#{experiment.id}, {why}, crashed ({crash})"
         return [e.Paused(reason=f"{what}. Undo or revert it, or resume to run it again")]
     if run.purpose != "check" and (experiment is not state.best or run.kind == "trial"):

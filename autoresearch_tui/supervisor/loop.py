@@ -158,6 +158,7 @@ class Supervisor:
         except (OSError, GitFailed) as error:
             advice = "Free some room and start again." if is_disk_full(error) else ""
             raise UserError(f"The campaign could not be prepared: {error}. {advice}".strip()) from error
+        self.runs.check_files()
         self.ready = True
         self.scheduler.recipes.say_if_left_out()
 

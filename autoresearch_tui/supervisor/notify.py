@@ -12,7 +12,7 @@ from ..campaign import events as e
 from ..campaign import metrics
 from ..campaign.state import State
 from ..errors import UserError
-from ..summary import describe_gain, describe_gain_parts, run_name
+from ..summary import describe_gain, describe_gain_parts, describe_holdout, describe_old_outputs, run_name
 from ..text import duration, figure, one_line
 from .writer import log
 
@@ -33,6 +33,11 @@ def describe(state: State, event: e.Event) -> str | None:
                 f"sandbox: {c.sandbox}",
             )
             return ". ".join([", ".join(fact for fact in facts if fact), *c.remarks])
+        case e.FilesChanged():
+            again = f"the best, #{state.best_id}, is measured again" if state.best else "the baseline runs again"
+            return f"{event.paths} changed, so {again}; ideas are compared with new runs only"
+        case e.OutputsFound():
+            return f"{describe_old_outputs(state)}. --allow-read PATH keeps one in sight"
         case e.Opened():
             return f"#{event.experiment} {event.description}"
         case e.Amended(why="memory"):
@@ -66,8 +71,9 @@ def describe(state: State, event: e.Event) -> str | None:
             return event.message
         case e.Stopped() if state.best_id and not event.failed:
             best = f"The best, #{state.best_id}, is {describe_gain(state)}"
-            parts = describe_gain_parts(state)
-            return f"stopped: {event.reason}. {best}" + f". Gain from: {parts}" * bool(parts)
+            parts, held_out = describe_gain_parts(state), describe_holdout(state)
+            best += f". Gain from: {parts}" * bool(parts) + f". Held out: {held_out}" * bool(held_out)
+            return f"stopped: {event.reason}. {best}"
         case e.Reassessed(confirms=True):
             return f"#{event.experiment} is confirmed: {event.reason}"
         case e.Paused() | e.Stopped():
@@ -105,7 +111,7 @@ def calls_user(state: State, event: e.Event) -> bool:
             return event.failures == 2  # once, when a check has confirmed it
         case e.Paused():
             return not event.by_user
-    return isinstance(event, e.Asked | e.Stopped)
+    return isinstance(event, e.Asked | e.Stopped | e.FilesChanged)
 
 
 class Outbox:

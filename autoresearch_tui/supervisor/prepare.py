@@ -23,7 +23,8 @@ from .handlers import require_consent
 def refusal_to_resume(state: State, difference: str) -> UserError:
     return UserError(
         f"Campaign {state.tag} cannot resume with {difference}: its scores would not compare. "
-        f"Add --from {state.tag} to start a new campaign from its best code."
+        f"For a new campaign from your files on disk, give a new --tag. "
+        f"To start it from this one's best code, add --from {state.tag}."
     )
 
 

@@ -1,8 +1,9 @@
 """Runs in flight: gives them to free workers, stores what they stream and journals how they end."""
 
+import shutil
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,18 +15,20 @@ from ..campaign.git import GitFailed
 from ..campaign.state import Experiment, Run
 from ..campaign.streams import Phase, Step
 from ..campaign.values import Result, RunSpec
-from ..errors import Cancelled, is_disk_full
+from ..errors import Cancelled, UserError, is_disk_full
 from ..files import append_line
 from ..judge.keeps import reassessed
 from ..judge.runs import recent_bests
 from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
-from ..text import one_line
-from . import health, scratch
+from ..text import listed, one_line
+from . import commits, health, scratch
+from .own_runs import InputsChanged, OwnRun, OwnRuns
 from .tasks import BackgroundTasks, LiveStatus
-from .writer import CampaignWriter
+from .writer import CampaignWriter, log
 
 LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the score is read regardless
+MOST_CHANGES = 5  # of the data in a row, with no idea decided, after which the campaign pauses
 MOST_LOSSES = 3  # of its worker, after which a run counts as a crash
 
 _Work = Callable[[threading.Event], Result]
@@ -56,6 +59,22 @@ class _Recorder:
         if rest := self._redactor.finish():
             self._write(rest)
 
+    def aside(self) -> "_Recorder":
+        """For a run that may take this one's place."""
+        other = replace(self, log=self.log.with_name("aside.log"), steps=self.steps.with_name("aside.jsonl"))
+        other.discard()
+        return other
+
+    def adopt(self, other: "_Recorder") -> None:
+        self.discard()
+        for theirs, ours in ((other.log, self.log), (other.steps, self.steps)):
+            if theirs.exists():
+                shutil.copyfile(theirs, ours)
+
+    def discard(self) -> None:
+        for path in (self.log, self.steps):
+            path.unlink(missing_ok=True)
+
     def _write(self, text: str) -> None:
         data = text.encode(errors="surrogateescape")
         with self.log.open("ab") as file:
@@ -75,6 +94,9 @@ class Runs:
         self._losses: dict[int, int] = {}  # by experiment, since a run of it last ended otherwise
         self._checkouts: dict[int, Checkout] = {}  # by worker
         self.lent: set[int] = set()  # workers that are making a dry run
+        self._own = OwnRuns(writer.campaign)
+        self._changes: list[int] = []  # of the user's files, each as the number of ideas decided by then
+        self._has_run = False
 
     def healthy_workers(self) -> list[int]:
         return [worker for worker in self.runner.workers() if worker not in self.state.faults]
@@ -119,8 +141,7 @@ class Runs:
             self.live, experiment, folder.log(experiment, run), folder.steps(experiment, run)
         )
         folder.experiment(experiment).mkdir(exist_ok=True)
-        for path in (recorder.log, recorder.steps):
-            path.unlink(missing_ok=True)  # of a run that was dropped
+        recorder.discard()  # of a run that was dropped
         return recorder
 
     def job(self, experiment: Experiment, spec: RunSpec) -> Callable[..., Job]:
@@ -133,9 +154,10 @@ class Runs:
             Job,
             spec,
             weights=weights if wanted else None,
-            baseline=self.state.experiments[0].full_result(),
+            baseline=self.state.usual_result(),
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
+            holdout=spec.purpose == "headline" or self.state.usual_result() is None,
         )
 
     def checkout(self, worker: int) -> Checkout:
@@ -145,13 +167,64 @@ class Runs:
     def _measure(
         self, run: Run, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
     ) -> Result:
+        if self.state.settings.own_script:
+            return self._measure_own(run, job(Path(), Path()), recorder, cancel)
         with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
-            try:
-                return self.runner.run(job(code, folder), recorder, cancel)
-            finally:
-                if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
-                    raise RunLost("The run's files were deleted while it ran.")
-                recorder.finish()
+            return self._make(recorder, cancel, job(code, folder))
+
+    def _measure_own(self, run: Run, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
+        editable = commits.files_at(self.writer.campaign, run.commit).keys()
+        replaced = {*editable, *commits.files_at(self.writer.campaign, self.state.start)}
+        own, make = OwnRun(run.commit, editable, replaced, job, cancel), partial(self._make, recorder, cancel)
+        if job.baseline or job.check or self.state.best_id not in (None, run.experiment):
+            return self._own.measure(own, make)
+
+        def make_aside(job: Job) -> Result:
+            log.info("#%d runs again without a file that an earlier run may have left", run.experiment)
+            return self._make(recorder.aside(), cancel, job)
+
+        aside = recorder.aside()
+        try:
+            result, old = self._own.measure_first(own, make, make_aside, partial(recorder.adopt, aside))
+        finally:
+            aside.discard()
+        if old:
+            self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(old))))
+        return result
+
+    def _make(self, recorder: _Recorder, cancel: threading.Event, job: Job) -> Result:
+        try:
+            return self.runner.run(job, recorder, cancel)
+        finally:
+            if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
+                raise RunLost("The run's files were deleted while it ran.")
+            recorder.finish()
+
+    def check_files(self) -> None:
+        """For changes that the user made while no supervisor ran."""
+        try:
+            if self.state.settings.own_script and self.state.best:
+                self._own.unchanged_files(threading.Event())
+        except InputsChanged as change:
+            self._accept(change)
+
+    def _accept(self, change: InputsChanged) -> None:
+        paths = listed(change.paths)
+        self.writer.record(*self.writer.dropped_runs(), e.FilesChanged(paths=paths))
+        self._own.accept(change)
+        decided = len(self.state.experiments) - len(self.state.pending)
+        self._changes = [*(earlier for earlier in self._changes if earlier == decided), decided]
+        if len(self._changes) >= MOST_CHANGES:
+            reason = f"runs use {paths}, which keeps changing, so no two scores compare"
+            if self.state.pause:  # verification goes on in a pause
+                raise UserError(f"The {reason}.")
+            self.writer.record(e.Paused(reason=f"{reason}. Resume once that has stopped"))
+
+    def _check_holdout(self, result: Result) -> None:
+        """A broken command stops the campaign while the user is still there, but not later in the night."""
+        is_first, self._has_run = not self._has_run, True
+        if result.holdout_failure and is_first and self.state.usual_result() is None:
+            raise UserError(f"--holdout-command failed after training: {result.holdout_failure}")
 
     def _check_seconds(self) -> float | None:
         """The longest that the present --check has taken on code that became the best."""
@@ -173,6 +246,10 @@ class Runs:
             return
         if isinstance(outcome, Exception) and (isinstance(outcome, GitFailed) or is_disk_full(outcome)):
             raise outcome  # not the idea's fault: the loop waits, and runs it again
+        if isinstance(outcome, InputsChanged):
+            return self._accept(outcome)
+        if isinstance(outcome, Result):
+            self._check_holdout(outcome)
         losses = self._losses.pop(experiment.id, 0) + 1
         if isinstance(outcome, RunLost) and losses < MOST_LOSSES:
             self._losses[experiment.id] = losses

@@ -30,15 +30,19 @@ from ..campaign.settings import (
 )
 from ..campaign.state import State
 from ..campaign.uncommitted import starting_commit
+from ..campaign.values import Tried
 from ..errors import UsageError, UserError
 from ..registry import DEFAULT_AGENT
 from ..runner.builtin import installed
+from ..runner.own_script import holdout
 from .handlers import reconfigured
 from .notify import check_notifications
+from .own_runs import has_same_files
 from .prepare import refusal_to_resume
 from .writer import CampaignWriter, already_running, writing
 
 Options = Mapping[str, object]
+REMEMBERED = 400  # ideas of earlier campaigns, for the prompt
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,7 @@ class Origin:
 
     files: Mapping[str, bytes | None] = field(default_factory=dict)  # None for one that it deleted
     inherited: tuple[str, ...] = ()
+    tried: Tried | None = None
 
 
 @contextmanager
@@ -102,7 +107,7 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
     event: e.Event | None = None
     if state.best is None:  # nothing has been measured, so the user's fix to a file or an option can count
         carried = _code_at(campaign.git, state.settings, state.start, "HEAD") if state.carried else {}
-        event = _created(folder, settings, Origin(carried, state.inherited))
+        event = _created(folder, settings, Origin(carried, state.inherited, None if _difference(state, settings) else state.tried))
     else:
         require_same_conditions(state, settings)
         require_measurable(state, set(settings.limits) - set(state.settings.limits), state.best)
@@ -116,11 +121,17 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
 
 
 def require_same_conditions(state: State, settings: Settings) -> None:
+    if difference := _difference(state, settings):
+        raise refusal_to_resume(state, difference)
+
+
+def _difference(state: State, settings: Settings) -> str:
     for name in CONDITIONS:
         stored, given = getattr(state.settings, name), getattr(settings, name)
         in_force = getattr(state.conditions, name, None) if stored is None else stored
         if given not in (stored, in_force):
-            raise refusal_to_resume(state, f"{flag(name)} {_shown(given)} instead of {_shown(in_force)}")
+            return f"{flag(name)} {_shown(given)} instead of {_shown(in_force)}"
+    return ""
 
 
 def _shown(value: object) -> str:
@@ -145,13 +156,33 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
     if not folder.is_copy() and campaign.disagreement():
         commit = campaign.git.resolve(refs.branch_ref(folder.path.name)) or commit
     taken = {name: getattr(settings, name) for name in OPTIONS if name not in ENDINGS}
-    ideas = tuple(
-        f"{experiment.status}: {experiment.description}"
-        for experiment in state.experiments[-200:]
-        if experiment.kind == "idea"
-    )
+    ideas = [f"{one.status}: {one.description}" for one in state.experiments if one.kind == "idea"]
+    is_same = not _difference(state, settings) and _has_same_inputs(campaign, settings)
     code = _code_at(campaign.git, state.settings, commit, state.start)
-    return taken, Origin(_as_sized(code) if state.best else code, ideas)
+    return taken, Origin(_as_sized(code) if state.best else code, (*state.inherited, *ideas)[-REMEMBERED:], _tried(state) if is_same else None)
+
+
+def _has_same_inputs(campaign: CampaignReader, settings: Settings) -> bool:
+    """Under another check or limit, too, an idea that lost may win."""
+    before = campaign.state.settings
+    if (before.check, before.limit, before.held_out) != (settings.check, settings.limit, settings.held_out):
+        return False
+    return not settings.own_script or has_same_files(campaign)
+
+
+def _tried(state: State) -> Tried | None:
+    """What the judge turned down since the data last changed. A crash may have been the machine's fault."""
+    if not state.conditions:
+        return None
+    outcomes = {
+        f"{base.code.fingerprint} {idea.code.fingerprint}": f"#{idea.id} of campaign {state.tag} ({idea.reason})"
+        for idea in state.experiments
+        if (idea.kind, idea.status, idea.by) == ("idea", "reverted", "judge")
+        and any(run.software >= state.same_files_since for run in idea.finished())
+        and (base := state.base_of(idea))
+    }
+    earlier = state.tried.outcomes if state.tried and state.is_as_tried else {}
+    return Tried(state.conditions.fingerprints, earlier | outcomes)
 
 
 def _code_at(git: Git, settings: Settings, commit: str, earlier: str) -> dict[str, bytes | None]:
@@ -182,6 +213,7 @@ def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Cr
         start=start,
         carried=bool(origin.files),
         inherited=origin.inherited,
+        tried=origin.tried,
         remarks=remarks,
     )
 
@@ -208,6 +240,7 @@ def check_script(workspace: Path, settings: Settings) -> None:
 def _check_tools(workspace: Path, settings: Settings) -> None:
     if not settings.own_script and settings.check:
         raise UsageError("--check is for your own script; the built-in trainer checks each edit itself.")
+    holdout.check_settings(settings, workspace)
     if not settings.own_script:
         installed.check_copy(workspace)
     make_agent(settings).check()

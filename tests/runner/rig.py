@@ -1,5 +1,6 @@
 """Drives a runner as the supervisor does."""
 
+import contextlib
 import tempfile
 import textwrap
 import threading
@@ -12,6 +13,8 @@ from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
+from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy
+from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
 from harness.protocol import cache_root
 from tests.support import PYTHON
 
@@ -54,13 +57,27 @@ class Rig:
     def run(self, script=None, heard=None, *, weights=None, baseline=None, best=None, **spec):
         if not self.runner:
             self.prepare()
-        code, self.heard = self.export(), heard or Heard()
+        self.heard = heard or Heard()
+        with self.files() as (code, paths):
+            return self.run_in(code, paths, script, weights, baseline, best, spec)
+
+    @contextlib.contextmanager
+    def files(self):
+        if not self.settings.own_script:
+            yield self.export(), {}
+            return
+        git, code = Git(self.path), self.scratch()
+        listing = WorkspaceFiles(self.settings, self.path, set()).listing()
+        with WorkerCopy(git, code).at("HEAD", (), listing, ()):
+            yield code, {"private": listing.private, "elsewhere": listing.elsewhere}
+
+    def run_in(self, code, paths, script, weights, baseline, best, spec):
         if script is not None:
             (code / self.settings.file).write_text(textwrap.dedent(script))
         reference = None if self.conditions.wall_clock else self.conditions.reference_seconds
         spec = RunSpec(0, **{"seed": 42, "budget": self.conditions.budget, **spec})
         return self.runner.run(
-            Job(spec, code, self.scratch(), weights, baseline, best, reference), self.heard, self.cancel
+            Job(spec, code, self.scratch(), weights, baseline, best, reference, **paths), self.heard, self.cancel
         )
 
     def close(self):

@@ -161,7 +161,7 @@ class ApiToolbox(Toolbox):
             return redact(files[path]) if path in files else read_program(campaign)
         sizes = {
             name: str(size)
-            for name, size in campaign.git.sizes(commit).items()
+            for name, size in campaign.shown_to_agents(commit).items()
             if name not in self._task.files
         }
         sizes |= dict.fromkeys(files, "")

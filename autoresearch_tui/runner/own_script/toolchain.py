@@ -47,13 +47,13 @@ def find_toolchain(command: str, workspace: Path) -> Toolchain:
     return Toolchain(files, list(pythons.values()), environment)
 
 
-def words_of(command: str) -> list[str]:
+def words_of(command: str, option: str = "--train-command") -> list[str]:
     lexer = shlex.shlex(command, posix=True, punctuation_chars=True)
     lexer.whitespace_split = True
     try:
         return [word.rpartition("=")[2] for word in lexer]
     except ValueError as error:
-        raise UsageError(f"--train-command cannot be read by a shell: {str(error).lower()}.") from None
+        raise UsageError(f"{option} cannot be read by a shell: {str(error).lower()}.") from None
 
 
 def search_path(workspace: Path) -> str:

@@ -5,7 +5,8 @@ import hashlib
 import os
 import re
 import threading
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -14,7 +15,7 @@ from harness.protocol import cache_root
 
 from ...campaign import editable
 from ...campaign.commands import SCRIPT_LIMIT
-from ...campaign.settings import Settings
+from ...campaign.settings import Settings, flag
 from ...campaign.values import FIRST_SEED, Result
 from ...errors import UsageError, UserError
 from ...process.launch import Launch
@@ -23,10 +24,9 @@ from ..devices import GpuLocks, describe, idle_remarks, own_script_slots
 from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
 from ..sandbox.detect import find_sandbox
-from ..sandbox.policy import Access, base_access, base_environment, granted, private_in, reachable
-from . import seeding
+from ..sandbox.policy import Access, base_access, base_environment, granted, held_out, private_in, reachable
+from . import holdout, seeding
 from .check import run_check, with_advice
-from .overlay import Overlay
 from .run import OwnScriptRun
 from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
 
@@ -107,14 +107,27 @@ class OwnScriptTrainer:
         line = self.settings.train_command or ""
         if conditions.seeding == "rewritten" and (shift := job.spec.seed - FIRST_SEED):
             line = seeding.reseed(line, _program_files(self.settings, job.code), shift)
-        return with_advice(run.measure(self._launch(job, line)))
+        result = with_advice(run.measure(self._launch(job, line)))
+        wanted = job.holdout and self.settings.holdout_command and result.score is not None
+        return self._with_holdout(job, result, cancel) if wanted else result
 
-    def _launch(self, job: Job, line: str) -> Launch:
+    def _with_holdout(self, job: Job, trained: Result, cancel: threading.Event) -> Result:
+        """In the same copy, so that it can load what training saved."""
+        holdout.add_data(self.settings, self.workspace, job.code, self.run_environment.sandbox)
+        usual = Result(seconds=max(trained.seconds, holdout.USUAL_SECONDS), unit=trained.unit)
+        job, slot = replace(job, baseline=usual, best=None), self.run_environment.slots[job.worker]
+        run = OwnScriptRun(job, slot, holdout.Unrecorded(), cancel, self.settings.metric, timed=False)
+        line, data = self.settings.holdout_command or "", held_out(self.settings, self.workspace)
+        found = run.measure(self._launch(job, line, data))
+        failure = f"{found.cause}: {found.detail}" if found.cause else ""
+        return msgspec.structs.replace(trained, holdout=found.score, holdout_failure=failure)
+
+    def _launch(self, job: Job, line: str, also_read: Sequence[Path] = ()) -> Launch:
         command, told = shell_command(line, job.spec.seed, job.spec.budget)
         launch = self.run_environment.launch(
             command,
             job.worker,
-            self._access(job.code),
+            self._access(job).given("read", also_read),
             inside=job.code,
             scratch=job.folder,
             environment=told | self._import_path(job.code),
@@ -122,16 +135,14 @@ class OwnScriptTrainer:
         self._link_home(Path(launch.environment["HOME"]))
         return launch
 
-    def _access(self, code: Path) -> Access:
+    def _access(self, job: Job) -> Access:
         allowed = self.run_environment.access.rules
         access = self.run_environment.access.given(
             "hide", [p for p in private_in(self.workspace) if p not in allowed]
         )
-        overlay = Overlay(access)
-        overlay.lay(self.workspace, code)
-        access = access.given("hide", overlay.private)
-        linked = [link for link in reachable(overlay.elsewhere, self.workspace) if access.is_unruled(link)]
-        return access.given("read", linked).given("write", [code])
+        access = access.given("hide", [*job.private, *held_out(self.settings, self.workspace)])
+        linked = [link for link in reachable(job.elsewhere, self.workspace) if access.is_unruled(link)]
+        return access.given("read", linked).given("write", [job.code])
 
     def _import_path(self, code: Path) -> dict[str, str]:
         """A project installed as editable must be imported from the copy, or edits would have no effect."""
@@ -169,7 +180,8 @@ def prepare_own_script(
 ) -> OwnScriptTrainer:
     _check_command(settings, workspace, code)
     slots = own_script_slots(settings, locks)
-    toolchain = find_toolchain(f"{settings.train_command}\n{settings.check or ''}", workspace)
+    commands = settings.train_command, settings.check, settings.holdout_command
+    toolchain = find_toolchain("\n".join(filter(None, commands)), workspace)
     uses_torch = any(_mentions(file, "torch") for file in editable.in_folder(settings, code))
     for python in toolchain.pythons if uses_torch else ():
         write_bytecode(python, progress, cancel, compiles=True)
@@ -196,13 +208,14 @@ def _check_command(settings: Settings, workspace: Path, code: Path) -> None:
         workspace,
         *(workspace / file.relative_to(code) for file in editable.in_folder(settings, code)),
     )
-    for word in words_of(settings.train_command or ""):
-        path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        if path.is_absolute() and path.resolve() in in_place:
-            raise UsageError(
-                f"--train-command names {word}, so every run would use your unedited script. "
-                "Give the path relative to the workspace."
-            )
+    for name in ("train_command", "holdout_command"):
+        for word in words_of(getattr(settings, name) or "", flag(name)):
+            path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+            if path.is_absolute() and path.resolve() in in_place:
+                raise UsageError(
+                    f"{flag(name)} names {word}, so every run would use your unedited script. "
+                    "Give the path relative to the workspace."
+                )
 
 
 def _cache_variables(compile_cache: Path) -> dict[str, str]:
@@ -217,6 +230,7 @@ def _preparation(settings: Settings, run_environment: RunEnvironment, code: Path
     slot, takes = run_environment.slots[0], takes_budget(settings, code)
     remarks = idle_remarks(run_environment.slots)
     seeds = seeding.seeding_of(settings.train_command or "", _program_files(settings, code))
+    remarks += holdout.remarks(settings, run_environment.sandbox)
     remarks += filter(None, [seeding.REMARKS.get(seeds)])
     if settings.budget and not takes:
         remarks.append(f"The script keeps its own time: it reads neither {BUDGET} nor {{budget}}.")

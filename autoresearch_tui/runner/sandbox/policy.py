@@ -111,7 +111,12 @@ def base_access(
     if workspace.resolve() == Path.home().resolve():  # a shell's settings and history hold keys
         access = access.given("hide", [p for p in workspace.glob(".*") if p.resolve() not in access.rules])
     access = access.given("read", granted(settings.allow_read, workspace))
-    return access.given("write", granted(settings.allow_write, workspace))
+    access = access.given("write", granted(settings.allow_write, workspace))
+    return access.given("hide", held_out(settings, workspace))
+
+
+def held_out(settings: Settings, workspace: Path) -> list[Path]:
+    return [workspace / name for name in settings.held_out]
 
 
 def _compiler_files() -> list[Path]:

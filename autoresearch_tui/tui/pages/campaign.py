@@ -40,6 +40,9 @@ def _facts(state: State) -> list[tuple[str, str]]:
         ("best", f"{figure(best.score, 6)}  {named(best)}" if best else ""),
         ("gain", summary.describe_gain(state)),
         ("gain from", summary.describe_gain_parts(state)),
+        ("held out", summary.describe_holdout(state)),
+        ("changed", summary.describe_changed_files(state)),
+        ("old outputs", summary.describe_old_outputs(state)),
         ("metric", summary.direction(state)),
         ("experiments", summary.tally_text(summary.tally(state))),
     ]

@@ -1,0 +1,210 @@
+"""Runs of the user's own script: on the workspace as it is now, and without the outputs of earlier runs."""
+
+import shutil
+import threading
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from ..campaign.inputs import Inputs, is_note, numberless
+from ..campaign.reader import CampaignReader
+from ..campaign.values import Result
+from ..errors import Cancelled, UserError
+from ..runner.base import Job
+from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, too_large
+from ..runner.own_script.workspace_files import Listing, WorkspaceFiles
+from . import scratch
+
+COPIED = 2**30  # bytes of untracked files in a worker's copy; the rest are links, which the sandbox guards
+SENT = 4 * 2**20  # the same with Ray, where the copy travels with each run
+SETTLING = 0.3  # seconds for which changed files must stay as they are
+MOST_WAITS = 100
+MOST_SAVED = 3  # files of these kinds that are tried for being old outputs; more are a data set
+_SAVED = {"pt", "pth", "ckpt", "safetensors", "pkl", "pickle", "joblib", "h5", "keras", "onnx", "npy", "npz"}
+
+
+class InputsChanged(Exception):
+    def __init__(self, paths: list[str], inputs: Inputs) -> None:
+        self.paths, self.inputs = paths, inputs
+
+
+@dataclass(frozen=True)
+class OwnRun:
+    commit: str
+    editable: Collection[str]  # at that commit
+    replaced: Collection[str]  # by the commit's files, or deleted in it
+    job: Job  # but for its folders
+    cancel: threading.Event
+
+
+class OwnRuns:
+    """Workers' threads measure. The loop's thread accepts a change, once the journal has it."""
+
+    def __init__(self, campaign: CampaignReader) -> None:
+        self.state, self.folder, self.git = campaign.state, campaign.folder, campaign.git
+        self.workspace = self.folder.workspace.resolve()
+        self._inputs = (self.state.best and Inputs.load(self.folder.inputs)) or Inputs()
+        self._copies: dict[int, WorkerCopy] = {}
+        self._lock = threading.Lock()
+
+    def measure(self, run: OwnRun, make: Callable[[Job], Result]) -> Result:
+        """Raises InputsChanged where the result would not compare with earlier ones."""
+        listing = self.unchanged_files(run.cancel)
+        result, usage, linked = self._attempt(run, make, listing)
+        if (usage.read & linked) or (usage.read & listing.files.keys()) - self._inputs.present:
+            self.unchanged_files(run.cancel, usage.read)  # a link shows a change at once, even in mid-run
+        self._remember(listing, usage, linked)
+        return result
+
+    def measure_first(
+        self, run: OwnRun, make: Callable[[Job], Result], aside: Callable[[Job], Result], adopt: Callable[[], None]
+    ) -> tuple[Result, list[str]]:
+        """The run that others will be compared with, and the old outputs that the workspace holds.
+
+        What it writes is an output. If it may have read an old one, it is made again without, by `aside`.
+        That run is adopted if it scores and makes the file itself; otherwise the file is an input.
+        """
+        listing = self.unchanged_files(run.cancel)
+        result, usage, linked = self._attempt(run, make, listing)
+        old = self._named(listing, usage.written)
+        outputs, needed = set(self._inputs.outputs), set[str]()
+        for suspects in self._suspects(listing, old, usage, linked, result):
+            without = _without(listing, outputs | suspects)
+            other, other_usage, _ = self._attempt(run, aside, without)
+            if other.score is not None and suspects & set(map(numberless, other_usage.written)):
+                adopt()
+                result, usage, outputs = other, other_usage, outputs | suspects
+                usage.read &= without.files.keys()
+            else:
+                needed |= suspects
+        if result.score is not None:
+            outputs |= self._as_outputs(usage.written) - needed
+        visible = _without(listing, outputs)
+        with self._lock:
+            self._inputs.outputs, self._inputs.present = outputs, set(visible.files)
+            self._inputs.read = {path: it for path, it in self._inputs.read.items() if path in visible.files}
+        self._remember(visible, usage, linked, save=True)
+        return result, sorted(listing.files.keys() - visible.files.keys())
+
+    def unchanged_files(self, cancel: threading.Event, just_read: Collection[str] = ()) -> Listing:
+        """Raises InputsChanged, once the user seems to have finished changing them."""
+        before = None
+        for _ in range(MOST_WAITS):
+            listing = _without(self._files.listing(), self._inputs.outputs)
+            with self._lock:
+                self._inputs.present = self._inputs.present or set(listing.files)  # where none was stored
+                changed = self._inputs.changes(self.workspace, listing.files, just_read)
+            if not changed:
+                return listing
+            if before == (before := {path: listing.files.get(path) for path in changed}):
+                break
+            if cancel.wait(SETTLING):
+                raise Cancelled
+        with self._lock:
+            inputs = self._inputs.after_change(self.workspace, listing.files, self._linked(listing))
+        raise InputsChanged(sorted(changed), inputs)
+
+    def accept(self, change: InputsChanged) -> None:
+        with self._lock:
+            self._inputs = change.inputs
+            self._inputs.save(self.folder.inputs)
+
+    def _attempt(
+        self, run: OwnRun, make: Callable[[Job], Result], listing: Listing
+    ) -> tuple[Result, Usage, set[str]]:
+        place = scratch.root(self.folder) / f"worker-{run.job.worker}"
+        copy, linked = self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)), self._linked(listing)
+        files = {path: stamp for path, stamp in listing.files.items() if path not in run.replaced}
+        with (
+            copy.at(run.commit, run.editable, replace(listing, files=files), linked) as usage,
+            scratch.fresh(self.folder) as folder,
+        ):
+            job = replace(run.job, code=place, folder=folder)
+            result = make(replace(job, private=(*listing.private,), elsewhere=(*listing.elsewhere,)))
+        if not self._knows_reads:
+            usage.read, usage.listed = {path for path in files if not is_note(path)}, {".", *listing.folders}
+        return result, usage, linked
+
+    def _remember(self, listing: Listing, usage: Usage, linked: set[str], *, save: bool = False) -> None:
+        with self._lock:
+            inputs = self._inputs
+            read, listed = usage.read - inputs.read.keys(), usage.listed - inputs.listed
+            inputs.remember(self.workspace, listing.files, read, linked)
+            inputs.listed |= listed
+            if save or listed or not read.isdisjoint(listing.files):
+                inputs.save(self.folder.inputs)
+
+    def _as_outputs(self, paths: Collection[str]) -> set[str]:
+        """The user's grant keeps a file in sight."""
+        settings = self.state.settings
+        granted = tuple(f"{name}/" for name in settings.allow_read + settings.held_out)
+        return {numberless(path) for path in paths if not f"{path}/".startswith(granted)}
+
+    def _named(self, listing: Listing, written: set[str]) -> set[str]:
+        """The workspace's files that are among these, or like them."""
+        return listing.files.keys() - _without(listing, self._as_outputs(written)).files.keys()
+
+    def _suspects(
+        self, listing: Listing, old: set[str], usage: Usage, linked: set[str], result: Result
+    ) -> list[set[str]]:
+        """Groups of files that may be old outputs: like those that it wrote, or could not write, or loaded."""
+        groups = [self._as_outputs(usage.written)] if old & usage.read else []
+        if result.score is None:
+            groups.append(self._as_outputs([path for path in linked & usage.read if path in result.excerpt]))
+        elif self._knows_reads:
+            untracked = (usage.read & listing.files.keys()) - self._files.tracked - old
+            saved = self._as_outputs([path for path in untracked if path.rpartition(".")[2] in _SAVED])
+            groups += [{one} for one in sorted(saved) if len(saved) <= MOST_SAVED]
+        return [group for group in groups if group]
+
+    def _linked(self, listing: Listing) -> set[str]:
+        return too_large(listing, self._files.tracked, self._room)
+
+    @cached_property
+    def _room(self) -> int:
+        """With no sandbox only a copy keeps a run from writing to the original, so the disk is the limit."""
+        settings, here = self.state.settings, self.state.conditions
+        if settings.ray or (here and here.files_protected):
+            return SENT if settings.ray else COPIED
+        return shutil.disk_usage(scratch.root(self.folder)).free // (2 * settings.workers)
+
+    @cached_property
+    def _files(self) -> WorkspaceFiles:
+        return WorkspaceFiles(self.state.settings, self.workspace, set(self.git.files(self.state.start)))
+
+    @cached_property
+    def _knows_reads(self) -> bool:
+        with scratch.fresh(self.folder) as folder:
+            return not self.state.settings.ray and records_reads(folder)
+
+
+def has_same_files(campaign: CampaignReader) -> bool:
+    """Whether the workspace is known to hold what the campaign's last runs used."""
+    if not (inputs := Inputs.load(campaign.folder.inputs)):
+        return False
+    workspace, tracked = campaign.folder.workspace, set(campaign.git.files(campaign.state.start))
+    with suppress(UserError):  # a grant that is gone
+        listing = WorkspaceFiles(campaign.state.settings, workspace, tracked).listing()
+        return not inputs.changes(workspace, _without(listing, inputs.outputs).files)
+    return False
+
+
+def _without(listing: Listing, outputs: set[str]) -> Listing:
+    """Less these outputs, and all that is in them."""
+    if not outputs:
+        return listing
+    gone = {path for path in listing.folders if numberless(path) in outputs}
+    inside = tuple(f"{path}/" for path in gone)
+    # Most files begin like no output, which is quicker to tell.
+    starts = tuple({output.partition("#")[0] for output in outputs})
+
+    def stays(path: str) -> bool:
+        return not path.startswith(starts) or not (numberless(path) in outputs or path.startswith(inside))
+
+    return replace(
+        listing,
+        files={path: stamp for path, stamp in listing.files.items() if stays(path)},
+        folders=set(filter(stays, listing.folders)),
+        links={path: target for path, target in listing.links.items() if not path.startswith(inside)},
+    )
