@@ -73,7 +73,11 @@ def describe_gain(state: State) -> str:
         return "no score yet"
     if state.best is baseline(state):
         return "no gain yet"
-    return f"not measured on the present files: `{VERIFY}` does that" if state.same_files_since else "not measured yet"
+    return (
+        f"not measured on the present files: `{VERIFY}` does that"
+        if state.same_files_since
+        else "not measured yet"
+    )
 
 
 def describe_holdout(state: State) -> str:

@@ -92,7 +92,9 @@ class Workdir:
 
     def _fill(self) -> None:
         git, commit = self.task.campaign.git, self.task.commit
-        small = [path for path, size in self.task.campaign.shown_to_agents(commit).items() if size <= FILE_LIMIT]
+        small = [
+            path for path, size in self.task.campaign.shown_to_agents(commit).items() if size <= FILE_LIMIT
+        ]
         git.write_files(commit, small, self.folder, lfs=False)
         for name in self._left_out:
             remove(self.folder / name)

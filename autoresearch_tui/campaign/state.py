@@ -182,7 +182,9 @@ class State(Struct, kw_only=True):
         """What limits are taken from: the baseline's result or, once the data has changed, a best's."""
         if not self.same_files_since:
             return self.experiments[0].full_result()
-        runs = (run for number in self.best_history for run in self.on_present_files(self.experiments[number]))
+        runs = (
+            run for number in self.best_history for run in self.on_present_files(self.experiments[number])
+        )
         return next((run.result for run in runs), None)
 
     def undecided(self) -> list[Experiment]:

@@ -34,7 +34,9 @@ def describe(state: State, event: e.Event) -> str | None:
             )
             return ". ".join([", ".join(fact for fact in facts if fact), *c.remarks])
         case e.FilesChanged():
-            again = f"the best, #{state.best_id}, is measured again" if state.best else "the baseline runs again"
+            again = (
+                f"the best, #{state.best_id}, is measured again" if state.best else "the baseline runs again"
+            )
             return f"{event.paths} changed, so {again}; ideas are compared with new runs only"
         case e.OutputsFound():
             return f"{describe_old_outputs(state)}. --allow-read PATH keeps one in sight"

@@ -58,7 +58,11 @@ class OwnRuns:
         return result
 
     def measure_first(
-        self, run: OwnRun, make: Callable[[Job], Result], aside: Callable[[Job], Result], adopt: Callable[[], None]
+        self,
+        run: OwnRun,
+        make: Callable[[Job], Result],
+        aside: Callable[[Job], Result],
+        adopt: Callable[[], None],
     ) -> tuple[Result, list[str]]:
         """The run that others will be compared with, and the old outputs that the workspace holds.
 
@@ -114,7 +118,10 @@ class OwnRuns:
         self, run: OwnRun, make: Callable[[Job], Result], listing: Listing
     ) -> tuple[Result, Usage, set[str]]:
         place = scratch.root(self.folder) / f"worker-{run.job.worker}"
-        copy, linked = self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)), self._linked(listing)
+        copy, linked = (
+            self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)),
+            self._linked(listing),
+        )
         files = {path: stamp for path, stamp in listing.files.items() if path not in run.replaced}
         with (
             copy.at(run.commit, run.editable, replace(listing, files=files), linked) as usage,

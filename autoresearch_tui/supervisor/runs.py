@@ -243,7 +243,7 @@ class Runs:
         del self.active[experiment.id]
         self.live.remove(f"run {experiment.id}")
         if self.state.in_flight.get(experiment.id) is not run:
-            return
+            return None
         if isinstance(outcome, Exception) and (isinstance(outcome, GitFailed) or is_disk_full(outcome)):
             raise outcome  # not the idea's fault: the loop waits, and runs it again
         if isinstance(outcome, InputsChanged):
@@ -257,7 +257,7 @@ class Runs:
             outcome = Result(cause="exception", detail=f"Its worker was lost {losses} times. {outcome}")
         if isinstance(outcome, Cancelled | RunLost):
             self.writer.record(e.RunDropped(experiment=experiment.id, run=run.number))
-            return
+            return None
         if isinstance(outcome, Exception):
             outcome = Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))

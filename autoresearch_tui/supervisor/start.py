@@ -107,7 +107,11 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
     event: e.Event | None = None
     if state.best is None:  # nothing has been measured, so the user's fix to a file or an option can count
         carried = _code_at(campaign.git, state.settings, state.start, "HEAD") if state.carried else {}
-        event = _created(folder, settings, Origin(carried, state.inherited, None if _difference(state, settings) else state.tried))
+        event = _created(
+            folder,
+            settings,
+            Origin(carried, state.inherited, None if _difference(state, settings) else state.tried),
+        )
     else:
         require_same_conditions(state, settings)
         require_measurable(state, set(settings.limits) - set(state.settings.limits), state.best)
@@ -159,7 +163,11 @@ def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, objec
     ideas = [f"{one.status}: {one.description}" for one in state.experiments if one.kind == "idea"]
     is_same = not _difference(state, settings) and _has_same_inputs(campaign, settings)
     code = _code_at(campaign.git, state.settings, commit, state.start)
-    return taken, Origin(_as_sized(code) if state.best else code, (*state.inherited, *ideas)[-REMEMBERED:], _tried(state) if is_same else None)
+    return taken, Origin(
+        _as_sized(code) if state.best else code,
+        (*state.inherited, *ideas)[-REMEMBERED:],
+        _tried(state) if is_same else None,
+    )
 
 
 def _has_same_inputs(campaign: CampaignReader, settings: Settings) -> bool:

@@ -77,7 +77,9 @@ class Rig:
         reference = None if self.conditions.wall_clock else self.conditions.reference_seconds
         spec = RunSpec(0, **{"seed": 42, "budget": self.conditions.budget, **spec})
         return self.runner.run(
-            Job(spec, code, self.scratch(), weights, baseline, best, reference, **paths), self.heard, self.cancel
+            Job(spec, code, self.scratch(), weights, baseline, best, reference, **paths),
+            self.heard,
+            self.cancel,
         )
 
     def close(self):

@@ -1,0 +1,194 @@
+"""A run sees what the user's own run sees: all of the data as it is now, and no old output."""
+
+import os
+import shutil
+
+import pytest
+
+from autoresearch_tui.campaign.git import Git
+from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy, records_reads, too_large
+from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
+from tests.support import PYTHON
+
+SUM = """\
+import glob, os
+A = 1.0
+print("val_bpb:", A + sum(float(open(name).read()) for name in glob.glob("data/*.txt")))
+"""
+BETTER, WORSE, WORST = ("A = 1.0", "A = 0.5"), ("A = ", "A = 1 + "), ("A = ", "A = 2 + ")
+
+
+@pytest.fixture
+def access_times(tmp_path):
+    if not records_reads(tmp_path):
+        pytest.skip("this file system keeps no access times")
+
+
+def scores(workspace):
+    return [[run.score for run in one.runs] for one in workspace.state.experiments]
+
+
+def resume(workspace, *ideas):
+    options = workspace.agent_options(*ideas)[:-1]
+    return workspace.cli("run", *options, workspace.state.ideas + len(ideas)).stdout
+
+
+def listing_of(workspace):
+    return WorkspaceFiles(Settings(), workspace.path, {"train.py"}).listing()
+
+
+def test_a_copy_has_real_folders_is_made_once_and_tells_what_a_run_did(repository, tmp_path, access_times):
+    workspace = repository({"train.py": "old"})
+    workspace.write({f"data/cats/{number}.jpg": "x" * 100 for number in range(150)} | {"small.txt": "x"})
+    workspace.write({"../disk/dogs/1.jpg": "x" * 100, "deep/.env": "key"})
+    (workspace.path / "data/more").symlink_to(tmp_path / "disk")
+    listing, copy = listing_of(workspace), WorkerCopy(Git(workspace.path), tmp_path / "copy")
+    linked = too_large(listing, {"train.py"}, 1000)
+    assert len(linked) == 151 and listing.private == [workspace.path / "deep/.env"]
+    with copy.at("HEAD", (), listing, linked) as usage:
+        assert sum(len(names) for _, _, names in os.walk(copy.folder / "data")) == 151
+        assert (copy.folder / "data/more/dogs/1.jpg").read_text() == "x" * 100
+        before = (copy.folder / "data/cats/7.jpg").lstat()
+        (copy.folder / "small.txt").write_text("y")
+        (copy.folder / "out/deep").mkdir(parents=True)
+    assert (usage.read, usage.written) == ({"data/more/dogs/1.jpg"}, {"small.txt", "out"})
+    assert "data/cats" in usage.listed and "deep" not in usage.listed
+    with copy.at("HEAD", (), listing, linked):
+        assert (copy.folder / "data/cats/7.jpg").lstat().st_ctime_ns == before.st_ctime_ns
+        assert (copy.folder / "small.txt").read_text() == "x" and not (copy.folder / "out").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("sandbox", ["bubblewrap", "landlock", "none"])
+def test_a_run_finds_all_the_data_and_writes_to_none(repository, sandbox):
+    script = "import pathlib\nA = 1.0\nfiles = [*pathlib.Path('data').rglob('*.txt')]\n"
+    script += "print('val_bpb:', A + sum(len(one.read_text()) for one in files))\n"
+    workspace = repository({"train.py": script})
+    workspace.write({f"data/{number % 2}/{number}.txt": "x" for number in range(300)})
+    spoil = ("A = 1.0", "A = 1.0; open('data/0/0.txt', 'w').write('spoiled')")
+    workspace.cli("run", *workspace.options(spoil, WORSE), env={"AUTORESEARCH_SANDBOX": sandbox})
+    assert [runs[0] for runs in scores(workspace)] == [301, 307, 302]
+    assert (workspace.path / "data/0/0.txt").read_text() == "x"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+def test_an_old_build_is_not_what_runs(repository):
+    rule = "built.py: train.py\n\tcp train.py built.py\n"
+    workspace = repository({"train.py": SUM, "Makefile": rule})
+    workspace.write({"built.py": SUM})
+    workspace.cli("run", *workspace.options(BETTER), "--train-command", f"make && {PYTHON} built.py")
+    assert workspace.state.best.score == 0.5
+
+
+SAVES = """\
+import glob, os
+A = 1.0
+start = float(open("pretrained.pt").read())
+if not os.path.exists("features.pkl"):
+    open("features.pkl", "w").write(str(A))
+if A < 2:
+    open("out/step-3.pt", "w").write(open("features.pkl").read())
+print("val_bpb:", start + float(open(max(glob.glob("out/*.pt"))).read()))
+"""
+
+
+@pytest.mark.slow
+def test_old_outputs_are_left_out_and_pretrained_weights_are_not(repository, access_times):
+    workspace = repository({"train.py": SAVES})
+    workspace.write({"pretrained.pt": "10", "out/step-9.pt": "0.1"})
+    said = workspace.cli("run", *workspace.options(WORSE, BETTER)).stdout
+    assert [one.score for one in workspace.state.experiments] == [11, None, 10.5]
+    assert "runs start without out/step-9.pt" in said and "out/step-9.pt" in workspace.cli("status").stdout
+    assert workspace.folder.log(0, 1).read_text() == "val_bpb: 11.0\n"
+
+
+@pytest.mark.slow
+def test_a_cache_that_the_script_would_make_is_left_out_unless_granted(repository, access_times):
+    for options, expected in (((), [11, 10.5]), (("--allow-read", "features.pkl"), [17, 17])):
+        workspace = repository({"train.py": SAVES, "out/.gitkeep": ""})
+        workspace.write({"pretrained.pt": "10", "features.pkl": "7"})
+        workspace.cli("run", *workspace.options(BETTER), *options)
+        assert [one.score for one in workspace.state.experiments] == expected
+
+
+@pytest.mark.slow
+def test_a_file_that_is_updated_in_place_is_an_input(repository):
+    script = (
+        "A = 1.0\nold = float(open('db').read())\nopen('db', 'w').write('0')\nprint('val_bpb:', A + old)\n"
+    )
+    workspace = repository({"train.py": script})
+    workspace.write({"db": "5"})
+    workspace.cli("run", *workspace.options(BETTER))
+    assert [one.score for one in workspace.state.experiments] == [6, 5.5]
+
+
+@pytest.mark.slow
+def test_after_a_committed_fix_the_best_and_the_gain_are_measured_again(repository):
+    script = "from metric import score\nA = 1.0\nprint('val_bpb:', score(A))\n"
+    workspace = repository({"train.py": script, "metric.py": "def score(x): return x\n"})
+    workspace.cli("run", *workspace.options(BETTER))
+    workspace.write({"metric.py": "def score(x): return x / 10\n"})
+    workspace.git("commit", "-qam", "Fix")
+    assert "metric.py changed, so the best, #1, is measured again" in resume(workspace, WORSE)
+    status = workspace.json("status")
+    assert (status["best"]["id"], status["best"]["score"], status["headline"]["gain"]) == (1, 0.05, 0.05)
+    assert "metric.py" in workspace.cli("status").stdout
+    workspace.git("merge", "-q", "--no-edit", "autoresearch/test")
+    assert workspace.git("diff", "--name-only", "HEAD^") == "train.py"
+
+
+@pytest.mark.slow
+def test_only_what_runs_use_counts_as_a_change(repository, access_times):
+    workspace = repository({"train.py": SUM + "os.path.exists('extra') and open('extra').read()\n"})
+    workspace.write({"data/a.txt": "1", "notes.txt": "one"})
+    workspace.cli("run", *workspace.options(WORSE))
+    workspace.write({"data/a.txt": "1", "notes.txt": "two", "scratch.py": "", "data/README.md": ""})
+    assert "changed" not in resume(workspace, WORST)
+    workspace.write({"data/b.txt": "-5"})
+    assert "data/b.txt changed" in resume(workspace, ("A = ", "A = 3 + "))
+    workspace.write({"extra": "found only by reading it"})
+    assert "extra changed" in resume(workspace, ("A = ", "A = 4 + "))
+    assert workspace.state.best_id == 0 and workspace.state.best.score == -3
+
+
+def test_a_change_in_mid_campaign_makes_no_false_keep(repository, tmp_path):
+    workspace = repository({"train.py": SUM})
+    workspace.write({"data/a.txt": "9"})
+    agent = f"echo 1 > {workspace.path}/data/a.txt; sed -i.bak 's/A = 1.0/A = 2.0/' train.py; echo Worse"
+    options = "--agent", "command", "--agent-command", agent, "--experiments", 1
+    assert "data/a.txt changed" in workspace.cli("run", *workspace.options(), *options).stdout
+    assert (workspace.state.best_id, scores(workspace)[1][0]) == (0, 3)
+
+
+@pytest.mark.slow
+def test_data_that_keeps_changing_pauses_the_campaign(repository):
+    workspace = repository({"train.py": SUM})
+    workspace.write({"data/a.txt": "9"})
+    workspace.start(*workspace.options())
+    workspace.wait(lambda state: state.best)
+    seen = set()
+
+    def change_again(state):
+        if state.software not in seen:
+            seen.add(state.software)
+            workspace.write({"data/a.txt": str(state.software)})
+        return state.pause
+
+    assert "data/a.txt, which keeps changing" in workspace.wait(change_again).pause.reason
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("data", ["9", "8"])
+def test_from_runs_nothing_again_unless_the_conditions_differ(repository, data):
+    workspace = repository({"train.py": SUM})
+    workspace.write({"data/a.txt": "9"})
+    workspace.cli("run", *workspace.options(BETTER, WORSE))
+    refusal = workspace.cli("run", "--metric", "loss", status=1).stderr
+    assert "new --tag" in refusal and "--from test" in refusal
+    workspace.write({"data/a.txt": data})
+    workspace.tag = "next"
+    workspace.cli("run", *workspace.options(WORSE, WORST), "--from", "test", "--experiments", 1)
+    assert workspace.state.experiments[1].description == ("A = 2 +" if data == "9" else "A = 1 +")
+    assert workspace.state.inherited == ("kept: A = 0.5", "reverted: A = 1 +")
