@@ -105,7 +105,8 @@ def describe_holdout(state: State) -> str:
 def describe_changed_files(state: State) -> str:
     if not (change := state.files_changed):
         return ""
-    return f"{one_line(change.paths, 500)}, {date_and_time(change.at)}; earlier scores do not compare with later ones"
+    when = date_and_time(change.at)
+    return f"{one_line(change.paths, 500)}, noticed {when}; earlier scores do not compare with later ones"
 
 
 def describe_old_outputs(state: State) -> str:

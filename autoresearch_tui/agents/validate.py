@@ -42,7 +42,7 @@ def refusal(task: Task, files: Files) -> str | None:
         return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
     fingerprint = editable.fingerprint(settings, files)
     earlier = already_run(state, task.base, fingerprint)
-    if outcome := _outcome(earlier) if earlier else _outcome_before(state, task.base, fingerprint):
+    if outcome := _outcome(earlier) if earlier else state.tried_before(task.base).get(fingerprint):
         return f"This code was already tried on the same best, as {outcome}. Try something else."
     return None
 
@@ -117,12 +117,6 @@ def already_run(state: State, base: int, fingerprint: str) -> Experiment | None:
             if on is not None and (on == base or (wanted and experiments[on].code.fingerprint == wanted)):
                 return experiment
     return None
-
-
-def _outcome_before(state: State, base: int, fingerprint: str) -> str:
-    """In a campaign that this one continues."""
-    outcomes = state.tried.outcomes if state.tried and state.is_as_tried else {}
-    return one_line(outcomes.get(f"{state.experiments[base].code.fingerprint} {fingerprint}", ""))
 
 
 def _outcome(experiment: Experiment) -> str:

@@ -146,6 +146,11 @@ class State(Struct, kw_only=True):
         is_alike = self.tried and self.conditions and self.tried.fingerprints == self.conditions.fingerprints
         return bool(is_alike) and not self.same_files_since
 
+    def tried_before(self, base: int) -> dict[str, str]:
+        """The outcome of each edit of this code in earlier campaigns, by its fingerprint."""
+        outcomes = self.tried.outcomes if self.tried and self.is_as_tried else {}
+        return outcomes.get(self.experiments[base].code.fingerprint, {})
+
     def experiment(self, number: int) -> Experiment:
         """For an id that the user gave."""
         if not 0 <= number < len(self.experiments):

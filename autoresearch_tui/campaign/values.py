@@ -75,7 +75,7 @@ class Tried(Struct, frozen=True):
     """The code that earlier campaigns ran and did not keep."""
 
     fingerprints: dict[str, str]  # of their conditions
-    outcomes: dict[str, str]  # by the fingerprints of the base's code and of the idea's, joined with a space
+    outcomes: dict[str, dict[str, str]]  # by the fingerprint of the base's code, and then of the idea's
 
 
 class RunSpec(Struct):

@@ -155,7 +155,7 @@ class OwnRuns:
     def _suspects(
         self, listing: Listing, old: set[str], usage: Usage, linked: set[str], result: Result
     ) -> list[set[str]]:
-        """Groups of files that may be old outputs: like those that it wrote, or could not write, or loaded."""
+        """Groups that may be old outputs: files like those that it wrote, could not write, or loaded."""
         groups = [self._as_outputs(usage.written)] if old & usage.read else []
         if result.score is None:
             groups.append(self._as_outputs([path for path in linked & usage.read if path in result.excerpt]))

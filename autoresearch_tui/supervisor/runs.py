@@ -243,11 +243,12 @@ class Runs:
         del self.active[experiment.id]
         self.live.remove(f"run {experiment.id}")
         if self.state.in_flight.get(experiment.id) is not run:
-            return None
+            return
         if isinstance(outcome, Exception) and (isinstance(outcome, GitFailed) or is_disk_full(outcome)):
             raise outcome  # not the idea's fault: the loop waits, and runs it again
         if isinstance(outcome, InputsChanged):
-            return self._accept(outcome)
+            self._accept(outcome)
+            return
         if isinstance(outcome, Result):
             self._check_holdout(outcome)
         losses = self._losses.pop(experiment.id, 0) + 1
@@ -257,7 +258,7 @@ class Runs:
             outcome = Result(cause="exception", detail=f"Its worker was lost {losses} times. {outcome}")
         if isinstance(outcome, Cancelled | RunLost):
             self.writer.record(e.RunDropped(experiment=experiment.id, run=run.number))
-            return None
+            return
         if isinstance(outcome, Exception):
             outcome = Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))

@@ -4,6 +4,7 @@ import time
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -35,6 +36,7 @@ from ..errors import UsageError, UserError
 from ..registry import DEFAULT_AGENT
 from ..runner.builtin import installed
 from ..runner.own_script import holdout
+from ..text import one_line
 from .handlers import reconfigured
 from .notify import check_notifications
 from .own_runs import has_same_files
@@ -182,15 +184,13 @@ def _tried(state: State) -> Tried | None:
     """What the judge turned down since the data last changed. A crash may have been the machine's fault."""
     if not state.conditions:
         return None
-    outcomes = {
-        f"{base.code.fingerprint} {idea.code.fingerprint}": f"#{idea.id} of campaign {state.tag} ({idea.reason})"
-        for idea in state.experiments
-        if (idea.kind, idea.status, idea.by) == ("idea", "reverted", "judge")
-        and any(run.software >= state.same_files_since for run in idea.finished())
-        and (base := state.base_of(idea))
-    }
-    earlier = state.tried.outcomes if state.tried and state.is_as_tried else {}
-    return Tried(state.conditions.fingerprints, earlier | outcomes)
+    outcomes = deepcopy(state.tried.outcomes) if state.tried and state.is_as_tried else {}
+    for idea in state.experiments:
+        has_run = any(run.software >= state.same_files_since for run in idea.finished())
+        if has_run and (idea.status, idea.by) == ("reverted", "judge") and (base := state.base_of(idea)):
+            outcome = f"#{idea.id} of campaign {state.tag} ({one_line(idea.reason, 100)})"
+            outcomes.setdefault(base.code.fingerprint, {})[idea.code.fingerprint] = outcome
+    return Tried(state.conditions.fingerprints, outcomes)
 
 
 def _code_at(git: Git, settings: Settings, commit: str, earlier: str) -> dict[str, bytes | None]:

@@ -13,7 +13,8 @@ from tests.support import PYTHON
 
 FILES = {
     "train.py": "A = 1.0\nopen('model', 'w').write(str(A))\nprint('val_bpb:', A)\n",
-    "evaluate.py": "print('val_bpb:', 700 + abs(float(open('model').read()) - float(open('data/test/y').read())))",
+    "evaluate.py": "a, y = (float(open(name).read()) for name in ('model', 'data/test/y'))\n"
+    "print('val_bpb:', 700 + abs(a - y))\n",
     "data/test/y": "0.875",
     "data/train": "1",
 }

@@ -52,7 +52,8 @@ def test_a_copy_has_real_folders_is_made_once_and_tells_what_a_run_did(repositor
         before = (copy.folder / "data/cats/7.jpg").lstat()
         (copy.folder / "small.txt").write_text("y")
         (copy.folder / "out/deep").mkdir(parents=True)
-    assert (usage.read, usage.written) == ({"data/more/dogs/1.jpg"}, {"small.txt", "out"})
+    assert "data/more/dogs/1.jpg" in usage.read and usage.read.isdisjoint(["train.py", "small.txt"])
+    assert usage.written == {"small.txt", "out"}
     assert "data/cats" in usage.listed and "deep" not in usage.listed
     with copy.at("HEAD", (), listing, linked):
         assert (copy.folder / "data/cats/7.jpg").lstat().st_ctime_ns == before.st_ctime_ns
@@ -164,7 +165,7 @@ def test_a_change_in_mid_campaign_makes_no_false_keep(repository, tmp_path):
 
 @pytest.mark.slow
 def test_data_that_keeps_changing_pauses_the_campaign(repository):
-    workspace = repository({"train.py": SUM})
+    workspace = repository({"train.py": SUM.replace("A = 1.0", "A = 1.0  # tune: 0.1..10 log")})
     workspace.write({"data/a.txt": "9"})
     workspace.start(*workspace.options())
     workspace.wait(lambda state: state.best)

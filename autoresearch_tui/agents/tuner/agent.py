@@ -28,6 +28,7 @@ class Tuner:
         _check_tunable(task, search)
         _note_unread_messages(task)
         known = {experiment.code.fingerprint for experiment in state.experiments}
+        known |= state.tried_before(task.base).keys()
         for candidate in search.candidates():
             if task.cancel.is_set():
                 raise Cancelled

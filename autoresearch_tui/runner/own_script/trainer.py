@@ -140,7 +140,7 @@ class OwnScriptTrainer:
         access = self.run_environment.access.given(
             "hide", [p for p in private_in(self.workspace) if p not in allowed]
         )
-        access = access.given("hide", [*job.private, *held_out(self.settings, self.workspace)])
+        access = access.given("hide", job.private).without(held_out(self.settings, self.workspace))
         linked = [link for link in reachable(job.elsewhere, self.workspace) if access.is_unruled(link)]
         return access.given("read", linked).given("write", [job.code])
 

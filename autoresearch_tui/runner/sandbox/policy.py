@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import site
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -51,6 +51,12 @@ class Access:
                 rules[path.resolve()] = mode
                 links.update(_links_to(path) if mode != "hide" else ())
         return replace(self, rules=rules, links=links)
+
+    def without(self, paths: Sequence[Path]) -> "Access":
+        """Hides them whole, even where a deeper rule had opened a part."""
+        closed = [path.resolve() for path in paths]
+        rules = {path: mode for path, mode in self.rules.items() if not any(map(path.is_relative_to, closed))}
+        return replace(self, rules=rules).given("hide", paths)
 
     def mode(self, path: Path) -> Mode:
         return next((self.rules[above] for above in (path, *path.parents) if above in self.rules), "hide")
@@ -112,7 +118,7 @@ def base_access(
         access = access.given("hide", [p for p in workspace.glob(".*") if p.resolve() not in access.rules])
     access = access.given("read", granted(settings.allow_read, workspace))
     access = access.given("write", granted(settings.allow_write, workspace))
-    return access.given("hide", held_out(settings, workspace))
+    return access.without(held_out(settings, workspace))
 
 
 def held_out(settings: Settings, workspace: Path) -> list[Path]:
