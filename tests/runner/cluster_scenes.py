@@ -125,6 +125,15 @@ def shared_cluster(folder):
     rig.close()
 
 
+def checked_edits(folder):
+    start_head(folder)
+    workspace = Workspace.create(folder / "work")
+    ideas = ("A = 1.0", "A = 0.1  # wrong"), ("A = 1.0", "A = 0.5")
+    workspace.cli("run", *workspace.options(*ideas), "--ray", ADDRESS, "--check", "! grep wrong train.py")
+    assert [row["status"] for row in workspace.json("history")] == ["kept", "reverted", "kept"]
+    assert "# wrong" in workspace.cli("show", 1, "--log").stdout
+
+
 def our_trainer(folder):
     start_head(folder)
     workspace = Workspace.create(folder / "work")
