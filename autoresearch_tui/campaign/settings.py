@@ -116,6 +116,7 @@ CONDITIONS = (
     "metric",
     "goal",
 )  # changing one takes a new campaign
+_RUN_COMMANDS = ("train_command", "check")
 AGENT_OPTIONS = ("agent", "agent_command", "model", "base_url")
 ENDINGS = ("experiments", "hours", "target", "patience")  # reaching one stops the campaign
 SETTABLE = (*AGENT_OPTIONS, *ENDINGS, "limit", "max_cost", "ask", "ask_timeout", "trials", "recipes")
@@ -147,8 +148,10 @@ def _checked(name: str, value: object) -> object:
         raise UsageError(f"There is no option {name!r}. {nearest(name, OPTIONS)}")
     if value == "none" and getattr(Settings(), name) is None:
         return None
+    if name == "limit" and value in ("none", ["none"]):
+        return ()
     if name == "limit" and isinstance(value, str):
-        value = [] if value == "none" else value.split(",")
+        value = value.split(",")
     try:
         checked = getattr(msgspec.convert({name: value}, Settings, strict=False), name)
     except (msgspec.ValidationError, UnicodeError) as error:
@@ -176,7 +179,7 @@ def _check_text(name: str, text: str) -> None:
     if (shown := redact(text)) != text:
         named = re.search(rf"\b([A-Z_]+)=['\"]?{re.escape(HIDDEN)}", shown)
         variable = named[1] if named else "NAME"
-        grant = f", and pass it to runs with --allow-env {variable}" if name == "train_command" else ""
+        grant = f", and pass it to runs with --allow-env {variable}" if name in _RUN_COMMANDS else ""
         raise UsageError(
             f"{flag(name)} is stored with the campaign, and seems to hold a key: {shown!r}. "
             f"Take it out, and export it as the environment variable {variable}{grant}."

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from ..campaign.metrics import broken_limit
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
 from .compare import Comparison, comparable, compare, is_shorter, latest_comparison, nearest
@@ -28,7 +29,8 @@ def judge(state: State, experiment: Experiment) -> RunSpec | Verdict:
     base = state.base_of(experiment) if experiment.kind == "idea" else None
     runs = scored(runs_of(experiment))
     if not runs:
-        decision = trial_decision(state, experiment, base) if base else None
+        # A base that breaks a limit can lose to a worse score, which a trial would throw out.
+        decision = trial_decision(state, experiment, base) if base and not broken_limit(state, base) else None
         return decision or repeat(state, experiment, "verdict", seed=first_seed(base, None) if base else None)
     if base is None:
         return Verdict("kept", "the score to beat", "noisy" if result_of(runs[-1]).spoiled else None)

@@ -45,6 +45,7 @@ class Scheduler:
         verify_only: bool,
     ) -> None:
         self._verify_only, self._stopped_before = verify_only, writer.state.stopped
+        self._paused_before = writer.state.pause
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
         self.recipes = RecipeQueue(writer)
@@ -71,7 +72,7 @@ class Scheduler:
             self._check_workers(self.state.best)
         asked = headline.verification_run(self.state, self.state.pairs_asked)  # this is run even in a pause
         if run := run_to_measure_best(self.state):
-            self.runs.start(run) if asked or self._verify_only else self._start(run)
+            self._measure_best(run, for_verifying=bool(asked) or self._verify_only)
             return
         if asked and self.runs.healthy_workers():
             self.runs.start(asked)
@@ -92,6 +93,14 @@ class Scheduler:
             self._fill_workers(holding)
         if run := self._verification_due():
             self._start(run)
+
+    def _measure_best(self, run: RunSpec, *, for_verifying: bool) -> None:
+        """Verifying goes on in a pause, but not in one that this run's failure has brought about."""
+        pause = self.state.pause
+        if not (pause and not pause.by_user and pause is not self._paused_before):
+            self.runs.start(run) if for_verifying else self._start(run)
+        elif self._verify_only:
+            self.record(e.Stopped(reason=pause.reason, failed=True))
 
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:

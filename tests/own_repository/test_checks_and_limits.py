@@ -15,7 +15,8 @@ from autoresearch_tui.runner.own_script.check import with_advice
 from autoresearch_tui.script.patching import module_names, new_patch, new_redefinition
 from autoresearch_tui.supervisor import health
 from tests.judge.scripted import CRASH, exact_night, night_with_noise, result
-from tests.support import PYTHON
+from tests.runner.rig import Rig
+from tests.support import PYTHON, Workspace
 
 SCRIPT = """\
 import os
@@ -92,6 +93,7 @@ def test_the_agent_repairs_a_failed_check_from_its_output(work):
 def test_a_baseline_that_cannot_serve_stops_the_campaign_until_it_is_mended(work):
     failed = work.cli("run", *options(work), "--check", "echo 2 of 3 differ; false", status=1)
     assert "fails --check" in failed.stderr and "2 of 3 differ" in failed.stderr
+    assert "unedited" in work.cli("run", "--check", f"python {work.path}/check.py", status=1).stderr
     failed = work.cli("run", "--check", "true", "--limit", "size<=1", status=1)
     assert "printed no size" in failed.stderr and "size_kb" in failed.stderr
     assert "already meets the target" in work.cli("run", "--limit", "none", "--target", 100).stdout
@@ -101,10 +103,12 @@ def test_a_baseline_that_cannot_serve_stops_the_campaign_until_it_is_mended(work
 
 @pytest.mark.slow
 def test_a_check_that_is_added_later_is_first_run_on_the_best(work):
-    work.cli("run", *options(work), "--experiments", 0)
-    work.start("--check", "false", "--experiments", 1)
+    work.cli("run", *options(work, ("MS = 100", "MS = 90")))
+    work.start("--check", "false", "--experiments", 2)
     state = work.wait(lambda state: state.pause)
-    assert "fails --check" in state.pause.reason and not state.ideas
+    assert "fails --check" in state.pause.reason and state.ideas == 1
+    work.cli("stop")
+    assert "fails --check" in work.cli("verify", status=1).stderr
 
 
 @pytest.mark.slow
@@ -142,6 +146,27 @@ def test_fruitless_ideas_pause_the_campaign_and_resume_carries_on(work, edit, ca
     assert supervisor.wait(60) == 0 and work.state.ideas == len(ideas)
 
 
+@pytest.mark.slow
+def test_the_tuner_climbs_to_a_limit_and_no_further_on_several_workers(repository):
+    script = 'WIDTH = 8  # tune: 2..4096 log\nprint("size:", WIDTH)\nprint("ms:", 100 / WIDTH)\n'
+    work = repository({"train.py": script})
+    rules = "--limit", "size<=40", "--check", "touch left.txt", "--workers", 2
+    work.cli("run", *options(work), *rules, "--experiments", 12)
+    rows = work.json("history")
+    assert 16 <= rows[work.state.best_id]["metrics"]["size"] <= 40
+    assert 0 < sum("broke the limit" in row["reason"] for row in rows) <= 6
+
+
+@pytest.mark.slow
+def test_a_check_that_hangs_is_ended(tmp_path, monkeypatch):
+    rig = Rig(Workspace.create(tmp_path / "work").path)
+    rig.prepare(check="sleep 600")
+    monkeypatch.setattr("autoresearch_tui.runner.own_script.check.FIRST_LIMIT", 0.2)
+    ended = rig.run("", check=True)
+    rig.close()
+    assert ended.cause == "failed check" and "did not finish" in ended.detail
+
+
 def test_ties_are_no_cause_to_pause_once_an_edit_has_moved_the_score():
     for first, pauses in ((1.0, True), (1.1, False)):
         night = exact_night()
@@ -169,7 +194,7 @@ def test_an_idea_must_meet_a_limit_in_every_run_and_must_print_its_metric():
 
 
 def test_the_first_edit_within_a_limit_replaces_a_baseline_that_breaks_it():
-    night = limited(exact_night(), "wall_seconds<=50")
+    night = limited(exact_night(takes_budget=True), "wall_seconds<=50")
     assert "The baseline broke the limit" in metrics.warnings(night.state)[0]
     assert night.idea(result(0.5)).status == "reverted"
     assert night.idea(result(1.2, seconds=40)).status == "kept"

@@ -26,7 +26,7 @@ from ..interpreter import our_python, write_bytecode
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment, granted, held_out, private_in, reachable
 from . import holdout, seeding
-from .check import run_check, with_advice
+from .check import require_relative_paths, run_check, with_advice
 from .run import OwnScriptRun
 from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
 
@@ -179,6 +179,7 @@ def prepare_own_script(
     cancel: threading.Event,
 ) -> OwnScriptTrainer:
     _check_command(settings, workspace, code)
+    require_relative_paths(settings.check or "", workspace, code)
     slots = own_script_slots(settings, locks)
     commands = settings.train_command, settings.check, settings.holdout_command
     toolchain = find_toolchain("\n".join(filter(None, commands)), workspace)
