@@ -84,7 +84,7 @@ def broken_limit(state: State, experiment: Experiment) -> str:
     """
     for limit in state.settings.limits:
         in_trials = not state.settings.own_script and limit.name in _SAME_IN_A_TRIAL
-        runs = (run for run in experiment.finished() if in_trials or run.kind != "trial")
+        runs = experiment.finished() if in_trials else state.on_present_files(experiment)
         results = [run.result for run in runs if run.result and run.score is not None]
         undisturbed = [result for result in results if not result.spoiled]
         breaches = [_breach(state, result, limit) for result in undisturbed or results]

@@ -172,10 +172,10 @@ class State(Struct, kw_only=True):
         return any(run.kind != "trial" and run.score is not None for run in runs)
 
     def needs_check(self, experiment: Experiment) -> bool:
-        """Whether its commit has yet to pass the present --check."""
+        """Whether its commit has yet to pass the present --check, on the present data and tests."""
         if not (check := self.settings.check):
             return False
-        runs = (run for run in experiment.runs if run.commit == experiment.code.commit)
+        runs = (run for run in experiment.finished() if run.software >= self.same_files_since)
         return not any(run.result and run.result.check == check for run in runs)
 
     def on_present_files(self, experiment: Experiment) -> list[Run]:
