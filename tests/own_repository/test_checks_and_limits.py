@@ -7,16 +7,17 @@ import pytest
 from autoresearch_tui.agents import facts
 from autoresearch_tui.campaign import metrics
 from autoresearch_tui.campaign.settings import Settings, changed
-from autoresearch_tui.campaign.values import Result
+from autoresearch_tui.campaign.values import Result, RunSpec
 from autoresearch_tui.cli.output import history_text
 from autoresearch_tui.errors import UsageError
 from autoresearch_tui.judge.rules import implausibility
+from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.own_script.check import with_advice
 from autoresearch_tui.script.patching import module_names, new_patch, new_redefinition
 from autoresearch_tui.supervisor import health
 from tests.judge.scripted import CRASH, exact_night, night_with_noise, result
-from tests.runner.rig import Rig
-from tests.support import PYTHON, Workspace
+from tests.runner.rig import Heard, Rig
+from tests.support import PYTHON
 
 SCRIPT = """\
 import os
@@ -157,12 +158,11 @@ def test_the_tuner_climbs_to_a_limit_and_no_further_on_several_workers(repositor
     assert 0 < sum("broke the limit" in row["reason"] for row in rows) <= 6
 
 
-@pytest.mark.slow
-def test_a_check_that_hangs_is_ended(tmp_path, monkeypatch):
-    rig = Rig(Workspace.create(tmp_path / "work").path)
+def test_a_check_that_hangs_is_ended(work, monkeypatch):
+    rig = Rig(work.path)
     rig.prepare(check="sleep 600")
     monkeypatch.setattr("autoresearch_tui.runner.own_script.check.FIRST_LIMIT", 0.2)
-    ended = rig.run("", check=True)
+    ended = rig.runner.run(Job(RunSpec(0), rig.export(), rig.scratch(), check=True), Heard(), rig.cancel)
     rig.close()
     assert ended.cause == "failed check" and "did not finish" in ended.detail
 
@@ -197,7 +197,9 @@ def test_the_first_edit_within_a_limit_replaces_a_baseline_that_breaks_it():
     night = limited(exact_night(takes_budget=True), "wall_seconds<=50")
     assert "The baseline broke the limit" in metrics.warnings(night.state)[0]
     assert night.idea(result(0.5)).status == "reverted"
-    assert night.idea(result(1.2, seconds=40)).status == "kept"
+    assert night.idea(result(1.2, seconds=40), truth=1.2).status == "kept"
+    assert [run.kind for run in night.asked] == ["full"]
+    night.state.settings = changed(night.state.settings, {"trials": False})
     assert night.idea(result(1.3, seconds=30)).status == "reverted"
     assert not metrics.warnings(night.state)
 

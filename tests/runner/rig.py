@@ -54,7 +54,7 @@ class Rig:
             pytest.skip(self.conditions.remarks[-1])
         return self.conditions
 
-    def run(self, script=None, heard=None, *, weights=None, baseline=None, best=None, check=False, **spec):
+    def run(self, script=None, heard=None, *, weights=None, baseline=None, best=None, **spec):
         if not self.runner:
             self.prepare()
         self.heard = heard or Heard()
