@@ -17,7 +17,9 @@ from ...script.edits import Files
 from ...script.locks import locked_spans
 from ...script.seeds import is_seed
 from ...script.source import is_python, parse, syntax_error
+from ...registry import DEFAULT_AGENT
 from ..base import Task
+from .history import WINDOW
 from . import names, ranges
 from .overrides import Overrides
 from .parameter import Parameter
@@ -44,7 +46,18 @@ def space_for(task: Task) -> Space:
     )
     first = on_disk and _annotations(task.campaign.files(state.experiments[0].code.commit) or task.files)
     amended = {place: text for place, text in on_disk.items() if first.get(place) != text}
-    return space(task.files, state.settings, workspace, amended)
+    return space(task.files, state.settings, workspace, _tuned_before(task) | amended)
+
+
+def _tuned_before(task: Task) -> Annotations:
+    """0.1.0 took most constants of a script with no ranges. Its campaigns keep those that it changed."""
+    state, (path, script) = task.campaign.state, next(iter(task.files.items()))
+    stated = _annotations(task.files)
+    if state.settings.tune or any(text != "no" for text in stated.values()):
+        return {}
+    ideas = " ".join(one.description for one in state.experiments[:WINDOW] if one.author == DEFAULT_AGENT)
+    changed = {*re.findall(r"\w+", ideas)}
+    return {(path, name): stated.get((path, name), "yes") for name in changed & read_constants(script, path).keys()}
 
 
 def space(
