@@ -1,0 +1,1 @@
+"""Predicts which customers of a made-up service will leave."""
