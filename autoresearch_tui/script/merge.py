@@ -40,6 +40,8 @@ def merge(base: str, ours: str, theirs: str, path: str = "") -> str | None:
     if disputed:
         return None
     merged = _merge_lines(path, *(rewrite(script, settled, path) for script in (base, ours, theirs)))
+    if merged and not (ours.endswith("\n") or theirs.endswith("\n")):
+        merged = merged.removesuffix("\n")
     return merged if merged is not None and is_whole(merged, ours, theirs, path) else None
 
 

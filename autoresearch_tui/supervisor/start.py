@@ -13,7 +13,7 @@ from harness.protocol import FULL_SIZE, UNSIZED, cache_root
 
 from .. import files
 from ..agents.base import make_agent
-from ..agents.tuner.plan import plan
+from ..agents.tuner.plan import remarks_at_start
 from ..campaign import editable, refs
 from ..campaign import events as e
 from ..campaign.folder import CampaignFolder, folder_for
@@ -33,7 +33,6 @@ from ..campaign.state import State
 from ..campaign.uncommitted import starting_commit
 from ..campaign.values import Tried
 from ..errors import UsageError, UserError
-from ..registry import DEFAULT_AGENT
 from ..runner.builtin import installed
 from ..runner.own_script import holdout
 from ..text import one_line
@@ -213,8 +212,7 @@ def _created(folder: CampaignFolder, settings: Settings, origin: Origin) -> e.Cr
     if origin.files:
         start = git.commit(start, origin.files, "The best code of the earlier campaign")
     editable.check_commit(git, settings, start)
-    if settings.own_script and settings.agent == DEFAULT_AGENT:
-        remarks = (*plan(editable.read(git, settings, start) or {}, settings, workspace), *remarks)
+    remarks = (*remarks_at_start(editable.read(git, settings, start) or {}, settings, workspace), *remarks)
     return e.Created(
         tag=folder.path.name,
         settings=settings,

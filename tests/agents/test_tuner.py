@@ -148,10 +148,11 @@ def test_ideas_in_flight_and_drafts_get_other_constants(begin):
 
 
 def test_it_keeps_clear_of_what_ran_out_of_memory(begin):
+    def score(v):
+        return "out of memory" if v["SIZE"] > 128 else 1 / v["SIZE"] + abs(v["A"] - 2) / 1e4 + v["B"] / 1e4
+
     campaign = begin("SIZE = 64  # tune: pow2\n" + TWO, 1 / 64)
-    proposed = play(
-        campaign, lambda values: "out of memory" if values["SIZE"] > 128 else 1 / values["SIZE"], 30
-    )
+    proposed = play(campaign, score, 30)
     assert values_of(campaign.best_script)["SIZE"] == 128
     assert 1 <= sum(values["SIZE"] > 128 for values in proposed) <= 3
 

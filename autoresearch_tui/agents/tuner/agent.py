@@ -3,9 +3,9 @@
 from ...campaign import editable
 from ...campaign.settings import Settings
 from ...errors import Cancelled
-from ...text import figure, one_line
+from ...text import figure, listed, one_line
 from ..base import Broken, NoProposal, Proposal, Task
-from .constraints import description
+from .constraints import MANY_TIES, description
 from .history import Move, Observation
 from .plan import nothing_to_tune
 from .search import Candidate, Search
@@ -39,6 +39,11 @@ class Tuner:
                 return Proposal(files, one_line(description(candidate.moves)), hypothesis)
         if state.pending or task.drafts:
             raise NoProposal("The tuner is waiting for results: every untried setting is already in flight.")
+        if tied := [one.name for one, ties in search.constraints.ties.items() if ties >= MANY_TIES]:
+            raise Broken(
+                f"The tuner has tried every setting that it may, and no change of {listed(tied)} moved the "
+                "score. See that the command uses these values, or allow others with `# tune:` comments."
+            )
         raise Broken(
             f"The tuner has tried every setting of {editable.names(state.settings)} that it may. "
             "Widen the range in a `# tune:` comment, or choose another --agent."

@@ -3,7 +3,6 @@
 import ast
 import operator
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import permutations
@@ -18,7 +17,8 @@ from .parameter import Parameter
 
 SAME_VALUE = 0.2  # steps, within which two values are the same idea
 VETO_RADIUS = 0.4  # steps around a value that the user took back
-TIES = 2  # exact ones, and no other result, after which a parameter is taken to have no effect
+# Exact ties of a parameter that has shown no effect, after which it comes last, and then is dropped.
+FEW_TIES, MANY_TIES = 2, 10
 _ONLY_GET_WORSE = ("out of memory", "divergence", "timeout")  # further in the direction that caused them
 Values = Mapping[str, Any]
 Rule = Callable[[Values], object]
@@ -42,7 +42,7 @@ class Constraints:
         task = history.task
         paths = {path for path, _, _ in history.parameters}
         self.validities = {path: validity(task.files[path], path) for path in paths}
-        self.ineffective = _ineffective(history.observations)
+        self.ties = history.ties()
         self.vetoes = history.vetoes
         self.tried: dict[frozenset[Parameter], list[Sequence[Move]]] = {}  # on this best
         for observation in history.observations:
@@ -67,6 +67,8 @@ class Constraints:
         """Valid together, no plain repeat, and nothing that the user took back."""
         if not moves or description(moves) in self.repeats:
             return False
+        if any(self.ties[move.parameter] >= MANY_TIES for move in moves):
+            return False
         vetoed = any(_near_veto(move, veto) for move in moves for veto in self.vetoes)
         return not vetoed and all(
             self.validities[path].allows(values) for path, values in _new_values(moves).items()
@@ -76,7 +78,7 @@ class Constraints:
         """Also new, clear of past crashes, ties and vetoes, and free to merge with the ideas in flight."""
         return not (
             any(move.parameter.constant.key in self.busy for move in moves)
-            or any(move.parameter in self.ineffective for move in moves)
+            or any(self.ties[move.parameter] >= FEW_TIES for move in moves)
             or any(_beyond(move, veto) for move in moves for veto in self.vetoes)
             or any(_alike(moves, earlier) for earlier in self.tried.get(_parameters(moves), ()))
             or any(_would_crash(moves, crash) for crash in self.crashes)
@@ -87,19 +89,6 @@ def description(moves: Sequence[Move]) -> str:
     return describe(
         {parameter.name: (parameter.source, parameter.written(after)) for parameter, _, after in moves}
     )
-
-
-def _ineffective(observations: Sequence[Observation]) -> set[Parameter]:
-    """Not a choice, since the next one may differ from those that tied."""
-    ties, effective = Counter[Parameter](), set[Parameter]()
-    for one in observations:
-        if one.outcome == "scored" and not one.gain:
-            ties.update(_parameters(one.moves))
-        elif one.finished and len(one.moves) == 1:
-            effective |= _parameters(one.moves)
-    return {
-        parameter for parameter, count in ties.items() if count >= TIES and not parameter.options
-    } - effective
 
 
 def _new_values(moves: Sequence[Move]) -> dict[str, dict[str, Any]]:

@@ -2,13 +2,13 @@
 
 import re
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from ...campaign.metrics import broke_a_rule
-from ...campaign.state import MICRO_BATCH, Experiment, State
+from ...campaign.state import MICRO_BATCH, Experiment, Run, State
 from ...errors import Cancelled
 from ...script.constants import counterpart, read_constants, rewrite
 from ...script.edits import Files, changed_paths
@@ -65,6 +65,28 @@ class History:
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
         self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
+
+    def ties(self) -> Counter[Parameter]:
+        """For each parameter that has shown no effect, how often it tied exactly.
+
+        An idea need not share a seed with its base, so ties among the parameter's own values count too.
+        Choices are left out, since the next one may differ from those that tied.
+        """
+        ties, effective = Counter[Parameter](), set[Parameter]()
+        alone: defaultdict[tuple[Parameter, object], list[object]] = defaultdict(list)
+        for one in self.observations:
+            idea, moved = one.experiment, [move.parameter for move in one.moves]
+            base, runs = self.state.base_of(idea), [run for run in idea.runs if run.score is not None]
+            if base and {*map(_figures, runs)} & {*map(_figures, base.runs)}:
+                ties.update(moved)
+            elif idea.promoted or (one.outcome == "crashed" and len(moved) == 1):
+                effective.update(moved)
+            for run in runs[:1] if len(moved) == 1 else ():
+                alone[moved[0], (idea.code.base, run.seed, run.budget)].append(_figures(run))
+        for (parameter, _), figures in alone.items():
+            ties[parameter] = max(ties[parameter], len(figures) - 1)
+            effective.update([parameter] if len({*figures}) > 1 else [])
+        return Counter({one: count for one, count in ties.items() if not (one in effective or one.options)})
 
     def _observation(self, experiment: Experiment) -> Observation | None:
         edit = self._edit(experiment)
@@ -136,6 +158,11 @@ def _edit_between(old: Files, new: Files) -> _Edit:
         texts = {re.sub(r"[ \t]+#.*", "", text) for text in (before, rewrite(after, restored, path))}
         constants_only &= len(texts) == 1
     return _Edit({key: pair for key, pair in changes.items() if pair[0] != pair[1]}, constants_only)
+
+
+def _figures(run: Run) -> object:
+    """Equal for runs that went the same way."""
+    return run.result and (run.score, run.result.last_loss)
 
 
 def _scoreless_outcome(experiment: Experiment) -> Outcome:

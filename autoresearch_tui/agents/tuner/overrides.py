@@ -60,7 +60,8 @@ class Overrides:
         if not format_of(path) or self._is_named(path):
             return None
         here = PurePath(path)
-        if any(here.stem in text for other, text in self.files.items() if other != path):
+        mention = re.compile(rf"\b{re.escape(here.stem)}\b")
+        if any(mention.search(text) for other, text in self.files.items() if other != path):
             return None
         beside = (one for one in self.files if format_of(one) and PurePath(one).parent == here.parent)
         return next(filter(self._is_named, beside), None)

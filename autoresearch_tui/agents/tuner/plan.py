@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ...campaign import editable
 from ...campaign.settings import Settings
+from ...registry import DEFAULT_AGENT
 from ...script.edits import Files
 from ...text import listed, one_line
 from .space import Space, space
@@ -17,6 +18,16 @@ def plan(files: Files, settings: Settings, workspace: Path | None = None) -> lis
         return [*problems, nothing_to_tune(found, settings)]
     tuned = f"The tuner will change {listed([parameter.name for parameter in found.parameters], 12)}."
     return [tuned, *problems, *filter(None, [_left_alone(found)])]
+
+
+def remarks_at_start(files: Files, settings: Settings, workspace: Path) -> list[str]:
+    """The plan, where the tuner will have a turn at the user's own files."""
+    if settings.own_script and settings.agent == DEFAULT_AGENT:
+        return plan(files, settings, workspace)
+    if settings.own_script and settings.agent_kind.language_model:
+        names = [parameter.name for parameter in space(files, settings, workspace).parameters]
+        return [f"While the model thinks, the tuner may change {listed(names, 12)}."] if names else []
+    return []
 
 
 def nothing_to_tune(found: Space, settings: Settings) -> str:

@@ -11,16 +11,16 @@ from typing import NamedTuple
 from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.git import as_text
 from ...campaign.settings import Settings, nearest
+from ...registry import DEFAULT_AGENT
 from ...script.config_literals import config_error, format_of
 from ...script.constants import Constant, read_constants
 from ...script.edits import Files
 from ...script.locks import locked_spans
 from ...script.seeds import is_seed
 from ...script.source import is_python, parse, syntax_error
-from ...registry import DEFAULT_AGENT
 from ..base import Task
-from .history import WINDOW
 from . import names, ranges
+from .history import WINDOW
 from .overrides import Overrides
 from .parameter import Parameter
 
@@ -55,9 +55,12 @@ def _tuned_before(task: Task) -> Annotations:
     stated = _annotations(task.files)
     if state.settings.tune or any(text != "no" for text in stated.values()):
         return {}
-    ideas = " ".join(one.description for one in state.experiments[:WINDOW] if one.author == DEFAULT_AGENT)
-    changed = {*re.findall(r"\w+", ideas)}
-    return {(path, name): stated.get((path, name), "yes") for name in changed & read_constants(script, path).keys()}
+    ideas = (one.description for one in state.experiments[:WINDOW] if one.author == DEFAULT_AGENT)
+    changed = {name for idea in ideas for name in re.findall(r"(?:^|, )(\w+)(?:\[\d+])? ", idea)}
+    return {
+        (path, name): stated.get((path, name), "yes")
+        for name in changed & read_constants(script, path).keys()
+    }
 
 
 def space(
