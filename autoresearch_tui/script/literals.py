@@ -53,7 +53,8 @@ def literal(source: str) -> Any:
 
 
 def is_number(value: object) -> bool:
-    return type(value) in (int, float)
+    """Of a usual size, so neither NaN nor infinite."""
+    return isinstance(value, int | float) and type(value) is not bool and abs(value) <= _LARGEST
 
 
 def _no_names(name: str) -> Any:
@@ -82,6 +83,6 @@ def calculate(node: ast.expr, look_up: Callable[[str], Any] = _no_names) -> Any:
 
 
 def _usual(value: Any) -> Any:
-    if not is_number(value) or not abs(value) <= _LARGEST:
+    if not is_number(value):
         raise ValueError("it is not a number of a usual size")
     return value

@@ -85,6 +85,12 @@ def test_annotations_work_in_each_format(path, text, tune, value, expected):
     assert Candidate((Move(parameter, parameter.value, value),)).applied({path: text}) == {path: expected}
 
 
+def test_what_is_no_finite_number_is_left_alone():
+    assert tuned({"c.yaml": "lr: .nan\nmax_grad_norm: .inf\ndropout: null\nwd: true\ndepth: 3\n"}) == {
+        "depth"
+    }
+
+
 def test_guessed_ranges_are_ones_that_the_libraries_accept():
     script = "Forest(min_samples_split=2, subsample=1, max_depth=-1, reg_alpha=0, C=1, l1_ratio=0.5).fit(x)"
     reach = {one.constant.key: (one.moved(-9), one.moved(9)) for one in space({"f.py": script}).parameters}
