@@ -1,26 +1,26 @@
 """Runs of the user's own script: on the workspace as it is now, and without the outputs of earlier runs."""
 
-import shutil
+import os
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
 from ..campaign.inputs import Inputs, is_note, numberless
 from ..campaign.reader import CampaignReader
 from ..campaign.values import Result
 from ..errors import Cancelled, UserError
 from ..runner.base import Job
-from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, too_large
+from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, room, too_large, with_paths
 from ..runner.own_script.workspace_files import Listing, WorkspaceFiles
 from . import scratch
 
-COPIED = 2**30  # bytes of untracked files in a worker's copy; the rest are links, which the sandbox guards
-SENT = 4 * 2**20  # the same with Ray, where the copy travels with each run
+SENT = 4 * 2**20  # bytes of untracked files that are copied with Ray, where the copy travels with each run
 SETTLING = 0.3  # seconds for which changed files must stay as they are
 MOST_WAITS = 100
-MOST_SAVED = 3  # files of these kinds that are tried for being old outputs; more are a data set
+MOST_SUSPECTS = 3  # files that are left out one by one, to see whether the command makes them itself
 _SAVED = {"pt", "pth", "ckpt", "safetensors", "pkl", "pickle", "joblib", "h5", "keras", "onnx", "npy", "npz"}
 
 
@@ -71,15 +71,16 @@ class OwnRuns:
         """
         listing = self.unchanged_files(run.cancel)
         result, usage, linked = self._attempt(run, make, listing)
-        old = self._named(listing, usage.written)
         outputs, needed = set(self._inputs.outputs), set[str]()
-        for suspects in self._suspects(listing, old, usage, linked, result):
-            without = _without(listing, outputs | suspects)
-            other, other_usage, _ = self._attempt(run, aside, without)
+        groups = self._suspects(listing, usage, linked, result)
+        while groups:
+            suspects = groups.pop(0)
+            other, other_usage, _ = self._attempt(run, aside, _without(listing, outputs | suspects))
             if other.score is not None and suspects & set(map(numberless, other_usage.written)):
                 adopt()
                 result, usage, outputs = other, other_usage, outputs | suspects
-                usage.read &= without.files.keys()
+            elif 1 < len(suspects) <= MOST_SUSPECTS:
+                groups += [{one} for one in sorted(suspects)]
             else:
                 needed |= suspects
         if result.score is not None:
@@ -128,7 +129,7 @@ class OwnRuns:
             scratch.fresh(self.folder) as folder,
         ):
             job = replace(run.job, code=place, folder=folder)
-            result = make(replace(job, private=(*listing.private,), elsewhere=(*listing.elsewhere,)))
+            result = make(with_paths(job, listing))
         if not self._knows_reads:
             usage.read, usage.listed = {path for path in files if not is_note(path)}, {".", *listing.folders}
         return result, usage, linked
@@ -148,33 +149,38 @@ class OwnRuns:
         granted = tuple(f"{name}/" for name in settings.allow_read + settings.held_out)
         return {numberless(path) for path in paths if not f"{path}/".startswith(granted)}
 
-    def _named(self, listing: Listing, written: set[str]) -> set[str]:
-        """The workspace's files that are among these, or like them."""
-        return listing.files.keys() - _without(listing, self._as_outputs(written)).files.keys()
+    def _suspects(self, listing: Listing, usage: Usage, linked: set[str], result: Result) -> list[set[str]]:
+        """Groups of files that it read and that may be old outputs.
 
-    def _suspects(
-        self, listing: Listing, old: set[str], usage: Usage, linked: set[str], result: Result
-    ) -> list[set[str]]:
-        """Groups that may be old outputs: files like those that it wrote, could not write, or loaded."""
-        groups = [self._as_outputs(usage.written)] if old & usage.read else []
+        They are like those that it wrote, or it failed on them, or they look like a model or a program.
+        """
+        read, written = usage.read & listing.files.keys(), self._as_outputs(usage.written)
+        old = read - _without(listing, written).files.keys()
+        groups = [written & {numberless(str(up)) for path in old for up in (path, *Path(path).parents)}]
         if result.score is None:
-            groups.append(self._as_outputs([path for path in linked & usage.read if path in result.excerpt]))
+            groups.append(self._as_outputs([path for path in linked & read if path in result.excerpt]))
         elif self._knows_reads:
-            untracked = (usage.read & listing.files.keys()) - self._files.tracked - old
-            saved = self._as_outputs([path for path in untracked if path.rpartition(".")[2] in _SAVED])
-            groups += [{one} for one in sorted(saved) if len(saved) <= MOST_SAVED]
+            untracked = read - self._files.tracked - old
+            saved = self._as_outputs([*filter(self._looks_made, untracked)])
+            groups += [{one} for one in sorted(saved) if len(saved) <= MOST_SUSPECTS]
         return [group for group in groups if group]
+
+    def _looks_made(self, path: str) -> bool:
+        name = path.rpartition("/")[2]
+        return name.rpartition(".")[2] in _SAVED if "." in name else os.access(self.workspace / path, os.X_OK)
 
     def _linked(self, listing: Listing) -> set[str]:
         return too_large(listing, self._files.tracked, self._room)
 
     @cached_property
     def _room(self) -> int:
-        """With no sandbox only a copy keeps a run from writing to the original, so the disk is the limit."""
-        settings, here = self.state.settings, self.state.conditions
-        if settings.ray or (here and here.files_protected):
-            return SENT if settings.ray else COPIED
-        return shutil.disk_usage(scratch.root(self.folder)).free // (2 * settings.workers)
+        settings, sandboxed = (
+            self.state.settings,
+            bool(self.state.conditions and self.state.conditions.files_protected),
+        )
+        return (
+            SENT if settings.ray else room(scratch.root(self.folder), settings.workers, sandboxed=sandboxed)
+        )
 
     @cached_property
     def _files(self) -> WorkspaceFiles:

@@ -154,7 +154,9 @@ class Runs:
             Job,
             spec,
             weights=weights if wanted else None,
-            baseline=self.state.usual_result(),
+            baseline=self.state.usual_result()
+            if experiment.id or self.state.on_present_files(experiment)
+            else None,
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
             holdout=spec.purpose == "headline" or self.state.usual_result() is None,

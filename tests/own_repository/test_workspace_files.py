@@ -119,9 +119,11 @@ def test_a_file_that_is_updated_in_place_is_an_input(repository):
     script = (
         "A = 1.0\nold = float(open('db').read())\nopen('db', 'w').write('0')\nprint('val_bpb:', A + old)\n"
     )
+    script += "import os\nos.path.exists('best') and open('best').read()\nopen('best', 'w')\n"
     workspace = repository({"train.py": script})
-    workspace.write({"db": "5"})
+    workspace.write({"db": "5", "best": "old"})
     workspace.cli("run", *workspace.options(BETTER))
+    assert workspace.state.old_outputs == "best"
     assert [one.score for one in workspace.state.experiments] == [6, 5.5]
 
 

@@ -1,9 +1,9 @@
 """Drives a runner as the supervisor does."""
 
-import contextlib
 import tempfile
 import textwrap
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,8 +13,7 @@ from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
-from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy
-from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
+from autoresearch_tui.runner.own_script.worker_copy import on_own_copy
 from harness.protocol import cache_root
 from tests.support import PYTHON
 
@@ -57,30 +56,16 @@ class Rig:
     def run(self, script=None, heard=None, *, weights=None, baseline=None, best=None, **spec):
         if not self.runner:
             self.prepare()
-        self.heard = heard or Heard()
-        with self.files() as (code, paths):
-            return self.run_in(code, paths, script, weights, baseline, best, spec)
-
-    @contextlib.contextmanager
-    def files(self):
-        if not self.settings.own_script:
-            yield self.export(), {}
-            return
-        git, code = Git(self.path), self.scratch()
-        listing = WorkspaceFiles(self.settings, self.path, set()).listing()
-        with WorkerCopy(git, code).at("HEAD", (), listing, ()):
-            yield code, {"private": listing.private, "elsewhere": listing.elsewhere}
-
-    def run_in(self, code, paths, script, weights, baseline, best, spec):
-        if script is not None:
-            (code / self.settings.file).write_text(textwrap.dedent(script))
+        self.heard, own = heard or Heard(), self.settings.own_script
         reference = None if self.conditions.wall_clock else self.conditions.reference_seconds
         spec = RunSpec(0, **{"seed": 42, "budget": self.conditions.budget, **spec})
-        return self.runner.run(
-            Job(spec, code, self.scratch(), weights, baseline, best, reference, **paths),
-            self.heard,
-            self.cancel,
+        job = Job(
+            spec, self.scratch() if own else self.export(), self.scratch(), weights, baseline, best, reference
         )
+        with on_own_copy(job, self.settings, self.path, sandboxed=True) if own else nullcontext(job) as job:
+            if script is not None:
+                (job.code / self.settings.file).write_text(textwrap.dedent(script))
+            return self.runner.run(job, self.heard, self.cancel)
 
     def close(self):
         if self.runner:

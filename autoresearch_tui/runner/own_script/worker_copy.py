@@ -6,14 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ...campaign.checkout import Stamp, stamp_of
 from ...campaign.git import Git
+from ...campaign.settings import Settings
 from ...files import remove
-from .workspace_files import Listing
+from ..base import Job
+from .workspace_files import Listing, WorkspaceFiles
 
+COPIED = 2**30  # bytes of untracked files in a copy; the rest are links, which the sandbox guards
 _NEVER = 0  # the access time of a file that no run has read
 
 
@@ -39,6 +42,24 @@ def too_large(listing: Listing, tracked: Collection[str], limit: int) -> set[str
         if (limit := limit - total) >= 0:
             copied.add(kind)
     return {path for path in sizes if kinds[path] not in copied}
+
+
+def room(folder: Path, workers: int, *, sandboxed: bool) -> int:
+    """With no sandbox only a copy keeps a run from writing to the original, so the disk is the limit."""
+    return COPIED if sandboxed else shutil.disk_usage(folder).free // (2 * workers)
+
+
+def with_paths(job: Job, listing: Listing) -> Job:
+    return replace(job, private=(*listing.private,), elsewhere=(*listing.elsewhere,))
+
+
+@contextmanager
+def on_own_copy(job: Job, settings: Settings, workspace: Path, *, sandboxed: bool) -> Iterator[Job]:
+    """For a run outside a campaign: the job, with the files on disk in its `code` folder."""
+    listing = WorkspaceFiles(settings, workspace, set()).listing()
+    linked = too_large(listing, (), room(job.folder, 1, sandboxed=sandboxed))
+    with WorkerCopy(Git(workspace), job.code).at("", (), listing, linked):
+        yield with_paths(job, listing)
 
 
 def records_reads(folder: Path) -> bool:
@@ -67,8 +88,8 @@ class WorkerCopy:
         try:
             links = {path: f"{workspace}/{path}" for path in linked if path in listing.files}
             self._fill({**listing.files, **links, **listing.links}, listing.folders)
-            # Written afresh, they are newer than anything that a build tool made from them.
-            self.git.write_files(commit, [*editable], self.folder, lfs=False)
+            if editable:  # written afresh, they are newer than anything that a build tool made from them
+                self.git.write_files(commit, [*editable], self.folder, lfs=False)
             yield usage
         finally:
             folders, self._folders = self._folders, set()
