@@ -49,11 +49,13 @@ def test_it_can_be_added_later_and_shows_everywhere(repository):
 def test_nothing_else_can_read_it(repository, sandbox):
     workspace = repository(FILES)
     paths = shlex.join(["data/test/y", str(workspace.path / "data/test/y")])
-    blind = f"! cat {paths} 2>/dev/null | grep 875"
-    options = "--train-command", f'test -z "$(cat {paths})" && {PYTHON} train.py', "--check", blind
+    blind = f'test -z "$(cat {paths})"'
+    options = "--train-command", f"{blind} && {PYTHON} train.py", "--check", blind
+    naming_it = f"cat {shlex.quote(str(workspace.path / 'data/test/y'))} >/dev/null && {HOLDOUT[1]}"
     agent = "test ! -e data/test && sed -i s/1.0/0.875/ train.py && echo Lower"
     options += "--agent", "command", "--agent-command", agent, "--experiments", 1
-    workspace.cli("run", *workspace.options(), *options, *HOLDOUT, env={"AUTORESEARCH_SANDBOX": sandbox})
+    options += *HOLDOUT, "--holdout-command", naming_it
+    workspace.cli("run", *workspace.options(), *options, env={"AUTORESEARCH_SANDBOX": sandbox})
     if not workspace.state.conditions.files_protected:
         pytest.skip(f"{sandbox} does not work here")
     assert workspace.json("status")["holdout"]["best"] == 700

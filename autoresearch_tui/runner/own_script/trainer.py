@@ -212,7 +212,9 @@ def _check_command(settings: Settings, workspace: Path, code: Path) -> None:
     for name in ("train_command", "holdout_command"):
         for word in words_of(getattr(settings, name) or "", flag(name)):
             path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-            if path.is_absolute() and path.resolve() in in_place:
+            # A scorer that is run where it lies imports the unedited files beside it.
+            is_scorer = name == "holdout_command" and path.suffix == ".py" and path.is_relative_to(workspace)
+            if path.is_absolute() and (is_scorer or path.resolve() in in_place):
                 raise UsageError(
                     f"{flag(name)} names {word}, so every run would use your unedited script. "
                     "Give the path relative to the workspace."
