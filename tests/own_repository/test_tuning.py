@@ -14,6 +14,7 @@ from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.values import Result
 from benchmarks.tuner_quality import InMemoryCampaign, values_of
 from tests.support import PYTHON
+from tests.tui.driver import controlling, opened
 
 OPTIONS = """\
 import argparse
@@ -140,10 +141,12 @@ def run(workspace, *options, status=0):
     return workspace.cli("run", *command, *options, status=status).stdout
 
 
-def test_with_nothing_to_tune_it_says_so_before_the_baseline(repository):
+async def test_with_nothing_to_tune_it_says_so_before_the_baseline(repository):
     workspace = repository({"fit.py": "ROWS = 9\nprint('loss:', ROWS)\n"})
     said = run(workspace, "--file", "fit.py", "--experiments", 0)
     assert said.index("no constant that the tuner may change") < said.index("#0 baseline")
+    async with opened(controlling(workspace.folder)) as screen:
+        await screen.sees("no constant that the tuner may change")
 
 
 @pytest.mark.slow
