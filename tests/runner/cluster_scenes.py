@@ -134,6 +134,18 @@ def checked_edits(folder):
     assert "# wrong" in workspace.cli("show", 1, "--log").stdout
 
 
+def held_out_data(folder):
+    start_head(folder)
+    workspace = Workspace.create(
+        folder / "work", "A = 1.0\nprint('val_bpb:', A + len(open('data/large').read()))\n"
+    )
+    workspace.write({"data/large": "x" * 5_000_000, "data/test": "val_bpb: 7\n"})
+    options = "--ray", ADDRESS, "--holdout-command", "cat data/test", "--holdout-path", "data/test"
+    workspace.cli("run", *workspace.options(("A = 1.0", "A = 0.5")), *options)
+    status = workspace.json("status")
+    assert (status["best"]["score"], status["holdout"]["best"]) == (5_000_000.5, 7)
+
+
 def our_trainer(folder):
     start_head(folder)
     workspace = Workspace.create(folder / "work")

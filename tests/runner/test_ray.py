@@ -58,7 +58,9 @@ def test_a_node_with_other_data_or_a_weaker_sandbox_is_left_out():
     assert "sandbox" in mismatch(conditions(), conditions(protected=False))
 
 
-@pytest.mark.parametrize("scene", ["lose_a_node", "shared_cluster", "checked_edits", "our_trainer"])
+@pytest.mark.parametrize(
+    "scene", ["lose_a_node", "shared_cluster", "checked_edits", "held_out_data", "our_trainer"]
+)
 def test_on_a_real_cluster(tmp_path, scene):
     if not (shutil.which("unshare") and shutil.which("ip")) or subprocess.call([*ISOLATED, "true"]):
         pytest.skip("no network namespace can be made here")

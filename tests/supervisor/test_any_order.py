@@ -23,7 +23,7 @@ from autoresearch_tui.supervisor.writer import writing
 from tests.supervisor.agreement import assert_agreement
 from tests.support import Workspace
 
-SCRIPT = "".join(f"{name} = 1.0\n" for name in "ABCDE")
+SCRIPT = "".join(f"{name} = 1.0  # tune: yes\n" for name in "ABCDE")
 OUTCOMES = st.sampled_from(["score"] * 6 + ["crash", "spoiled", "lost"])
 
 
