@@ -160,7 +160,9 @@ class CampaignMachine(RuleBasedStateMachine):
                 )
             if experiment.score is not None:
                 [script] = self.supervisor.writer.campaign.files(experiment.code.commit).values()
-                assert experiment.score == pytest.approx(sum(float(line[4:]) for line in script.splitlines()))
+                assert experiment.score == pytest.approx(
+                    sum(float(line.split()[2]) for line in script.splitlines())
+                )
             if experiment.status == "kept" and experiment.by == "judge" and experiment.id:
                 assert experiment.score < self.state.base_of(experiment).score
 
