@@ -23,6 +23,7 @@ else:
     AgentName = Literal[*AGENTS]
 Ask = Literal["never", "keep", "always"]
 Goal = Literal["min", "max"]
+Aggregate = Literal["last", "median", "mean", "min", "max"]
 Positive = Annotated[float, Meta(gt=0)]
 Count = Annotated[int, Meta(ge=0)]
 AtLeastOne = Annotated[int, Meta(ge=1)]
@@ -63,7 +64,12 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
     allow_network: Annotated[bool, _help("let runs use the network")] = False
     train_command: Annotated[str | None, _help("run your own script with this command")] = None
     file: Annotated[str | tuple[str, ...], _help("a file, folder or glob that agents edit")] = TEMPLATE_SCRIPT
-    metric: Annotated[str, _help("the `name: value` line that holds the score")] = "val_bpb"
+    metric: Annotated[str, _help("the score's name in the output, or wall_seconds")] = "val_bpb"
+    metric_pattern: Annotated[str | None, _help("a regular expression whose group is the score")] = None
+    metric_aggregate: Annotated[Aggregate | None, _help("what to take of a score printed many times")] = None
+    timeout: Annotated[Positive | None, _help("seconds that a run may take (default: by the baseline)")] = (
+        None
+    )
     goal: Annotated[Goal, _help("which way is better (default: by its name)")] = "min"
     holdout_command: Annotated[str | None, _help("prints the metric on held-out data, after training")] = None
     holdout_path: Annotated[str | tuple[str, ...], _help("data that only --holdout-command may read")] = ()
@@ -102,6 +108,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
         return self.agent == DEFAULT_AGENT or (self.agent_kind.language_model and has_room)
 
     @property
+    def times_command(self) -> bool:
+        """True where the score is the time that the command takes."""
+        return self.metric == "wall_seconds" and not self.metric_pattern
+
+    @property
     def own_script(self) -> bool:
         """True where the user's script, not our harness, keeps the clock and reports the score."""
         return self.train_command is not None
@@ -114,12 +125,24 @@ CONDITIONS = (
     "train_command",
     "file",
     "metric",
+    "metric_pattern",
+    "metric_aggregate",
     "goal",
 )  # changing one takes a new campaign
 _RUN_COMMANDS = ("train_command", "check")
 AGENT_OPTIONS = ("agent", "agent_command", "model", "base_url")
 ENDINGS = ("experiments", "hours", "target", "patience")  # reaching one stops the campaign
-SETTABLE = (*AGENT_OPTIONS, *ENDINGS, "limit", "max_cost", "ask", "ask_timeout", "trials", "recipes")
+SETTABLE = (
+    *AGENT_OPTIONS,
+    *ENDINGS,
+    "limit",
+    "timeout",
+    "max_cost",
+    "ask",
+    "ask_timeout",
+    "trials",
+    "recipes",
+)
 
 
 def flag(name: str) -> str:
@@ -172,6 +195,11 @@ def _checked(name: str, value: object) -> object:
 
 
 def _check_text(name: str, text: str) -> None:
+    if name == "metric_pattern":
+        try:
+            re.compile(text)
+        except (re.error, OverflowError) as error:
+            raise UsageError(f"--metric-pattern is no regular expression: {error}.") from None
     if name == "check":
         _check_command(text)
     if name == "base_url" and ("?" in text or "@" in "".join(text.split("/")[:3])):

@@ -122,6 +122,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     holdout_failure: str = ""
     # The rest is known only of the user's own script.
     score_line: str = ""  # the line of output that the score was read from
+    question: str = ""  # for the user, over several lines, where the score could be read in several ways
     score_name: str = ""  # what that line calls it
     unit: str = ""  # of the score, such as "ms" or "%"; the baseline's, whatever this run printed
     metrics: dict[str, float] = {}  # the other figures that it printed, by their printed names

@@ -15,7 +15,7 @@ from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_line, usage_text
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Entry
-from ..campaign.values import Usage
+from ..campaign.values import Result, Usage
 from ..judge.headline import headline
 from ..judge.holdout import holdout
 from ..judge.noise import noise
@@ -250,6 +250,7 @@ def experiment_text(source: CampaignSource, experiment: Experiment) -> str:
         ("Reason", experiment.reason),
         ("Evidence", experiment.evidence or ""),
         ("Score", summary.score_and_change(state, experiment)),
+        ("Read from", (experiment.full_result() or Result()).score_line),
         ("Flagged", experiment.flag),
         ("Metrics", metrics.described(experiment.full_result(), metrics.reported(state, experiment))),
         ("Commit", code.commit + (f" (+{code.added} −{code.removed})" if code.added or code.removed else "")),

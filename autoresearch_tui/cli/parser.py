@@ -104,7 +104,7 @@ def _add_work(grammar: _Grammar) -> None:
     run.add_argument("--detach", action="store_true", help="return once it is up")
     grammar.add_run_options(run)
     train = grammar.command("train", "train.train", "one run of the script, with no campaign", tag=False)
-    grammar.add_options(train, (*CONDITIONS, *_GRANTS))
+    grammar.add_options(train, (*CONDITIONS, "timeout", *_GRANTS))
     prepare = grammar.command("prepare", "train.prepare", "fetch and tokenize the data", tag=False)
     grammar.add_options(prepare, ["data"])
     verify = grammar.command("verify", "verify.verify", "measure the gain over the baseline with new seeds")
@@ -135,6 +135,7 @@ def _add_reading(grammar: _Grammar) -> None:
         parser.add_argument("path", nargs="?", metavar="PATH", help="a campaign, checkout, table or log")
     for parser in (history, show, watch, report):
         grammar.add_options(parser, ("metric", "goal"))
+    grammar.add_options(show, ("metric_pattern", "metric_aggregate"))
     for parser in (status, history, show):
         parser.add_argument("--json", action="store_true", help="print JSON")
     export = grammar.command("export", "results.export", "print the best code, or the kept changes")

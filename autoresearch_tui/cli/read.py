@@ -7,13 +7,15 @@ from pathlib import Path
 import msgspec
 
 from ..campaign import metrics
-from ..campaign.settings import nearest
+from ..campaign.settings import Settings, changed, nearest
 from ..campaign.source import CampaignSource
 from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
 from ..text import clean, one_line
 from . import output
 from .locate import experiment_number, is_number, open_source
+
+_READING = ("metric", "metric_pattern", "metric_aggregate")
 
 
 def status(parsed: Namespace) -> None:
@@ -42,7 +44,10 @@ def show(parsed: Namespace) -> None:
     if parsed.number is None and path.is_file() and is_log(path):
         if parsed.log:
             return _print_log(path)
-        summary = msgspec.to_builtins(read_log(path, getattr(parsed, "metric", None)))
+        given = {name: getattr(parsed, name) for name in _READING if hasattr(parsed, name)}
+        checked = changed(Settings(), given)
+        found = read_log(path, given.get("metric"), checked.metric_pattern, checked.metric_aggregate)
+        summary = msgspec.to_builtins(found)
         lines = (
             f"{name}: {one_line(str(value), 400)}"
             for name, value in summary.items()

@@ -1,6 +1,7 @@
 """A training log that may be huge, still growing, or overwritten by the next run."""
 
 import codecs
+import copy
 import json
 import math
 import re
@@ -11,16 +12,21 @@ from typing import BinaryIO, Literal
 from msgspec import Struct
 
 from ..campaign.goal import goal_named, parts
+from ..campaign.settings import Aggregate
 from ..campaign.streams import Step
 from ..campaign.values import Cause, Result
 from ..errors import UsageError, UserError
-from ..runner import output
+from ..runner.output import crashes
+from ..runner.output.reader import OutputReader
+from ..runner.output.scores import Score
+from ..runner.output.steps import is_evaluation
 from .decode import decode, stamp
-from .metric import find_named, listed
+from .metric import listed
 from .vocabulary import is_incidental
 
 PIECE = 1 << 16
-CLOSELY = 1 << 21  # bytes at the end where every step is read; before them, steps are counted and sampled
+CLOSELY = 1 << 19  # bytes at the end where every step is read; before them, steps are counted and sampled
+NEARLY_DONE = 0.9
 MARK = 256  # bytes that tell a log that grew from one that was written anew
 _HALF_SCORE = re.compile(rb"\nval_bpb: {2,}\d*\.?\d{0,5}\Z")  # the original pads it, and gives six decimals
 LogOutcome = Literal["complete", "incomplete", "crashed"]
@@ -31,6 +37,8 @@ class LogSummary(Struct, frozen=True, kw_only=True):
     last_loss: float | None
     metric: str
     score: float | None
+    unit: str = ""
+    line: str = ""  # that the score was read from
     outcome: LogOutcome
     cause: Cause | None
     reason: str
@@ -45,29 +53,37 @@ def is_log(path: Path) -> bool:
         text = decode(file.read(PIECE)).encode()
     if sum(b"\t" in line for line in text.splitlines()[:20]) > 1:
         return False
-    return bool(output.read_step(text) or "val_bpb" in output.read_values(text) or output.read_crash(text))
+    reader = OutputReader()
+    steps = reader.feed(text + b"\n")
+    return bool(steps or reader.stated("val_bpb") is not None or crashes.read_crash(text))
 
 
-def read_log(path: Path, metric: str | None = None) -> LogSummary:
-    log = Log(path)
+def read_log(
+    path: Path, metric: str | None = None, pattern: str | None = None, aggregate: Aggregate | None = None
+) -> LogSummary:
+    log = Log(path, OutputReader(metric or "val_bpb", pattern), aggregate)
     if not log.catch_up():
         raise UserError(f"{path} is not a file that can be read.")
-    return log.summary(log.choose_metric(metric))
+    name = metric or "score" if pattern else log.choose_metric(metric)
+    if (score := log.score(name)) and score.ambiguous:
+        raise UsageError(f"{score.ambiguous}\n{score.question}")
+    return log.summary(name)
 
 
 class Log:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(
+        self, path: Path, reader: OutputReader | None = None, aggregate: Aggregate | None = None
+    ) -> None:
+        self.path, self._unused, self._aggregate = path, reader or OutputReader(), aggregate
         self._start_over()
 
     def _start_over(self) -> None:
         self.steps: list[Step] = []
-        self.closing: dict[str, float] = {}  # the `name: value` lines after the last step
-        self._reader = output.OutputReader()
-        self._skimmed = 0
+        self.closing: dict[str, float] = {}  # the figures that no more training follows
+        self._reader = self._output = copy.deepcopy(self._unused)  # the second has read the last line too
         self._offset = 0
         self._mark = b""
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+        self._decoder: codecs.IncrementalDecoder | None = None
 
     def catch_up(self) -> bool:
         """False where there is no log. After an overwrite, `steps` is a new list."""
@@ -87,39 +103,46 @@ class Log:
         if file.read(len(self._mark)) != self._mark or self._offset < MARK:
             self._start_over()
         file.seek(self._offset)
-        rest = b""
         for piece in self._pieces(file, size):
-            if size - self._offset > CLOSELY:
-                rest = self._skim(rest + piece)
-            else:
-                self.steps += self._reader.feed(rest + piece)
-                rest = b""
-        self.closing = _closing_values(self._reader)
+            is_early = size - self._offset > CLOSELY
+            self.steps += self._reader.skim(piece) if is_early else self._reader.feed(piece)
+        self._output = self._reader if _HALF_SCORE.search(self._reader.tail) else self._reader.finished()
+        self.closing = {score.name: score.value for score in self._output.figures() if self._is_final(score)}
 
     def _pieces(self, file: BinaryIO, size: int) -> Iterator[bytes]:
         """The new bytes, as UTF-8."""
         while piece := file.read(max(0, min(PIECE, size - self._offset))):
-            if not self._offset:  # PowerShell redirects to UTF-16
-                self._decoder = codecs.getincrementaldecoder(json.detect_encoding(piece))("replace")
+            if not self._offset and (encoding := json.detect_encoding(piece)) != "utf-8":
+                self._decoder = codecs.getincrementaldecoder(encoding)("replace")  # PowerShell writes UTF-16
             self._offset, self._mark = self._offset + len(piece), (self._mark + piece[-MARK:])[-MARK:]
-            yield self._decoder.decode(piece).encode()
+            yield self._decoder.decode(piece).encode() if self._decoder else piece
 
-    def _skim(self, data: bytes) -> bytes:
-        """Count the steps in whole lines and keep one for the curve. Returns the unfinished line."""
-        self._reader.finish()
-        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1 or len(data)
-        if count := output.count_steps(data[:end]):
-            self._skimmed += count
-            self.steps += (
-                output.read_steps(data[max(0, end - 500) : end])[-1:] or output.read_steps(data[:end])[-1:]
-            )
-        return data[end:]
+    def _is_final(self, score: Score) -> bool:
+        """Not if more training follows it, or is still to come."""
+        curve = self._output.curve
+        to_come = curve.last and (curve.last.progress or 1) < NEARLY_DONE and not self._output.said_it_stopped
+        return score.series.steps == curve.count and not (to_come and score.series.place == "progress")
+
+    def _is_result(self, score: Score) -> bool:
+        """Of the figures in a line of progress, only one measured on other data can be."""
+        in_progress = score.series.place == "progress"
+        return self._is_final(score) and (not in_progress or is_evaluation(score.name))
+
+    def score(self, metric: str) -> Score | None:
+        """The final one, unless a crash follows it."""
+        score = self._output.score(self._aggregate, None if metric == self._output.metric else metric)
+        if score is None:
+            return None
+        crashed = self._crash() and any(
+            error.line > score.series.line and error.certain for error in self._output.errors.kinds.values()
+        )
+        return score if self._is_final(score) and not crashed else None
 
     def choose_metric(self, metric: str | None) -> str:
         """The name of the line that holds the score."""
-        names = list(self.closing)
-        if found := find_named(metric or "val_bpb", names):
-            return found
+        if found := self._output.score(name=metric or "val_bpb"):
+            return found.name
+        names = [score.name for score in self._output.figures() if self._is_result(score)]
         likely = [
             name for name in names if (goal_named(name) or "score" in parts(name)) and not is_incidental(name)
         ]
@@ -127,21 +150,26 @@ class Log:
             return metric or "val_bpb"
         if metric is None and len(likely) == 1:
             return likely[0]
-        raise UsageError(f"The log reports no {metric or 'val_bpb'}. Choose with --metric: {listed(names)}.")
+        raise UsageError(
+            f"The log reports no {metric or 'val_bpb'}. Choose with --metric: {listed(sorted(names))}."
+        )
 
     def summary(self, metric: str) -> LogSummary:
-        score = self.closing.get(metric)
+        found = self.score(metric)
+        score = found.value if found else None
         crash = self._crash() if score is None else None
         if score is not None and not math.isfinite(score):
-            score, crash = None, output.Crash("divergence", f"{metric} is {score}")
-        last = self.steps[-1] if self.steps else None
+            score, crash = None, crashes.Crash("divergence", f"{metric} is {score}")
+        last = self._output.curve.last
         reached = f" at {last.progress:.1%}" if last and last.progress is not None else ""
         unfinished = f"The log ends{reached} with no {metric}: the run is under way, or was killed."
         return LogSummary(
-            steps=self._skimmed + self._reader.steps,
+            steps=self._output.curve.count,
             last_loss=last.loss if last else None,
             metric=metric,
             score=score,
+            unit=found.unit if found else "",
+            line=found.line if found else "",
             outcome="crashed" if crash else "incomplete" if score is None else "complete",
             cause=crash.cause if crash else None,
             reason=f"{crash.cause}: {crash.detail}" if crash else unfinished if score is None else "",
@@ -154,6 +182,8 @@ class Log:
             return None
         return Result(
             score=summary.score,
+            unit=summary.unit,
+            score_line=summary.line,
             cause=summary.cause,
             detail=summary.reason.partition(": ")[2],
             excerpt=self.excerpt() if summary.cause else "",
@@ -165,24 +195,10 @@ class Log:
         )
 
     def excerpt(self) -> str:
-        return output.excerpt(self._reader.tail)
+        return crashes.excerpt(self._reader.tail)
 
-    def _crash(self) -> output.Crash | None:
-        """A traceback that more training follows was survived."""
-        return output.read_crash(_from_last_step(self._reader.tail) or self._reader.tail)
-
-
-def _closing_values(reader: output.OutputReader) -> dict[str, float]:
-    """A score that more training follows is no final score."""
-    tail = _HALF_SCORE.sub(b"", reader.tail)
-    if end := _from_last_step(tail):
-        return output.read_values(end.partition(b"\n")[2])
-    return reader.values | output.read_values(tail)  # the score may be further back than the tail
-
-
-def _from_last_step(tail: bytes) -> bytes:
-    lines = tail.splitlines()
-    last = next(
-        (index for index in reversed(range(len(lines))) if output.read_step(lines[index])), len(lines)
-    )
-    return b"\n".join(lines[last:])
+    def _crash(self) -> crashes.Crash | None:
+        """An error that more training follows was survived."""
+        errors = self._output.errors.kinds.values()
+        survived = errors and all(error.line < self._output.last_step_line for error in errors)
+        return None if survived else crashes.read_crash(self._reader.tail)

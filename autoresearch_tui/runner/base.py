@@ -32,6 +32,7 @@ class Job:
     baseline: Result | None = None  # the baseline's first full run, which time limits come from
     best: Result | None = None  # an undisturbed full run of the code that this one started from
     reference: float | None = None  # Conditions.reference_seconds, unless the budget is by the wall clock
+    timeout: float | None = None  # --timeout, which replaces the limits that come from the baseline
     check: bool = False  # run the user's --check, and measure nothing
     check_seconds: float | None = None  # what that has taken before
     holdout: bool = False  # whether --holdout-command follows the training

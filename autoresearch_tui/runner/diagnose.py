@@ -11,7 +11,7 @@ from ..campaign.values import Result
 from ..text import one_line
 from .base import Job
 from .monitor import RunFailed
-from .output import excerpt, read_crash
+from .output.crashes import excerpt, read_crash
 
 NEARLY_FULL = 2**30  # a failed save removes its half-written file, which frees some room
 WRITE_LIMIT = 4 * 2**30  # a run that wrote more than this filled the disk itself
@@ -34,7 +34,8 @@ _FIXES = (
         "If the sandbox hides that path, grant it with --allow-read or --allow-write.",
     ),
     (r"KeyError: '[A-Z_]+'", "If that is an environment variable, pass it on with --allow-env."),
-    (r"^no score", "Have it print that line, or name another with --metric."),
+    (r"^no score: The script printed no", "Choose with --metric or --metric-pattern, or have it print one."),
+    (r"^timeout.*--timeout", "Raise that, or shorten the run."),
     (r"^divergence", "Lower the learning rate."),
     (r"", "Run `autoresearch train` to see its whole output, and fix the script."),
 )
@@ -59,10 +60,12 @@ def crashed(job: Job, ended: RunFailed, tail: bytes) -> Result:
     """Raises OSError where the disk is full, which is no fault of the idea."""
     check_disk(job, ended.detail.encode() + tail[-8192:])
     detail = one_line(ended.detail, 400)
-    if job.baseline is None:
+    if job.baseline is None and not ended.question:
         fix = next(fix for sign, fix in _FIXES if re.search(sign, f"{ended.cause}: {detail}"))
         detail = f"{detail.rstrip('.')}. {fix}"
-    return Result(cause=ended.cause, detail=detail, killed=ended.killed, excerpt=excerpt(tail))
+    return Result(
+        cause=ended.cause, detail=detail, killed=ended.killed, excerpt=excerpt(tail), question=ended.question
+    )
 
 
 def check_disk(job: Job, said: bytes) -> None:

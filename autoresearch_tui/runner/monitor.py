@@ -30,9 +30,9 @@ def clock() -> float:
 class RunFailed(Exception):
     """The run is over, with no score."""
 
-    def __init__(self, cause: Cause, detail: str, *, killed: bool = False) -> None:
+    def __init__(self, cause: Cause, detail: str, *, killed: bool = False, question: str = "") -> None:
         super().__init__(detail)
-        self.cause, self.detail, self.killed = cause, detail, killed
+        self.cause, self.detail, self.killed, self.question = cause, detail, killed, question
 
 
 class RunMonitor:
@@ -146,15 +146,10 @@ class RunMonitor:
         if self._cancel.is_set():
             raise Cancelled
         now = self.now()
-        if now - self._phase_began > (limit := self._allowed[self.phase]):
-            raise RunFailed(
-                "timeout",
-                f"The run was still {self.phase} after {limit:.0f} s, far longer than the baseline.",
-            )
-        if now - self._active > limits.STILLNESS:
-            raise RunFailed(
-                "timeout", f"The run printed nothing and did no work for {limits.STILLNESS:.0f} s."
-            )
+        if (timeout := self.job.timeout) is None or self.job.check:
+            self._check_time(now)
+        elif now > timeout:
+            raise RunFailed("timeout", f"The run was ended after {timeout:g} s, by --timeout.")
         if now - self._memory_checked > MEMORY_INTERVAL:
             self._memory_checked = now
             if held := hogged(pid):
@@ -163,6 +158,20 @@ class RunMonitor:
                 )
         if now - self._sampled > SAMPLE_INTERVAL:
             self._sample(pid, now)
+
+    def _check_time(self, now: float) -> None:
+        if now - self._phase_began > (limit := self._allowed[self.phase]):
+            # A script that prints no steps never leaves its first phase.
+            known = self.phase != "starting" or (self.job.baseline and "training" in self.job.baseline.phases)
+            raise RunFailed(
+                "timeout",
+                f"The run was still {self.phase if known else 'going'} after {limit:.0f} s, "
+                "far longer than the baseline. --timeout SECONDS sets another limit.",
+            )
+        if now - self._active > limits.STILLNESS:
+            raise RunFailed(
+                "timeout", f"The run printed nothing and did no work for {limits.STILLNESS:.0f} s."
+            )
 
     def _sample(self, pid: int, now: float) -> None:
         counts = self.phase != "scoring" and self._sampled >= self._counted_from

@@ -153,6 +153,7 @@ class Runs:
         return partial(
             Job,
             spec,
+            timeout=self.state.settings.timeout,
             weights=weights if wanted else None,
             baseline=self.state.usual_result()
             if experiment.id or self.state.on_present_files(experiment)

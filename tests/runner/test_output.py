@@ -6,15 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoresearch_tui.campaign.streams import Step
-from autoresearch_tui.runner import output
-from autoresearch_tui.runner.output import (
-    OutputReader,
-    count_steps,
-    excerpt,
-    read_crash,
-    read_step,
-    read_values,
-)
+from autoresearch_tui.runner.output.crashes import TAIL, excerpt, read_crash
+from autoresearch_tui.runner.output.reader import OutputReader
 from tests.support import SHARED
 
 REAL = SHARED / "data" / "real"
@@ -28,8 +21,7 @@ def record(step, loss=5.0):
 def read(*pieces, metric="val_bpb"):
     reader = OutputReader(metric)
     steps = [step for piece in pieces for step in reader.feed(piece)]
-    reader.finish()
-    return reader, steps
+    return reader.finished(), steps
 
 
 @pytest.mark.parametrize(
@@ -47,8 +39,7 @@ def read(*pieces, metric="val_bpb"):
     ],
 )
 def test_a_step_record(text, expected):
-    assert read_step(text) == expected
-    assert count_steps(text) == (expected is not None)
+    assert read(text + b"\n")[1] == ([expected] if expected else [])
 
 
 def test_a_step_shows_before_the_next_begins_and_a_half_written_one_never():
@@ -59,7 +50,7 @@ def test_a_step_shows_before_the_next_begins_and_a_half_written_one_never():
 def test_values():
     text = b"---\r\nval_bpb:   0.99\r\n\x1b[32mtop-1 acc: 91.5%\x1b[0m\n"
     text += b"size: 1,024\nbad: nan\nname: text\nval_bpb: 0.98"
-    values = read_values(text)
+    values = {score.name: score.value for score in read(text)[0].figures()}
     assert math.isnan(values.pop("bad"))
     assert values == {"val_bpb": 0.98, "top-1 acc": 91.5, "size": 1024}
 
@@ -78,7 +69,8 @@ def test_values():
     ],
 )
 def test_the_metric_inside_a_line(line, value):
-    assert read(line, metric="acc")[0].mentioned == value
+    score = read(line, metric="acc")[0].score()
+    assert (score and score.value) == value
 
 
 @pytest.mark.parametrize(
@@ -120,8 +112,8 @@ def test_where_the_pieces_break_changes_nothing(losses, cuts, crlf):
     log = log.replace(b"\n", b"\r\n") if crlf else log
     edges = [0, *sorted(cuts), None]
     reader, steps = read(*(log[start:end] for start, end in zip(edges, edges[1:], strict=False)))  # noqa: RUF007
-    assert steps == output.read_steps(log) and len(steps) == len(losses) == reader.steps
-    assert reader.values == {"val_bpb": 1.25, "num_steps": 3}
+    assert steps == read(log)[1] and len(steps) == len(losses) == reader.curve.count
+    assert (reader.score().value, reader.stated("num_steps")) == (1.25, 3)
 
 
 @given(
@@ -141,9 +133,7 @@ def test_no_bytes_break_the_reader(pieces):
 def test_a_flood_is_held_in_bounded_memory():
     names = b"".join(b"name%d: 1\n" % number for number in range(5000))
     reader, _ = read(names, *[b"x" * 65536] * 40, b"\nval_bpb: 1\n")
-    assert (
-        reader.score == 1 and len(reader.tail) <= output.TAIL and len(reader.values) <= output.VALUE_LIMIT + 1
-    )
+    assert reader.score().value == 1 and len(reader.tail) <= TAIL and len(reader.figures(9999)) <= 500
 
 
 @pytest.mark.skipif(not REAL.exists(), reason="the shared logs are absent")
@@ -160,7 +150,7 @@ def test_real_logs():
         data = data.decode("utf-16").encode() if data.startswith(b"\xff\xfe") else data
         reader, steps = read(*(data[start : start + 1000] for start in range(0, len(data), 1000)))
         crash = read_crash(reader.tail)
-        found = len(steps), steps[-1].loss if steps else None, reader.score, crash and crash.cause
+        found = len(steps), steps[-1].loss if steps else None, reader.stated("val_bpb"), crash and crash.cause
         assert found == (
             expected["steps"],
             expected["last_loss"],

@@ -175,3 +175,26 @@ print(prepare_only(settings, pathlib.Path.cwd(), lambda *_: None).device)
 assert "torch" not in sys.modules and "ray" not in sys.modules
 """
     assert subprocess.check_output([sys.executable, "-c", code], cwd=workspace.path).strip()
+
+
+def test_wall_seconds_times_the_command_alone(sandboxed):
+    sandboxed.prepare(train_command="sleep 0.2", metric="wall_seconds")
+    result = sandboxed.run()
+    assert 0.2 <= result.score < result.seconds and result.unit == "s"
+
+
+def test_a_nan_run_is_ended(rig):
+    script = "import time\nfor n in range(5): print(f'step {n}: loss nan')\ntime.sleep(500)"
+    assert rig.run(script, baseline=Result(score_line="val_bpb: 1", seconds=1)).cause == "divergence"
+
+
+def test_a_crash_names_its_phase(rig):
+    for step, phase in ((2, "in training, after step 2"), (5, "after training had finished")):
+        assert phase in rig.run(f"print('step {step}/5: loss 1'); 1 / 0").detail
+
+
+def test_train_once_reads_the_score_and_keeps_the_timeout(workspace, capfd):
+    assert train_once(Settings(train_command="echo a 7 b", metric_pattern=r"a (\d)"), workspace.path) == 0
+    assert "Score: 7" in capfd.readouterr().err
+    with pytest.raises(UserError, match="--timeout"):
+        train_once(Settings(train_command="sleep 500", timeout=0.1), workspace.path)

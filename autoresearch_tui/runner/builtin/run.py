@@ -17,7 +17,7 @@ from ..devices import DeviceSlot
 from ..diagnose import crashed, diagnose
 from ..limits import builtin_limits, scoring_excess, step_seconds
 from ..monitor import RunFailed, RunMonitor
-from ..output import OutputReader
+from ..output.reader import OutputReader
 from .forkserver import ForkServer, RunDirectory
 
 CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
@@ -152,8 +152,7 @@ class BuiltinRun:
             raise RunFailed("cheating", "The script removed or replaced the weights that the harness saved.")
 
     def _check_printed_score(self) -> None:
-        self._output.finish()
-        if self._output.score is not None:
+        if self._output.finished().stated("val_bpb") is not None:
             raise RunFailed(
                 "cheating", "The script printed a val_bpb of its own; only the evaluator scores a run."
             )

@@ -25,7 +25,7 @@ from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, cpu_slots
 from ..diagnose import diagnose
 from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
-from ..output import OutputReader
+from ..output.reader import OutputReader
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment
 from . import installed

@@ -16,7 +16,7 @@ from ..devices import DeviceSlot
 from ..diagnose import check_disk
 from ..limits import FACTOR, SLACK, TimeLimits
 from ..monitor import RunFailed, RunMonitor
-from ..output import excerpt
+from ..output.crashes import excerpt
 from .toolchain import words_of
 
 FIRST_LIMIT = 1800.0  # seconds, until a check has passed and shown how long it takes

@@ -25,7 +25,7 @@ from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
 from ..sandbox.detect import find_sandbox
 from ..sandbox.policy import Access, base_access, base_environment, granted, held_out, private_in, reachable
-from . import holdout, seeding
+from . import holdout, seeding, stopwatch
 from .check import require_relative_paths, run_check, with_advice
 from .run import OwnScriptRun
 from .toolchain import Toolchain, find_toolchain, hub_cache, shared_caches, words_of
@@ -101,9 +101,7 @@ class OwnScriptTrainer:
         conditions, slot = self.preparation.conditions, self.run_environment.slots[job.worker]
         if job.check:
             return run_check(job, slot, self._launch(job, self.settings.check or ""), listener, cancel)
-        run = OwnScriptRun(
-            job, slot, listener, cancel, self.settings.metric, timed=conditions.budget is not None
-        )
+        run = OwnScriptRun(job, slot, listener, cancel, self.settings, budget=conditions.budget)
         line = self.settings.train_command or ""
         if conditions.seeding == "rewritten" and (shift := job.spec.seed - FIRST_SEED):
             line = seeding.reseed(line, _program_files(self.settings, job.code), shift)
@@ -116,7 +114,7 @@ class OwnScriptTrainer:
         holdout.add_data(self.settings, self.workspace, job.code, self.run_environment.sandbox)
         usual = Result(seconds=max(trained.seconds, holdout.USUAL_SECONDS), unit=trained.unit)
         job, slot = replace(job, baseline=usual, best=None), self.run_environment.slots[job.worker]
-        run = OwnScriptRun(job, slot, holdout.Unrecorded(), cancel, self.settings.metric, timed=False)
+        run = OwnScriptRun(job, slot, holdout.Unrecorded(), cancel, self.settings, budget=None)
         line, data = self.settings.holdout_command or "", held_out(self.settings, self.workspace)
         found = run.measure(self._launch(job, line, data))
         failure = f"{found.cause}: {found.detail}" if found.cause else ""
@@ -125,7 +123,7 @@ class OwnScriptTrainer:
     def _launch(self, job: Job, line: str, also_read: Sequence[Path] = ()) -> Launch:
         command, told = shell_command(line, job.spec.seed, job.spec.budget)
         launch = self.run_environment.launch(
-            command,
+            stopwatch.timed(command) if self.settings.times_command and not job.check else command,
             job.worker,
             self._access(job).given("read", also_read),
             inside=job.code,

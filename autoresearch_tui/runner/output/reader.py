@@ -1,0 +1,201 @@
+"""The reader of a script's output, for runs, `show` and `watch`. It takes UTF-8, in pieces of any size."""
+
+import copy
+import math
+import re
+from collections import deque
+from typing import Self
+
+from msgspec.structs import replace
+
+from ...campaign.settings import Aggregate
+from ...campaign.streams import Step
+from ...text import listed
+from .crashes import TAIL, TRACEBACK, ErrorLog
+from .figures import Figure, key, read_figures, unboxed
+from .scores import Place, Score, Series, choose, score_of
+from .steps import Curve, Position, is_record, role
+
+LINE_LIMIT = 16384  # bytes; a longer line is read only this far
+SERIES_LIMIT = 500  # the longest unseen make room for more
+VALUE_LIMIT, SCORE_LIMIT = 100, 100_000  # values of one series, and of one that may be the score
+METRIC_LIMIT = 40
+
+_ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
+_CLOCKED = re.compile(rb"\| remaining: \d+s {4}")  # the original ends a record only when it starts the next
+_HEADER = re.compile(r"\s*(?:iter|iteration|epoch|step)(?:\s\s+|\t)\D+", re.IGNORECASE)
+_STOPPED = re.compile(
+    r"early.?stop|stop\w* early|stopping|stopped|converge|patience|no improvement|not improve"
+)
+
+
+class OutputReader:
+    """Linear in time and bounded in memory. Where the pieces break changes nothing."""
+
+    def __init__(self, metric: str = "val_bpb", pattern: str | None = None) -> None:
+        self.metric = metric
+        if pattern is None and any(word.isdigit() for word in metric.split()):  # `top 5 accuracy`
+            pattern = rf"(?i)\b{re.escape(metric)}[\"']? *[:=] *(\S+)"
+        self._pattern = re.compile(pattern) if pattern else None
+        self.has_pattern = bool(pattern)
+        self.curve, self.errors = Curve(), ErrorLog()
+        self.tail = b""
+        self.clocked = False  # whether the steps count down a time budget, as the original's do
+        self.said_it_stopped = False
+        self._series: dict[tuple[str, Place], Series] = {}  # in the order of their last figures
+        self._matched: Series | None = None  # by the pattern
+        self._header: list[str] = []  # of a table with a row for each step
+        self._lines = self._counted = self.last_step_line = 0
+        self._open = b""  # the line being written
+
+    def feed(self, data: bytes) -> list[Step]:
+        """The steps that this piece completes."""
+        self.tail = (self.tail + data)[-TAIL:]
+        data = _CLOCKED.sub(rb"\g<0>\n", self._open + data)
+        *lines, rest = data.replace(b"\r", b"\n").replace(b"\b", b"\n").split(b"\n")
+        self._open = rest[:LINE_LIMIT]
+        return [step for line in lines if line and (step := self._read(line))]
+
+    def skim(self, data: bytes) -> list[Step]:
+        """For the early part of a huge log: read the last few lines, and count the steps like theirs."""
+        data, self._open = self._open + data, b""
+        for size in (400, 4000):
+            start = max(data.rfind(end, 0, max(0, len(data) - size)) for end in (b"\n", b"\r")) + 1
+            counted, self._open = self.curve.count, b""
+            if steps := self.feed(data[start:]):
+                self.curve.count = counted + data.count(self.curve.marker, 0, len(data) - len(self._open))
+                return steps[-1:]
+        return []
+
+    def finished(self) -> Self:
+        """A copy that has read a last line with no line end, unless that is half of a step record."""
+        if not self._open or (is_record(_decoded(self._open)) and TRACEBACK.encode() not in self._open):
+            return self
+        reader = copy.copy(self)
+        reader.curve, reader.errors = copy.copy(self.curve), copy.deepcopy(self.errors)
+        reader._series = {place: _copied(series) for place, series in self._series.items()}
+        reader._matched = self._matched and _copied(self._matched)
+        reader.feed(b"\n")
+        return reader
+
+    def _read(self, data: bytes) -> Step | None:
+        line = _decoded(data)
+        self._lines += 1
+        if self.errors.add(line, self._lines):
+            line = line.rpartition(TRACEBACK)[0]  # it can follow a step on the same line
+        self.said_it_stopped = self.said_it_stopped or bool(_STOPPED.search(line.lower()))
+        text, line = line, self._labelled(line)
+        figures = read_figures(line)
+        position = Position(line, figures)
+        step = self.curve.add(line, figures, position) if figures else None
+        if step:
+            self.last_step_line = self._lines
+            self.clocked = self.clocked or "| remaining: " in line
+        self._counted += position.is_counted
+        for figure in figures:
+            if figure.leads and (figure.name or _is_bare(line, figure)) and not position.is_counted:
+                self._keep(figure, "own", line)
+            elif figure.name:
+                self._keep(figure, "progress" if position.is_counted else "inside", line)
+        if self._pattern and (figure_found := self._match(self._pattern, (text, line))):
+            figure, line = figure_found
+            place: Place = "progress" if position.is_counted else "own"
+            self._matched = self._matched or Series(figure, place, deque(maxlen=SCORE_LIMIT), self._lines)
+            self._matched.place = place
+            self._matched.add(figure, line, self._lines, self.curve.count, self._counted)
+        return step
+
+    def _labelled(self, line: str) -> str:
+        """A row of a table, with each cell after its name."""
+        if _HEADER.fullmatch(line):
+            self._header = re.split(r"\s\s+|\t", line.strip())
+        elif self._header and len(cells := line.split()) == len(self._header) and cells[0].isdigit():
+            return " | ".join(f"{name}: {cell}" for name, cell in zip(self._header, cells, strict=True))
+        return unboxed(line)
+
+    def _match(self, pattern: re.Pattern[str], spellings: tuple[str, str]) -> tuple[Figure, str] | None:
+        for line in dict.fromkeys(spellings):
+            for found in reversed(list(pattern.finditer(line))):
+                start, end = found.span(min(1, pattern.groups))
+                if start < 0 or not (inside := read_figures(f"={line[start:end]}")):
+                    continue
+                figure, following = inside[0], read_figures(f"={line[start:]}")
+                if following and following[0].text == figure.text and not figure.unit:
+                    figure = replace(figure, unit=following[0].unit)
+                return replace(figure, name=self.metric, start=start), line
+        return None
+
+    def _keep(self, figure: Figure, place: Place, line: str) -> None:
+        series = self._series.pop((figure.name, place), None)
+        if series is None:
+            if len(self._series) >= SERIES_LIMIT:
+                del self._series[next(old for old in self._series if not self._is_metric(old[0]))]
+            may_score = self._is_metric(figure.name) or not figure.name
+            limit = SCORE_LIMIT if may_score else VALUE_LIMIT
+            series = Series(figure, place, deque(maxlen=limit), self._lines)
+        series.add(figure, line, self._lines, self.curve.count, self._counted)
+        self._series[figure.name, place] = series
+
+    def _is_metric(self, name: str) -> bool:
+        return name in (self.metric, self.metric.lower(), self.metric.title())
+
+    def score(self, aggregate: Aggregate | None = None, name: str | None = None) -> Score | None:
+        """The metric, or the figure of another name. A bare number stands in where there is no other."""
+        if self._pattern:
+            return score_of(self._matched, aggregate) if self._matched else None
+        bare = self._series.get(("", "own"))
+        if name == "" or (bare and name is None and not self.figures()):
+            return score_of(bare, aggregate) if bare else None
+        return choose(name or self.metric, self._series.values(), aggregate)
+
+    def figures(self, limit: int = METRIC_LIMIT) -> list[Score]:
+        """What could be a metric, as it would be read: results before progress, later before earlier."""
+        ranked = sorted(
+            (series for series in self._series.values() if _is_measurement(series)),
+            key=lambda series: (series.place == "progress", -series.line, series.figure.start),
+        )
+        names = list(dict.fromkeys(series.figure.name for series in ranked))[:limit]
+        return [score for name in names if (score := choose(name, self._series.values()))]
+
+    def missing(self) -> str:
+        """That there is no score, and what there is instead."""
+        wanted = f"line that `{self._pattern.pattern}` finds a number in" if self._pattern else ""
+        others = [score.name for score in self.figures()] + ["a bare number"] * (("", "own") in self._series)
+        instead = f" It printed {listed(others, 8)}." if others else ""
+        return f"The script printed no {wanted or f'`{self.metric}: NUMBER` line'}.{instead}"
+
+    def stated(self, name: str) -> float | None:
+        """The value of the last `name: value` line."""
+        series = self._series.get((name, "own"))
+        return series.figure.value if series and series.figure.labelled else None
+
+
+def candidates(output: bytes) -> list[Score]:
+    """The figures in a command's whole output that could be its metric, the likeliest first."""
+    reader = OutputReader()
+    for start in range(0, len(output), TAIL):
+        reader.feed(output[start : start + TAIL])
+    reader = reader.finished()
+    found = reader.figures() or filter(None, [reader.score()])
+    return [score for score in found if math.isfinite(score.value)]
+
+
+def _decoded(line: bytes) -> str:
+    text = line[:LINE_LIMIT].decode(errors="replace")
+    return _ESCAPE.sub("", text) if "\x1b" in text else text
+
+
+def _copied(series: Series) -> Series:
+    return replace(series, values=series.values.copy())
+
+
+def _is_bare(line: str, figure: Figure) -> bool:
+    return "".join(line.split()) == figure.text + figure.unit or line.strip() == figure.text
+
+
+def _is_measurement(series: Series) -> bool:
+    """Not a counter, nor a whole number in a sentence such as `Loaded 500 rows`."""
+    figure = series.figure
+    ends_line = series.place == "own" and series.text.rstrip().endswith(figure.text)
+    measured = figure.labelled or bool(figure.unit) or not figure.text.isdigit() or ends_line
+    return bool(key(figure.name)) and measured and role(figure.name) not in ("step", "epoch")
