@@ -12,6 +12,8 @@ LINES_SHOWN = 20  # of a failed check's output
 
 def failed_baseline(baseline: Experiment, why: str) -> list[e.Event]:
     log = f"`autoresearch show {baseline.id} --log` has its output."
+    if question := "".join(run.result.question for run in baseline.finished()[-1:] if run.result):
+        return _refused(baseline, why, f"The baseline's score is unclear ({why}). {log}\n{question}")
     if not (failure := failed_check(baseline)):
         return _refused(baseline, why, f"The baseline failed ({why}). {log}")
     output = "\n".join(failure.excerpt.splitlines()[-LINES_SHOWN:]) or failure.detail

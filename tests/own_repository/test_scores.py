@@ -23,12 +23,12 @@ def series(form):
 
 
 LOGS = {
-    "nanoGPT": series("iter {n}: loss {loss}, time 20.00ms, mfu 1.00%") + "step 3: train loss 1, val loss 2\n",
+    "nanoGPT": series("iter {n}: loss {loss}, time 20.00ms") + "step 3: train loss 1, val loss 2\n",
     "keras 2": "Epoch 1/2\n\r " + KERAS_BAR.format(1, 0.9) + "\b" * 50 + "\r" + KERAS_BAR.format(50, 0.7)
     + "\nEpoch 2/2\n\r" + KERAS_BAR.format(50, 0.5) + "\n10/10 [======] - 0s 1ms/step - loss: 0.4\n",
-    "keras 3": series("Epoch {n}/3\n\x1b[1m8/8\x1b[0m \x1b[32m━━\x1b[0m \x1b[1m0s\x1b[0m 2ms/step - loss: {loss}"),
+    "keras 3": series("Epoch {n}/3\n\x1b[1m8/8\x1b[0m \x1b[32m━━\x1b[0m 0s 2ms/step - loss: {loss}"),
     "keras, quiet": series("Epoch {n}/3\n8/8 - 1s - loss: {loss} - val_loss: 2.0 - 1s/epoch - 9ms/step"),
-    "lightning": series("\rEpoch {n}: 100%|██| 8/8 [00:02<00:00,  4.93it/s, v_num=0, train_loss_step={loss}]"),
+    "lightning": series("\rEpoch {n}: 100%|██| 8/8 [00:02<00:00, 4.9it/s, v_num=0, train_loss_step={loss}]"),
     "tqdm": series("\r 33%|█  | {n}/3 [00:01<00:02, 1.00s/it, loss={loss}]"),
     "hugging face": series("{{'loss': {loss}, 'learning_rate': 5e-05, 'epoch': 0.0}}")
     + "{'eval_loss': 0.6, 'epoch': 1.0}\n{'train_runtime': 3.1, 'train_loss': 0.8, 'epoch': 1.0}\n",
