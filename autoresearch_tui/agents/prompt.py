@@ -69,7 +69,7 @@ class MessageFeed:
         self.task.campaign.refresh()
         messages = self.task.campaign.state.messages
         withdrawn = [message for message in messages if message.withdrawn and message.id in self._given]
-        in_force = [message for message in messages if not message.withdrawn]
+        in_force = [message for message in messages if message.stands]
         fresh = [message for message in in_force if message.id not in self._given]
         self._given ^= {message.id for message in (*withdrawn, *fresh)}
         self._record([message for message in fresh if not message.read])
@@ -78,7 +78,7 @@ class MessageFeed:
 
     def has_news(self) -> bool:
         self.task.campaign.refresh()
-        return self._given != {one.id for one in self.task.campaign.state.messages if not one.withdrawn}
+        return self._given != {one.id for one in self.task.campaign.state.messages if one.stands}
 
     def _record(self, unread: list[Message]) -> None:
         for message in unread:
@@ -132,7 +132,7 @@ def build_prompt(
         _section("The tuner's suggestions", "" if repairing or afresh else _suggestions(task)),
         _section("Your notebook", "" if afresh else shorten(clean(state.notebook), NOTEBOOK_LIMIT)),
         _section("From the user", messages),
-        _section("Now", "" if repairing else _request(state, afresh)),
+        _section("Now", "" if repairing else _users_idea(task) or _request(state, afresh)),
     ]
     repair = "" if task.repair is None else f"\n{_repair(state, task.repair)}\n"
     return Prompt(_join_sections(stable), _join_sections(changing) + repair)
@@ -269,6 +269,16 @@ def _message_lines(messages: list[Message]) -> list[str]:
     limit = max(120, MESSAGES_SHOWN // len(messages)) if too_long else MESSAGES_SHOWN
     shown = [f"- {shorten(clean(message.text), limit)}" for message in messages[-MESSAGES_SHOWN // 120 :]]
     return [f"The user says this, and it holds until withdrawn, over {PROGRAM} and older messages:", *shown]
+
+
+def _users_idea(task: Task) -> str:
+    if not task.idea:
+        return ""
+    return (
+        f"The user has an idea for this edit. Make it in {_quoted(task.campaign.state.settings.patterns)}, "
+        "and add none of your own. If it cannot be done as written, or was tried, make the closest edit "
+        f"that is new, and say so in your description. The idea:\n\n{clean(task.idea)}"
+    )
 
 
 def _request(state: State, afresh: bool) -> str:

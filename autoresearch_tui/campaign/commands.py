@@ -68,10 +68,13 @@ class Edit(Command, frozen=True):
     commit: str  # the code that the user started from
     files: dict[str, str]
     description: str = ""
+    # Where `files` was merged from the user's own files: those, if they differ from the campaign's start.
+    as_written: dict[str, str | None] = {}
 
 
 class Say(Command, frozen=True):
     text: str
+    once: bool = False  # an idea for one edit, where other messages stand until they are withdrawn
 
 
 class Withdraw(Command, frozen=True):
@@ -110,6 +113,7 @@ class Reply(Struct, frozen=True):
     ok: bool
     message: str
     conflict: bool = False  # a revert was refused only because later keeps changed the same code
+    experiment: int | None = None  # the one that the command opened
 
 
 class Inbox:

@@ -170,11 +170,13 @@ class Acknowledged(_Event, frozen=True):
     ok: bool
     message: str
     conflict: bool = False
+    experiment: int | None = None
 
 
 class Said(_Event, frozen=True):
     message: int
     text: str
+    once: bool = False
 
 
 class Heard(_Event, frozen=True):
@@ -184,6 +186,8 @@ class Heard(_Event, frozen=True):
 
 
 class Withdrawn(_Event, frozen=True):
+    """By the user or, for an idea that was queued once, because the agent has made its edit."""
+
     message: int
 
 

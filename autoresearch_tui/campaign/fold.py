@@ -235,13 +235,13 @@ def _acknowledged(state: State, event: e.Acknowledged) -> None:
 
 @_meaning
 def _said(state: State, event: e.Said) -> None:
-    state.messages.append(Message(id=event.message, text=event.text, at=event.at))
+    state.messages.append(Message(id=event.message, text=event.text, at=event.at, once=event.once))
 
 
 @_meaning
 def _heard(state: State, event: e.Heard) -> None:
     for message in state.messages[: event.message]:
-        message.read = True
+        message.read = not message.once
 
 
 @_meaning

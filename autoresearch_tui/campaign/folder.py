@@ -104,6 +104,9 @@ class CampaignFolder:
     def steps(self, number: int, run: int) -> Path:
         return self.experiment(number) / f"run-{run}.steps.jsonl"
 
+    def as_written(self, number: int) -> Path:
+        return self.experiment(number) / "as-written.json"
+
     def weights(self, number: int) -> Path:
         return self.experiment(number) / "weights.safetensors"
 

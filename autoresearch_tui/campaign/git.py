@@ -142,6 +142,32 @@ class Git:
         output = io.BytesIO(self.run("cat-file", "--batch=", data=wanted) if blobs else b"")
         return [output.read(blob.size + 2)[1:-1] for blob in blobs]  # each stands between two line ends
 
+    def versions(self, commits: Sequence[str], paths: Sequence[str]) -> dict[tuple[str, str], bytes]:
+        """The content of each of these files in each of these commits that has it."""
+        wanted = [(commit, path) for commit in dict.fromkeys(commits) for path in paths if "\n" not in path]
+        names = os.fsencode("".join(f"{commit}:{path}\n" for commit, path in wanted))
+        answers = self.text("cat-file", "--batch-check=%(objecttype) %(objectname) %(objectsize)", data=names)
+        found = (line.split() for line in answers.split("\n"))
+        blobs = {
+            key: Blob(row[1], int(row[2]))
+            for key, row in zip(wanted, found, strict=False)
+            if row[0] == "blob"
+        }
+        distinct = [*{*blobs.values()}]
+        contents = dict(zip(distinct, self.contents(distinct), strict=True))
+        return {key: contents[blob] for key, blob in blobs.items()}
+
+    def patched(self, commit: str, patch: bytes) -> dict[str, bytes | None]:
+        """The files that the patch changes in a commit, with None for those that it deletes."""
+        depth = (
+            "-p1" if re.search(rb"^(--- \"?a|\+\+\+ \"?b)/|^diff --git \"?a/", patch, re.MULTILINE) else "-p0"
+        )
+        with self._index(commit) as index:
+            self.run("apply", "--cached", "--whitespace=nowarn", depth, "-", data=patch, index=index)
+            tree = self.text("write-tree", "--missing-ok", index=index)
+        changed = self.paths("diff-tree", "-z", "-r", "--name-only", "--no-renames", commit, tree)
+        return {path: self.read_bytes(tree, path) for path in changed}
+
     def ignored(self, paths: Sequence[str]) -> list[str]:
         """Those that .gitignore names. Git fails where there is none."""
         try:

@@ -89,6 +89,12 @@ class Message(Struct, kw_only=True):
     at: float
     read: bool = False
     withdrawn: bool = False
+    once: bool = False  # an idea for one edit
+
+    @property
+    def stands(self) -> bool:
+        """Whether it holds for every edit."""
+        return not (self.withdrawn or self.once)
 
 
 class State(Struct, kw_only=True):

@@ -74,7 +74,7 @@ def _say(parsed: Namespace) -> c.Command:
     if bool(parsed.words) == (parsed.withdraw is not None):
         raise UsageError("Give either the text of a message or --withdraw N.")
     text = clean(" ".join(parsed.words))
-    return c.Say(text) if parsed.words else c.Withdraw(parsed.withdraw)
+    return c.Say(text, parsed.once) if parsed.words else c.Withdraw(parsed.withdraw)
 
 
 def _set(words: list[str]) -> c.Set:

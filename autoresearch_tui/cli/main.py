@@ -20,7 +20,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parsed = parse(list(sys.argv[1:] if arguments is None else arguments))
         if parsed.directory and parsed.command != "init":
             _enter(parsed.directory)
-        if parsed.command in (None, "watch", "status", "history", "show"):
+        if parsed.command in (None, "watch", "status", "history", "show", "list"):
             gc.disable()  # folding a journal makes many objects and no garbage; the screen turns it on again
         module, function = parsed.handler.split(".")
         status: int | None = getattr(import_module(f"{__package__}.{module}"), function)(parsed)

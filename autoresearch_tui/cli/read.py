@@ -20,7 +20,7 @@ _READING = ("metric", "metric_pattern", "metric_aggregate")
 
 def status(parsed: Namespace) -> None:
     source = open_source(parsed, None)
-    _print(output.status_json(source) if parsed.json else output.status_text(source))
+    print_result(output.status_json(source) if parsed.json else output.status_text(source))
 
 
 def history(parsed: Namespace) -> None:
@@ -30,7 +30,7 @@ def history(parsed: Namespace) -> None:
         if all(metrics.value_of(experiment.full_result(), name) is None for experiment in state.experiments):
             hint = nearest(name, names) if (names := metrics.names_in(state)) else "None is recorded yet."
             raise UsageError(f"No run has a metric {name!r}. {hint}")
-    _print(output.history_rows(state) if parsed.json else output.history_text(state, parsed.column))
+    print_result(output.history_rows(state) if parsed.json else output.history_text(state, parsed.column))
     for warning in source.warnings:
         print(clean(warning), file=sys.stderr)
 
@@ -53,7 +53,7 @@ def show(parsed: Namespace) -> None:
             for name, value in summary.items()
             if value not in (None, "")
         )
-        return _print(summary if parsed.json else "\n".join(lines))
+        return print_result(summary if parsed.json else "\n".join(lines))
     source = open_source(parsed, parsed.target)
     if parsed.number is None and source.state.best is None:
         raise UsageError(f"{parsed.target} has no best experiment. Name one: autoresearch show PATH ID")
@@ -65,14 +65,14 @@ def _show_experiment(parsed: Namespace, source: CampaignSource, name: str) -> No
     if parsed.diff:
         if (diff := source.diff(experiment)) is None:
             raise UserError(f"Git does not have the commit of #{experiment.id}.")
-        _print({"diff": diff} if parsed.json else diff.removesuffix("\n"))
+        print_result({"diff": diff} if parsed.json else diff.removesuffix("\n"))
     elif parsed.transcript:
         entries = source.transcript(experiment)
-        _print(entries if parsed.json else output.transcript_text(entries))
+        print_result(entries if parsed.json else output.transcript_text(entries))
     elif parsed.log:
         _print_log(_last_log(source, experiment))
     else:
-        _print((output.experiment_json if parsed.json else output.experiment_text)(source, experiment))
+        print_result((output.experiment_json if parsed.json else output.experiment_text)(source, experiment))
 
 
 def _last_log(source: CampaignSource, experiment: Experiment) -> Path:
@@ -89,7 +89,7 @@ def _print_log(path: Path) -> None:
             sys.stdout.write(clean(text))
 
 
-def _print(value: object) -> None:
+def print_result(value: object) -> None:
     """Text goes through the cleaner. JSON is ASCII, which is as safe and loses nothing."""
     if isinstance(value, str):
         print(clean(value))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import PurePath
@@ -43,10 +43,10 @@ def read_constants(text: str, path: str = "") -> Mapping[str, Constant]:
         literals = [*read_config(path, text)]
     else:
         literals = read_python(text) if is_python(path, text) or not PurePath(path).suffix else []
-    named = [(_name(one.keys), one) for one in sorted(literals, key=lambda one: one.span) if one.keys]
-    counts, seen = Counter(name for name, _ in named), Counter[str]()
+    with_names = [(_name(one.keys), one) for one in sorted(literals, key=lambda one: one.span) if one.keys]
+    counts, seen = Counter(name for name, _ in with_names), Counter[str]()
     constants = {}
-    for name, found in named:
+    for name, found in with_names:
         seen[name] += 1
         numbered = f"{name}#{seen[name]}" if seen[name] > 1 else name
         constants[numbered] = _constant(path, text, numbered, found, counts[name])
@@ -79,6 +79,12 @@ def _constant(path: str, text: str, name: str, found: Found, namesakes: int) -> 
         among=(*found.lengths, namesakes),
         flags=found.flags,
     )
+
+
+def named(name: str, constants: Sequence[Constant]) -> list[Constant]:
+    """Those that a user may mean. The name may be its last parts, or begin with FILE:."""
+    whole = [one for one in constants if name in (one.name, f"{one.path}:{one.name}")]
+    return whole or [one for one in constants if name == one.key or one.name.endswith(f".{name}")]
 
 
 def counterpart(constant: Constant, others: Mapping[str, Constant]) -> Constant | None:

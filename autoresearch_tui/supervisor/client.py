@@ -35,7 +35,7 @@ class CampaignClient:
             while isinstance(command, Stop) and self.folder.is_locked() and time.monotonic() < deadline:
                 time.sleep(0.01)  # so that the device is free, and `run` can follow at once
             answer = campaign.state.replies[name]
-            return Reply(answer.ok, answer.message, answer.conflict)
+            return Reply(answer.ok, answer.message, answer.conflict, answer.experiment)
 
     def _serve_or_wait(self, name: str) -> None:
         if self.folder.is_locked():

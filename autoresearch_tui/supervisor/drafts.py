@@ -31,6 +31,7 @@ class Draft(msgspec.Struct):
     messages: int  # how many of the user's messages there were when it was ready
     usage: Usage
     at: float = 0.0
+    asked_for: bool = False  # it is the user's idea
 
 
 class DraftQueue:
@@ -68,7 +69,7 @@ class DraftQueue:
 
     def drop_overtaken(self) -> None:
         for slot, draft in list(self.ready.items()):
-            if draft.messages < len(self.state.messages):
+            if not draft.asked_for and any(not new.once for new in self.state.messages[draft.messages :]):
                 self._discard(slot, "it was thought of before your message")
 
     def open(self, slot: int) -> None:

@@ -5,6 +5,8 @@ import time
 from collections.abc import Mapping
 from typing import assert_never
 
+import msgspec
+
 from ..agents.base import make_agent
 from ..agents.validate import unusable
 from ..campaign import commands as c
@@ -16,6 +18,7 @@ from ..campaign.settings import AGENT_OPTIONS, Settings, changed, flag
 from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
+from ..files import replace_file
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
 from ..lifecycle import has_time_for_ideas, meets_target, patience_left
 from ..script.constants import describe
@@ -50,7 +53,8 @@ def _answer(writer: CampaignWriter, name: str, command: c.AnyCommand | None) -> 
         ]
     if any(isinstance(event, e.Promoted) for event in events):
         message = f"{message} {branch_position(writer.campaign.git, writer.state)[1]}".rstrip()
-    return [*events, e.Acknowledged(name, True, message)]
+    opened = next((event.experiment for event in events if isinstance(event, e.Opened)), None)
+    return [*events, e.Acknowledged(name, True, message, experiment=opened)]
 
 
 def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
@@ -84,8 +88,8 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             return _retry(campaign, state.experiments[number])
         case c.Edit():
             return _edit(campaign, command)
-        case c.Say(text):
-            return _say(state, clean(text).strip())
+        case c.Say(text, once):
+            return _say(state, clean(text).strip(), once)
         case c.Withdraw(number):
             return f"Withdrew message {number}.", [e.Withdrawn(message=number)]
         case c.Verify(pairs):
@@ -170,16 +174,21 @@ def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
         f"Your edit: {summary}" if summary else f"Your edit of #{experiment.id}"
     )
     new = commits.opened(campaign, files, description, author="user")
+    if command.as_written:  # if it is kept, the user's next edit is told from this one
+        path = campaign.folder.as_written(new.experiment)
+        path.parent.mkdir(exist_ok=True)
+        replace_file(path, msgspec.json.encode(command.as_written))
     replaced = (
         [_turned_down(experiment, f"replaced by your edit, #{new.experiment}")] if experiment.question else []
     )
     return f"Your edit will run as #{new.experiment}.", [new, *replaced]
 
 
-def _say(state: State, text: str) -> Outcome:
+def _say(state: State, text: str, once: bool) -> Outcome:
     number, kind = len(state.messages) + 1, state.settings.agent_kind
     caveat = "" if kind.reads_messages else f" {kind.title} cannot read it; another agent will."
-    return f"Queued as message {number}.{caveat}", [e.Said(message=number, text=text)]
+    reply = f"Queued as message {number}{', for one edit' * once}.{caveat}"
+    return reply, [e.Said(message=number, text=text, once=once)]
 
 
 def _verify(state: State, pairs: int) -> Outcome:

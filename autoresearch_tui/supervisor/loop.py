@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from .. import overview
 from ..campaign import events as e
 from ..campaign.fold import fold
 from ..campaign.git import GitFailed
@@ -213,6 +214,7 @@ def supervise(writer: CampaignWriter, *, verify_only: bool = False) -> None:
         )
         _take_signals(supervisor)
         stopped = supervisor.run()
+    overview.remember(writer.campaign)
     if stopped.failed:
         raise UserError(stopped.reason)
 

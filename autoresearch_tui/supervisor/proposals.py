@@ -10,7 +10,7 @@ from ..agents.base import REPAIRS, Broken, Fault, NoProposal, Proposal, Task, Un
 from ..campaign import events as e
 from ..campaign.metrics import failed_check
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment
+from ..campaign.state import Experiment, Message
 from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..errors import Cancelled, UserError, is_disk_full
@@ -37,6 +37,7 @@ class ProposalJob:
     repair: Experiment | None
     may_queue: int
     dry_runs: int
+    idea: Message | None  # of the user's
     cancel: threading.Event = field(default_factory=threading.Event)
     queued: list[Draft] = field(default_factory=list)
     # Both start afresh with each idea that it queues.
@@ -86,9 +87,20 @@ class ProposalQueue:
         base = (self.state.base_of(repair) if repair else None) or commits.best_of(self.state)
         transcript = Transcript(folder.transcript(repair.id) if repair else folder.thinking(slot))
         commit = (repair or base).code.commit
+        idea = self._next_idea() if proposer.kind.reads_messages and not repair else None
         job = ProposalJob(
-            slot, proposer, base, commit, transcript, repair, may_queue, self.dry_runs.allowed()
+            slot,
+            proposer,
+            base,
+            commit,
+            transcript,
+            repair,
+            0 if idea else may_queue,
+            self.dry_runs.allowed(),
+            idea,
         )
+        if idea:
+            transcript.add("user", idea.text)
         files = commits.files_at(self.writer.campaign, commit)
         if repair:
             what = "The check failed" if failed_check(repair) else "The run crashed"
@@ -99,6 +111,13 @@ class ProposalQueue:
         drafts = tuple(draft.proposal.description for draft in self.drafts.ready.values())
         self.jobs[slot] = job
         job.cancel = self.tasks.start(partial(self._work, job, files, drafts), partial(self._done, job))
+
+    def _next_idea(self) -> Message | None:
+        """The oldest that the user has queued, and that no agent is working on."""
+        taken = [job.idea for job in self.jobs.values()]
+        return next(
+            (one for one in self.state.messages if one.once and not one.withdrawn and one not in taken), None
+        )
 
     def _free_slot(self) -> int:
         return next(slot for slot in count() if slot not in self.jobs and slot not in self.drafts.ready)
@@ -139,6 +158,7 @@ class ProposalQueue:
                 cancel=cancel,
                 report=report,
                 repair=job.repair.id if job.repair else None,
+                idea=job.idea.text if job.idea else "",
                 drafts=drafts,
                 queue=queue,
                 may_queue=job.may_queue,
@@ -167,7 +187,15 @@ class ProposalQueue:
         proposer, now = job.proposer, time.monotonic()
         seconds, messages = round(now - job.began, 3), len(self.state.messages)
         draft = Draft(
-            proposal, proposer.name, job.base.id, job.commit, seconds, messages, job.usage, time.time()
+            proposal,
+            proposer.name,
+            job.base.id,
+            job.commit,
+            seconds,
+            messages,
+            job.usage,
+            time.time(),
+            bool(job.idea),
         )
         proposer.failures, job.began, job.usage = 0, now, Usage()
         self.drafts.add(slot, draft)
@@ -181,6 +209,8 @@ class ProposalQueue:
         self.live.remove(f"slot {job.slot}")
         if isinstance(outcome, Proposal) and self._is_wanted(job):
             self._draft(job, job.slot, outcome)
+            if job.idea and not job.idea.withdrawn:
+                self.writer.record(e.Withdrawn(message=job.idea.id))
             return
         self.drafts.uncharged[job.proposer.name] += job.usage
         if job.cancel.is_set() or isinstance(outcome, Cancelled):
@@ -219,5 +249,9 @@ class ProposalQueue:
         self.drafts.drop_overtaken()
         for job in self.jobs.values():
             replaced = job.proposer is not self.agents.chosen and not self.agents.is_filler(job.proposer.name)
-            if replaced or (job.repair and job.repair.status != "pending"):
+            if (
+                replaced
+                or (job.idea and job.idea.withdrawn)
+                or (job.repair and job.repair.status != "pending")
+            ):
                 job.cancel.set()

@@ -180,7 +180,7 @@ class _ProposalSession:
         return interrupted
 
     def _messages_in_force(self) -> list[int]:
-        return [message.id for message in self._task.campaign.state.messages if not message.withdrawn]
+        return [message.id for message in self._task.campaign.state.messages if message.stands]
 
     def _check_limits(self) -> None:
         if self._tools.failure:

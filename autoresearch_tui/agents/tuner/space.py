@@ -13,7 +13,7 @@ from ...campaign.git import as_text
 from ...campaign.settings import Settings, nearest
 from ...registry import DEFAULT_AGENT
 from ...script.config_literals import config_error, format_of
-from ...script.constants import Constant, read_constants
+from ...script.constants import Constant, named, read_constants
 from ...script.edits import Files
 from ...script.locks import locked_spans
 from ...script.seeds import is_seed
@@ -192,11 +192,11 @@ def _stray_annotations(files: Files) -> Iterator[str]:
 
 
 def _of_options(options: Sequence[str], constants: Sequence[Constant], problems: list[str]) -> Annotations:
-    """Each --tune is NAME or NAME=ANNOTATION. The name may be its last parts, or begin with FILE:."""
+    """Each --tune is NAME or NAME=ANNOTATION."""
     annotations: Annotations = {}
     for option in options:
         name, _, annotation = (part.strip() for part in option.partition("="))
-        if len(meant := _named(name, constants)) == 1:
+        if len(meant := named(name, constants)) == 1:
             annotations[meant[0].path, meant[0].name] = annotation or "yes"
         elif meant:
             choices = " or ".join(f"{one.path}:{one.name}" for one in meant[:4])
@@ -205,11 +205,6 @@ def _of_options(options: Sequence[str], constants: Sequence[Constant], problems:
             hint = nearest(name, [one.name for one in constants]) if constants else ""
             problems.append(f"--tune {name} cannot be used: no editable file has it. {hint}".strip())
     return annotations
-
-
-def _named(name: str, constants: Sequence[Constant]) -> list[Constant]:
-    whole = [one for one in constants if name in (one.name, f"{one.path}:{one.name}")]
-    return whole or [one for one in constants if name == one.key or one.name.endswith(f".{name}")]
 
 
 def _unreadable(files: Mapping[str, str]) -> Iterator[str]:

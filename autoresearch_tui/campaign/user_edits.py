@@ -1,0 +1,233 @@
+"""Turns what the user offers into an edit of the best: values, a file, a patch, or their working tree."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import PurePath
+from typing import NamedTuple
+
+import msgspec
+
+from ..errors import UsageError, UserError
+from ..script import edits
+from ..script.config_literals import config_source, config_value, format_of
+from ..script.constants import Constant, named, read_constants, rewrite
+from ..script.edits import Files
+from ..script.literals import is_number, literal
+from ..text import listed, one_line
+from . import editable
+from .commands import SCRIPT_LIMIT, Edit
+from .git import GitFailed, as_text, strict_text
+from .reader import CampaignReader
+from .settings import nearest
+
+_PATCH = re.compile(rb"^(diff --git |--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
+
+
+class NoEdit(UserError):
+    """The user's files are a version that the campaign has already."""
+
+
+class _Version(NamedTuple):
+    """Code that the user may have started from."""
+
+    name: str
+    commit: str
+    changes: dict[str, str | None] = {}  # to that commit's files  # noqa: RUF012
+
+
+def is_patch(name: str, data: bytes) -> bool:
+    starts_like_one = data.startswith((b"diff ", b"--- ", b"From ", b"Index: ", b"commit "))
+    return PurePath(name).suffix in (".patch", ".diff", ".mbox") or (
+        starts_like_one and bool(_PATCH.search(data))
+    )
+
+
+class UserEdits:
+    """Each method gives the command that runs the edit, or raises UserError."""
+
+    def __init__(self, campaign: CampaignReader) -> None:
+        self.campaign, self.state, self.git = campaign, campaign.state, campaign.git
+        if not self.state.best:
+            raise UserError("There is no best to edit until the baseline is measured.")
+        self.best = self.state.best
+        self.files, self._start = self._files_at(self.best.code.commit), self._files_at(self.state.start)
+
+    def of_values(self, assignments: Sequence[str]) -> Edit:
+        """Each is NAME=VALUE."""
+        constants = [one for path, text in self.files.items() for one in read_constants(text, path).values()]
+        sources: dict[str, dict[str, str]] = {}
+        for name, _, value in (assignment.partition("=") for assignment in assignments):
+            constant = _only_one(name.strip(), constants)
+            if constant.name in sources.setdefault(constant.path, {}):
+                raise UsageError(f"{constant.name} is given twice.")
+            sources[constant.path][constant.name] = _source(constant, value.strip())
+        return self._edit(
+            self.files | {path: rewrite(self.files[path], new, path) for path, new in sources.items()}
+        )
+
+    def of_file(self, path: str, data: bytes) -> Edit:
+        """A whole editable file. `path` is where the user has it, relative to the workspace if inside it."""
+        if (text := strict_text(data)) is None:
+            raise UserError(f"{path} is not UTF-8 text.")
+        return self._carried({self._file_meant(path): text}, path)
+
+    def of_patch(self, name: str, patch: bytes) -> Edit:
+        """Made on the best or, where it does not apply there, on the files that the campaign started from."""
+        failures = []
+        for version in dict.fromkeys((self.best.code.commit, self.state.start)):
+            try:
+                changes = self.git.patched(version, patch)
+            except GitFailed as failure:
+                failures.append(str(failure).removeprefix("git apply failed: ").replace("error: ", ""))
+                continue
+            if fixed := [path for path in changes if not editable.is_editable(self.state.settings, path)]:
+                raise UserError(f"{name} changes {listed(fixed)}; only {self._names} may change.")
+            texts = {path: None if data is None else as_text(data) for path, data in changes.items()}
+            return self._edit(self._merged(self._files_at(version), texts, name))
+        raise UserError(f"{name} does not apply to the best, #{self.best.id}: {one_line(failures[0], 400)}")
+
+    def on_disk(self) -> Edit:
+        """The editable files in the workspace, but for untracked ones that are older than the campaign."""
+        roots, workspace = editable.roots(self.state.settings), self.git.workspace
+        known = dict.fromkeys([*self.files, *self._start, *self.git.paths("ls-files", "-z", "--", *roots)])
+        untracked = self.git.paths("ls-files", "-z", "--others", "--exclude-standard", "--", *roots)
+        found: dict[str, str | None] = dict.fromkeys([*self.files, *self._start])
+        for path in (*known, *untracked):
+            file = workspace / path
+            if not editable.is_editable(self.state.settings, path) or file.is_symlink() or not file.is_file():
+                continue
+            if path not in known and file.stat().st_mtime < self.state.created:
+                continue
+            text = strict_text(file.read_bytes()) if file.stat().st_size <= 4 * SCRIPT_LIMIT else None
+            if text is not None:
+                found[path] = text
+            elif path in found:
+                raise UserError(f"{path} is too large to edit, or is not UTF-8 text.")
+        return self._carried(found, f"{self._names} on disk")
+
+    @property
+    def _names(self) -> str:
+        return editable.names(self.state.settings)
+
+    def _files_at(self, commit: str) -> Files:
+        if (files := self.campaign.files(commit)) is None:
+            raise UserError(f"Git does not have {self._names} at commit {commit[:7]}.")
+        return files
+
+    def _edit(self, files: Files) -> Edit:
+        return Edit(self.best.id, self.best.code.commit, files)
+
+    def _file_meant(self, path: str) -> str:
+        if editable.is_editable(self.state.settings, path) and path in self.files:
+            return path
+        alike = [each for each in self.files if PurePath(each).name == PurePath(path).name]
+        alike = alike or [each for each in self.files if PurePath(each).suffix == PurePath(path).suffix]
+        if len(self.files) > 1 and len(alike) != 1:
+            raise UsageError(
+                f"{path} may be a version of any of {listed(alike or [*self.files])}. Give it that file's "
+                "name, or give a patch."
+            )
+        return next(iter(alike or self.files))
+
+    def _carried(self, written: dict[str, str | None], what: str) -> Edit:
+        """The user's change is what sets their files apart from the version that is most like them."""
+        origin = self._closest(written)
+        base = edits.with_changes(self._files_at(origin.commit), origin.changes)
+        if edits.with_changes(base, written) == base:
+            raise NoEdit(f"{what} is the same as {origin.name}, so there is no edit to try.")
+        edit = self._edit(self._merged(base, written, what))
+        as_written = {path: text for path, text in written.items() if text != self._start.get(path)}
+        return msgspec.structs.replace(edit, as_written=as_written)
+
+    def _merged(self, base: Files, changes: dict[str, str | None], what: str) -> Files:
+        files = edits.merged(base, self.files, edits.with_changes(base, changes), give_way=True)
+        if files is None:
+            raise UserError(
+                f"Your edit of {what} conflicts with what was kept since. `autoresearch export -o PATH` "
+                f"writes the best, #{self.best.id}; make your edit in that."
+            )
+        return files
+
+    def _versions(self) -> list[_Version]:
+        """Newest first: each best, the user's own files where an edit of theirs was kept, and the start."""
+        state, versions = self.state, []
+        for number in reversed(state.best_history):
+            name = f"the best, #{number}" if number == state.best_id else f"#{number}, an earlier best"
+            versions.append(
+                _Version(name if number else "the baseline", state.experiments[number].code.commit)
+            )
+            with suppress(FileNotFoundError, ValueError):
+                stored = self.campaign.folder.as_written(number).read_bytes()
+                changes = msgspec.json.decode(stored, type=dict[str, str | None])
+                if state.experiments[number].status == "kept":
+                    versions.append(_Version(f"your edit #{number}, which was kept", state.start, changes))
+        before = self.git.resolve(f"{state.start}^") if state.carried else None
+        starts = filter(None, (state.start, before))
+        return versions + [_Version("when the campaign started", commit) for commit in starts]
+
+    def _closest(self, written: dict[str, str | None]) -> _Version:
+        versions = self._versions()
+        paths = [
+            path
+            for path, text in written.items()
+            if self.state.carried or not text == self.files.get(path) == self._start.get(path)
+        ]
+        stored = self.git.versions([version.commit for version in versions], paths)
+        distances: dict[tuple[str, str | bytes | None], int] = {}
+
+        def distance(version: _Version, path: str) -> int:
+            content = version.changes.get(path, stored.get((version.commit, path)))
+            if (path, content) not in distances:
+                text = as_text(content) if isinstance(content, bytes) else content
+                distances[path, content] = _lines_apart(written[path], text)
+            return distances[path, content]
+
+        return min(versions, key=lambda version: sum(distance(version, path) for path in paths))
+
+
+def _lines_apart(one: str | None, other: str | None) -> int:
+    first, second = (Counter([] if text is None else text.split("\n")) for text in (one, other))
+    return (first - second).total() + (second - first).total()
+
+
+def _only_one(name: str, constants: Sequence[Constant]) -> Constant:
+    match named(name, constants):
+        case [constant]:
+            return constant
+        case []:
+            hint = nearest(name, [one.name for one in constants]) if constants else ""
+            raise UsageError(f"No editable file of the best has a value named {name!r}. {hint}".strip())
+        case several:
+            raise UsageError(f"{name} may mean {listed([f'{one.path}:{one.name}' for one in several])}.")
+
+
+def _source(constant: Constant, typed: str) -> str:
+    """As its file spells such a value. A word needs no quotes where the value is text already."""
+    was_text = isinstance(constant.value, str)
+    try:
+        value = config_value(typed)
+    except ValueError:
+        value = typed
+    if was_text and not isinstance(value, str) and value is not None:
+        value = typed
+    if not typed or (
+        isinstance(value, str) and not was_text and constant.value is not None and not _is_literal(typed)
+    ):
+        raise UsageError(f"{constant.name} is {constant.source} now, and {typed!r} is no such value.")
+    as_typed = _is_literal(typed) and literal(typed) == value
+    if not format_of(constant.path):
+        return typed if as_typed else repr(value)
+    try:
+        return config_source(constant.path, value, repr(value) if is_number(value) else "")
+    except ValueError as error:
+        raise UsageError(f"{constant.name} cannot be {typed}: {error}.") from None
+
+
+def _is_literal(source: str) -> bool:
+    try:
+        literal(source)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,26 @@
+"""`skill` and `completion`: what other programs need in order to use this one."""
+
+from argparse import Namespace
+from importlib.resources import files
+from pathlib import Path
+
+from ..errors import UserError
+
+
+def skill(parsed: Namespace) -> None:
+    text = files("autoresearch_tui").joinpath("skill", "SKILL.md").read_bytes()
+    if not parsed.folder:
+        print(text.decode(), end="")
+        return
+    path = Path(parsed.folder).expanduser() / "autoresearch" / "SKILL.md"  # the folder has the skill's name
+    if path.exists() and path.read_bytes() != text:
+        raise UserError(f"{path} exists, and differs from this version's. Delete it first.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text)
+    print(path)
+
+
+def completion(parsed: Namespace) -> None:
+    from argcomplete.shell_integration import shellcode
+
+    print(shellcode(["autoresearch"], shell=parsed.shell))

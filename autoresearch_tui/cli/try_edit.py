@@ -1,0 +1,74 @@
+"""`try`: the user's own idea, on top of the best."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import msgspec
+
+from ..campaign.commands import SCRIPT_LIMIT, Edit
+from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment
+from ..campaign.user_edits import UserEdits, is_patch
+from ..errors import UsageError, UserError
+from ..script import edits
+from ..supervisor.client import CampaignClient
+from ..text import clean, one_line
+from . import output
+from .locate import require_folder
+from .read import print_result
+
+DIFF_LINES = 40  # shown of the edit
+
+
+def try_edit(parsed: Namespace) -> None:
+    campaign = CampaignReader(require_folder(parsed))
+    user = UserEdits(campaign)
+    edit = msgspec.structs.replace(_edit(user, parsed.idea), description=one_line(parsed.message))
+    reply = CampaignClient(campaign.folder, campaign).send(edit)
+    if not reply.ok or reply.experiment is None:
+        raise UserError(reply.message)
+    experiment = campaign.state.experiments[reply.experiment]
+    lines = [_shortened(edits.diff(user.files, edit.files)), reply.message]
+    if not (parsed.wait or campaign.alive):
+        lines.append("No supervisor is running; `autoresearch run --detach` starts one.")
+    print(clean("\n".join(lines)), file=sys.stderr if parsed.wait or parsed.json else sys.stdout, flush=True)
+    if parsed.wait:
+        _wait_for(campaign, experiment)
+    if parsed.json:
+        print_result(output.history_rows(campaign.state)[experiment.id])
+    elif parsed.wait:
+        print_result(output.experiment_text(campaign, experiment))
+
+
+def _edit(user: UserEdits, words: list[str]) -> Edit:
+    if not words:
+        return user.on_disk()
+    path = Path(words[0]).expanduser()
+    if words == ["-"]:
+        return user.of_patch("The patch", sys.stdin.buffer.read(10 * SCRIPT_LIMIT))
+    if len(words) == 1 and len(words[0]) < 256 and path.exists() and not path.is_dir():
+        with path.open("rb") as file:
+            data = file.read(10 * SCRIPT_LIMIT)
+        if is_patch(path.name, data):
+            return user.of_patch(words[0], data)
+        place, workspace = path.resolve(), user.git.workspace.resolve()
+        return user.of_file(
+            str(place.relative_to(workspace) if place.is_relative_to(workspace) else place), data
+        )
+    if other := next((word for word in words if "=" not in word), None):
+        raise UsageError(
+            f"{other!r} is neither NAME=VALUE nor a single file or patch. For an idea in words, use "
+            "`autoresearch say --once TEXT`."
+        )
+    return user.of_values(words)
+
+
+def _shortened(diff: str) -> str:
+    lines = diff.splitlines()
+    rest = [f"… and {len(lines) - DIFF_LINES:,} more lines"] if lines[DIFF_LINES:] else []
+    return "\n".join([*lines[:DIFF_LINES], *rest])
+
+
+def _wait_for(campaign: CampaignReader, experiment: Experiment) -> None:
+    pass
