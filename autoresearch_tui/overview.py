@@ -1,4 +1,4 @@
-"""A workspace's campaigns side by side. A stopped one's row is cached, so that its journal is not read again."""
+"""A workspace's campaigns side by side. A stopped one's row is cached, since a journal is slow to read."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -44,8 +44,8 @@ class Overview(Struct, frozen=True, kw_only=True):
     progress: tuple[tuple[int, float], ...] = ()  # the id and score of each best, and of the last experiment
 
 
-def overviews(workspace: Path) -> list[Overview]:
-    return [overview(folder) for folder in campaigns(workspace)]
+def overviews(workspace: Path, without: CampaignFolder | None = None) -> list[Overview]:
+    return [overview(folder) for folder in campaigns(workspace) if folder != without]
 
 
 def overview(folder: CampaignFolder) -> Overview:

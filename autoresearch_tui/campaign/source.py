@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ..script.edits import Files
 from .commands import Command, Reply
+from .folder import CampaignFolder
 from .state import Experiment, Run, State
 from .streams import Activity, Entry, Step
 
@@ -74,3 +75,4 @@ class Attachment:
     controls: Controls | None = None
     offers: Callable[[], tuple[Offer, ...]] = tuple  # ask again when the conditions or settings change
     identity: str = ""  # stable for one campaign, to remember when the user last looked
+    open_other: Callable[[CampaignFolder], "Attachment"] | None = None  # another of the workspace's campaigns

@@ -12,6 +12,7 @@ from ..campaign.goal import parts
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import OPTIONS, Goal, Settings, changed, nearest, read_options
 from ..campaign.source import CampaignSource
+from ..campaign.state import Experiment, State
 from ..errors import UsageError, UserError
 from ..text import clean
 from .stored import open_own
@@ -141,6 +142,15 @@ def open_source(parsed: Namespace, where: str | None) -> CampaignSource:
 def metric_and_goal(options: Mapping[str, object]) -> tuple[str | None, Goal | None]:
     settings = changed(Settings(), options)
     return settings.metric if "metric" in options else None, settings.goal if "goal" in options else None
+
+
+def chosen_experiment(state: State, name: str) -> Experiment:
+    """By its id, or as `best`."""
+    if name != "best":
+        return state.experiment(experiment_number(name))
+    if not state.best:
+        raise UserError("There is no best until the baseline has a score.")
+    return state.best
 
 
 def experiment_number(text: str) -> int:

@@ -13,7 +13,7 @@ from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
 from ..text import clean, one_line
 from . import output
-from .locate import experiment_number, is_number, open_source
+from .locate import chosen_experiment, is_number, open_source
 
 _READING = ("metric", "metric_pattern", "metric_aggregate")
 
@@ -36,7 +36,7 @@ def history(parsed: Namespace) -> None:
 
 
 def show(parsed: Namespace) -> None:
-    if parsed.number is None and is_number(parsed.target):
+    if parsed.number is None and (is_number(parsed.target) or parsed.target == "best"):
         return _show_experiment(parsed, open_source(parsed, None), parsed.target)
     from ..importers.logs import is_log, read_log
 
@@ -61,7 +61,7 @@ def show(parsed: Namespace) -> None:
 
 
 def _show_experiment(parsed: Namespace, source: CampaignSource, name: str) -> None:
-    experiment = source.state.experiment(experiment_number(name))
+    experiment = chosen_experiment(source.state, name)
     if parsed.diff:
         if (diff := source.diff(experiment)) is None:
             raise UserError(f"Git does not have the commit of #{experiment.id}.")

@@ -11,6 +11,7 @@ from harness.protocol import cache_root
 from ..campaign.editable import is_one_file
 from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
 from ..text import clean, listed
 from .locate import open_source, require_folder
@@ -40,6 +41,12 @@ def report(parsed: Namespace) -> None:
 def export(parsed: Namespace) -> None:
     from ..report.export import best_changes, best_code, patch_series
 
+    if parsed.weights is not None:
+        if parsed.patch:
+            raise UsageError("--weights and --patch do not go together.")
+        _export_weights(CampaignReader(require_folder(parsed)), Path(parsed.weights).expanduser())
+        if not parsed.output:
+            return
     campaign = open_own(require_folder(parsed))
     code = best_code(campaign)
     if not parsed.patch and not is_one_file(campaign.state.settings, code):
@@ -52,6 +59,30 @@ def export(parsed: Namespace) -> None:
         print(clean(data.decode(errors="replace")), end="")
     else:
         sys.stdout.buffer.write(data)
+
+
+def _export_weights(campaign: CampaignReader, target: Path) -> None:
+    from ..report.weights import write_weights
+
+    best, weights = _best_weights(campaign)
+    if target.is_dir() or not target.parent.is_dir():
+        raise UsageError(f"--weights takes the name of a file in a folder that exists; {target} is not.")
+    assert campaign.state.conditions
+    write_weights(weights, target, campaign.state.conditions)
+    print(clean(f"{target} has the weights of #{best.id}, with their tokenizer. To load them:"))
+    print(clean(f"    model, tokenizer = harness.exported.load(SCRIPT, {str(target)!r})"))
+    print("SCRIPT is the best code, which `autoresearch export -o SCRIPT` writes.")
+
+
+def _best_weights(campaign: CampaignReader) -> tuple[Experiment, Path]:
+    if campaign.state.settings.own_script:
+        raise UserError(
+            "Your own script's weights are not kept. `autoresearch train best` trains the best code again, "
+            "and keeps the files that it saves."
+        )
+    if (best := campaign.state.best) is None or not (weights := campaign.folder.weights(best.id)).is_file():
+        raise UserError("The best code has no saved weights yet; they come with its next full run.")
+    return best, weights
 
 
 def _write_changes(changes: dict[str, bytes | None], folder: str | None) -> None:
@@ -81,11 +112,9 @@ def sample(parsed: Namespace) -> None:
 def _sample(campaign: CampaignReader, prompt: str, tokens: int) -> str:
     from ..runner import standalone
 
-    best, settings = campaign.state.best, campaign.state.settings
-    if settings.own_script:
+    if (settings := campaign.state.settings).own_script:
         raise UserError("Sampling needs the built-in trainer: your own script's weights are not kept.")
-    if best is None or not (weights := campaign.folder.weights(best.id)).is_file():
-        raise UserError("The best code has no saved weights yet; they come with its next full run.")
+    best, weights = _best_weights(campaign)
     with tempfile.TemporaryDirectory(prefix="autoresearch-sample-") as code:
         campaign.git.export(best.code.commit, Path(code))
         return standalone.sample(settings, campaign.folder.workspace, Path(code), weights, prompt, tokens)

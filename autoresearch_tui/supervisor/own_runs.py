@@ -196,11 +196,16 @@ def has_same_files(campaign: CampaignReader) -> bool:
     """Whether the workspace is known to hold what the campaign's last runs used."""
     if not (inputs := Inputs.load(campaign.folder.inputs)):
         return False
-    workspace, tracked = campaign.folder.workspace, set(campaign.git.files(campaign.state.start))
     with suppress(UserError):  # a grant that is gone
-        listing = WorkspaceFiles(campaign.state.settings, workspace, tracked).listing()
-        return not inputs.changes(workspace, _without(listing, inputs.outputs).files)
+        return not inputs.changes(campaign.folder.workspace, visible_files(campaign).files)
     return False
+
+
+def visible_files(campaign: CampaignReader) -> Listing:
+    """The workspace as the campaign's runs see it."""
+    tracked, inputs = set(campaign.git.files(campaign.state.start)), Inputs.load(campaign.folder.inputs)
+    listing = WorkspaceFiles(campaign.state.settings, campaign.folder.workspace, tracked).listing()
+    return _without(listing, inputs.outputs if inputs else set())
 
 
 def _without(listing: Listing, outputs: set[str]) -> Listing:

@@ -15,7 +15,8 @@ from ..campaign.git import as_text
 from ..campaign.state import Experiment
 from ..errors import UserError
 from ..script.edits import Files, changed_paths
-from .effects import Question, confirm
+from .effects import Question
+from .handlers import run_edit
 from .view_model import ViewModel
 
 
@@ -35,9 +36,7 @@ def edit_script(app: App[object], view: ViewModel, experiment: Experiment) -> Qu
     view.drafts[commit] = edited
     place = "in place of the agent's" if experiment.question else "and is judged like any other"
     detail = f"It runs as your own experiment, {place}.\nIf you cancel, e brings the edit back."
-    return confirm(
-        f"Run your edit of #{experiment.id}?", detail, "run it", Edit(experiment.id, commit, edited)
-    )
+    return run_edit(f"Run your edit of #{experiment.id}?", detail, files, Edit(experiment.id, commit, edited))
 
 
 def _editor() -> list[str]:

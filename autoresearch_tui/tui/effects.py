@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeAlias
 from ..campaign.commands import Command
 from ..campaign.source import Attachment, Offer
 from ..campaign.state import Experiment
+from .render.blocks import Block
 
 
 class Choice(NamedTuple):
@@ -23,6 +24,7 @@ class Question:
     title: str
     detail: str
     choices: tuple[Choice, ...]
+    excerpt: tuple[Block, ...] = ()  # such as a diff, of which as much is shown as fits
 
     def choice_for(self, key: str) -> Choice | None:
         if key == "enter":
@@ -46,6 +48,14 @@ class OpenEditor:
 
 
 @dataclass(frozen=True)
+class Deferred:
+    """An effect that takes git to work out, which is done off the screen's thread."""
+
+    doing: str
+    work: Callable[[], "Effect"]
+
+
+@dataclass(frozen=True)
 class Restart:
     """Resume a campaign that has no supervisor."""
 
@@ -56,7 +66,9 @@ class Leave:
 
 
 # An Attachment turns the screen to that campaign.
-Effect: TypeAlias = Command | Question | TextPrompt | OpenEditor | Restart | Leave | Offer | Attachment | None
+Effect: TypeAlias = (
+    Command | Question | TextPrompt | OpenEditor | Deferred | Restart | Leave | Offer | Attachment | None
+)
 
 
 def confirm(title: str, detail: str, label: str, effect: Effect) -> Question:

@@ -6,13 +6,20 @@ experiment is for campaign/preconditions.py to say, which keymap.Action asks.
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from ..campaign import commands
+from ..campaign.folder import campaigns
 from ..campaign.preconditions import abort_effect, check, last_revert
+from ..campaign.settings import nearest
 from ..campaign.state import Experiment
+from ..campaign.user_edits import UserEdits
 from ..errors import UserError
+from ..script.edits import Files
 from ..summary import messages_in_force
 from ..text import figure, one_line
-from .effects import Choice, Effect, Leave, OpenEditor, Question, Restart, TextPrompt, confirm
+from .effects import Choice, Deferred, Effect, Leave, OpenEditor, Question, Restart, TextPrompt, confirm
+from .panes.diff import diff_between
 from .render.labels import named
 from .view_model import ViewModel
 
@@ -109,6 +116,51 @@ def edit(view: ViewModel) -> Effect:
     return OpenEditor(target)
 
 
+def edit_on_disk(view: ViewModel) -> Effect:
+    campaign = view.require_own()
+
+    def question() -> Question:
+        user = UserEdits(campaign)
+        command = user.on_disk()
+        if command.files == user.files:
+            raise UserError("The best has your edit already.")
+        detail = f"It runs on top of the best, #{user.best.id}. Your files stay as they are."
+        return run_edit("Run your edit on disk?", detail, user.files, command)
+
+    return Deferred("Reading your files…", question)
+
+
+def run_edit(title: str, detail: str, before: Files, command: commands.Edit) -> Question:
+    """Shows the diff, and lets the user name it."""
+
+    def named_as(name: str) -> Effect:
+        return replace(command, description=name.strip()) if name.strip() else question
+
+    naming = TextPrompt("Name your edit, and it runs.", named_as)
+    choices = Choice("y", "run it", command), Choice("m", "name it first", naming)
+    return (question := Question(title, detail, choices, (*diff_between(before, command.files).blocks,)))
+
+
+def switch_campaign(view: ViewModel) -> Effect:
+    folder, open_other = view.require_own().folder, view.attachment.open_other
+    others = {other.path.name: other for other in campaigns(folder.workspace) if other != folder}
+    if not others or not open_other:
+        raise UserError("This workspace has no other campaign.")
+
+    def opened(tag: str) -> Effect:
+        if tag and tag not in others:
+            raise UserError(f"There is no other campaign {one_line(tag)}. {nearest(tag, others)}")
+        return Deferred(f"Opening {tag}…", lambda: open_other(others[tag])) if tag else None
+
+    choices = [
+        Choice(str(key), tag + " (running)" * others[tag].is_locked(), opened(tag))
+        for key, tag in enumerate([*others][:MOST_CHOICES], 1)
+    ]
+    if len(others) > MOST_CHOICES:
+        choices.append(Choice("t", "another, by its tag", TextPrompt("Which tag?", opened)))
+    return Question("Switch to which campaign?", "Switching starts and stops nothing.", tuple(choices))
+
+
 def revert(view: ViewModel) -> Effect:
     shown = view.require_shown()
     detail = f"{named(shown)}\nIts edit leaves the best code, later keeps stay, and the result is measured."
@@ -141,6 +193,11 @@ def undo(view: ViewModel) -> Effect:
 def steer(view: ViewModel) -> Effect:
     title = "Tell the agent something. It stays in force until you withdraw it with w."
     return TextPrompt(title, lambda text: commands.Say(text.strip()) if text.strip() else None)
+
+
+def queue_idea(view: ViewModel) -> Effect:
+    title = "Describe an idea. The agent makes one edit for it."
+    return TextPrompt(title, lambda text: commands.Say(text.strip(), once=True) if text.strip() else None)
 
 
 def withdraw(view: ViewModel) -> Effect:

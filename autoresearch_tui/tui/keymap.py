@@ -107,6 +107,8 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
         Control("u", "undo", "Undo the last revert.", handlers.undo, 15),
         Control("t", "retry", "Try the selected idea again, on top of the best.", handlers.retry, 14),
         Control("e", "edit", "Edit the waiting or best script, and run it.", handlers.edit, 13),
+        Control("E", "try from disk", "Try the edit that you made on disk.", handlers.edit_on_disk),
+        Control("S", "queue an idea", "Queue an idea in words, for one edit.", handlers.queue_idea),
         Control("s", "steer", "Tell the agent something.", handlers.steer, 5),
         Control("w", "withdraw", "Withdraw a message to the agent.", handlers.withdraw),
         Control("m", "asking", "Be asked never, before a keep, or always.", handlers.change_asking, 12),
@@ -124,6 +126,10 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             "b", "baseline to best", "The whole diff from baseline to best.", Navigation.whole_diff, 16, PANES
         ),
         Browse("i", "campaign", "The campaign: gain, conditions, notebook.", Navigation.campaign, 17, PANES),
+        Browse("L", "campaigns", "All campaigns, with their progress together.", Navigation.campaigns),
+        Browse(
+            "C", "switch campaign", "Switch to another campaign.", lambda n: handlers.switch_campaign(n.view)
+        ),
         Browse("l", "log", "The run's raw output, or its curves again.", Navigation.toggle_log, 8, PANES),
         Browse("v", "axis", "Chart by time or by tokens.", Navigation.toggle_axis, 6, ("training",)),
         Browse(

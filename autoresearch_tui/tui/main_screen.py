@@ -20,13 +20,14 @@ from .bars.footer import Footer
 from .bars.header import Header, WorkerStrip
 from .bars.notices import Notices
 from .editor import edit_script
-from .effects import Effect, Leave, OpenEditor, Question, Restart, TextPrompt
+from .effects import Deferred, Effect, Leave, OpenEditor, Question, Restart, TextPrompt
 from .keymap import BY_KEY
 from .navigation import Navigation
 from .sender import Sender
 from .view_model import ViewModel
 from .widgets.dialog import Dialog, TextField
 from .widgets.pane import LineWidget, Pane
+from .working_tree import WorkingTree
 
 POLL_SECONDS = 0.2
 FRAME_SECONDS = 0.02
@@ -66,11 +67,13 @@ class MainScreen(Screen[None]):
         self.view.attach(attachment)
         self.panes.start()
         self._alerts, self.last_visit = Alerts(attachment.source), LastVisit(attachment)
+        self._working_tree = WorkingTree(self.view, self.in_background)
         self.view.since_last_visit = self.last_visit.since()
         self.last_visit.save()
 
     def _poll(self) -> None:
         self.catch_up()
+        self._working_tree.poll()
         if self.view.flash and time.monotonic() > self.view.flash.until:
             self.view.flash = None
             self.view.touch()
@@ -139,6 +142,8 @@ class MainScreen(Screen[None]):
                 self._begin_prompt(effect)
             case OpenEditor():
                 self.perform(edit_script(self.app, self.view, effect.experiment))
+            case Deferred():
+                self._sender.defer(effect)
             case Restart():
                 self._sender.restart()
             case Offer():

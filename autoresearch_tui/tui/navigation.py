@@ -7,6 +7,7 @@ from ..summary import baseline
 from .effects import TextPrompt
 from .pages.base import Page, PageView
 from .pages.campaign import campaign_page
+from .pages.campaigns import campaigns_page
 from .pages.experiment import comparison_page, details_page
 from .panes.agent import AgentPane
 from .panes.diff import DiffPane
@@ -79,7 +80,7 @@ class Navigation(Widget):
     def go_live(self) -> None:
         view = self.view
         view.selected = view.chosen_run = view.to_compare = None
-        view.since_last_visit = ""
+        view.since_last_visit, view.edited_on_disk = "", []
         for pane in self.main_panes:
             pane.reset()
 
@@ -154,6 +155,9 @@ class Navigation(Widget):
 
     def campaign(self) -> None:
         self._open(campaign_page(self.view))
+
+    def campaigns(self) -> None:
+        self._open(campaigns_page(self.view))
 
     def toggle_page(self, page: Page) -> None:
         if self.page_view.open_page is page:

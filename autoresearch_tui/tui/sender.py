@@ -8,7 +8,7 @@ from ..campaign.commands import Command, Reply
 from ..campaign.source import Offer
 from ..errors import UserError
 from . import handlers
-from .effects import Effect, Leave
+from .effects import Deferred, Effect, Leave
 from .view_model import InBackground, ViewModel
 
 T = TypeVar("T")
@@ -31,7 +31,10 @@ class Sender:
                 self.view.flash = None
                 self._perform(handlers.rewind(self.view, number))
             case commands.Edit() if reply.ok:
-                self.view.drafts.pop(command.commit, None)
+                if command.as_written:
+                    self.view.edited_on_disk = []
+                else:
+                    self.view.drafts.pop(command.commit, None)
 
     def restart(self) -> None:
         controls = self.view.require_controls()
@@ -55,6 +58,13 @@ class Sender:
 
     def accept(self, offer: Offer) -> None:
         self._start(f"{offer.title}…", offer.accept, self._perform)
+
+    def defer(self, effect: Deferred) -> None:
+        def done(result: Effect) -> None:
+            self.view.flash = None
+            self._perform(result)
+
+        self._start(effect.doing, effect.work, done)
 
     def _show(self, reply: Reply) -> None:
         self.view.tell(reply.message, "good" if reply.ok else "bad")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
+from ..campaign.reader import CampaignReader
 from ..campaign.source import Attachment, Controls, Offer
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Step
@@ -45,6 +46,7 @@ class ViewModel:
         self.to_compare: int | None = None
         self.flash: Flash | None = None
         self.since_last_visit = ""  # what has happened, in a sentence
+        self.edited_on_disk: list[str] = []  # the editable files that hold an edit to offer
         self.read_error = ""  # why the campaign cannot be read just now
         self._fetched: dict[Hashable, Any] = {}
         self._derived: dict[Callable[[State], Any], tuple[Hashable, Any]] = {}
@@ -97,6 +99,11 @@ class ViewModel:
         if not self.attachment.controls:
             raise UserError("This screen only watches: nothing can be changed from here.")
         return self.attachment.controls
+
+    def require_own(self) -> CampaignReader:
+        if not isinstance(self.source, CampaignReader):
+            raise UserError("This is not one of the workspace's own campaigns.")
+        return self.source
 
     def status(self, experiment: Experiment) -> StatusLabel:
         """The stage of a pending experiment takes the judge, so it is not worked out for each frame."""

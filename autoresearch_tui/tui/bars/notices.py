@@ -4,7 +4,7 @@ import time
 from collections.abc import Hashable, Iterator
 
 from ... import summary
-from ...text import one_line
+from ...text import listed, one_line
 from ..render.labels import countdown, has_failed, verdict
 from ..render.lines import Line, cut, fit, joined, spread, with_role, wrapped
 from ..view_model import ViewModel
@@ -92,6 +92,9 @@ def _standing(view: ViewModel, width: int) -> Iterator[Line]:
     if source.warnings:
         warning = [("! ", "warn bold"), (one_line(source.warnings[0]).rstrip(":"), "warn")]
         yield spread(warning, _key_hints(("i", "more")), width)
+    if view.edited_on_disk:
+        edited = [("✎ ", "extra bold"), (f"You edited {listed(view.edited_on_disk, 2)} on disk.", "extra")]
+        yield spread(edited, _key_hints(("E", "try it")), width)
     if view.since_last_visit:
         yield from _paragraph("»", view.since_last_visit, "other", width)
     if view.offers:

@@ -157,5 +157,5 @@ def _no_transcript(experiment: Experiment) -> list[Block]:
 
 
 def _message(message: Message, width: int, more: str = "") -> Line:
-    mark = ("✓ read", "good") if message.read else ("○ queued", "warn")
+    mark = ("✓ read", "good") if message.read else ("○ queued" + " once" * message.once, "warn")
     return spread([("you ", "warn bold"), (one_line(message.text, 300), "")], [(more, "dim"), mark], width)

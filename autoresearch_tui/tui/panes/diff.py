@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ...campaign.state import Experiment
 from ...errors import UserError
+from ...script.edits import Files, changed_paths, hunks
 from ..render.blocks import LINE_LIMIT, Block, python_lexer
 from ..render.lines import Line, printable
 from ..view_model import ViewModel
@@ -37,6 +38,15 @@ def diff_of(view: ViewModel, experiment: Experiment, against: Experiment | None 
     key = experiment.id, experiment.code, against and against.code
     found = view.fetched(key, lambda: parse(source.diff(experiment, against)))
     return Diff("", [], absent=str(found)) if isinstance(found, UserError) else found
+
+
+def diff_between(old: Files, new: Files) -> Diff:
+    """For an edit that has no commit yet."""
+    parts = (
+        (f"diff --git a/{path} b/{path}", *hunks(old.get(path, ""), new.get(path, "")))
+        for path in changed_paths(old, new)
+    )
+    return parse("\n".join(line for part in parts for line in part))
 
 
 def parse(text: str | None) -> Diff:

@@ -149,12 +149,17 @@ def _range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
     return min(shown), max(shown)
 
 
+def stairs(points: Sequence[Point]) -> list[Point]:
+    """Each value holds until the next."""
+    corners: list[Point] = []
+    for x, y in points:
+        corners += [(x, corners[-1][1]), (x, y)] if corners else [(x, y)]
+    return corners
+
+
 def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> Layer:
     plot = chart.plot
-    stairs: list[Point] = []
-    for x, y in bests:
-        stairs += [(x, stairs[-1][1]), (x, y)] if stairs else [(x, y)]
-    stairs += [(last, y) for _, y in stairs[-1:]]
+    line = stairs([*bests, *((last, y) for _, y in bests[-1:])])
     outliers = {
         plot.cell(point): ("▴" if point[1] > plot.high else "▾", "dim")
         for point in points
@@ -164,4 +169,4 @@ def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> 
     marks = {
         plot.cell(point): ("•", "good bold") for point in bests if few and plot.low <= point[1] <= plot.high
     }
-    return plot.scatter(points, "dim") | outliers | plot.curve(stairs, "good") | marks
+    return plot.scatter(points, "dim") | outliers | plot.curve(line, "good") | marks

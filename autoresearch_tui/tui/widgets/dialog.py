@@ -7,9 +7,11 @@ from textual.widgets import Input, Static
 from ...campaign.commands import MESSAGE_LIMIT
 from ...text import clean, one_line
 from ..effects import CANCEL, Choice, Question
+from ..render.blocks import rows_of
 from ..theme import clickable, style
 
 WIDTH = 72
+AROUND = 16  # rows of the screen that an excerpt leaves to the rest
 
 
 class Dialog(Static):
@@ -35,8 +37,21 @@ class Dialog(Static):
         if choices.cell_len > min(WIDTH, self.app.size.width) - self.gutter.width:
             choices = Text("\n").join(buttons)
         self.border_title = Text(one_line(question.title))
-        self.update(Text.assemble(clean(question.detail), "\n\n", choices) if question.detail else choices)
+        parts = self._excerpt(question, theme), Text(clean(question.detail)), choices
+        self.update(Text("\n\n").join(part for part in parts if part))
         self.question, self.display = question, True
+
+    def _excerpt(self, question: Question, theme: str) -> Text:
+        width, room = (
+            min(WIDTH, self.app.size.width) - self.gutter.width,
+            max(2, self.app.size.height - AROUND),
+        )
+        rows = [row for block in question.excerpt[:room] for row in rows_of(block, width)]
+        if len(rows) > room or question.excerpt[room:]:
+            rows[room - 1 :] = [[("… and more", "dim")]]
+        return Text("\n").join(
+            Text.assemble(*((text, style(theme, role)) for text, role in row)) for row in rows
+        )
 
     def close(self) -> None:
         self.question, self.display = None, False

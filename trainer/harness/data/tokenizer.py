@@ -38,7 +38,11 @@ class Tokenizer:
 
     @classmethod
     def load(cls, folder: Path) -> "Tokenizer":
-        stored = json.loads((folder / FILE).read_bytes())
+        return cls.from_json((folder / FILE).read_text())
+
+    @classmethod
+    def from_json(cls, text: str) -> "Tokenizer":
+        stored = json.loads(text)
         return cls([bytes.fromhex(piece) for piece in stored["pieces"]], stored["vocab_size"])
 
     def save(self, folder: Path) -> None:

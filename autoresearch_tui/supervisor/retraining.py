@@ -1,0 +1,85 @@
+"""Trains an experiment's code once more, in the campaign's sandbox, and keeps what it saves."""
+
+import shutil
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+
+from harness.protocol import cache_root
+
+from ..campaign.reader import CampaignReader
+from ..campaign.settings import Settings
+from ..campaign.state import Experiment
+from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec
+from ..errors import UsageError
+from ..files import temporary_folder
+from ..runner.base import Job, ProgressCallback, RunListener
+from ..runner.local import LocalRunner
+from ..runner.own_script.worker_copy import WorkerCopy, too_large
+from . import commits
+from .handlers import require_consent
+from .own_runs import COPIED, visible_files
+
+WEIGHTS = "weights.safetensors"
+
+
+def retrain(
+    campaign: CampaignReader,
+    experiment: Experiment,
+    settings: Settings,
+    output: Path,
+    progress: ProgressCallback,
+    listener: RunListener,
+) -> tuple[Result, Conditions]:
+    """Nothing goes into the journal. It claims no GPU, so that it works beside a running campaign."""
+    settings, never = msgspec.structs.replace(settings, workers=1), threading.Event()
+    before = campaign.state.conditions
+    with (
+        closing(LocalRunner(settings, campaign.folder.workspace, "by hand", exclusive=False)) as runner,
+        temporary_folder(cache_root() / "scratch") as root,
+    ):
+        (folder := root / "run").mkdir()
+        campaign.git.export(experiment.code.commit, code := root / "code")
+        here = runner.prepare(code, progress, never, before.tflops if before else None).conditions
+        require_consent(settings, here)
+        if settings.budget != campaign.state.settings.budget and not here.takes_budget:
+            raise UsageError("--budget cannot change this script's length: it keeps its own time.")
+        spec = RunSpec(experiment.id, seed=FIRST_SEED, budget=here.budget)
+        if not settings.own_script:
+            output.mkdir(parents=True, exist_ok=True)
+            return runner.run(Job(spec, code, folder, weights=output / WEIGHTS), listener, never), here
+        with _own_job(campaign, experiment, Job(spec, root / "copy", folder), output) as job:
+            return runner.run(job, listener, never), here
+
+
+@contextmanager
+def _own_job(campaign: CampaignReader, experiment: Experiment, job: Job, output: Path) -> Iterator[Job]:
+    """In a copy of the workspace. The files that it writes there are moved to `output`, even after a crash."""
+    commit, listing = experiment.code.commit, visible_files(campaign)
+    editable = commits.files_at(campaign, commit)
+    replaced = {*editable, *commits.files_at(campaign, campaign.state.start)}
+    linked = too_large(listing, campaign.git.files(commit), COPIED)
+    rest = replace(
+        listing, files={path: stamp for path, stamp in listing.files.items() if path not in replaced}
+    )
+    with WorkerCopy(campaign.git, job.code).at(commit, editable, rest, linked):
+        before = _dates(job.code)
+        try:
+            yield replace(job, private=(*listing.private,), elsewhere=(*listing.elsewhere,))
+        finally:
+            for path, _ in _dates(job.code).items() - before.items():
+                (target := output / path.relative_to(job.code)).parent.mkdir(parents=True, exist_ok=True)
+                shutil.move(path, target)
+
+
+def _dates(folder: Path) -> dict[Path, int]:
+    plain = (path for path in folder.rglob("*") if not path.is_symlink() and path.is_file())
+    return {
+        path: path.stat().st_mtime_ns
+        for path in plain
+        if not {"__pycache__", ".git"} & {*path.relative_to(folder).parts}
+    }

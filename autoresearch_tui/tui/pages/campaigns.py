@@ -1,0 +1,71 @@
+"""The page on the workspace's campaigns: a table, and their progress laid over each other."""
+
+import time
+
+from ... import overview
+from ...errors import UserError
+from ...overview import Overview
+from ...text import listed
+from ..render.blocks import Block, drawn
+from ..render.charts import stairs
+from ..render.lines import Line, joined, wrapped
+from ..render.plot import Chart, Layer, Point, is_drawable
+from ..view_model import ViewModel
+from .base import Page, grid, section
+
+ROLES = ("good", "accent", "warn", "other", "extra", "bad")
+CHART_ROWS = 11
+
+
+def campaigns_page(view: ViewModel) -> Page:
+    """The campaign on screen stays live. The others are as they were when the page was opened."""
+    campaign, opened = view.require_own(), time.monotonic()
+
+    def blocks(width: int) -> list[Block]:
+        others = view.fetched(opened, lambda: overview.overviews(campaign.folder.workspace, campaign.folder))
+        if others is None or isinstance(others, UserError):
+            return [Block(str(others or "Reading the campaigns…"), "dim")]
+        ours = view.derived(own_overview)
+        rows = overview.table([ours, *others])
+        rows = [row[:-2] for row in rows] if width < 110 else rows
+        hint = "C switches to another. " * bool(others) + "A gain with ? is unverified."
+        return [*grid(rows, width), Block(hint, "dim"), *_overlay(ours, others, width)]
+
+    def own_overview(_: object) -> Overview:
+        return overview.overview_of(campaign)
+
+    return Page("Campaigns", blocks)
+
+
+def _overlay(ours: Overview, others: list[Overview], width: int) -> list[Block]:
+    alike = [one for one in (ours, *others) if one.scale == ours.scale and _points(one)]
+    shown = dict(zip(ROLES, alike, strict=False))
+    apart = [one.tag for one in others if one.scale != ours.scale and one.progress]
+    notes = {
+        "Left out, with another metric or other data: {}.": apart,
+        "Left out, as older: {}.": [one.tag for one in alike[len(shown) :]],
+    }
+    remarks = [Block(text.format(listed(tags)), "dim") for text, tags in notes.items() if tags]
+    if not shown:
+        return remarks
+    scores = [y for one in shown.values() for _, y in _points(one)]
+    last = max(one.progress[-1][0] for one in shown.values())
+    chart = Chart(width, CHART_ROWS, max(last, 10), (min(scores), max(scores)))
+    layer: Layer = {}
+    for role, one in reversed(shown.items()):  # the one on screen lies on top
+        layer |= chart.plot.curve(stairs(_points(one)), role)
+    marks: Layer = {
+        chart.plot.cell(_points(one)[-1]): (str(n), f"{role} bold")
+        for n, (role, one) in enumerate(shown.items(), 1)
+    }
+    legend: Line = joined(
+        [(f"━{n} ", role), (one.tag, "dim")] for n, (role, one) in enumerate(shown.items(), 1)
+    )
+    lines = chart.lines(layer | marks, lambda number: f"#{number:.0f}" if number == int(number) else "")
+    better = "lower" if ours.goal == "min" else "higher"
+    rows = [*map(drawn, (*lines, *wrapped(legend, width))), *remarks]
+    return section("Progress", rows, f"the best {ours.metric} so far, {better} is better")
+
+
+def _points(campaign: Overview) -> list[Point]:
+    return [point for point in campaign.progress if is_drawable(point[1])]
