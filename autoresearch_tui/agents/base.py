@@ -49,7 +49,6 @@ class Task:
     cancel: threading.Event  # once set, raise Cancelled within a second and leave no process behind
     report: Callable[[Spent | Heard | NotebookWritten], None]  # queues an event for the supervisor to journal
     repair: int | None = None  # the experiment to repair; its last run holds the crash
-    idea: str = ""  # the user's, in words, if this edit is to be that one
     drafts: tuple[str, ...] = ()  # the descriptions of proposals that have no experiment id yet
     # Hands in a checked edit of `files` without ending the task, at most `may_queue` times.
     # The proposal that `propose` returns is the last.
@@ -59,6 +58,7 @@ class Task:
     # After `dry_runs` calls it only says that none is left; with 0, do not offer it.
     dry_run: Callable[[str], str] = _no_dry_run
     dry_runs: int = 0
+    idea: str = ""  # the user's, in words, if this edit is to be that one
 
 
 class Agent(Protocol):

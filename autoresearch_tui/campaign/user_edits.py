@@ -1,9 +1,10 @@
 """Turns what the user offers into an edit of the best: values, a file, a patch, or their working tree."""
 
 import re
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from difflib import SequenceMatcher
+from functools import cache, partial
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -21,6 +22,9 @@ from .commands import SCRIPT_LIMIT, Edit
 from .git import GitFailed, as_text, strict_text
 from .reader import CampaignReader
 from .settings import nearest
+
+MOST_COMPARED = 12  # versions, line by line, with the user's files
+ALIKE = 0.5  # the share of its characters that an altered line keeps
 
 _PATCH = re.compile(rb"^(diff --git |--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 
@@ -175,21 +179,32 @@ class UserEdits:
             if self.state.carried or not text == self.files.get(path) == self._start.get(path)
         ]
         stored = self.git.versions([version.commit for version in versions], paths)
-        distances: dict[tuple[str, str | bytes | None], int] = {}
 
-        def distance(version: _Version, path: str) -> int:
-            content = version.changes.get(path, stored.get((version.commit, path)))
-            if (path, content) not in distances:
-                text = as_text(content) if isinstance(content, bytes) else content
-                distances[path, content] = _lines_apart(written[path], text)
-            return distances[path, content]
+        def distance(measure: Callable[[str, str], int], version: _Version) -> int:
+            theirs = (version.changes.get(path, stored.get((version.commit, path))) for path in paths)
+            texts = (as_text(data) if isinstance(data, bytes) else data for data in theirs)
+            return sum(
+                measure(text or "", written[path] or "") for path, text in zip(paths, texts, strict=True)
+            )
 
-        return min(versions, key=lambda version: sum(distance(version, path) for path in paths))
+        likely = sorted(versions, key=partial(distance, cache(_lines_not_shared)))[:MOST_COMPARED]
+        return min(sorted(likely, key=versions.index), key=partial(distance, _lines_edited))
 
 
-def _lines_apart(one: str | None, other: str | None) -> int:
-    first, second = (Counter([] if text is None else text.split("\n")) for text in (one, other))
-    return (first - second).total() + (second - first).total()
+def _lines_not_shared(old: str, new: str) -> int:
+    """Rough and quick."""
+    return len({*old.split("\n")} ^ {*new.split("\n")})
+
+
+def _lines_edited(old: str, new: str) -> int:
+    """Those added and those removed, where a line that is only altered counts once."""
+    before, after, count = old.split("\n"), new.split("\n"), 0
+    for tag, start, end, i, j in SequenceMatcher(None, before, after).get_opcodes() if old != new else ():
+        if tag != "equal":
+            pairs = zip(before[start:end], after[i:j], strict=False)
+            altered = sum(SequenceMatcher(None, *pair).quick_ratio() >= ALIKE for pair in pairs)
+            count += end - start + j - i - altered
+    return count
 
 
 def _only_one(name: str, constants: Sequence[Constant]) -> Constant:

@@ -26,10 +26,10 @@ Json = dict[str, Any]
 
 
 def history_rows(state: State) -> list[Json]:
-    return [_row(state, experiment) for experiment in state.experiments]
+    return [history_row(state, experiment) for experiment in state.experiments]
 
 
-def _row(state: State, experiment: Experiment) -> Json:
+def history_row(state: State, experiment: Experiment) -> Json:
     row: Json = {
         "id": experiment.id,
         "status": experiment.status,
@@ -118,7 +118,7 @@ def experiment_json(source: CampaignSource, experiment: Experiment) -> Json:
         "runs": [_run(source, experiment, run) for run in experiment.runs],
         "diff": source.diff(experiment),
     }
-    return _row(source.state, experiment) | _cleaned(details)
+    return history_row(source.state, experiment) | _cleaned(details)
 
 
 def _run(source: CampaignSource, experiment: Experiment, run: Run) -> Json:

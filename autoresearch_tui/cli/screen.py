@@ -30,8 +30,9 @@ from .locate import (
 def watch(parsed: Namespace) -> None:
     source = open_source(parsed, parsed.path)
     _require_terminal("`autoresearch history` prints the table")
-    own = source.folder.identity if isinstance(source, CampaignReader) else None
-    _show(Attachment(source, identity=own or CampaignFolder(Path(parsed.path or ".").resolve()).identity))
+    if isinstance(source, CampaignReader):
+        return _show(_watched(source))
+    return _show(Attachment(source, identity=CampaignFolder(Path(parsed.path or ".").resolve()).identity))
 
 
 def open_or_start(parsed: Namespace) -> None:
@@ -104,6 +105,13 @@ def _attached(campaign: CampaignReader) -> Attachment:
         CampaignClient(campaign.folder),
         partial(_agent_offers, campaign),
         campaign.folder.identity,
+        lambda other: _attached(CampaignReader(other)),
+    )
+
+
+def _watched(campaign: CampaignReader) -> Attachment:
+    return Attachment(
+        campaign, identity=campaign.folder.identity, open_other=lambda other: _watched(CampaignReader(other))
     )
 
 

@@ -1,14 +1,16 @@
 """`try`: the user's own idea, on top of the best."""
 
 import sys
+import time
 from argparse import Namespace
 from pathlib import Path
 
 import msgspec
 
+from .. import summary
 from ..campaign.commands import SCRIPT_LIMIT, Edit
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment
+from ..campaign.state import Experiment, State
 from ..campaign.user_edits import UserEdits, is_patch
 from ..errors import UsageError, UserError
 from ..script import edits
@@ -25,7 +27,8 @@ def try_edit(parsed: Namespace) -> None:
     campaign = CampaignReader(require_folder(parsed))
     user = UserEdits(campaign)
     edit = msgspec.structs.replace(_edit(user, parsed.idea), description=one_line(parsed.message))
-    reply = CampaignClient(campaign.folder, campaign).send(edit)
+    client = CampaignClient(campaign.folder, campaign)
+    reply = client.send(edit)
     if not reply.ok or reply.experiment is None:
         raise UserError(reply.message)
     experiment = campaign.state.experiments[reply.experiment]
@@ -34,9 +37,10 @@ def try_edit(parsed: Namespace) -> None:
         lines.append("No supervisor is running; `autoresearch run --detach` starts one.")
     print(clean("\n".join(lines)), file=sys.stderr if parsed.wait or parsed.json else sys.stdout, flush=True)
     if parsed.wait:
+        client.work_unless_supervised(tried=experiment.id)
         _wait_for(campaign, experiment)
     if parsed.json:
-        print_result(output.history_rows(campaign.state)[experiment.id])
+        print_result(output.history_row(campaign.state, experiment))
     elif parsed.wait:
         print_result(output.experiment_text(campaign, experiment))
 
@@ -71,4 +75,26 @@ def _shortened(diff: str) -> str:
 
 
 def _wait_for(campaign: CampaignReader, experiment: Experiment) -> None:
-    pass
+    state, shown = campaign.state, ""
+    while campaign.refresh() or (experiment.status == "pending" and campaign.alive):
+        if experiment.status != "pending":
+            break
+        if (now := _progress(state, experiment)) != shown:
+            print(clean(shown := now), file=sys.stderr, flush=True)
+        time.sleep(0.1)
+    if experiment.status == "pending":
+        raise UserError(
+            f"The campaign {''.join(summary.running_state(state, campaign.alive))} before #{experiment.id} "
+            "was decided. It stays queued; `autoresearch run` carries on, and `autoresearch abort "
+            f"{experiment.id}` drops it."
+        )
+
+
+def _progress(state: State, experiment: Experiment) -> str:
+    if experiment.question:
+        return (
+            f"#{experiment.id} waits for `autoresearch approve {experiment.id}` or `reject {experiment.id}`."
+        )
+    if run := experiment.running:
+        return f"#{experiment.id} is in its {summary.run_name(run)}."
+    return f"#{experiment.id} waits for {'`autoresearch resume`' if state.pause else 'its turn'}."

@@ -19,10 +19,10 @@ from ..errors import UsageError
 from ..files import temporary_folder
 from ..runner.base import Job, ProgressCallback, RunListener
 from ..runner.local import LocalRunner
-from ..runner.own_script.worker_copy import WorkerCopy, too_large
+from ..runner.own_script.worker_copy import WorkerCopy, room, too_large, with_paths
 from . import commits
 from .handlers import require_consent
-from .own_runs import COPIED, visible_files
+from .own_runs import visible_files
 
 WEIGHTS = "weights.safetensors"
 
@@ -52,24 +52,28 @@ def retrain(
         if not settings.own_script:
             output.mkdir(parents=True, exist_ok=True)
             return runner.run(Job(spec, code, folder, weights=output / WEIGHTS), listener, never), here
-        with _own_job(campaign, experiment, Job(spec, root / "copy", folder), output) as job:
+        with _own_job(
+            campaign, experiment, Job(spec, root / "copy", folder), output, sandboxed=here.files_protected
+        ) as job:
             return runner.run(job, listener, never), here
 
 
 @contextmanager
-def _own_job(campaign: CampaignReader, experiment: Experiment, job: Job, output: Path) -> Iterator[Job]:
-    """In a copy of the workspace. The files that it writes there are moved to `output`, even after a crash."""
+def _own_job(
+    campaign: CampaignReader, experiment: Experiment, job: Job, output: Path, *, sandboxed: bool
+) -> Iterator[Job]:
+    """In a copy of the workspace. What it writes there is moved to `output`, even after a crash."""
     commit, listing = experiment.code.commit, visible_files(campaign)
     editable = commits.files_at(campaign, commit)
     replaced = {*editable, *commits.files_at(campaign, campaign.state.start)}
-    linked = too_large(listing, campaign.git.files(commit), COPIED)
+    linked = too_large(listing, campaign.git.files(commit), room(job.folder, 1, sandboxed=sandboxed))
     rest = replace(
         listing, files={path: stamp for path, stamp in listing.files.items() if path not in replaced}
     )
     with WorkerCopy(campaign.git, job.code).at(commit, editable, rest, linked):
         before = _dates(job.code)
         try:
-            yield replace(job, private=(*listing.private,), elsewhere=(*listing.elsewhere,))
+            yield with_paths(job, listing)
         finally:
             for path, _ in _dates(job.code).items() - before.items():
                 (target := output / path.relative_to(job.code)).parent.mkdir(parents=True, exist_ok=True)

@@ -43,9 +43,10 @@ class Scheduler:
         proposals: ProposalQueue,
         live: LiveStatus,
         verify_only: bool,
+        tried: Experiment | None,
     ) -> None:
         self._verify_only, self._stopped_before = verify_only, writer.state.stopped
-        self._paused_before = writer.state.pause
+        self._paused_before, self._tried = writer.state.pause, tried
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
         self.recipes = RecipeQueue(writer)
@@ -74,6 +75,9 @@ class Scheduler:
         if run := run_to_measure_best(self.state):
             self._measure_best(run, for_verifying=bool(asked) or self._verify_only)
             return
+        if self._tried and self._tried.status == "pending":
+            self._advance_alone(self._tried)
+            return
         if asked and self.runs.healthy_workers():
             self.runs.start(asked)
         if self._verify_only:
@@ -101,6 +105,13 @@ class Scheduler:
             self.runs.start(run) if for_verifying else self._start(run)
         elif self._verify_only:
             self.record(e.Stopped(reason=pause.reason, failed=True))
+
+    def _advance_alone(self, experiment: Experiment) -> None:
+        """The user's idea, in a campaign that is otherwise stopped. An earlier pause does not hold it up."""
+        if (pause := self.state.pause) and pause is not self._paused_before:
+            self.record(*self.writer.dropped_runs(), e.Stopped(reason=pause.reason, failed=True))
+        elif experiment.id not in self.runs.active:
+            self._advance(experiment, stage(self.state, experiment))
 
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:
@@ -135,7 +146,7 @@ class Scheduler:
         return self.agents.is_filler(experiment.author) and not _has_its_turn(self.state, experiment)
 
     def _start(self, run: RunSpec) -> None:
-        if not self.state.pause:
+        if not self.state.pause or self._tried:
             self.runs.start(run)
 
     def _ask(self, experiment: Experiment, question: e.Asked) -> None:
@@ -280,8 +291,11 @@ class Scheduler:
         state = self.state
         if state.in_flight or self._verification_due():
             return None
+        if self._tried and self._tried.status == "pending":
+            return None
         if self._verify_only:
-            return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else "verified")
+            done = f"tried #{self._tried.id}" if self._tried else "verified"
+            return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else done)
         unfinished = not state.best or run_to_measure_best(state)
         if self._is_undecided() or (unfinished and not self._out_of_time()):
             return None
