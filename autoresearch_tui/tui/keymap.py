@@ -108,7 +108,7 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
         Control("t", "retry", "Try the selected idea again, on top of the best.", handlers.retry, 14),
         Control("e", "edit", "Edit the waiting or best script, and run it.", handlers.edit, 13),
         Control("E", "try from disk", "Try the edit that you made on disk.", handlers.edit_on_disk),
-        Control("S", "queue an idea", "Queue an idea in words, for one edit.", handlers.queue_idea),
+        Control("I", "queue an idea", "Queue an idea in words, for one edit.", handlers.queue_idea),
         Control("s", "steer", "Tell the agent something.", handlers.steer, 5),
         Control("w", "withdraw", "Withdraw a message to the agent.", handlers.withdraw),
         Control("m", "asking", "Be asked never, before a keep, or always.", handlers.change_asking, 12),

@@ -26,7 +26,7 @@ async def test_an_edit_on_disk_is_offered_shown_and_named(workspace):
         await screen.press("enter")
         await screen.sees("will run as #2")
         await screen.sees_no("You edited")
-        await screen.press("S")
+        await screen.press("I")
         await screen.type("dropout")
         await screen.press("enter")
         await screen.sees("for one edit")
