@@ -141,7 +141,9 @@ def build_prompt(
 def program_path(campaign: CampaignReader) -> Path:
     """The nearest at or above the first --file, relative to the workspace."""
     places = (
-        folder / PROGRAM for folder in Path(editable.roots(campaign.state.settings)[0], PROGRAM).parents
+        folder / name
+        for folder in Path(editable.roots(campaign.state.settings)[0], PROGRAM).parents
+        for name in (PROGRAM, ".auto/prompt.md", "autoresearch.md")  # the last two are pi-autoresearch's
     )
     return next((path for path in places if (campaign.folder.workspace / path).is_file()), Path(PROGRAM))
 

@@ -143,6 +143,8 @@ SETTABLE = (
     "trials",
     "recipes",
 )
+# What is run, edited and measured. The rest says who proposes, for how long and where.
+PROJECT_OPTIONS = (*CONDITIONS, "check", "limit", "target", "holdout_command", "holdout_path")
 
 
 def flag(name: str) -> str:

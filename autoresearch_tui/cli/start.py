@@ -1,11 +1,13 @@
 """`run`, and starting or resuming a campaign for the screen."""
 
+import shlex
 import time
 from argparse import Namespace
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ..campaign.editable import is_editable
 from ..campaign.folder import folder_for
@@ -19,7 +21,10 @@ from ..supervisor.client import detach
 from ..supervisor.notify import needs_from_user
 from ..supervisor.writer import CampaignWriter
 from .init import ready_workspace
-from .locate import chosen_tag, find_folder, given_options, metric_and_goal, stored_tag
+from .locate import chosen_tag, find_folder, given_options, metric_and_goal, own_project, settled, stored_tag
+
+if TYPE_CHECKING:
+    from ..importers.takeover import Takeover
 
 FIRST_SECONDS = 5.0
 
@@ -60,6 +65,7 @@ class Start:
     tag: str | None
     options: Mapping[str, object]
     origin: str | None = None  # the tag of a campaign whose best code a new one starts from
+    inherited: tuple[str, ...] = ()  # ideas that another tool tried here
 
     def in_foreground(self) -> None:
         from ..supervisor.loop import supervise
@@ -88,7 +94,7 @@ class Start:
         defaults, origin = _origin(self.workspace, self.options, self.origin)
         options = defaults | with_goal(self.options, changed(Settings(), defaults))
         folder = start.new_folder(self.workspace, None if self.tag == self.origin else self.tag)
-        return start.created(folder, options, origin)
+        return start.created(folder, options, replace(origin, inherited=origin.inherited or self.inherited))
 
 
 def _origin(
@@ -99,13 +105,46 @@ def _origin(
         folder = folder_for(workspace, tag)
         earlier = CampaignReader(folder).state.settings if folder.holds_campaign() else Settings()
         return start.origin_of(folder, with_goal(options, earlier))
-    if not {"train_command", "file"} <= options.keys() and not installed.is_used_in(workspace):
-        from ..importers.takeover import find_takeover
+    if {"train_command", "file"} <= options.keys() or uses_trainer(workspace):
+        return {}, start.Origin()
+    here = Path.cwd()
+    if not (found := takeover_here(options)):
+        _refuse_another_project(workspace, options)
+        return {}, start.Origin()
+    defaults = settled(found.options, here, workspace)
+    if "file" not in {**defaults, **options}:
+        raise _which_files(found)
+    script = str((here / found.files[0]).relative_to(workspace)) if found.script else ""
+    carried = script and is_editable(changed(Settings(), {**defaults, **options}), script)
+    return defaults, start.Origin({script: found.script} if carried else {}, found.inherited)
 
-        if found := find_takeover(workspace, *metric_and_goal(options)):
-            defaults: dict[str, object] = {
-                n: getattr(found, n) for n in ("file", "train_command", "metric", "goal")
-            }
-            carried = found.script and is_editable(changed(Settings(), {**defaults, **options}), found.file)
-            return defaults, start.Origin({found.file: found.script} if carried else {}, found.inherited)
-    return {}, start.Origin()
+
+def uses_trainer(workspace: Path) -> bool:
+    return installed.is_used_in(workspace) and not own_project(workspace)
+
+
+def takeover_here(options: Mapping[str, object]) -> "Takeover | None":
+    """Only this folder's: that of a folder above may be another project."""
+    from ..importers.takeover import find_takeover
+
+    return find_takeover(Path.cwd(), *metric_and_goal(options))
+
+
+def _refuse_another_project(workspace: Path, options: Mapping[str, object]) -> None:
+    if "train_command" not in options and Path.cwd() != workspace:
+        raise UsageError(
+            f"It is not clear what to run in {Path.cwd()}. Give --train-command and --file, or let "
+            f"`autoresearch` suggest them. For the project at the top, start in {workspace}."
+        )
+
+
+def _which_files(found: "Takeover") -> UsageError:
+    from ..setup.files import suggest_files
+    from ..setup.project import Project
+
+    files = [file.path for file in suggest_files(Project(Path.cwd()), found.train_command) if file.suggested]
+    example = "".join(f" --file {shlex.quote(path)}" for path in files[:5]) or " --file PATH"
+    return UsageError(
+        f"This checkout runs `{found.train_command}` for a {'lower' if found.goal == 'min' else 'higher'} "
+        f"{found.metric}. To take it over, name the files that agents may edit: autoresearch run{example}"
+    )

@@ -2,12 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from ..campaign.settings import PROGRAM
 from .decode import stamp
 
 _TABLES = ("results.tsv", "autoresearch.jsonl", ".auto/log.jsonl", "autoresearch/results.tsv")
 _OTHER_TABLES = ("*results*.tsv", "results*.csv")
+
+
+class PiFiles(NamedTuple):
+    """What pi-autoresearch keeps beside its log."""
+
+    measure: str
+    checks: str
+    orders: str
+
+
+_PI_FILES = {
+    "autoresearch.jsonl": PiFiles("autoresearch.sh", "autoresearch.checks.sh", "autoresearch.md"),
+    ".auto/log.jsonl": PiFiles(".auto/measure.sh", ".auto/checks.sh", ".auto/prompt.md"),
+}
 
 
 @dataclass(frozen=True)
@@ -21,6 +36,16 @@ class Layout:
     def is_checkout(self) -> bool:
         """False for a lone table or log."""
         return bool(self.table and self.log)
+
+    @property
+    def has_results(self) -> bool:
+        return bool(stamp(self.table) or stamp(self.log))
+
+    @property
+    def pi(self) -> PiFiles | None:
+        """None unless the table is pi-autoresearch's, and its command is here too."""
+        found = next((files for name, files in _PI_FILES.items() if self.table == self.folder / name), None)
+        return found if found and stamp(self.folder / found.measure) else None
 
     @property
     def name(self) -> str:

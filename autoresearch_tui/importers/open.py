@@ -29,10 +29,9 @@ def _open(path: Path, metric: str | None, goal: Goal | None, tag: str | None) ->
             f"{path} is not a plain file or a folder." if path.exists() else f"{path} does not exist."
         )
     layout = layout_of(path.resolve())
-    has_results = stamp(layout.table) or stamp(layout.log)
-    if (tag or not has_results) and (clone := _clone(Repository(layout.folder), tag)):
+    if (tag or not layout.has_results) and (clone := _clone(Repository(layout.folder), tag)):
         return clone
-    if has_results or layout.script:
+    if layout.has_results or layout.script:
         return Checkout(layout, metric, goal)
     raise UserError(f"There is no campaign in {path}. `autoresearch` starts one.")
 

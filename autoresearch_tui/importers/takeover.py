@@ -1,6 +1,8 @@
 """What it takes to carry on another tool's campaign under our supervisor."""
 
+import glob
 import os
+import re
 import shlex
 import shutil
 from dataclasses import dataclass
@@ -11,74 +13,93 @@ from ..campaign.goal import goal_named, unclear_goal
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
 from ..errors import UsageError
+from ..runner.interpreter import python_for
 from ..summary import change
-from ..text import figure, one_line, plural
+from ..text import figure, listed, one_line, plural
 from .checkout import Checkout
-from .decode import stamp
-from .layout import layout_of
+from .decode import decode, stamp
+from .layout import PiFiles, layout_of
 
 INHERITED = 1_000  # the latest old ideas, besides every older keep
 
 
 @dataclass(frozen=True)
 class Takeover:
-    file: str
+    """Its paths and commands are relative to the checkout's folder."""
+
+    files: tuple[str, ...]  # none where the checkout does not say what agents edit
     train_command: str
     metric: str
     goal: Goal
-    script: bytes | None  # the best kept code, where it is not what is on disk
     inherited: tuple[str, ...]
     summary: str
+    script: bytes | None = None  # the best kept code of its one file, where it is not what is on disk
+    check: str | None = None
+
+    @property
+    def options(self) -> dict[str, object]:
+        known = {"train_command": self.train_command, "metric": self.metric, "goal": self.goal}
+        return {name: value for name, value in (*known.items(), ("file", self.files), ("check", self.check)) if value}
 
 
-def find_takeover(workspace: Path, metric: str | None = None, goal: Goal | None = None) -> Takeover | None:
-    """None where this is no checkout of the original or a fork. An unclear metric is a UsageError."""
-    layout = layout_of(workspace.resolve())
-    signs = layout.table, layout.log, workspace / PROGRAM
-    if layout.script is None or not any(map(stamp, signs)):
+def find_takeover(folder: Path, metric: str | None = None, goal: Goal | None = None) -> Takeover | None:
+    """None where this is no checkout of the original, a fork or pi. An unclear metric is a UsageError."""
+    layout = layout_of(folder.resolve())
+    if layout.pi:
+        return _of_pi(Checkout(layout, metric, goal), layout.pi, goal)
+    if layout.script is None or not (layout.has_results or stamp(folder / PROGRAM)):
         return None
     checkout = Checkout(layout, metric, goal)
-    state, command = checkout.state, train_command(layout.folder, layout.script)
+    state, command = checkout.state, f"{python_for(layout.folder)} {shlex.quote(layout.script)}"
     if state.best is None:
         _check_first_metric(checkout, metric, goal)
     script, origin = _best_code(checkout)
+    summary = _summary(checkout, origin, command)
+    settings = state.settings
+    return Takeover((layout.script,), command, settings.metric, settings.goal, _inherited(state), summary, script)
+
+
+def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
+    """pi commits each keep and undoes the rest, so the code on disk is its best."""
+    state, folder, command = checkout.state, checkout.layout.folder, f"bash {pi.measure}"
+    metric = state.settings.metric
+    if state.best is None and not (goal or goal_named(metric) or state.settings.goal == "max"):
+        raise unclear_goal(metric)
+    files = _in_scope(folder, pi.orders)
+    summary = _summary(checkout, f"{listed(files) or 'the code'} as on disk", command)
+    check = f"bash {pi.checks}" if stamp(folder / pi.checks) else None
+    return Takeover(files, command, metric, state.settings.goal, _inherited(state), summary, check=check)
+
+
+def _in_scope(folder: Path, orders: str) -> tuple[str, ...]:
+    """The paths that open the lines under the heading `Files in Scope`."""
+    text = decode((folder / orders).read_bytes()) if stamp(folder / orders) else ""
+    section = re.search(r"^#+ *files in scope *\r?$(.*?)(?=^#|\Z)", text, re.I | re.M | re.S)
+    named = re.findall(r"^[-*|`\s]*([\w.][\w./*-]*)", section[1] if section else "", re.M)
+    paths = dict.fromkeys(os.path.normpath(name.removesuffix("**")) for name in named if ".." not in name)
+    return tuple(path for path in paths if path != "." and glob.glob(path, root_dir=folder, recursive=True))  # noqa: PTH207 (Path.glob raises on an odd pattern)
+
+
+def _summary(checkout: Checkout, origin: str, command: str) -> str:
     summary = (
-        f"{_so_far(state)} A new campaign starts from {origin}, measures it as its baseline, "
+        f"{_so_far(checkout.state)} A new campaign starts from {origin}, measures it as its baseline, "
         f"and runs it with `{command}`. Your files stay as they are."
     )
-    if command.startswith("python") and stamp(layout.folder / "uv.lock"):
+    if command.startswith("python") and stamp(checkout.layout.folder / "uv.lock"):
         summary += " It has no .venv: if it needs packages that this Python lacks, do `uv sync` first."
-    if checkout.alive and state.in_flight:
+    if checkout.alive and checkout.state.in_flight:
         summary += " A run seems to be under way: stop its loop first, or the two will share the device."
-    settings = state.settings
-    return Takeover(
-        layout.script, command, settings.metric, settings.goal, script, _inherited(state), summary
-    )
+    return summary
 
 
 def _check_first_metric(checkout: Checkout, metric: str | None, goal: Goal | None) -> None:
     """With no scores to go by, the metric and its direction may be mere defaults."""
     name, layout = checkout.state.settings.metric, checkout.layout
     sources = (path for path in (*layout.folder.glob("*.py"), layout.folder / PROGRAM) if stamp(path))
-    if not (
-        metric
-        or stamp(layout.table)
-        or stamp(layout.log)
-        or any(b"val_bpb" in path.read_bytes() for path in sources)
-    ):
+    if not (metric or layout.has_results or any(b"val_bpb" in path.read_bytes() for path in sources)):
         raise UsageError(f"{layout.script} prints no val_bpb. Name its `name: value` line with --metric.")
     if not (goal or goal_named(name)):
         raise unclear_goal(name)
-
-
-def train_command(folder: Path, file: str) -> str:
-    """Only an environment that exists will do: runs have no network, so `uv run` cannot make one."""
-    for name in (".venv", "venv"):
-        if (folder / (python := f"{name}/bin/python")).exists():
-            return shlex.join([python, file])
-    if os.environ.get("UV_PROJECT_ENVIRONMENT") and stamp(folder / "uv.lock"):
-        return shlex.join(["uv", "run", file])
-    return shlex.join(["python" if shutil.which("python") else "python3", file])
 
 
 def _best_code(checkout: Checkout) -> tuple[bytes | None, str]:

@@ -1,5 +1,6 @@
 """Where a Python keeps its files, so that the sandbox can let them in."""
 
+import shutil
 import contextlib
 import json
 import os
@@ -83,3 +84,13 @@ def write_bytecode(
 
 def _is_compiled(source: Path) -> bool:
     return any(source.parent.glob(f"__pycache__/{source.name}.*.pyc"))
+
+
+def python_for(folder: Path) -> str:
+    """How a project's commands name Python. Runs have no network, so `uv run` cannot make an environment."""
+    for name in (".venv", "venv"):
+        if (folder / (python := f"{name}/bin/python")).exists():
+            return python
+    if os.environ.get("UV_PROJECT_ENVIRONMENT") and (folder / "uv.lock").is_file():
+        return "uv run python"
+    return "python" if shutil.which("python") else "python3"

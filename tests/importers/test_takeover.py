@@ -19,7 +19,7 @@ def checkout(outside):
 
 def test_the_best_code_and_the_old_ideas_carry_over(checkout):
     before, found = checkout.files(), find_takeover(checkout.path)
-    assert (found.file, found.metric, found.goal) == ("train.py", "val_bpb", "min")
+    assert (found.files, found.metric, found.goal) == (("train.py",), "val_bpb", "min")
     assert b"A = 0.5\nB = 1.0\nC = 1.0\n" in found.script
     assert found.inherited == ("kept -0.5000: A = 0.5", "reverted +1.0000: B = 2.0", "kept +0.2500: C = 1.25")
     assert "the best is #1" in found.summary and "not the one on disk" in found.summary
@@ -41,7 +41,7 @@ def test_how_the_checkout_is_run(workspace, tmp_path, monkeypatch):
     unsynced = find_takeover(workspace.path)  # `uv run` could not make its environment in the sandbox
     assert unsynced.train_command.startswith("python") and "uv sync" in unsynced.summary
     monkeypatch.setenv("UV_PROJECT_ENVIRONMENT", str(tmp_path))
-    assert find_takeover(workspace.path).train_command == "uv run train.py"
+    assert find_takeover(workspace.path).train_command == "uv run python train.py"
     (workspace.path / ".venv/bin").mkdir(parents=True)
     (workspace.path / ".venv/bin/python").symlink_to(sys.executable)
     assert find_takeover(workspace.path).train_command == ".venv/bin/python train.py"
