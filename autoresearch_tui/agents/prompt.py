@@ -9,7 +9,7 @@ from ..campaign import editable
 from ..campaign.events import Heard, NotebookWritten
 from ..campaign.git import as_text
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import PROGRAM
+from ..campaign.settings import ORDERS, PROGRAM
 from ..campaign.state import Message, State
 from ..redact import redact
 from ..script.edits import Files, script_of
@@ -143,7 +143,7 @@ def program_path(campaign: CampaignReader) -> Path:
     places = (
         folder / name
         for folder in Path(editable.roots(campaign.state.settings)[0], PROGRAM).parents
-        for name in (PROGRAM, ".auto/prompt.md", "autoresearch.md")  # the last two are pi-autoresearch's
+        for name in ORDERS
     )
     return next((path for path in places if (campaign.folder.workspace / path).is_file()), Path(PROGRAM))
 

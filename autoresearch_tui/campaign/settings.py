@@ -33,6 +33,7 @@ SETTINGS_FILE = "autoresearch.toml"
 TEMPLATE_SCRIPT = "trainer/train.py"
 HARNESS = "trainer/harness"
 PROGRAM = "program.md"
+ORDERS = (PROGRAM, ".auto/prompt.md", "autoresearch.md")  # the last two are pi-autoresearch's
 ROOM_FOR_RECIPES = 20  # with fewer --experiments, they would leave a model few ideas or none
 
 

@@ -40,9 +40,11 @@ def open_or_start(parsed: Namespace) -> None:
     workspace = ready_workspace(parsed)
     tag, options = chosen_tag(parsed, workspace), given_options(parsed, workspace)
     folder = None if parsed.origin else find_folder(workspace, tag)
-    if folder is None and not parsed.origin and (offer := _takeover(workspace, tag, options)):
-        return _show(offer)
     campaign = CampaignReader(folder) if folder else None
+    if not parsed.origin and not uses_trainer(workspace) and (not campaign or failed_to_start(campaign)):
+        from .first_run import first_run
+
+        return first_run(parsed, workspace, campaign)
     typed = {name: options[name] for name in typed_options(parsed)}
     if campaign and campaign.alive:
         _adjust(campaign, typed)

@@ -15,7 +15,7 @@ from ..campaign.source import Attachment
 from .alerts import notification, parting_lines
 from .keymap import ACTIONS, BY_KEY
 from .main_screen import MainScreen
-from .theme import DARK, LIGHT, PLAIN, preferred_theme, textual_theme
+from .theme import use_theme
 
 
 class Autoresearch(App[None], inherit_bindings=False):
@@ -35,14 +35,9 @@ class Autoresearch(App[None], inherit_bindings=False):
 
     def __init__(self, attachment: Attachment) -> None:
         super().__init__(ansi_color=True)  # our colours are exact already, so none needs translating
-        theme = preferred_theme(self.console.color_system)
+        theme = use_theme(self)
         self._typed_ahead: list[events.Key] | None = None
-        self.animation_level = "none"
         self.main_screen = MainScreen(attachment, theme, self._alert)
-        if theme != PLAIN:
-            self.register_theme(textual_theme(DARK))
-            self.register_theme(textual_theme(LIGHT))
-        self.theme = theme
 
     def get_default_screen(self) -> Screen[Any]:
         return self.main_screen

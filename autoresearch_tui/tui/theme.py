@@ -2,8 +2,10 @@
 
 import os
 from functools import cache
+from typing import Any
 
 from rich.style import Style
+from textual.app import App
 from textual.theme import Theme
 
 from .preferences import recall
@@ -88,6 +90,16 @@ def textual_theme(theme: str) -> Theme:
         surface=colours["band"],
         panel=colours["band"],
     )
+
+
+def use_theme(app: App[Any]) -> str:
+    """Give the app the preferred theme, and no animation."""
+    theme = preferred_theme(app.console.color_system)
+    if theme != PLAIN:
+        app.register_theme(textual_theme(DARK))
+        app.register_theme(textual_theme(LIGHT))
+    app.theme, app.animation_level = theme, "none"
+    return theme
 
 
 def preferred_theme(colour_system: str | None) -> str:

@@ -5,7 +5,7 @@ Rich's Text can do the same, but takes several times as long for each line.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -124,6 +124,28 @@ def placeholder(text: str, width: int, height: int) -> list[Line]:
     """A sentence in the middle of an empty area, to say what comes next."""
     rows = [centred(row, width) for row in wrapped([(printable(text), "dim")], min(width - 2, 44))]
     return [*([] for _ in range((height - len(rows)) // 2)), *rows]
+
+
+def framed(
+    rows: Sequence[Line],
+    width: int,
+    heading: Line,
+    footnote: Line,
+    edge: str,
+    strokes: str = "╭╮╰╯─│",
+    thumb: Mapping[int, Span] | None = None,
+) -> list[Line]:
+    """The rows in a box. `thumb` takes the place of the right edge on some of them."""
+    top_left, top_right, bottom_left, bottom_right, across, down = list(strokes)
+    title, note = ([(" ", ""), *cut(label, width - 5), (" ", "")] if label else [] for label in (heading, footnote))
+    return [
+        [(top_left, edge), *title, (across * (width - 2 - width_of(title)) + top_right, edge)],
+        *(
+            [(f"{down} ", edge), *fit(row, max(width - 4, 1)), (thumb or {}).get(y, (f" {down}", edge))]
+            for y, row in enumerate(rows)
+        ),
+        [(bottom_left + across * (width - 2 - width_of(note)), edge), *note, (bottom_right, edge)],
+    ]
 
 
 def bar(fraction: float, width: int, role: str = "accent") -> Line:

@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from ...errors import UserError
-from ..render.lines import Line, cut, fit, placeholder, width_of
+from ..render.lines import Line, fit, framed, placeholder, width_of
 from ..theme import PLAIN, style
 from ..view_model import ViewModel
 
@@ -143,19 +143,10 @@ class Pane(LineWidget):
         rows = self.body(inner, tall)
         edge = "accent" if self.is_active() else "faint"
         strokes = "╔╗╚╝═║" if self.is_active() and self.view.theme == PLAIN else "╭╮╰╯─│"
-        top_left, top_right, bottom_left, bottom_right, across, down = list(strokes)
-        title = _on_edge(self.heading, width)
-        note = _on_edge(self.footnote, width)
-        lines = [[(top_left, edge), *title, (across * (width - 2 - width_of(title)) + top_right, edge)]]
-        for y in range(tall):
-            right = (
-                (" ┃", "accent" if self.is_active() else "dim")
-                if self._thumb_covers(y, tall)
-                else (f" {down}", edge)
-            )
-            lines.append([(f"{down} ", edge), *fit(rows[y] if y < len(rows) else [], inner), right])
-        start = bottom_left + across * (width - 2 - width_of(note))
-        return [*lines, [(start, edge), *note, (bottom_right, edge)]]
+        grip = " ┃", "accent" if self.is_active() else "dim"
+        thumb = {y: grip for y in range(tall) if self._thumb_covers(y, tall)}
+        rows = [rows[y] if y < len(rows) else [] for y in range(tall)]
+        return framed(rows, width, self.heading, self.footnote, edge, strokes, thumb)
 
     def titled(self, key: str, name: str, *rest: str) -> Line:
         role = "accent bold" if self.is_active() else "bold"
@@ -182,7 +173,3 @@ class Pane(LineWidget):
     def _wheel(self, lines: int) -> None:
         self.move(lines)
         self.post_message(self.Touched(self))
-
-
-def _on_edge(label: Line, width: int) -> Line:
-    return [(" ", ""), *cut(label, width - 5), (" ", "")] if label else []

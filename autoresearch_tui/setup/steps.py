@@ -1,0 +1,335 @@
+"""The questions of a set-up. Each is a list of rows, with or without a line to type on."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Literal
+
+from ..campaign import editable
+from ..campaign.goal import goal_named
+from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, nearest
+from ..campaign.source import Attachment
+from ..errors import UserError
+from ..text import duration, listed, plural
+from .answers import Answers, Options
+from .commands import suggest_commands
+from .files import started_by, suggest_files
+from .metrics import suggest_metrics
+from .preview import WALL_SECONDS
+
+Begin = Callable[[], Attachment]  # starts the campaign, which takes a moment
+Outcome = Literal["stay", "next"] | Begin
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    detail: str = ""
+    value: str = ""
+    text: str = ""  # what it puts on the line to type on
+    ticked: bool | None = None  # None for a row that has no box
+    options: Options = field(default_factory=dict)
+    file: str = ""  # that is shown while the cursor is on it
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """What is shown under the question."""
+
+    title: str
+    lines: list[str]
+    status: str = ""
+    is_output: bool = False  # then its end is shown
+    marked: str = ""  # a line to point out
+
+
+class Step:
+    name = ""
+    question = ""
+    option = ""  # with which the step is skipped
+    placeholder = ""  # of the line to type on; there is none without it
+
+    def __init__(self, answers: Answers) -> None:
+        self.answers = answers
+        self.rows: list[Row] = []
+        self.cursor: int | None = 0
+
+    @property
+    def row(self) -> Row | None:
+        return self.rows[self.cursor] if self.cursor is not None and self.cursor < len(self.rows) else None
+
+    def enter(self) -> None:
+        """Coming from the step before."""
+
+    def refresh(self) -> None:
+        """Catch up with what runs in the background."""
+
+    def move(self, cursor: int | None) -> None:
+        self.cursor = cursor
+
+    def toggle(self) -> None:
+        """Tick the row's box, or clear it."""
+
+    def cancel(self) -> bool:
+        """Whether there was something to call off, short of going back."""
+        return False
+
+    def explanation(self) -> str:
+        raise NotImplementedError
+
+    def problem(self) -> str:
+        return ""
+
+    def action(self, text: str) -> str:
+        """What Enter does."""
+        return "next"
+
+    def submit(self, text: str) -> Outcome:
+        """Raises UserError where that is no answer."""
+        raise NotImplementedError
+
+    def excerpt(self) -> Excerpt | None:
+        if self.row and self.row.file:
+            return Excerpt(self.row.file, self.answers.project.text(self.row.file).split("\n", 200)[:200])
+        return None
+
+    def _output(self, marked: str = "") -> Excerpt | None:
+        if not (preview := self.answers.preview):
+            return None
+        status = "failed" if preview.failure else preview.stage.lower() or ("finished in " if preview.result else "running, ") + duration(preview.seconds)
+        return Excerpt(self.answers.command, preview.lines(), status, True, marked)
+
+
+class CommandStep(Step):
+    name, option = "Command", "train_command"
+    question = "Which command trains or measures this project?"
+    placeholder = "Type a command"
+
+    def enter(self) -> None:
+        project = self.answers.project
+        self.rows = [
+            Row(found.line, found.source, text=found.line, file=next(iter(started_by(project, found.line)), ""))
+            for found in suggest_commands(project)
+        ]
+        self.cursor = 0 if self.rows else None
+        if self.answers.start_trainer:
+            self.rows.append(Row("Try the included GPT trainer instead", f"adds {TEMPLATE_SCRIPT}"))
+
+    def explanation(self) -> str:
+        choose = "Choose one, or type your own." if any(row.text for row in self.rows) else "None was found here, so type one."
+        return f"An agent edits your code, this command measures each edit, and the edits that help are kept on a branch. {choose}"
+
+    def action(self, text: str) -> str:
+        return "start" if self.row and not text else "next"
+
+    def submit(self, text: str) -> Outcome:
+        if not text and self.row and not self.row.text and self.answers.start_trainer:
+            return self.answers.start_trainer
+        if not text:
+            raise UserError("Type a command, or choose a row with ↑ and ↓.")
+        if text != self.answers.options.get("train_command"):
+            self.answers.stop_preview()
+        self.answers.choose(self.name, {"train_command": text})
+        return "next"
+
+
+class FilesStep(Step):
+    name, option = "Files", "file"
+    question = "Which files may the agent edit?"
+    placeholder = "Add a file, folder or glob"
+    _command = ""
+
+    def enter(self) -> None:
+        if self._command != (command := self.answers.command):
+            self._command, self.cursor = command, 0
+            files = suggest_files(self.answers.project, command)
+            self.rows = [Row(file.path, file.reason, ticked=file.suggested, file=file.path) for file in files]
+
+    def explanation(self) -> str:
+        return "Leave out the tests, the data and the scoring, or an edit could change what the score means. Edits are made in a copy."
+
+    def toggle(self) -> None:
+        self.rows = [replace(row, ticked=not row.ticked) if row is self.row else row for row in self.rows]
+
+    def action(self, text: str) -> str:
+        return "add" if text else "next"
+
+    def submit(self, text: str) -> Outcome:
+        if text:
+            self._add(os.path.normpath(text))
+            return "stay"
+        if not (ticked := [row.label for row in self.rows if row.ticked]):
+            raise UserError("Tick a file with the space bar, or type its path.")
+        editable.check_on_disk(self.answers.workspace, self.answers.settings(file=ticked))
+        self.answers.choose(self.name, {"file": ticked})
+        return "next"
+
+    def _add(self, pattern: str) -> None:
+        settings, workspace = self.answers.settings(file=pattern), self.answers.workspace
+        if not (found := editable.in_folder(settings, workspace)):
+            raise UserError(f"{pattern} has no file to edit here.")
+        editable.check_on_disk(workspace, settings)
+        added = Row(pattern, plural(len(found), "file"), ticked=True, file=pattern * (pattern in self.answers.project.files))
+        self.rows, self.cursor = [added, *(row for row in self.rows if row.label != pattern)], 0
+
+
+class MetricStep(Step):
+    name, option = "Metric", "metric"
+    question = "Which number should improve?"
+    _is_chosen = False  # until then the cursor stays on the likeliest, as more is printed
+
+    @property
+    def placeholder(self) -> str:  # type: ignore[override]
+        return "" if self._must_run() else "Type a name that it has not printed yet"
+
+    def _must_run(self) -> bool:
+        return not self.answers.preview or bool(self.answers.preview.failure)
+
+    def refresh(self) -> None:
+        before, preview = self.row, self.answers.preview
+        if not preview or preview.failure:
+            self.rows, self.cursor, self._is_chosen = [], None, False
+            return
+        metrics = suggest_metrics(preview)
+        self.rows = [Row(each.name, each.line, each.value, each.name, options=each.options) for each in metrics]
+        if not self._is_chosen:
+            self.cursor = None if preview.is_running and metrics[0].name == WALL_SECONDS else 0
+        elif before:
+            self.cursor = next((n for n, row in enumerate(self.rows) if row.options == before.options), None)
+
+    def move(self, cursor: int | None) -> None:
+        self.cursor, self._is_chosen = cursor, True
+
+    def cancel(self) -> bool:
+        if is_running := bool(self.answers.preview and self.answers.preview.is_running):
+            self.answers.stop_preview()
+        return is_running
+
+    def explanation(self) -> str:
+        preview, check = self.answers.preview, self.answers.check
+        if not preview:
+            then = f", and then `{check}`" if check else ""
+            return (
+                f"Press Enter to run `{self.answers.command}` once{then}. You then choose among the numbers "
+                "that it prints. It runs as in a campaign: on a copy of your files, and in a sandbox if this machine has one."
+            )
+        if preview.failure:
+            return "The command failed. Mend it and press Enter to run it again, or go back with Esc. To add an option, quit and give it to `autoresearch`."
+        if preview.is_running:
+            return "These are printed so far. You need not wait for the end."
+        return "It printed these." if self.rows[1:] else "It printed no number. Time it, or have it print a line such as `accuracy: 0.93`."
+
+    def problem(self) -> str:
+        return self.answers.preview.failure if self.answers.preview else ""
+
+    def action(self, text: str) -> str:
+        return "run it once" if self._must_run() else "next"
+
+    def submit(self, text: str) -> Outcome:
+        if not (preview := self.answers.preview) or preview.failure:
+            self.answers.run_once()
+            return "stay"
+        if not text:
+            raise UserError("Wait for a number, choose a row with ↑ and ↓, or type a name.")
+        if self.row and self.row.text == text:
+            self.answers.choose(self.name, self.row.options)
+        elif preview.is_running or text == WALL_SECONDS or preview.score(text):
+            self.answers.choose(self.name, {"metric": text})
+        else:
+            raise UserError(f"The command printed no {text}. {nearest(text, (row.label for row in self.rows))}")
+        return "next"
+
+    def excerpt(self) -> Excerpt | None:
+        return self._output(self.row.detail if self.row else "")
+
+
+class DirectionStep(Step):
+    name, option = "Direction", "goal"
+    question = "Which way is better?"
+
+    def enter(self) -> None:
+        has_name = "metric" in self.answers.known | {*self.answers.options}
+        self._metric = self.answers.settings().metric if has_name else "score"
+        self._named = goal_named(self._metric)
+        self.rows = [
+            Row(f"A {word} {self._metric} is better", "as its name suggests" * (goal == self._named), options={"goal": goal})
+            for word, goal in (("lower", "min"), ("higher", "max"))
+        ]
+        self.cursor = ("min", "max").index(self._named) if self._named else None
+
+    def explanation(self) -> str:
+        unclear = "" if self._named else " Its name does not tell which."
+        return f"An edit is kept only if it moves {self._metric} this way.{unclear}"
+
+    def submit(self, text: str) -> Outcome:
+        if not self.row:
+            raise UserError("Choose one with ↑ and ↓.")
+        self.answers.choose(self.name, self.row.options)
+        return "next"
+
+    def excerpt(self) -> Excerpt | None:
+        score = self.answers.preview and self.answers.preview.score(self._metric)
+        return self._output(score.line.strip() if score else "")
+
+
+class StartStep(Step):
+    name = "Start"
+    question = "Ready to start?"
+    _CHECK = "check"
+
+    def __init__(self, answers: Answers) -> None:
+        super().__init__(answers)
+        self._ticks: dict[str, bool] = {}  # that the user changed, by a row's file or _CHECK
+
+    def enter(self) -> None:
+        self._tuned = ""
+
+    def refresh(self) -> None:
+        answers, preview = self.answers, self.answers.preview
+        purposes = {SETTINGS_FILE: "keeps these answers", PROGRAM: "orders for a language model, yours to edit"}
+        self.rows = [
+            Row(f"Write {name}", purpose, ticked=self._ticks.get(name, True), file=name)
+            for name, purpose in purposes.items()
+            if answers.lacks(name) and not (name == PROGRAM and answers.has_orders)
+        ]
+        if answers.check:
+            failure = preview and preview.check_failure
+            state = "fails now" if failure else "passes" if failure == "" else "running" if preview and preview.is_checking else "not tried"
+            self.rows.append(
+                Row(f"Check each edit: {answers.check}", state, ticked=self._ticks.get(self._CHECK, not failure), options={"check": answers.check})
+            )
+
+    def toggle(self) -> None:
+        if self.row:
+            self._ticks[self.row.file or self._CHECK] = not self.row.ticked
+
+    def _options(self) -> Options:
+        return self.answers.options | {key: value for row in self.rows if row.ticked for key, value in row.options.items()}
+
+    def explanation(self) -> str:
+        settings = self.answers.settings()
+        way = "lower" if settings.goal == "min" else "raise"
+        kept = "" if self.answers.lacks(SETTINGS_FILE) else f" Your {SETTINGS_FILE} stays as it is."
+        return f"The campaign edits {listed(settings.patterns, 3)} to {way} {settings.metric}. {self._tuned}{kept}"
+
+    def problem(self) -> str:
+        preview = self.answers.preview
+        return (preview.failure or (preview.check_failure or "")) if preview else ""
+
+    def action(self, text: str) -> str:
+        return "start"
+
+    def submit(self, text: str) -> Outcome:
+        return partial(self.answers.begin, self._options(), [row.file for row in self.rows if row.ticked and row.file])
+
+    def excerpt(self) -> Excerpt | None:
+        name = self.row.file if self.row and self.row.file else SETTINGS_FILE
+        lines = self.answers.document(name, self._options()).splitlines()
+        return Excerpt(name if self.answers.lacks(name) else f"For your {name}", lines)
+
+
+def steps_for(answers: Answers) -> list[Step]:
+    known = answers.known | ({"metric"} if "metric_pattern" in answers.known else set())
+    kinds = CommandStep, FilesStep, MetricStep, DirectionStep, StartStep
+    return [kind(answers) for kind in kinds if kind.option not in known]
