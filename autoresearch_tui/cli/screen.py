@@ -19,6 +19,7 @@ from .init import ready_workspace
 from .locate import (
     chosen_tag,
     existing_folder,
+    failed_to_start,
     find_folder,
     given_options,
     metric_and_goal,
@@ -41,10 +42,17 @@ def open_or_start(parsed: Namespace) -> None:
     tag, options = chosen_tag(parsed, workspace), given_options(parsed, workspace)
     folder = None if parsed.origin else find_folder(workspace, tag)
     campaign = CampaignReader(folder) if folder else None
-    if not parsed.origin and not uses_trainer(workspace) and (not campaign or failed_to_start(campaign)):
-        from .first_run import first_run
+    if not parsed.origin and (not campaign or (failed_to_start(campaign) and not campaign.alive)):
+        from .first_run import FirstRun
 
-        return first_run(parsed, workspace, campaign)
+        first = FirstRun(parsed, workspace, campaign, partial(_begun, workspace, tag))
+        if offer := first.offer():
+            return _show(offer)
+        if answers := first.set_up():
+            from ..tui.setup_screen import open_setup
+
+            attachment = open_setup(answers)
+            return _show(attachment) if attachment else print("Nothing was started, and nothing written.")
     typed = {name: options[name] for name in typed_options(parsed)}
     if campaign and campaign.alive:
         _adjust(campaign, typed)
@@ -65,14 +73,18 @@ def _show(attachment: Attachment) -> None:
 
 
 def _started(
-    workspace: Path, tag: str | None, options: Mapping[str, object], origin: str | None
+    workspace: Path, tag: str | None, options: Mapping[str, object], origin: str | None, inherited: tuple[str, ...] = ()
 ) -> CampaignReader:
     from ..supervisor.writer import Busy
     from .start import Start
 
     with suppress(Busy):  # another screen started it at the same moment
-        return Start(workspace, tag, options, origin).detached()
+        return Start(workspace, tag, options, origin, inherited).detached()
     return CampaignReader(existing_folder(workspace, tag))
+
+
+def _begun(workspace: Path, tag: str | None, options: Mapping[str, object], inherited: tuple[str, ...]) -> Attachment:
+    return _attached(_started(workspace, tag, options, None, inherited))
 
 
 def _adjust(campaign: CampaignReader, typed: Mapping[str, object]) -> None:
@@ -144,26 +156,3 @@ def _switch_agent(folder: CampaignFolder, options: Mapping[str, str]) -> Attachm
         return _attached(CampaignReader(folder))
     _send(folder, Stop())
     return _attached(_started(folder.workspace, None, options, state.tag))
-
-
-def _takeover(workspace: Path, tag: str | None, options: Mapping[str, object]) -> Attachment | None:
-    """In another tool's checkout nothing starts unasked: its history is shown, with an offer to continue."""
-    from ..runner.builtin import installed
-
-    if "train_command" in options or installed.is_used_in(workspace):
-        return None
-    from ..importers.open import open_path
-    from ..importers.takeover import find_takeover
-
-    if not (found := find_takeover(workspace, *metric_and_goal(options))):
-        return None
-    offer = Offer(
-        "Continue this research under the supervisor",
-        found.summary,
-        lambda: _attached(_started(workspace, tag, options, None)),
-    )
-    return Attachment(
-        open_path(workspace, *metric_and_goal(options)),
-        offers=lambda: (offer,),
-        identity=CampaignFolder(workspace).identity,
-    )

@@ -33,6 +33,7 @@ class Takeover:
     goal: Goal
     inherited: tuple[str, ...]
     summary: str
+    has_verdicts: bool
     script: bytes | None = None  # the best kept code of its one file, where it is not what is on disk
     check: str | None = None
 
@@ -56,7 +57,7 @@ def find_takeover(folder: Path, metric: str | None = None, goal: Goal | None = N
     script, origin = _best_code(checkout)
     summary = _summary(checkout, origin, command)
     settings = state.settings
-    return Takeover((layout.script,), command, settings.metric, settings.goal, _inherited(state), summary, script)
+    return Takeover((layout.script,), command, settings.metric, settings.goal, _inherited(state), summary, any(row.promoted for row in state.experiments), script)
 
 
 def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
@@ -68,7 +69,7 @@ def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
     files = _in_scope(folder, pi.orders)
     summary = _summary(checkout, f"{listed(files) or 'the code'} as on disk", command)
     check = f"bash {pi.checks}" if stamp(folder / pi.checks) else None
-    return Takeover(files, command, metric, state.settings.goal, _inherited(state), summary, check=check)
+    return Takeover(files, command, metric, state.settings.goal, _inherited(state), summary, True, check=check)
 
 
 def _in_scope(folder: Path, orders: str) -> tuple[str, ...]:
