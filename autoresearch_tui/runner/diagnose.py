@@ -18,6 +18,11 @@ WRITE_LIMIT = 4 * 2**30  # a run that wrote more than this filled the disk itsel
 
 _FIXES = (
     (r"out of memory|MemoryError", "Lower the batch or model size, or stop what else uses the device."),
+    (
+        r"no NVIDIA driver|NVIDIA driver .* too old|No (CUDA|HIP) GPUs|not compiled with CUDA|libcuda\.so"
+        r"|no CUDA-capable|CUDA (is not |un)available|cuda\.is_available",
+        "The script needs a GPU, and its Python finds none here. `autoresearch doctor` checks this machine.",
+    ),
     (r"No module named", "Install it in the environment that runs the script (with uv: `uv sync`)."),
     (r"\.venv|virtual environment", "Make the environment first (with uv: `uv sync`)."),
     (r"not found|can't open file|Failed to spawn|cannot start", "Check --train-command and your PATH."),

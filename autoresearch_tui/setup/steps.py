@@ -2,15 +2,20 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Literal
 
+from ..agents.tuner.plan import plan
 from ..campaign import editable
+from ..campaign.git import Git
 from ..campaign.goal import goal_named
 from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, nearest
 from ..campaign.source import Attachment
+from ..campaign.uncommitted import starting_commit
 from ..errors import UserError
+from ..registry import DEFAULT_AGENT
 from ..text import duration, listed, plural
 from .answers import Answers, Options
 from .commands import suggest_commands
@@ -283,7 +288,13 @@ class StartStep(Step):
         self._ticks: dict[str, bool] = {}  # that the user changed, by a row's file or _CHECK
 
     def enter(self) -> None:
+        settings, workspace = self.answers.settings(), self.answers.workspace
         self._tuned = ""
+        if settings.agent == DEFAULT_AGENT:
+            with suppress(UserError):  # starting will say so
+                git = Git(workspace)
+                files = editable.read(git, settings, starting_commit(git, settings)[0])
+                self._tuned = " ".join(plan(files or {}, settings, workspace))
 
     def refresh(self) -> None:
         answers, preview = self.answers, self.answers.preview
