@@ -64,13 +64,13 @@ def _in_readme(project: Project) -> Iterator[Command]:
 
 def _declared(project: Project) -> Iterator[Command]:
     for target in project.make_targets:
-        yield Command(f"make {target}", "a Makefile target", 1 if {*parts(target)} & (_MEASURING | _RUNNING) else -1)
+        yield Command(f"make {target}", "a Makefile target", 1.5 if {*parts(target)} & (_MEASURING | _RUNNING) else -1)
     for name, function in project.entry_points.items():
         module, _, called = function.partition(":")
         call = shlex.quote(f"from {module} import {called}; {called}()")  # it need not be installed
         yield Command(f"{_python(project, project.module(module) or '')} -c {call}", f"{name}, in pyproject.toml", 0.5)
     for name in project.table("package.json", "scripts"):
-        yield Command(f"npm run --silent {shlex.quote(name)}", "in package.json", 1 if {*parts(name)} & _MEASURING else -9)
+        yield Command(f"npm run --silent {shlex.quote(name)}", "in package.json", 1.5 if {*parts(name)} & _MEASURING else -9)
     if "Cargo.toml" in project.files and any(path.startswith("benches/") for path in project.files):
         yield Command("cargo bench --offline", "Cargo's benchmarks", 1)
     if "Cargo.toml" in project.files and "src/main.rs" in project.files:
