@@ -48,7 +48,9 @@ class FirstRun:
         try:
             found = takeover_here(self.options)
         except UserError as error:
-            self._unreadable = f"The earlier results here are not taken over. {error}" * layout_of(here).has_results
+            self._unreadable = (
+                f"The earlier results here are not taken over. {error}" * layout_of(here).has_results
+            )
             return None
         # Any project may have a run.log, or a table of its own epochs.
         is_research = found and (found.has_verdicts or (here / PROGRAM).exists())
@@ -62,7 +64,9 @@ class FirstRun:
         from ..importers.open import open_path
 
         detail = f"{failure_of(self.failed)} {found.summary}" if self.failed else found.summary
-        offer = Offer("Continue this research under the supervisor", detail, partial(self.begin, self.options, ()))
+        offer = Offer(
+            "Continue this research under the supervisor", detail, partial(self.begin, self.options, ())
+        )
         history = open_path(Path.cwd(), *metric_and_goal(self.options))
         return Attachment(history, offers=lambda: (offer,), identity=CampaignFolder(Path.cwd()).identity)
 
@@ -76,7 +80,8 @@ class FirstRun:
         return Answers(
             Project(Path.cwd()),
             self.workspace,
-            given={n: v for n, v in (found.options if found else {}).items() if n not in self.options} | typed_options(self.parsed),
+            given={n: v for n, v in (found.options if found else {}).items() if n not in self.options}
+            | typed_options(self.parsed),
             resolve=lambda typed: given_options(Namespace(**typed), self.workspace),
             start=lambda options: self.begin(options, found.inherited if found else ()),
             start_trainer=None if own_project(self.workspace) else self._start_trainer,

@@ -13,7 +13,16 @@ from ..campaign import editable
 from ..campaign.folder import CampaignFolder, campaigns, folder_for
 from ..campaign.goal import parts
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import OPTIONS, PROJECT_OPTIONS, TEMPLATE_SCRIPT, Goal, Settings, changed, nearest, read_options
+from ..campaign.settings import (
+    OPTIONS,
+    PROJECT_OPTIONS,
+    TEMPLATE_SCRIPT,
+    Goal,
+    Settings,
+    changed,
+    nearest,
+    read_options,
+)
 from ..campaign.source import CampaignSource
 from ..campaign.state import Experiment, State
 from ..errors import UsageError, UserError
@@ -59,7 +68,9 @@ def given_options(parsed: Namespace, workspace: Path) -> dict[str, object]:
     options: dict[str, object] = {}
     for folder in _folders_down_to_here(workspace):
         found = settled(read_options(folder), folder, workspace)
-        if "train_command" in found and not _is_about(changed(Settings(), _but_tag(found)), own_project(workspace)):
+        if "train_command" in found and not _is_about(
+            changed(Settings(), _but_tag(found)), own_project(workspace)
+        ):
             found = {name: value for name, value in found.items() if name not in PROJECT_OPTIONS}
         options = _overridden(options, _but_tag(found))
     options = _overridden(options, settled(typed_options(parsed), Path.cwd(), workspace))
@@ -139,7 +150,10 @@ def find_folder(workspace: Path, tag: str | None) -> CampaignFolder | None:
         folder = folder_for(workspace, tag)
         return folder if folder in found or folder.can_be_restored() else None
     project = own_project(workspace) if found else None
-    return next((each for each in found if not project or _is_about(CampaignReader(each).state.settings, project)), None)
+    return next(
+        (each for each in found if not project or _is_about(CampaignReader(each).state.settings, project)),
+        None,
+    )
 
 
 def require_folder(parsed: Namespace) -> CampaignFolder:
@@ -176,7 +190,11 @@ def open_source(parsed: Namespace, where: str | None) -> CampaignSource:
     from ..importers.layout import layout_of
     from ..importers.open import open_path
 
-    source = open_path(outside if layout_of(outside).has_results and not parsed.tag else path, *metric_and_goal(typed_options(parsed)), parsed.tag)
+    source = open_path(
+        outside if layout_of(outside).has_results and not parsed.tag else path,
+        *metric_and_goal(typed_options(parsed)),
+        parsed.tag,
+    )
     if where or source.state.experiments or parsed.command == "watch":
         return source
     return CampaignReader(

@@ -22,7 +22,6 @@ from .locate import (
     failed_to_start,
     find_folder,
     given_options,
-    metric_and_goal,
     open_source,
     typed_options,
 )
@@ -73,7 +72,11 @@ def _show(attachment: Attachment) -> None:
 
 
 def _started(
-    workspace: Path, tag: str | None, options: Mapping[str, object], origin: str | None, inherited: tuple[str, ...] = ()
+    workspace: Path,
+    tag: str | None,
+    options: Mapping[str, object],
+    origin: str | None,
+    inherited: tuple[str, ...] = (),
 ) -> CampaignReader:
     from ..supervisor.writer import Busy
     from .start import Start
@@ -83,7 +86,9 @@ def _started(
     return CampaignReader(existing_folder(workspace, tag))
 
 
-def _begun(workspace: Path, tag: str | None, options: Mapping[str, object], inherited: tuple[str, ...]) -> Attachment:
+def _begun(
+    workspace: Path, tag: str | None, options: Mapping[str, object], inherited: tuple[str, ...]
+) -> Attachment:
     return _attached(_started(workspace, tag, options, None, inherited))
 
 

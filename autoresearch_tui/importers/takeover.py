@@ -4,7 +4,6 @@ import glob
 import os
 import re
 import shlex
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,7 +39,11 @@ class Takeover:
     @property
     def options(self) -> dict[str, object]:
         known = {"train_command": self.train_command, "metric": self.metric, "goal": self.goal}
-        return {name: value for name, value in (*known.items(), ("file", self.files), ("check", self.check)) if value}
+        return {
+            name: value
+            for name, value in (*known.items(), ("file", self.files), ("check", self.check))
+            if value
+        }
 
 
 def find_takeover(folder: Path, metric: str | None = None, goal: Goal | None = None) -> Takeover | None:
@@ -57,7 +60,16 @@ def find_takeover(folder: Path, metric: str | None = None, goal: Goal | None = N
     script, origin = _best_code(checkout)
     summary = _summary(checkout, origin, command)
     settings = state.settings
-    return Takeover((layout.script,), command, settings.metric, settings.goal, _inherited(state), summary, any(row.promoted for row in state.experiments), script)
+    return Takeover(
+        (layout.script,),
+        command,
+        settings.metric,
+        settings.goal,
+        _inherited(state),
+        summary,
+        any(row.promoted for row in state.experiments),
+        script,
+    )
 
 
 def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
@@ -69,7 +81,9 @@ def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
     files = _in_scope(folder, pi.orders)
     summary = _summary(checkout, f"{listed(files) or 'the code'} as on disk", command)
     check = f"bash {pi.checks}" if stamp(folder / pi.checks) else None
-    return Takeover(files, command, metric, state.settings.goal, _inherited(state), summary, True, check=check)
+    return Takeover(
+        files, command, metric, state.settings.goal, _inherited(state), summary, True, check=check
+    )
 
 
 def _in_scope(folder: Path, orders: str) -> tuple[str, ...]:

@@ -1,9 +1,9 @@
 """Where a Python keeps its files, so that the sandbox can let them in."""
 
-import shutil
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading

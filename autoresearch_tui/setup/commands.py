@@ -19,9 +19,13 @@ _CHORES = word_set(
     "setup install uninstall clean download fetch prepare preprocess deploy publish release upload push "
     "serve server docs conf lint format fmt test tests pytest check plot manage noxfile help venv pip"
 )
-_RUNNERS = re.compile(r"(\w+=\S+ )*(python[\d.]*|uv run|poetry run|torchrun|accelerate launch|make|bash|sh|node|npm run|cargo (run|bench)|go run|Rscript|julia|\./\S+)( |$)")
+_RUNNERS = re.compile(
+    r"(\w+=\S+ )*(python[\d.]*|uv run|poetry run|torchrun|accelerate launch|make|bash|sh|node|npm run|cargo (run|bench)|go run|Rscript|julia|\./\S+)( |$)"
+)
 _STARTS_ITSELF = re.compile(r"^if __name__ ==|^(print\(|for |with |main\()", re.MULTILINE)
-_PRINTS_A_SCORE = re.compile(r"(print|log|echo|cat\().*(loss|acc|score|auc|error|rmse|f1|seconds|time|ms\b|METRIC)", re.I)
+_PRINTS_A_SCORE = re.compile(
+    r"(print|log|echo|cat\().*(loss|acc|score|auc|error|rmse|f1|seconds|time|ms\b|METRIC)", re.I
+)
 _INTERPRETERS = {".sh": "bash", ".js": "node", ".mjs": "node", ".R": "Rscript", ".jl": "julia", ".rb": "ruby"}
 
 
@@ -37,7 +41,9 @@ def suggest_commands(project: Project) -> list[Command]:
     found: dict[str, Command] = {}
     for command in (*_in_readme(project), *_declared(project), *_scripts(project)):
         earlier = found.get(command.line)
-        found[command.line] = replace(earlier, weight=earlier.weight + 1) if earlier else _weighed(project, command)
+        found[command.line] = (
+            replace(earlier, weight=earlier.weight + 1) if earlier else _weighed(project, command)
+        )
     likely = (command for command in found.values() if command.weight > 0)
     return sorted(likely, key=lambda command: -command.weight)[:MOST_COMMANDS]
 
@@ -58,19 +64,31 @@ def _in_readme(project: Project) -> Iterator[Command]:
     fenced = "\n".join(re.findall(r"^ *```.*?\n(.*?)^ *```", text, re.M | re.S)).splitlines()
     for line in (*fenced, *re.findall(r"^ {4}(.+)", text, re.M), *re.findall(r"`([^`\n]+)`", text)):
         line = re.sub(r"^\$ | +#.*", "", line.strip())
-        if _RUNNERS.match(line) and not re.search(r"[<\[]|\.\.\.|path/to|&$", line) and started_by(project, line):
+        if (
+            _RUNNERS.match(line)
+            and not re.search(r"[<\[]|\.\.\.|path/to|&$", line)
+            and started_by(project, line)
+        ):
             yield Command(re.sub(r"^python3?(?= )", project.python, line), f"in {name}", 2)
 
 
 def _declared(project: Project) -> Iterator[Command]:
     for target in project.make_targets:
-        yield Command(f"make {target}", "a Makefile target", 1.5 if {*parts(target)} & (_MEASURING | _RUNNING) else -1)
+        yield Command(
+            f"make {target}", "a Makefile target", 1.5 if {*parts(target)} & (_MEASURING | _RUNNING) else -1
+        )
     for name, function in project.entry_points.items():
         module, _, called = function.partition(":")
         call = shlex.quote(f"from {module} import {called}; {called}()")  # it need not be installed
-        yield Command(f"{_python(project, project.module(module) or '')} -c {call}", f"{name}, in pyproject.toml", 0.5)
+        yield Command(
+            f"{_python(project, project.module(module) or '')} -c {call}", f"{name}, in pyproject.toml", 0.5
+        )
     for name in project.table("package.json", "scripts"):
-        yield Command(f"npm run --silent {shlex.quote(name)}", "in package.json", 1.5 if {*parts(name)} & _MEASURING else -9)
+        yield Command(
+            f"npm run --silent {shlex.quote(name)}",
+            "in package.json",
+            1.5 if {*parts(name)} & _MEASURING else -9,
+        )
     if "Cargo.toml" in project.files and any(path.startswith("benches/") for path in project.files):
         yield Command("cargo bench --offline", "Cargo's benchmarks", 1)
     if "Cargo.toml" in project.files and "src/main.rs" in project.files:
@@ -92,9 +110,15 @@ def _scripts(project: Project) -> Iterator[Command]:
             if is_named or _PRINTS_A_SCORE.search(text):
                 yield Command(f"{_INTERPRETERS[file.suffix]} {shlex.quote(path)}", "a script", weight)
         elif file.name == "__main__.py" or (_STARTS_ITSELF.search(text) and file.stem != "__init__"):
-            if path.count("/") and (str(file.with_name("__init__.py")) in project.files or file.stem == "__main__"):
-                module = path.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
-                yield Command(f"{_python(project, path)} -m {shlex.quote(module)}", "a module that can be run", weight)
+            if path.count("/") and (
+                str(file.with_name("__init__.py")) in project.files or file.stem == "__main__"
+            ):
+                module = (
+                    path.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
+                )
+                yield Command(
+                    f"{_python(project, path)} -m {shlex.quote(module)}", "a module that can be run", weight
+                )
             else:
                 yield Command(f"{project.python} {shlex.quote(path)}", "a script", weight)
 
@@ -109,11 +133,17 @@ def suggest_check(project: Project) -> str | None:
     if target := next((name for name in ("test", "tests", "check") if name in project.make_targets), None):
         return f"make {target}"
     if tests := [path for path in tests[:MOST_SCRIPTS] if "def test" in project.text(path)]:
-        python = _python(project, next((path for path in project.files if re.match(r"src/.*\.py$", path)), ""))
-        if all("unittest.TestCase" in project.text(path) and "pytest" not in project.text(path) for path in tests):
+        python = _python(
+            project, next((path for path in project.files if re.match(r"src/.*\.py$", path)), "")
+        )
+        if all(
+            "unittest.TestCase" in project.text(path) and "pytest" not in project.text(path) for path in tests
+        ):
             return f"{python} -m unittest {shlex.join(tests) if len(tests) < 4 else 'discover'}"
         return f"{python} -m pytest -q"
-    if "no test specified" not in str(project.table("package.json", "scripts").get("test", "no test specified")):
+    if "no test specified" not in str(
+        project.table("package.json", "scripts").get("test", "no test specified")
+    ):
         return "npm test"
     if "Cargo.toml" in project.files:
         return "cargo test --offline"

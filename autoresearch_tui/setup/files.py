@@ -18,10 +18,16 @@ MOST_LOADED = 200
 MOST_OTHERS = 200
 LARGEST_CONFIGURATION = 20_000  # characters; a larger file is likelier to be data
 _PATH = re.compile(r"[\w./-]{1,200}")
-_CODE = tuple(f".{ending}" for ending in word_set("py pyx c h cc cpp hpp cu rs go js mjs ts R jl rb java sql sh"))
+_CODE = tuple(
+    f".{ending}" for ending in word_set("py pyx c h cc cpp hpp cu rs go js mjs ts R jl rb java sql sh")
+)
 _CONFIGURATION = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".gin")
-_PACKAGING = re.compile(r"(^|/)(pyproject\.toml|setup\.(py|cfg)|package(-lock)?\.json|Cargo\.toml|environment\.ya?ml)$")
-_TEST = re.compile(r"(^|/)(tests?|__tests__|specs?)/|(^|/)(test_[^/]*|conftest\.py|[^/]*[._](test|spec)s?\.\w+)$")
+_PACKAGING = re.compile(
+    r"(^|/)(pyproject\.toml|setup\.(py|cfg)|package(-lock)?\.json|Cargo\.toml|environment\.ya?ml)$"
+)
+_TEST = re.compile(
+    r"(^|/)(tests?|__tests__|specs?)/|(^|/)(test_[^/]*|conftest\.py|[^/]*[._](test|spec)s?\.\w+)$"
+)
 _SCORING = word_set(
     "eval evals evaluate evaluation evaluator score scorer scoring metric metrics bench benches benchmark "
     "benchmarks measure grade grader judge verify validate holdout reference autoresearch"
@@ -51,7 +57,9 @@ def suggest_files(project: Project, command: str) -> list[File]:
     if not any(file.suggested for file in files):  # one script is all there is, or what it loads is not seen
         code = [file.path for file in (*files, *rest) if not file.path.endswith((".sh", *_CONFIGURATION))]
         only = [path for path in code if path in started][:1] or code[: len(code) == 1]
-        files = [File(path, True, "the only code found") for path in only] + [file for file in files if file.path not in only]
+        files = [File(path, True, "the only code found") for path in only] + [
+            file for file in files if file.path not in only
+        ]
         rest = [file for file in rest if file.path not in only]
     return sorted(files, key=lambda file: not file.suggested) + rest
 
@@ -142,4 +150,6 @@ def _imports(text: str, folder: str) -> Iterator[tuple[str, str]]:
         elif isinstance(node, ast.ImportFrom):
             above = "/".join(folder.split("/")[: None if node.level < 2 else 1 - node.level])
             prefix = f"{node.module}." if node.module else ""
-            yield from ((name, above) for name in (prefix[:-1], *(prefix + each.name for each in node.names)) if name)
+            yield from (
+                (name, above) for name in (prefix[:-1], *(prefix + each.name for each in node.names)) if name
+            )

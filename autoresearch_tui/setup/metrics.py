@@ -37,7 +37,13 @@ def _rank(score: Score) -> tuple[int, bool, bool, bool, bool]:
     words = {*parts(score.name)}
     is_known = goal_named(score.name) or words & {"score", "metric", "fitness"} or not score.name
     kind = 0 if is_known else 2 if score.value.is_integer() or "lr" in words else 1
-    return kind, bool(words & _COSTS), bool(words & {"train", "training"}), not words & _HELD_OUT, score.series.place == "progress"
+    return (
+        kind,
+        bool(words & _COSTS),
+        bool(words & {"train", "training"}),
+        not words & _HELD_OUT,
+        score.series.place == "progress",
+    )
 
 
 def _readings(score: Score) -> list[Metric]:
@@ -45,6 +51,11 @@ def _readings(score: Score) -> list[Metric]:
     name = score.name or "score"
     ways = [(choice.value, choice.line, choice.options) for choice in score.choices]
     return [
-        Metric(name, f"{f'{value:,.0f}' if value.is_integer() else figure(value)} {score.unit}".strip(), line.strip(), {"metric": name} | options)
+        Metric(
+            name,
+            f"{f'{value:,.0f}' if value.is_integer() else figure(value)} {score.unit}".strip(),
+            line.strip(),
+            {"metric": name} | options,
+        )
         for value, line, options in ways or [(score.value, score.line, {})]
     ]

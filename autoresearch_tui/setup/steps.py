@@ -102,7 +102,12 @@ class Step:
     def _output(self, marked: str = "") -> Excerpt | None:
         if not (preview := self.answers.preview):
             return None
-        status = "failed" if preview.failure else preview.stage.lower() or ("finished in " if preview.result else "running, ") + duration(preview.seconds)
+        status = (
+            "failed"
+            if preview.failure
+            else preview.stage.lower()
+            or ("finished in " if preview.result else "running, ") + duration(preview.seconds)
+        )
         return Excerpt(self.answers.command, preview.lines(), status, True, marked)
 
 
@@ -114,7 +119,12 @@ class CommandStep(Step):
     def enter(self) -> None:
         project = self.answers.project
         self.rows = [
-            Row(found.line, found.source, text=found.line, file=next(iter(started_by(project, found.line)), ""))
+            Row(
+                found.line,
+                found.source,
+                text=found.line,
+                file=next(iter(started_by(project, found.line)), ""),
+            )
             for found in suggest_commands(project)
         ]
         self.cursor = 0 if self.rows else None
@@ -122,7 +132,11 @@ class CommandStep(Step):
             self.rows.append(Row("Try the included GPT trainer instead", f"adds {TEMPLATE_SCRIPT}"))
 
     def explanation(self) -> str:
-        choose = "Choose one, or type your own." if any(row.text for row in self.rows) else "None was found here, so type one."
+        choose = (
+            "Choose one, or type your own."
+            if any(row.text for row in self.rows)
+            else "None was found here, so type one."
+        )
         return f"An agent edits your code, this command measures each edit, and the edits that help are kept on a branch. {choose}"
 
     def action(self, text: str) -> str:
@@ -175,7 +189,12 @@ class FilesStep(Step):
         if not (found := editable.in_folder(settings, workspace)):
             raise UserError(f"{pattern} has no file to edit here.")
         editable.check_on_disk(workspace, settings)
-        added = Row(pattern, plural(len(found), "file"), ticked=True, file=pattern * (pattern in self.answers.project.files))
+        added = Row(
+            pattern,
+            plural(len(found), "file"),
+            ticked=True,
+            file=pattern * (pattern in self.answers.project.files),
+        )
         self.rows, self.cursor = [added, *(row for row in self.rows if row.label != pattern)], 0
 
 
@@ -197,7 +216,9 @@ class MetricStep(Step):
             self.rows, self.cursor, self._is_chosen = [], None, False
             return
         metrics = suggest_metrics(preview)
-        self.rows = [Row(each.name, each.line, each.value, each.name, options=each.options) for each in metrics]
+        self.rows = [
+            Row(each.name, each.line, each.value, each.name, options=each.options) for each in metrics
+        ]
         if not self._is_chosen:
             self.cursor = None if preview.is_running and metrics[0].name == WALL_SECONDS else 0
         elif before:
@@ -223,7 +244,11 @@ class MetricStep(Step):
             return "The command failed. Mend it and press Enter to run it again, or go back with Esc. To add an option, quit and give it to `autoresearch`."
         if preview.is_running:
             return "These are printed so far. You need not wait for the end."
-        return "It printed these." if self.rows[1:] else "It printed no number. Time it, or have it print a line such as `accuracy: 0.93`."
+        return (
+            "It printed these."
+            if self.rows[1:]
+            else "It printed no number. Time it, or have it print a line such as `accuracy: 0.93`."
+        )
 
     def problem(self) -> str:
         return self.answers.preview.failure if self.answers.preview else ""
@@ -242,7 +267,9 @@ class MetricStep(Step):
         elif preview.is_running or text == WALL_SECONDS or preview.score(text):
             self.answers.choose(self.name, {"metric": text})
         else:
-            raise UserError(f"The command printed no {text}. {nearest(text, (row.label for row in self.rows))}")
+            raise UserError(
+                f"The command printed no {text}. {nearest(text, (row.label for row in self.rows))}"
+            )
         return "next"
 
     def excerpt(self) -> Excerpt | None:
@@ -258,7 +285,11 @@ class DirectionStep(Step):
         self._metric = self.answers.settings().metric if has_name else "score"
         self._named = goal_named(self._metric)
         self.rows = [
-            Row(f"A {word} {self._metric} is better", "as its name suggests" * (goal == self._named), options={"goal": goal})
+            Row(
+                f"A {word} {self._metric} is better",
+                "as its name suggests" * (goal == self._named),
+                options={"goal": goal},
+            )
             for word, goal in (("lower", "min"), ("higher", "max"))
         ]
         self.cursor = ("min", "max").index(self._named) if self._named else None
@@ -298,7 +329,10 @@ class StartStep(Step):
 
     def refresh(self) -> None:
         answers, preview = self.answers, self.answers.preview
-        purposes = {SETTINGS_FILE: "keeps these answers", PROGRAM: "orders for a language model, yours to edit"}
+        purposes = {
+            SETTINGS_FILE: "keeps these answers",
+            PROGRAM: "orders for a language model, yours to edit",
+        }
         self.rows = [
             Row(f"Write {name}", purpose, ticked=self._ticks.get(name, True), file=name)
             for name, purpose in purposes.items()
@@ -306,9 +340,22 @@ class StartStep(Step):
         ]
         if answers.check:
             failure = preview and preview.check_failure
-            state = "fails now" if failure else "passes" if failure == "" else "running" if preview and preview.is_checking else "not tried"
+            state = (
+                "fails now"
+                if failure
+                else "passes"
+                if failure == ""
+                else "running"
+                if preview and preview.is_checking
+                else "not tried"
+            )
             self.rows.append(
-                Row(f"Check each edit: {answers.check}", state, ticked=self._ticks.get(self._CHECK, not failure), options={"check": answers.check})
+                Row(
+                    f"Check each edit: {answers.check}",
+                    state,
+                    ticked=self._ticks.get(self._CHECK, not failure),
+                    options={"check": answers.check},
+                )
             )
 
     def toggle(self) -> None:
@@ -316,7 +363,9 @@ class StartStep(Step):
             self._ticks[self.row.file or self._CHECK] = not self.row.ticked
 
     def _options(self) -> Options:
-        return self.answers.options | {key: value for row in self.rows if row.ticked for key, value in row.options.items()}
+        return self.answers.options | {
+            key: value for row in self.rows if row.ticked for key, value in row.options.items()
+        }
 
     def explanation(self) -> str:
         settings = self.answers.settings()
@@ -332,7 +381,9 @@ class StartStep(Step):
         return "start"
 
     def submit(self, text: str) -> Outcome:
-        return partial(self.answers.begin, self._options(), [row.file for row in self.rows if row.ticked and row.file])
+        return partial(
+            self.answers.begin, self._options(), [row.file for row in self.rows if row.ticked and row.file]
+        )
 
     def excerpt(self) -> Excerpt | None:
         name = self.row.file if self.row and self.row.file else SETTINGS_FILE

@@ -2,8 +2,6 @@
 
 import asyncio
 import gc
-from collections.abc import Callable
-from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
@@ -20,7 +18,18 @@ from ..setup.answers import Answers
 from ..setup.steps import Begin, Excerpt, Row, Step, steps_for
 from ..text import one_line
 from .render.blocks import Block, rows_of
-from .render.lines import Line, fit, framed, joined, printable, spread, those_that_fit, width_of, with_role, wrapped
+from .render.lines import (
+    Line,
+    fit,
+    framed,
+    joined,
+    printable,
+    spread,
+    those_that_fit,
+    width_of,
+    with_role,
+    wrapped,
+)
 from .theme import clickable, style, use_theme
 from .widgets.dialog import TextField
 
@@ -110,7 +119,9 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         self._error, step = "", self.step
         moves = {"up": -1, "down": 1, "pageup": -10, "pagedown": 10}
         if key in moves and step.rows:
-            self._move(0 if step.cursor is None else min(max(step.cursor + moves[key], 0), len(step.rows) - 1))
+            self._move(
+                0 if step.cursor is None else min(max(step.cursor + moves[key], 0), len(step.rows) - 1)
+            )
         elif key.isdigit():  # a click on a row
             self._move(int(key))
             step.toggle()
@@ -175,15 +186,23 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         above = [self._header(width), [], *self._question(width, height - 3 - bool(step.placeholder))]
         room = height - len(above) - 1 - bool(step.placeholder)
         self.above.show([fit(line, width) for line in above])
-        self.below.show([fit(line, width) for line in (*_excerpt(step.excerpt(), width, room), self._footer(width))])
+        self.below.show(
+            [fit(line, width) for line in (*_excerpt(step.excerpt(), width, room), self._footer(width))]
+        )
 
     def _header(self, width: int) -> Line:
         now = self.steps.index(self.step)
         trail = joined(
-            [("✓ ", "good"), (step.name, "dim")] if place < now else [(f"● {step.name}", "accent bold")] if place == now else [(f"○ {step.name}", "dim")]
+            [("✓ ", "good"), (step.name, "dim")]
+            if place < now
+            else [(f"● {step.name}", "accent bold")]
+            if place == now
+            else [(f"○ {step.name}", "dim")]
             for place, step in enumerate(self.steps)
         )
-        return spread([(" Set up ", "dim"), (self.answers.project.folder.name, "bold")], [*trail, (" ", "")], width)
+        return spread(
+            [(" Set up ", "dim"), (self.answers.project.folder.name, "bold")], [*trail, (" ", "")], width
+        )
 
     def _question(self, width: int, height: int) -> list[Line]:
         step, inner = self.step, width - 4
@@ -197,7 +216,13 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         rows = _rows(step, inner)[first : first + room]
         count = f"{first + 1}–{first + len(rows)} of {len(step.rows)}" * (len(rows) < len(step.rows))
         lines = [*(top if rows else top[:-1]), *rows, *end]
-        return framed([fit(line, inner) for line in lines], width, [(step.question, "accent bold")], [(count, "dim")] * bool(count), "accent")
+        return framed(
+            [fit(line, inner) for line in lines],
+            width,
+            [(step.question, "accent bold")],
+            [(count, "dim")] * bool(count),
+            "accent",
+        )
 
     def _footer(self, width: int) -> Line:
         if self._starting:

@@ -35,13 +35,23 @@ PROJECTS = {
     ),
     "one script": ({"fit.py": "print('loss:', 1)\n"}, "python fit.py", {"fit.py"}, None),
     "a benchmark": (
-        {"bench.py": f"import pairs\n{MAIN}", "pairs.py": "def count(): ...\n", "plot.py": MAIN, "Makefile": "test:\n\ttrue\n"},
+        {
+            "bench.py": f"import pairs\n{MAIN}",
+            "pairs.py": "def count(): ...\n",
+            "plot.py": MAIN,
+            "Makefile": "test:\n\ttrue\n",
+        },
         "python bench.py",
         {"pairs.py"},
         "make test",
     ),
     "a src layout": (
-        {"src/app/__init__.py": "", "src/app/__main__.py": "from app.net import X\nopen('net.toml')\n", "src/app/net.py": "X = 1\n", "settings/net.toml": "x = 1\n"},
+        {
+            "src/app/__init__.py": "",
+            "src/app/__main__.py": "from app.net import X\nopen('net.toml')\n",
+            "src/app/net.py": "X = 1\n",
+            "settings/net.toml": "x = 1\n",
+        },
         "PYTHONPATH=src python -m app",
         {"src/app/__main__.py", "src/app/net.py", "settings/net.toml"},
         None,
@@ -53,7 +63,11 @@ PROJECTS = {
         None,
     ),
     "C": (
-        {"Makefile": "clean:\n\trm a\nbench: bench.c sort.c\n\tcc $^ && ./a.out\n", "bench.c": "int main;", "sort.c": "int x;"},
+        {
+            "Makefile": "clean:\n\trm a\nbench: bench.c sort.c\n\tcc $^ && ./a.out\n",
+            "bench.c": "int main;",
+            "sort.c": "int x;",
+        },
         "make bench",
         {"sort.c"},
         None,
@@ -65,7 +79,11 @@ PROJECTS = {
         "cargo test --offline",
     ),
     "Node": (
-        {"package.json": '{"scripts": {"perf": "node perf/bench.js", "test": "node --test"}}', "perf/bench.js": "require('../lib.js')", "lib.js": "1"},
+        {
+            "package.json": '{"scripts": {"perf": "node perf/bench.js", "test": "node --test"}}',
+            "perf/bench.js": "require('../lib.js')",
+            "lib.js": "1",
+        },
         "npm run --silent perf",
         {"lib.js"},
         "npm test",
@@ -84,7 +102,13 @@ def test_the_first_suggestions_are_right(repository, files, command, edited, che
 
 
 def test_broken_files_and_files_of_keys_are_passed_over(repository):
-    files = {"pyproject.toml": "[[[", "package.json": "[1]", "train.py": "print(\0", ".env": "A=1", "run.py": "print('loss:'\n"}
+    files = {
+        "pyproject.toml": "[[[",
+        "package.json": "[1]",
+        "train.py": "print(\0",
+        ".env": "A=1",
+        "run.py": "print('loss:'\n",
+    }
     project = Project(repository(files | {"Makefile": "train: train\n\tmake train\n"}).path)
     assert len(suggest_commands(project)) >= 2
     assert [file.path for file in suggest_files(project, "cat .env; python run.py 'open")] == ["run.py"]
@@ -97,7 +121,11 @@ def test_the_settings_file_reads_back_with_or_without_its_examples(tmp_path):
     assert read_options(tmp_path) == options
     uncommented = "\n".join(line.removeprefix("# ") if " = " in line else line for line in text.splitlines())
     (tmp_path / "autoresearch.toml").write_text(uncommented)
-    assert read_options(tmp_path).keys() == tomllib.loads(uncommented).keys() > {"check", "limit", "holdout_command", "target"}
+    assert (
+        read_options(tmp_path).keys()
+        == tomllib.loads(uncommented).keys()
+        > {"check", "limit", "holdout_command", "target"}
+    )
 
 
 def test_nothing_is_overwritten_or_left_half_done(tmp_path):

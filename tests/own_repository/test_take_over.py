@@ -68,7 +68,9 @@ def test_pis_own_notes_give_the_files_the_check_and_the_orders(repository, opene
     assert read_program(campaign) == ORDERS
 
 
-@pytest.mark.parametrize("top", [{}, {"autoresearch.toml": 'train_command = "python train.py"\nfile = "train.py"\n'}])
+@pytest.mark.parametrize(
+    "top", [{}, {"autoresearch.toml": 'train_command = "python train.py"\nfile = "train.py"\n'}]
+)
 def test_a_sub_folder_never_gets_the_project_at_the_top(repository, opened, top):
     workspace = repository(TWO_PROJECTS | top)
     above, below = opened(workspace), opened(workspace, "images")

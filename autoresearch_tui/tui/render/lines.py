@@ -137,7 +137,9 @@ def framed(
 ) -> list[Line]:
     """The rows in a box. `thumb` takes the place of the right edge on some of them."""
     top_left, top_right, bottom_left, bottom_right, across, down = list(strokes)
-    title, note = ([(" ", ""), *cut(label, width - 5), (" ", "")] if label else [] for label in (heading, footnote))
+    title, note = (
+        [(" ", ""), *cut(label, width - 5), (" ", "")] if label else [] for label in (heading, footnote)
+    )
     return [
         [(top_left, edge), *title, (across * (width - 2 - width_of(title)) + top_right, edge)],
         *(

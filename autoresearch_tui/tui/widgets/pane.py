@@ -10,7 +10,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from ...errors import UserError
-from ..render.lines import Line, fit, framed, placeholder, width_of
+from ..render.lines import Line, fit, framed, placeholder
 from ..theme import PLAIN, style
 from ..view_model import ViewModel
 
