@@ -57,7 +57,7 @@ class FirstRun:
         return found if is_research else None
 
     def offer(self) -> Attachment | None:
-        """In another tool's checkout nothing starts unasked: its history is shown, with an offer to continue."""
+        """In another tool's checkout nothing starts unasked: its history is shown, with an offer."""
         found = self._takeover
         if not found or "train_command" in self.options or not (found.files or "file" in self.options):
             return None

@@ -51,7 +51,11 @@ def open_or_start(parsed: Namespace) -> None:
             from ..tui.setup_screen import open_setup
 
             attachment = open_setup(answers)
-            return _show(attachment) if attachment else print("Nothing was started, and nothing written.")
+            return (
+                _show(attachment)
+                if attachment
+                else print("No campaign was started, and your files are as they were.")
+            )
     typed = {name: options[name] for name in typed_options(parsed)}
     if campaign and campaign.alive:
         _adjust(campaign, typed)

@@ -20,7 +20,8 @@ _CHORES = word_set(
     "serve server docs conf lint format fmt test tests pytest check plot manage noxfile help venv pip"
 )
 _RUNNERS = re.compile(
-    r"(\w+=\S+ )*(python[\d.]*|uv run|poetry run|torchrun|accelerate launch|make|bash|sh|node|npm run|cargo (run|bench)|go run|Rscript|julia|\./\S+)( |$)"
+    r"(\w+=\S+ )*(python[\d.]*|uv run|poetry run|torchrun|accelerate launch|make|bash"
+    r"|sh|node|npm run|cargo (run|bench)|go run|Rscript|julia|\./\S+)( |$)"
 )
 _STARTS_ITSELF = re.compile(r"^if __name__ ==|^(print\(|for |with |main\()", re.MULTILINE)
 _PRINTS_A_SCORE = re.compile(

@@ -49,6 +49,7 @@ def _as_toml(value: object) -> str:
 def program_text(settings: Settings) -> str:
     files = "".join(f"- `{pattern}`\n" for pattern in settings.patterns)
     check = f"- `{settings.check}` must keep passing.\n" if settings.check else ""
+    best = "lowest" if settings.goal == "min" else "highest"
     return f"""\
 # Standing orders
 
@@ -56,7 +57,7 @@ A language model reads these before each idea, so an edit to them takes effect w
 
 ## The goal
 
-Get the {"lowest" if settings.goal == "min" else "highest"} `{settings.metric}` from `{settings.train_command}`.
+Get the {best} `{settings.metric}` from `{settings.train_command}`.
 
 ## What may change
 

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 from ..campaign.goal import goal_named, parts, word_set
 from ..runner.output.scores import Score
-from ..text import figure
 from .preview import WALL_SECONDS, Preview
 
 _HELD_OUT = word_set("val valid validation dev cv eval")
@@ -51,11 +50,6 @@ def _readings(score: Score) -> list[Metric]:
     name = score.name or "score"
     ways = [(choice.value, choice.line, choice.options) for choice in score.choices]
     return [
-        Metric(
-            name,
-            f"{f'{value:,.0f}' if value.is_integer() else figure(value)} {score.unit}".strip(),
-            line.strip(),
-            {"metric": name} | options,
-        )
+        Metric(name, f"{value:,.7g} {score.unit}".strip(), line.strip(), {"metric": name} | options)
         for value, line, options in ways or [(score.value, score.line, {})]
     ]

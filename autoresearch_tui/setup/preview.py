@@ -32,7 +32,6 @@ class Preview:
         self.workspace = workspace
         self.settings = changed(settings, {"metric": WALL_SECONDS, "workers": 1, "limit": ()})
         self.stage = "Making a copy"  # empty once the command itself runs
-        self.sandbox = ""
         self.failure = ""
         self.result: Result | None = None  # of a command that succeeded
         self.check_failure: str | None = None  # empty where it passed
@@ -91,7 +90,7 @@ class Preview:
         ):
             git.export(commit, folder / "code")
             conditions = runner.prepare(folder / "code", self._progress, self._cancel).conditions
-            self.sandbox, self._began = conditions.sandbox, time.monotonic()
+            self._began = time.monotonic()
             spec = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget)
             (folder / "run").mkdir()
             result = runner.run(Job(spec, folder / "code", folder / "run"), self, self._cancel)

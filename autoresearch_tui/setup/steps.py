@@ -1,114 +1,25 @@
-"""The questions of a set-up. Each is a list of rows, with or without a line to type on."""
+"""The questions of the set-up, in their order."""
 
 import os
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
-from typing import Literal
 
 from ..agents.tuner.plan import plan
 from ..campaign import editable
 from ..campaign.git import Git
 from ..campaign.goal import goal_named
-from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, nearest
-from ..campaign.source import Attachment
+from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..campaign.uncommitted import starting_commit
 from ..errors import UserError
 from ..registry import DEFAULT_AGENT
-from ..text import duration, listed, plural
+from ..text import listed, plural
 from .answers import Answers, Options
 from .commands import suggest_commands
 from .files import started_by, suggest_files
 from .metrics import suggest_metrics
 from .preview import WALL_SECONDS
-
-Begin = Callable[[], Attachment]  # starts the campaign, which takes a moment
-Outcome = Literal["stay", "next"] | Begin
-
-
-@dataclass(frozen=True)
-class Row:
-    label: str
-    detail: str = ""
-    value: str = ""
-    text: str = ""  # what it puts on the line to type on
-    ticked: bool | None = None  # None for a row that has no box
-    options: Options = field(default_factory=dict)
-    file: str = ""  # that is shown while the cursor is on it
-
-
-@dataclass(frozen=True)
-class Excerpt:
-    """What is shown under the question."""
-
-    title: str
-    lines: list[str]
-    status: str = ""
-    is_output: bool = False  # then its end is shown
-    marked: str = ""  # a line to point out
-
-
-class Step:
-    name = ""
-    question = ""
-    option = ""  # with which the step is skipped
-    placeholder = ""  # of the line to type on; there is none without it
-
-    def __init__(self, answers: Answers) -> None:
-        self.answers = answers
-        self.rows: list[Row] = []
-        self.cursor: int | None = 0
-
-    @property
-    def row(self) -> Row | None:
-        return self.rows[self.cursor] if self.cursor is not None and self.cursor < len(self.rows) else None
-
-    def enter(self) -> None:
-        """Coming from the step before."""
-
-    def refresh(self) -> None:
-        """Catch up with what runs in the background."""
-
-    def move(self, cursor: int | None) -> None:
-        self.cursor = cursor
-
-    def toggle(self) -> None:
-        """Tick the row's box, or clear it."""
-
-    def cancel(self) -> bool:
-        """Whether there was something to call off, short of going back."""
-        return False
-
-    def explanation(self) -> str:
-        raise NotImplementedError
-
-    def problem(self) -> str:
-        return ""
-
-    def action(self, text: str) -> str:
-        """What Enter does."""
-        return "next"
-
-    def submit(self, text: str) -> Outcome:
-        """Raises UserError where that is no answer."""
-        raise NotImplementedError
-
-    def excerpt(self) -> Excerpt | None:
-        if self.row and self.row.file:
-            return Excerpt(self.row.file, self.answers.project.text(self.row.file).split("\n", 200)[:200])
-        return None
-
-    def _output(self, marked: str = "") -> Excerpt | None:
-        if not (preview := self.answers.preview):
-            return None
-        status = (
-            "failed"
-            if preview.failure
-            else preview.stage.lower()
-            or ("finished in " if preview.result else "running, ") + duration(preview.seconds)
-        )
-        return Excerpt(self.answers.command, preview.lines(), status, True, marked)
+from .step import Excerpt, Outcome, Row, Step
 
 
 class CommandStep(Step):
@@ -137,7 +48,10 @@ class CommandStep(Step):
             if any(row.text for row in self.rows)
             else "None was found here, so type one."
         )
-        return f"An agent edits your code, this command measures each edit, and the edits that help are kept on a branch. {choose}"
+        return (
+            "An agent edits your code, this command measures each edit, "
+            f"and the edits that help are kept on a branch. {choose}"
+        )
 
     def action(self, text: str) -> str:
         return "start" if self.row and not text else "next"
@@ -166,7 +80,10 @@ class FilesStep(Step):
             self.rows = [Row(file.path, file.reason, ticked=file.suggested, file=file.path) for file in files]
 
     def explanation(self) -> str:
-        return "Leave out the tests, the data and the scoring, or an edit could change what the score means. Edits are made in a copy."
+        return (
+            "Leave out the tests, the data and the scoring, or an edit could change what the score means. "
+            "Edits are made in a copy."
+        )
 
     def toggle(self) -> None:
         self.rows = [replace(row, ticked=not row.ticked) if row is self.row else row for row in self.rows]
@@ -198,78 +115,101 @@ class FilesStep(Step):
         self.rows, self.cursor = [added, *(row for row in self.rows if row.label != pattern)], 0
 
 
-class MetricStep(Step):
-    name, option = "Metric", "metric"
-    question = "Which number should improve?"
-    _is_chosen = False  # until then the cursor stays on the likeliest, as more is printed
-
-    @property
-    def placeholder(self) -> str:  # type: ignore[override]
-        return "" if self._must_run() else "Type a name that it has not printed yet"
-
-    def _must_run(self) -> bool:
-        return not self.answers.preview or bool(self.answers.preview.failure)
+class RunStep(Step):
+    name, option = "Run", "metric"
+    question = "Run it once, to see what it prints?"
+    placeholder = "Type a path outside the repository, if it needs to read one"
+    _LAST = Row("Use the last run")
 
     def refresh(self) -> None:
-        before, preview = self.row, self.answers.preview
-        if not preview or preview.failure:
-            self.rows, self.cursor, self._is_chosen = [], None, False
-            return
-        metrics = suggest_metrics(preview)
-        self.rows = [
-            Row(each.name, each.line, each.value, each.name, options=each.options) for each in metrics
-        ]
-        if not self._is_chosen:
-            self.cursor = None if preview.is_running and metrics[0].name == WALL_SECONDS else 0
-        elif before:
-            self.cursor = next((n for n, row in enumerate(self.rows) if row.options == before.options), None)
+        preview = self.answers.preview
+        self.rows = [self._LAST] * bool(preview and not preview.failure)
+        self.rows.append(Row("Run it again" if preview else "Run it"))
+        if not self.answers.settings().allow_network:
+            grant = {"allow_network": True}
+            self.rows.append(Row("Run it with the network", "as all runs will be", options=grant))
 
-    def move(self, cursor: int | None) -> None:
-        self.cursor, self._is_chosen = cursor, True
-
-    def cancel(self) -> bool:
-        if is_running := bool(self.answers.preview and self.answers.preview.is_running):
-            self.answers.stop_preview()
-        return is_running
+    def enter(self) -> None:
+        self.cursor = 0
 
     def explanation(self) -> str:
-        preview, check = self.answers.preview, self.answers.check
-        if not preview:
-            then = f", and then `{check}`" if check else ""
-            return (
-                f"Press Enter to run `{self.answers.command}` once{then}. You then choose among the numbers "
-                "that it prints. It runs as in a campaign: on a copy of your files, and in a sandbox if this machine has one."
-            )
-        if preview.failure:
-            return "The command failed. Mend it and press Enter to run it again, or go back with Esc. To add an option, quit and give it to `autoresearch`."
-        if preview.is_running:
-            return "These are printed so far. You need not wait for the end."
+        check = self.answers.options.get("check", self.answers.check)
+        then = f", and then `{check}`" if check else ""
         return (
-            "It printed these."
-            if self.rows[1:]
-            else "It printed no number. Time it, or have it print a line such as `accuracy: 0.93`."
+            f"This runs `{self.answers.command}`{then}, as a campaign will: "
+            "on a copy of your files, in a sandbox if this machine has one."
         )
 
     def problem(self) -> str:
         return self.answers.preview.failure if self.answers.preview else ""
 
     def action(self, text: str) -> str:
-        return "run it once" if self._must_run() else "next"
+        return "next" if self.row == self._LAST and not text else "run it"
 
     def submit(self, text: str) -> Outcome:
-        if not (preview := self.answers.preview) or preview.failure:
-            self.answers.run_once()
-            return "stay"
-        if not text:
+        answers, grants = self.answers, dict(self.row.options if self.row else {})
+        if text:
+            if not (answers.project.folder / os.path.expanduser(text)).exists():  # noqa: PTH111
+                raise UserError(f"There is no such file or folder: {text}")
+            grants["allow_read"] = (*changed(Settings(), answers.options).allow_read, text)
+        if grants or self.row != self._LAST:
+            answers.given = {**answers.given, **grants}
+            answers.run_once()
+        self.cursor = 0
+        return "next"
+
+    def excerpt(self) -> Excerpt | None:
+        return self._output() or Excerpt(self.answers.command, [], "not run yet")
+
+
+class MetricStep(Step):
+    name, option = "Metric", "metric"
+    question = "Which number should improve?"
+    placeholder = "Type a name that it has not printed yet"
+    _is_chosen = False  # until then the cursor stays on the likeliest, as more is printed
+
+    def is_possible(self) -> bool:
+        return self.answers.preview is not None and not self.answers.preview.failure
+
+    def enter(self) -> None:
+        self._is_chosen = False
+
+    def leave(self) -> None:
+        if self.answers.preview and self.answers.preview.is_running:
+            self.answers.stop_preview()
+
+    def refresh(self) -> None:
+        before, preview = self.row, self.answers.preview
+        assert preview
+        is_running, metrics = preview.is_running, suggest_metrics(preview)
+        self.rows = [Row(one.name, one.line, one.value, one.name, options=one.options) for one in metrics]
+        self._is_running = is_running
+        if not self._is_chosen:
+            self.cursor = None if is_running and metrics[0].name == WALL_SECONDS else 0
+        elif before:
+            self.cursor = next((n for n, row in enumerate(self.rows) if row.options == before.options), None)
+
+    def move(self, cursor: int | None) -> None:
+        self.cursor, self._is_chosen = cursor, True
+
+    def explanation(self) -> str:
+        if self._is_running:
+            return "Its numbers appear here as it prints them. You need not wait for the end."
+        if self.rows[1:]:
+            return "Beside each is the line that it is read from."
+        return "It printed no number. Time it, or have it print a line such as `accuracy: 0.93`."
+
+    def submit(self, text: str) -> Outcome:
+        preview = self.answers.preview
+        if not text or not preview:
             raise UserError("Wait for a number, choose a row with ↑ and ↓, or type a name.")
         if self.row and self.row.text == text:
             self.answers.choose(self.name, self.row.options)
         elif preview.is_running or text == WALL_SECONDS or preview.score(text):
             self.answers.choose(self.name, {"metric": text})
         else:
-            raise UserError(
-                f"The command printed no {text}. {nearest(text, (row.label for row in self.rows))}"
-            )
+            raise UserError(f"It printed no {text}. {nearest(text, (row.label for row in self.rows))}")
+        self._is_chosen = True
         return "next"
 
     def excerpt(self) -> Excerpt | None:
@@ -331,7 +271,7 @@ class StartStep(Step):
         answers, preview = self.answers, self.answers.preview
         purposes = {
             SETTINGS_FILE: "keeps these answers",
-            PROGRAM: "orders for a language model, yours to edit",
+            PROGRAM: "orders for a language model",
         }
         self.rows = [
             Row(f"Write {name}", purpose, ticked=self._ticks.get(name, True), file=name)
@@ -371,7 +311,8 @@ class StartStep(Step):
         settings = self.answers.settings()
         way = "lower" if settings.goal == "min" else "raise"
         kept = "" if self.answers.lacks(SETTINGS_FILE) else f" Your {SETTINGS_FILE} stays as it is."
-        return f"The campaign edits {listed(settings.patterns, 3)} to {way} {settings.metric}. {self._tuned}{kept}"
+        files = listed(settings.patterns, 3)
+        return f"The campaign edits {files} to {way} {settings.metric}. {self._tuned}{kept}"
 
     def problem(self) -> str:
         preview = self.answers.preview
@@ -393,5 +334,5 @@ class StartStep(Step):
 
 def steps_for(answers: Answers) -> list[Step]:
     known = answers.known | ({"metric"} if "metric_pattern" in answers.known else set())
-    kinds = CommandStep, FilesStep, MetricStep, DirectionStep, StartStep
+    kinds = CommandStep, FilesStep, RunStep, MetricStep, DirectionStep, StartStep
     return [kind(answers) for kind in kinds if kind.option not in known]

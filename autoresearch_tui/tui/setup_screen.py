@@ -15,7 +15,8 @@ from textual.widgets import Input, Label
 from ..campaign.source import Attachment
 from ..errors import UserError
 from ..setup.answers import Answers
-from ..setup.steps import Begin, Excerpt, Row, Step, steps_for
+from ..setup.step import Begin, Excerpt, Row, Step
+from ..setup.steps import steps_for
 from ..text import one_line
 from .render.blocks import Block, rows_of
 from .render.lines import (
@@ -129,8 +130,9 @@ class SetupApp(App[Attachment], inherit_bindings=False):
             step.toggle()
         elif key == "enter":
             self._submit()
-        elif key == "escape" and (step.cancel() or self._go(-1)):
-            pass
+        elif key == "escape" and step is not self.steps[0]:
+            step.leave()
+            self._go(-1)
         elif key in ("escape", "ctrl+c", "ctrl+q"):
             self.exit()
         self.sync()
@@ -159,14 +161,11 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         else:
             self._offer("")
 
-    def _go(self, distance: int) -> bool:
-        if (place := self.steps.index(self.step) + distance) < 0:
-            return False
-        self.step = self.steps[place]
+    def _go(self, distance: int) -> None:
+        self.step = step = self.steps[self.steps.index(self.step) + distance]
         self._offer("")
-        if distance < 0 and not self.step.row and self.step.placeholder:  # it was typed
-            self.field.value = str(self.answers.options.get(self.step.option, ""))
-        return True
+        if distance < 0 and not step.row and step.placeholder:  # its answer was typed
+            self.field.value = str(self.answers.options.get(step.option, ""))
 
     async def _begin(self, begin: Begin) -> None:
         try:
@@ -176,12 +175,13 @@ class SetupApp(App[Attachment], inherit_bindings=False):
             self.sync()
 
     def sync(self) -> None:
+        if not self._starting and not self.step.is_possible():
+            self._go(-1)
         step, (width, height) = self.step, self.size
         step.refresh()
         if step.row and step.row.text != self._offered == self.field.value:
             self._offer(step.row.text)
         self.typing.display, self.field.placeholder = bool(step.placeholder), step.placeholder
-        self.field.display = True
         self.set_focus(self.field if step.placeholder else None)
         above = [self._header(width), [], *self._question(width, height - 3 - bool(step.placeholder))]
         room = height - len(above) - 1 - bool(step.placeholder)
@@ -228,7 +228,7 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         if self._starting:
             return [(" Starting the campaign…", "accent")]
         step, preview = self.step, self.answers.preview
-        stops = step.option == "metric" and preview and preview.is_running
+        stops = step.name == "Metric" and preview and preview.is_running
         keys = [
             ("enter", "enter", step.action(self.field.value.strip())),
             ("down", "↑↓", "choose" * (len(step.rows) > 1)),

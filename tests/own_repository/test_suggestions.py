@@ -12,7 +12,8 @@ from autoresearch_tui.setup.project import Project
 
 MAIN = 'if __name__ == "__main__":\n    print("accuracy:", 1)\n'
 PACKAGE = {
-    "README.md": "```sh\n$ pip install -e .\n$ python -m shop.fit \\\n    --config conf/small.yaml  # a minute\npython -m shop.fit --config <yours>\n```\n",
+    "README.md": "```sh\n$ pip install -e .\n$ python -m shop.fit \\\n    --config conf/small.yaml  # a minute\n"
+    "python -m shop.fit --config <yours>\n```\n",
     "shop/__init__.py": "",
     "shop/fit.py": f"from . import data, metrics\nfrom .model import Model\n{MAIN}",
     "shop/model.py": "import numpy\nfrom shop.layers import dense\n",

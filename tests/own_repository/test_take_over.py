@@ -34,7 +34,7 @@ TWO_PROJECTS = {
 
 
 def table(metric):
-    return f"commit\t{metric}\tstatus\tdescription\naaaaaa1\t0.74\tkeep\tbaseline\nbbbbbb2\t0.76\tkeep\tmore trees\n"
+    return f"{metric}\tstatus\tdescription\n0.74\tkeep\tbaseline\n0.76\tkeep\tmore trees\n"
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_a_sub_folder_never_gets_the_project_at_the_top(repository, opened, top)
 
 
 def test_a_folder_with_no_project_starts_nothing(repository, opened):
-    with pytest.raises(UsageError, match="not clear what to run in .*docs"):
+    with pytest.raises(UsageError, match=r"not clear what to run in .*docs"):
         opened(repository(TWO_PROJECTS), "docs")
 
 
