@@ -12,7 +12,7 @@ from autoresearch_tui.setup.project import Project
 
 MAIN = 'if __name__ == "__main__":\n    print("accuracy:", 1)\n'
 PACKAGE = {
-    "README.md": "```sh\n$ pip install -e .\n$ python -m shop.fit \\\n    --config conf/small.yaml  # a minute\n"
+    "README.md": "```sh\npip install .\n$ python -m shop.fit \\\n    --config conf/small.yaml  # 1 min\n"
     "python -m shop.fit --config <yours>\n```\n",
     "shop/__init__.py": "",
     "shop/fit.py": f"from . import data, metrics\nfrom .model import Model\n{MAIN}",
