@@ -26,7 +26,14 @@ class Toolchain:
 def find_toolchain(command: str, workspace: Path) -> Toolchain:
     words = words_of(command)
     path = search_path(workspace)
-    programs = {word: found for word in words if (found := _program(word, workspace, path))}
+    start = (
+        workspace / words[1] if words[:1] == ["cd"] and words[1:] else workspace
+    )  # of a sub-folder's project
+    programs = {
+        word: found
+        for word in words
+        if (found := _program(word, start, path) or _program(word, workspace, path))
+    }
     interpreters = {word: found for word, program in programs.items() if (found := _interpreter(program))}
     if not interpreters and (default := _program("python3", workspace, path)):
         interpreters = {"python3": default}  # a shell script is likely to call it
