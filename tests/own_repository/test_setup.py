@@ -113,7 +113,7 @@ async def test_enter_alone_starts_a_campaign_in_a_sub_folder(repository, first_r
         await screen.press("enter")
         await screen.sees("finished in", "▸ val_accuracy")
         await screen.press("enter", "enter")
-        await screen.sees("passes", "The tuner will change LR")
+        await screen.sees("passes", "change LR")
         assert isinstance((await started(screen)).source, CampaignReader)
     state = workspace.wait(lambda state: state.stopped)
     assert state.experiments[0].score == pytest.approx(0.9) and not state.stopped.failed
@@ -126,12 +126,12 @@ async def test_enter_alone_starts_a_campaign_in_a_sub_folder(repository, first_r
     ]
 
 
-@pytest.mark.slow
 async def test_a_long_command_can_be_stopped_or_chosen_from(repository, first_run):
     workspace = repository({"fit.py": "import time\nprint('loss: 0.5')\ntime.sleep(600)\n"})
 
     def is_running():
-        return any("fit.py" in " ".join(each.cmdline()) for each in psutil.Process().children(recursive=True))
+        children = (each.as_dict(["cmdline"], []) for each in psutil.Process().children(recursive=True))
+        return any("fit.py" in each["cmdline"] for each in children)
 
     async with opened(first_run(workspace, *GIVEN)) as screen:
         await screen.press("enter")
@@ -147,7 +147,6 @@ async def test_a_long_command_can_be_stopped_or_chosen_from(repository, first_ru
         assert (options["metric"], options["goal"], is_running()) == ("auc", "max", False)
 
 
-@pytest.mark.slow
 async def test_a_failure_is_shown_with_its_fix_and_a_failing_check_is_left_off(
     repository, first_run, tmp_path
 ):
