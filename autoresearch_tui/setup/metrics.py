@@ -50,6 +50,11 @@ def _readings(score: Score) -> list[Metric]:
     name = score.name or "score"
     ways = [(choice.value, choice.line, choice.options) for choice in score.choices]
     return [
-        Metric(name, f"{value:,.7g} {score.unit}".strip(), line.strip(), {"metric": name} | options)
+        Metric(
+            options.get("metric", name),
+            f"{value:,.7g} {score.unit}".strip(),
+            line.strip(),
+            {"metric": name} | options,
+        )
         for value, line, options in ways or [(score.value, score.line, {})]
     ]

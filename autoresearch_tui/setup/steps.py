@@ -127,7 +127,7 @@ class RunStep(Step):
         self.rows.append(Row("Run it again" if preview else "Run it"))
         if not self.answers.settings().allow_network:
             grant = {"allow_network": True}
-            self.rows.append(Row("Run it with the network", "as all runs will be", options=grant))
+            self.rows.append(Row("Run it with the network", "every later run gets it too", options=grant))
 
     def enter(self) -> None:
         self.cursor = 0
