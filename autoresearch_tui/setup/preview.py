@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from harness.protocol import cache_root
@@ -20,6 +21,8 @@ from ..runner.base import Job
 from ..runner.local import LocalRunner
 from ..runner.output.reader import OutputReader
 from ..runner.output.scores import Score
+from ..runner.own_script.worker_copy import WorkerCopy, room_for_copies, too_large
+from ..runner.own_script.workspace_files import WorkspaceFiles
 from ..text import clean
 
 WALL_SECONDS = "wall_seconds"
@@ -84,30 +87,42 @@ class Preview:
         git, settings = Git(self.workspace), self.settings
         editable.check_on_disk(self.workspace, settings)
         commit = starting_commit(git, settings)[0]
+        edited, files = (
+            editable.read(git, settings, commit) or {},
+            WorkspaceFiles(settings, self.workspace, set(git.files(commit))),
+        )
         with (
             temporary_folder(cache_root() / "scratch") as folder,
             closing(LocalRunner(settings, self.workspace, folder.name, exclusive=False)) as runner,
         ):
-            git.export(commit, folder / "code")
-            conditions = runner.prepare(folder / "code", self._progress, self._cancel).conditions
-            self._began = time.monotonic()
+            git.export(commit, folder / "start")
+            conditions = runner.prepare(folder / "start", self._progress, self._cancel).conditions
+            copy, listing = WorkerCopy(git, folder / "copy"), files.listing()
+            linked = too_large(listing, files.tracked, room_for_copies(conditions, folder, 1))
+            others = replace(
+                listing, files={path: it for path, it in listing.files.items() if path not in edited}
+            )
             spec = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget)
-            (folder / "run").mkdir()
-            result = runner.run(Job(spec, folder / "code", folder / "run"), self, self._cancel)
-            if result.cause:
+            job = Job(
+                spec, folder / "copy", folder, private=(*listing.private,), elsewhere=(*listing.elsewhere,)
+            )
+
+            def run(*, check: bool) -> Result:
+                with copy.at(commit, edited, others, linked), temporary_folder(folder) as empty:
+                    return runner.run(replace(job, folder=empty, check=check), self, self._cancel)
+
+            if (result := run(check=False)).cause:
                 raise UserError(result.detail)
             self.result = result
             if settings.check:
-                git.export(commit, folder / "checked")
-                (folder / "check").mkdir()
-                job = Job(spec, folder / "checked", folder / "check", check=True)
-                self.check_failure = runner.run(job, self, self._cancel).detail
+                self.check_failure = run(check=True).detail
 
     def _progress(self, stage: str, fraction: float | None) -> None:
         self.stage = stage
 
     def phase(self, phase: Phase) -> None:
-        self.stage = ""
+        if self.stage:
+            self.stage, self._began = "", time.monotonic()
 
     def step(self, step: Step) -> None:
         """The lines are shown instead."""
