@@ -54,13 +54,12 @@ def suggest_files(project: Project, command: str) -> list[File]:
     files = [_judged(project, path, reason) for path, reason in loaded.items() if _is_source(project, path)]
     others = (path for path in project.files if path not in loaded and _is_source(project, path))
     rest = [File(path, False, "") for path in islice(others, MOST_OTHERS)]
-    if not any(file.suggested for file in files):  # one script is all there is, or what it loads is not seen
-        code = [file.path for file in (*files, *rest) if not file.path.endswith((".sh", *_CONFIGURATION))]
-        only = [path for path in code if path in started][:1] or code[: len(code) == 1]
-        files = [File(path, True, "the only code found") for path in only] + [
-            file for file in files if file.path not in only
+    code = [file for file in (*files, *rest) if not file.path.endswith((".sh", *_CONFIGURATION))]
+    if len(code) == 1 and not any(file.suggested for file in files):  # whatever its name
+        return [
+            File(code[0].path, True, "the only code here"),
+            *(one for one in (*files, *rest) if one != code[0]),
         ]
-        rest = [file for file in rest if file.path not in only]
     return sorted(files, key=lambda file: not file.suggested) + rest
 
 

@@ -1,24 +1,19 @@
 """The questions of the set-up, in their order."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
-from ..agents.tuner.plan import plan
 from ..campaign import editable
-from ..campaign.git import Git
 from ..campaign.goal import goal_named
-from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, Settings, changed, nearest
-from ..campaign.uncommitted import starting_commit
+from ..campaign.settings import TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..errors import UserError
-from ..registry import DEFAULT_AGENT
-from ..text import listed, plural
-from .answers import Answers, Options
+from ..text import plural
+from .answers import Answers
 from .commands import suggest_commands
 from .files import started_by, suggest_files
 from .metrics import suggest_metrics
 from .preview import WALL_SECONDS
+from .start_step import StartStep
 from .step import Excerpt, Outcome, Row, Step
 
 
@@ -247,89 +242,6 @@ class DirectionStep(Step):
     def excerpt(self) -> Excerpt | None:
         score = self.answers.preview and self.answers.preview.score(self._metric)
         return self._output(score.line.strip() if score else "")
-
-
-class StartStep(Step):
-    name = "Start"
-    question = "Ready to start?"
-    _CHECK = "check"
-
-    def __init__(self, answers: Answers) -> None:
-        super().__init__(answers)
-        self._ticks: dict[str, bool] = {}  # that the user changed, by a row's file or _CHECK
-
-    def enter(self) -> None:
-        settings, workspace = self.answers.settings(), self.answers.workspace
-        self._tuned = ""
-        if settings.agent == DEFAULT_AGENT:
-            with suppress(UserError):  # starting will say so
-                git = Git(workspace)
-                files = editable.read(git, settings, starting_commit(git, settings)[0])
-                self._tuned = " ".join(plan(files or {}, settings, workspace))
-
-    def refresh(self) -> None:
-        answers, preview = self.answers, self.answers.preview
-        purposes = {
-            SETTINGS_FILE: "keeps these answers",
-            PROGRAM: "orders for a language model",
-        }
-        self.rows = [
-            Row(f"Write {name}", purpose, ticked=self._ticks.get(name, True), file=name)
-            for name, purpose in purposes.items()
-            if answers.lacks(name) and not (name == PROGRAM and answers.has_orders)
-        ]
-        if answers.check:
-            failure = preview and preview.check_failure
-            state = (
-                "fails now"
-                if failure
-                else "passes"
-                if failure == ""
-                else "running"
-                if preview and preview.is_checking
-                else "not tried"
-            )
-            self.rows.append(
-                Row(
-                    f"Check each edit: {answers.check}",
-                    state,
-                    ticked=self._ticks.get(self._CHECK, not failure),
-                    options={"check": answers.check},
-                )
-            )
-
-    def toggle(self) -> None:
-        if self.row:
-            self._ticks[self.row.file or self._CHECK] = not self.row.ticked
-
-    def _options(self) -> Options:
-        return self.answers.options | {
-            key: value for row in self.rows if row.ticked for key, value in row.options.items()
-        }
-
-    def explanation(self) -> str:
-        settings = self.answers.settings()
-        way = "lower" if settings.goal == "min" else "raise"
-        kept = "" if self.answers.lacks(SETTINGS_FILE) else f" Your {SETTINGS_FILE} stays as it is."
-        files = listed(settings.patterns, 3)
-        return f"The campaign edits {files} to {way} {settings.metric}. {self._tuned}{kept}"
-
-    def problem(self) -> str:
-        preview = self.answers.preview
-        return (preview.failure or (preview.check_failure or "")) if preview else ""
-
-    def action(self, text: str) -> str:
-        return "start"
-
-    def submit(self, text: str) -> Outcome:
-        return partial(
-            self.answers.begin, self._options(), [row.file for row in self.rows if row.ticked and row.file]
-        )
-
-    def excerpt(self) -> Excerpt | None:
-        name = self.row.file if self.row and self.row.file else SETTINGS_FILE
-        lines = self.answers.document(name, self._options()).splitlines()
-        return Excerpt(name if self.answers.lacks(name) else f"For your {name}", lines)
 
 
 def steps_for(answers: Answers) -> list[Step]:

@@ -174,3 +174,14 @@ async def test_the_included_trainer_is_a_way_out(repository, first_run):
         await screen.press("down", "enter")
         await screen.until(lambda: screen.app.return_value)
     assert screen.app.return_value == {"budget": 5} and (workspace.path / "trainer/train.py").is_file()
+
+
+async def test_a_paid_agent_is_used_only_if_it_is_ticked(repository, first_run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-test-0123456789")
+    workspace = repository(SHOP)
+    async with opened(first_run(workspace, *GIVEN, "--metric", "widgets")) as screen:
+        await screen.press("down", "enter")
+        await screen.sees("[ ] Let")
+        await screen.click("OpenAI")
+        assert (await started(screen))["agent"] == "openai"
+    assert "agent" not in tomllib.loads((workspace.path / "autoresearch.toml").read_text())
