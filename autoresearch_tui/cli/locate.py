@@ -140,7 +140,15 @@ def chosen_tag(parsed: Namespace, workspace: Path) -> str | None:
 
 def stored_tag(workspace: Path) -> str | None:
     tags = (read_options(folder).get("tag") for folder in reversed(_folders_down_to_here(workspace)))
-    return cast(str | None, next(filter(None, tags), None))
+    tag = cast(str | None, next(filter(None, tags), None))
+    if tag and (project := own_project(workspace)) and "tag" not in read_options(Path.cwd()):
+        folder = folder_for(workspace, tag)  # a file above may name another project's campaign
+        return (
+            tag
+            if folder.holds_campaign() and _is_about(CampaignReader(folder).state.settings, project)
+            else None
+        )
+    return tag
 
 
 def find_folder(workspace: Path, tag: str | None) -> CampaignFolder | None:

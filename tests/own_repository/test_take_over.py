@@ -6,7 +6,7 @@ import pytest
 
 from autoresearch_tui.agents.prompt import read_program
 from autoresearch_tui.campaign.reader import CampaignReader
-from autoresearch_tui.cli.locate import find_folder, given_options
+from autoresearch_tui.cli.locate import find_folder, given_options, stored_tag
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.cli.start import Start
 from autoresearch_tui.errors import UsageError
@@ -23,6 +23,14 @@ PI_LOG = "".join(
 PARSER = 'CHUNK = 64  # tune: yes\nprint(f"METRIC hits={CHUNK}")\n'
 FLAT_PI = {"parse.py": PARSER, "autoresearch.sh": "python3 parse.py\n", "autoresearch.jsonl": PI_LOG}
 ORDERS = "## Files in Scope\n- `parse.py` — the parser\n- gone.py\n\n## Off Limits\n- `other.py`\n"
+PI = {
+    "parse.py": PARSER,
+    "other.py": "",
+    ".auto/log.jsonl": PI_LOG,
+    ".auto/measure.sh": "python3 parse.py\n",
+    ".auto/checks.sh": "test -f parse.py\n",
+    ".auto/prompt.md": ORDERS,
+}
 TWO_PROJECTS = {
     "train.py": 'LR = 0.1\nprint("val_bpb:", 1 + LR)\n',
     "program.md": "Lower val_bpb.\n",
@@ -60,9 +68,7 @@ def test_pi_is_asked_for_its_files(repository, opened):
 
 
 def test_pis_own_notes_give_the_files_the_check_and_the_orders(repository, opened):
-    auto = {"log.jsonl": PI_LOG, "measure.sh": "python3 parse.py\n", "checks.sh": "", "prompt.md": ORDERS}
-    files = {"parse.py": PARSER, "other.py": ""} | {f".auto/{name}": text for name, text in auto.items()}
-    campaign = opened(repository(files))
+    campaign = opened(repository(PI))
     settings = campaign.state.settings
     assert (settings.file, settings.metric, settings.check) == ("parse.py", "hits", "bash .auto/checks.sh")
     assert read_program(campaign) == ORDERS
@@ -78,6 +84,13 @@ def test_a_sub_folder_never_gets_the_project_at_the_top(repository, opened, top)
     assert (settings.file, settings.metric, settings.goal) == ("images/train.py", "val_psnr", "max")
     assert settings.train_command.startswith("cd images && ") and above.state.settings.file == "train.py"
     assert find_folder(workspace.path, None) == below.folder != above.folder
+
+
+def test_a_tag_at_the_top_does_not_name_a_sub_folders_campaign(repository, monkeypatch):
+    workspace = repository(TWO_PROJECTS | {"autoresearch.toml": 'tag = "top"\n'})
+    for folder, tag in (("docs", "top"), ("images", None)):
+        monkeypatch.chdir(workspace.path / folder)
+        assert stored_tag(workspace.path) == tag
 
 
 def test_a_folder_with_no_project_starts_nothing(repository, opened):
@@ -97,6 +110,7 @@ def test_each_kind_of_checkout_gets_its_baseline(repository):
     for files, folder, options, score in (
         (spelled, ".", [], 0.76),
         (FLAT_PI, ".", ["--file", "parse.py"], 64),
+        (PI, ".", [], 64),
         (TWO_PROJECTS, "images", [], 30.1),
     ):
         workspace = repository(files)
