@@ -1,28 +1,25 @@
 """One run of a command as a campaign would make it, in the sandbox and on a copy, to see what it prints."""
 
 import math
+import os
 import threading
 import time
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
 
 from harness.protocol import cache_root
 
 from ..campaign import editable
-from ..campaign.git import Git
 from ..campaign.settings import Settings, changed
 from ..campaign.streams import Phase, Step
-from ..campaign.uncommitted import starting_commit
-from ..campaign.values import FIRST_SEED, Result, RunSpec
+from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec
 from ..errors import Cancelled, UserError
 from ..files import temporary_folder
 from ..runner.base import Job
 from ..runner.local import LocalRunner
 from ..runner.output.reader import OutputReader
 from ..runner.output.scores import Score
-from ..runner.own_script.worker_copy import WorkerCopy, room_for_copies, too_large
-from ..runner.own_script.workspace_files import WorkspaceFiles
+from ..runner.own_script.worker_copy import on_own_copy
 from ..text import clean
 
 WALL_SECONDS = "wall_seconds"
@@ -34,7 +31,7 @@ class Preview:
     def __init__(self, workspace: Path, settings: Settings) -> None:
         self.workspace = workspace
         self.settings = changed(settings, {"metric": WALL_SECONDS, "workers": 1, "limit": ()})
-        self.stage = "Making a copy"  # empty once the command itself runs
+        self.stage = "Getting ready"  # empty once the command itself runs
         self.failure = ""
         self.result: Result | None = None  # of a command that succeeded
         self.check_failure: str | None = None  # empty where it passed
@@ -84,38 +81,23 @@ class Preview:
             self.failure = str(error)
 
     def _run(self) -> None:
-        git, settings = Git(self.workspace), self.settings
-        editable.check_on_disk(self.workspace, settings)
-        commit = starting_commit(git, settings)[0]
-        edited, files = (
-            editable.read(git, settings, commit) or {},
-            WorkspaceFiles(settings, self.workspace, set(git.files(commit))),
-        )
-        with (
-            temporary_folder(cache_root() / "scratch") as folder,
-            closing(LocalRunner(settings, self.workspace, folder.name, exclusive=False)) as runner,
-        ):
-            git.export(commit, folder / "start")
-            conditions = runner.prepare(folder / "start", self._progress, self._cancel).conditions
-            copy, listing = WorkerCopy(git, folder / "copy"), files.listing()
-            linked = too_large(listing, files.tracked, room_for_copies(conditions, folder, 1))
-            others = replace(
-                listing, files={path: it for path, it in listing.files.items() if path not in edited}
-            )
-            spec = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget)
-            job = Job(
-                spec, folder / "copy", folder, private=(*listing.private,), elsewhere=(*listing.elsewhere,)
-            )
-
-            def run(*, check: bool) -> Result:
-                with copy.at(commit, edited, others, linked), temporary_folder(folder) as empty:
-                    return runner.run(replace(job, folder=empty, check=check), self, self._cancel)
-
-            if (result := run(check=False)).cause:
+        editable.check_on_disk(self.workspace, self.settings)
+        runner = LocalRunner(self.settings, self.workspace, f"set-up {os.getpid()}", exclusive=False)
+        with closing(runner):
+            conditions = runner.prepare(self.workspace, self._progress, self._cancel).conditions
+            self.stage = "Copying the files"
+            if (result := self._measure(runner, conditions, check=False)).cause:
                 raise UserError(result.detail)
             self.result = result
-            if settings.check:
-                self.check_failure = run(check=True).detail
+            if self.settings.check:
+                self.check_failure = self._measure(runner, conditions, check=True).detail
+
+    def _measure(self, runner: LocalRunner, conditions: Conditions, *, check: bool) -> Result:
+        spec, scratch = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget), cache_root() / "scratch"
+        with temporary_folder(scratch) as code, temporary_folder(scratch) as folder:
+            job = Job(spec, code, folder, check=check)
+            with on_own_copy(job, self.settings, self.workspace, sandboxed=conditions.files_protected) as job:
+                return runner.run(job, self, self._cancel)
 
     def _progress(self, stage: str, fraction: float | None) -> None:
         self.stage = stage
