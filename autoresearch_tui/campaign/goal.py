@@ -67,7 +67,7 @@ def unclear_goal(metric: str) -> UsageError:
 def with_goal(options: Mapping[str, object], earlier: Settings) -> dict[str, object]:
     """Options that choose another metric than the earlier settings', with its direction if they lack it."""
     metric, pattern = str(options.get("metric", earlier.metric)), options.get("metric_pattern")
-    has_no_name = pattern not in (None, getattr(earlier, "metric_pattern", None)) and "metric" not in options
+    has_no_name = pattern not in (None, earlier.metric_pattern) and "metric" not in options
     if "goal" in options or (parts(metric) == parts(earlier.metric) and not has_no_name):
         return dict(options)
     if has_no_name or not (goal := goal_named(metric)):

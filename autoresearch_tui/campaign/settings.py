@@ -145,7 +145,16 @@ SETTABLE = (
     "recipes",
 )
 # What is run, edited and measured. The rest says who proposes, for how long and where.
-PROJECT_OPTIONS = (*CONDITIONS, "check", "limit", "target", "holdout_command", "holdout_path")
+PROJECT_OPTIONS = (
+    *CONDITIONS,
+    "check",
+    "limit",
+    "target",
+    "tune",
+    "timeout",
+    "holdout_command",
+    "holdout_path",
+)
 
 
 def flag(name: str) -> str:

@@ -1,6 +1,5 @@
 """One run of a command as a campaign would make it, in the sandbox and on a copy, to see what it prints."""
 
-import math
 import os
 import threading
 import time
@@ -59,9 +58,7 @@ class Preview:
 
     def figures(self) -> list[Score]:
         with self._lock:
-            reader = self._reader.finished()
-            found = reader.figures() or filter(None, [reader.score()])
-        return [score for score in found if math.isfinite(score.value)]
+            return self._reader.candidates()
 
     def score(self, metric: str) -> Score | None:
         with self._lock:

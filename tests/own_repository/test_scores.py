@@ -9,7 +9,7 @@ import pytest
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.importers.logs import read_log
 from autoresearch_tui.runner.monitor import RunFailed
-from autoresearch_tui.runner.output.reader import OutputReader, candidates
+from autoresearch_tui.runner.output.reader import OutputReader
 from autoresearch_tui.runner.own_script.scoring import check_trained, read_result
 
 LOSSES = (0.9, 0.7, 0.5)
@@ -203,6 +203,11 @@ def test_a_timed_run_must_train():
 
 
 def test_candidates():
+    def candidates(output):
+        reader = OutputReader()
+        reader.feed(output)
+        return reader.candidates()
+
     found = candidates(b"Loaded 500 rows\nepoch 1 loss 0.9\nms=3\nms=1\nms=2\naccuracy: 91.5%\n")
     assert [(score.name, score.value, score.unit, bool(score.ambiguous)) for score in found] == [
         ("accuracy", 91.5, "%", False),

@@ -164,20 +164,16 @@ class OutputReader:
         instead = f" It printed {listed(others, 8)}." if others else ""
         return f"The script printed no {wanted or f'`{self.metric}: NUMBER` line'}.{instead}"
 
+    def candidates(self) -> list[Score]:
+        """The figures so far that could be the metric, the likeliest first."""
+        reader = self.finished()
+        found = reader.figures() or filter(None, [reader.score()])
+        return [score for score in found if math.isfinite(score.value)]
+
     def stated(self, name: str) -> float | None:
         """The value of the last `name: value` line."""
         series = self._series.get((name, "own"))
         return series.figure.value if series and series.figure.labelled else None
-
-
-def candidates(output: bytes) -> list[Score]:
-    """The figures in a command's whole output that could be its metric, the likeliest first."""
-    reader = OutputReader()
-    for start in range(0, len(output), TAIL):
-        reader.feed(output[start : start + TAIL])
-    reader = reader.finished()
-    found = reader.figures() or filter(None, [reader.score()])
-    return [score for score in found if math.isfinite(score.value)]
 
 
 def _decoded(line: bytes) -> str:
