@@ -86,7 +86,7 @@ def _declared(project: Project) -> Iterator[Command]:
         )
     for name in project.table("package.json", "scripts"):
         yield Command(
-            f"npm run --silent {shlex.quote(name)}",
+            f"npm run {shlex.quote(name)}",
             "in package.json",
             1.5 if {*parts(name)} & _MEASURING else -9,
         )

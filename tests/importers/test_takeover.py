@@ -69,6 +69,6 @@ def test_a_campaign_continues_from_the_best_code_in_the_checkouts_own_environmen
     venv.create(checkout.path / ".venv", symlinks=True)
     theirs = {name: (checkout.path / name).read_bytes() for name in ("train.py", "results.tsv", "run.log")}
     workspace = Workspace(checkout.path)
-    workspace.cli("run", "--tag", workspace.tag, "--experiments", 1)
+    workspace.cli("run", "--tag", workspace.tag, "--experiments", 1, "--tune", "A")
     assert (workspace.state.experiments[0].score, len(workspace.state.inherited)) == (2.5, 3)
     assert theirs == {name: (checkout.path / name).read_bytes() for name in theirs}

@@ -85,7 +85,7 @@ PROJECTS = {
             "perf/bench.js": "require('../lib.js')",
             "lib.js": "1",
         },
-        "npm run --silent perf",
+        "npm run perf",
         {"lib.js"},
         "npm test",
     ),
