@@ -25,7 +25,8 @@ from .metric import listed
 from .vocabulary import is_incidental
 
 PIECE = 1 << 16
-CLOSELY = 1 << 19  # bytes at the end where every step is read; before them, steps are counted and sampled
+CLOSELY = 1 << 21  # bytes that are read line by line; of more, all but the end are skimmed
+SAMPLES = 300  # steps of the skimmed part that are drawn
 NEARLY_DONE = 0.9
 MARK = 256  # bytes that tell a log that grew from one that was written anew
 _HALF_SCORE = re.compile(rb"\nval_bpb: {2,}\d*\.?\d{0,5}\Z")  # the original pads it, and gives six decimals
@@ -103,15 +104,19 @@ class Log:
         if file.read(len(self._mark)) != self._mark or self._offset < MARK:
             self._start_over()
         file.seek(self._offset)
-        for piece in self._pieces(file, size):
-            is_early = size - self._offset > CLOSELY
-            self.steps += self._reader.skim(piece) if is_early else self._reader.feed(piece)
+        if (unread := size - self._offset) > CLOSELY:
+            for piece in self._pieces(
+                file, size - min(CLOSELY, 2 * PIECE), min(unread // SAMPLES, 8 * PIECE)
+            ):
+                self.steps += self._reader.skim(piece)
+        for piece in self._pieces(file, size, PIECE):
+            self.steps += self._reader.feed(piece)
         self._output = self._reader if _HALF_SCORE.search(self._reader.tail) else self._reader.finished()
         self.closing = {score.name: score.value for score in self._output.figures() if self._is_final(score)}
 
-    def _pieces(self, file: BinaryIO, size: int) -> Iterator[bytes]:
-        """The new bytes, as UTF-8."""
-        while piece := file.read(max(0, min(PIECE, size - self._offset))):
+    def _pieces(self, file: BinaryIO, end: int, length: int) -> Iterator[bytes]:
+        """The new bytes up to `end`, as UTF-8."""
+        while piece := file.read(max(0, min(length, end - self._offset))):
             if not self._offset and (encoding := json.detect_encoding(piece)) != "utf-8":
                 self._decoder = codecs.getincrementaldecoder(encoding)("replace")  # PowerShell writes UTF-16
             self._offset, self._mark = self._offset + len(piece), (self._mark + piece[-MARK:])[-MARK:]

@@ -49,10 +49,10 @@ def describe(state: State, event: e.Event) -> str | None:
         case e.RunFinished(result=result):
             run = state.experiments[event.experiment].runs[event.run - 1]
             kind = run_name(run)
-            scored = f"{state.settings.metric} {figure(result.score, 6)}"
+            scored = f"{state.settings.metric} {figure(result.score, 6)} {result.unit}".rstrip()
             outcome = f"{result.cause}: {result.detail}" if result.cause else scored
-            if event.experiment == 0 and event.run == 1 and result.score_line:
-                outcome += f"{f' {result.unit}'.rstrip()} (from: {result.score_line})"
+            if state.best is None and result.score_line:
+                outcome += f" (from: {result.score_line})"
             spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
             return f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
         case e.Decided() if event.flag:

@@ -66,6 +66,13 @@ def test_a_long_log_has_every_step_counted_and_a_sampled_curve(tmp_path, monkeyp
     assert curve == sorted(set(curve)) and curve[-1] == 4_999 and len(curve) < 500
 
 
+def test_a_score_is_found_in_the_skimmed_part(tmp_path, monkeypatch):
+    monkeypatch.setattr(logs, "CLOSELY", 10_000)
+    (tmp_path / "run.log").write_text(START + steps(3_000) + END + "chatter\n" * 10_000)
+    found = read_log(tmp_path / "run.log")
+    assert (found.steps, found.score) == (3_000, 1.25)
+
+
 def test_an_overwritten_log_starts_over_even_if_it_is_longer(tmp_path):
     log = Log(tmp_path / "run.log")
     for text in (START + steps(10), START + steps(20, loss=5)):

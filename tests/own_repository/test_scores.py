@@ -232,3 +232,16 @@ def test_a_log_is_read_as_a_run_is(tmp_path, text, metric, expected):
     (tmp_path / "run.log").write_text(text)
     found = read_log(tmp_path / "run.log", metric)
     assert (found.steps, found.score, found.outcome) == expected and found.line in text
+
+
+@pytest.mark.slow
+def test_a_campaign_asks_then_takes_the_answer_and_keeps_the_timeout(workspace):
+    script = "import time\nPAUSE = 0\ntime.sleep(PAUSE)\nfor ms in (1, 9, 2): print(f'ms: {ms}')\n"
+    (workspace.path / "train.py").write_text(script)
+    edit = "sed -i.old 's/PAUSE = 0/PAUSE = 500/' train.py; rm train.py.old"
+    options = *workspace.options(), "--metric", "ms", "--experiments", 1, "--timeout", 2
+    options += "--agent", "command", "--agent-command", edit
+    assert "--metric-aggregate median" in workspace.cli("run", *options, check=False).stderr
+    workspace.cli("run", *options, "--metric-aggregate", "median")
+    baseline, idea = workspace.json("history")
+    assert baseline["score"] == 2 and "after 2 s, by --timeout" in idea["reason"]

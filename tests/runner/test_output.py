@@ -120,13 +120,13 @@ def test_where_the_pieces_break_changes_nothing(losses, cuts, crlf):
     st.lists(
         st.binary(max_size=20)
         | st.sampled_from(
-            [b"step 1 (", b"%) | ", b"loss: ", b"1e999", b".", b"\n", b"epoch: ", b"step 1/0 |"]
+            [b"step 1 (", b"%) | ", b"loss: ", b"1e999", b".", b"\n", b"epoch: ", b"step 1/0 |", b"step 1,5"]
         )
     )
 )
 def test_no_bytes_break_the_reader(pieces):
     reader, steps = read(*pieces)
-    read_crash(reader.tail), excerpt(reader.tail)
+    read_crash(reader.tail), excerpt(reader.tail), reader.figures(), reader.score()
     assert all(step.loss is None or math.isfinite(step.loss) for step in steps)
 
 

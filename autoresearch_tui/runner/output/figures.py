@@ -54,9 +54,9 @@ class Figure(Struct, gc=False):
 
 
 def unboxed(line: str) -> str:
-    """A row of a table with two columns, as a `name: value` line."""
+    """A row of a table with two columns, as a `name: value` line with each character in its place."""
     row = _BOXED.fullmatch(line)
-    return f"{row[1].strip()}: {row[2].strip()}" if row else line
+    return f"{'':{row.start(1)}}{row[1]}:{row[2]}".ljust(len(line)) if row else line
 
 
 def read_figures(line: str) -> list[Figure]:

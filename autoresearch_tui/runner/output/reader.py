@@ -23,9 +23,10 @@ METRIC_LIMIT = 40
 
 _ESCAPE = re.compile(r"\x1b\[[0-9;?]{0,30}[A-Za-z]")
 _CLOCKED = re.compile(rb"\| remaining: \d+s {4}")  # the original ends a record only when it starts the next
+_LINE_END = re.compile(rb"[\r\n]")
 _HEADER = re.compile(r"\s*(?:iter|iteration|epoch|step)(?:\s\s+|\t)\D+", re.IGNORECASE)
 _STOPPED = re.compile(
-    r"early.?stop|stop\w* early|stopping|stopped|converge|patience|no improvement|not improve"
+    r"early.?stop|stops? early|stopping|stopped|converge|patience|no improvement|not improve"
 )
 
 
@@ -57,15 +58,25 @@ class OutputReader:
         return [step for line in lines if line and (step := self._read(line))]
 
     def skim(self, data: bytes) -> list[Step]:
-        """For the early part of a huge log: read the last few lines, and count the steps like theirs."""
-        data, self._open = self._open + data, b""
-        for size in (400, 4000):
-            start = max(data.rfind(end, 0, max(0, len(data) - size)) for end in (b"\n", b"\r")) + 1
-            counted, self._open = self.curve.count, b""
-            if steps := self.feed(data[start:]):
-                self.curve.count = counted + data.count(self.curve.marker, 0, len(data) - len(self._open))
-                return steps[-1:]
-        return []
+        """For the early part of a huge log: read its last step and score, and count the steps like it."""
+        data, counted = self._open + data, self.curve.count
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        step_at = data.rfind(self.curve.marker or b"loss", 0, end)
+        steps = self._read_up_to(data, *((step_at, 200) if step_at >= 0 else (end - 1, 0)))
+        if self.curve.marker:
+            self.curve.count = counted + data.count(self.curve.marker, 0, end)
+        if (score_at := data.find(self.metric.encode(), max(0, step_at), end)) >= 0:
+            self._read_up_to(data, data.rfind(self.metric.encode(), score_at, end), 0)
+        self._open = data[end:][:LINE_LIMIT]
+        return steps[-1:]
+
+    def _read_up_to(self, data: bytes, at: int, before: int) -> list[Step]:
+        """The line at this position, and those within so many bytes before it."""
+        near = max(0, at - LINE_LIMIT)
+        start = max(near, *(data.rfind(end, near, max(0, at - before)) for end in (b"\n", b"\r")))
+        end = _LINE_END.search(data, max(0, at))
+        self._open = b""
+        return self.feed(data[start : end.end()]) if end else []
 
     def finished(self) -> Self:
         """A copy that has read a last line with no line end, unless that is half of a step record."""
@@ -92,11 +103,12 @@ class OutputReader:
             self.last_step_line = self._lines
             self.clocked = self.clocked or "| remaining: " in line
         self._counted += position.is_counted
+        quoted = text if len(text) == len(line) else line
         for figure in figures:
             if figure.leads and (figure.name or _is_bare(line, figure)) and not position.is_counted:
-                self._keep(figure, "own", line)
+                self._keep(figure, "own", quoted)
             elif figure.name:
-                self._keep(figure, "progress" if position.is_counted else "inside", line)
+                self._keep(figure, "progress" if position.is_counted else "inside", quoted)
         if self._pattern and (figure_found := self._match(self._pattern, (text, line))):
             figure, line = figure_found
             place: Place = "progress" if position.is_counted else "own"

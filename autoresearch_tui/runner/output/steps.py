@@ -36,7 +36,8 @@ class Position:
 
     def __init__(self, line: str, figures: list[Figure]) -> None:
         self.roles: dict[str, Figure] = {}
-        for figure in reversed(figures):  # the first of a role counts
+        # The first of a role counts, and a `loss` before an `l2` or an `error`.
+        for figure in sorted(reversed(figures), key=lambda figure: "loss" in figure.name.lower()):
             part: str = role(figure.name) if figure.name else "bar" if figure.total else ""
             if part not in ("step", "epoch", "bar") or (0 <= figure.value < 1e15 and not figure.unit):
                 self.roles[part] = figure
@@ -83,7 +84,8 @@ class Curve:
         epoch = self._epoch.value if self._epoch else None
         at = epoch, count.value if count else None
         listed = not count and line.startswith(("{", "[")) and "loss" in position.roles
-        if not (loss or is_record(line)) or "train_runtime" in line:  # Hugging Face's closing average
+        marked = count if count and count.name and (loss or is_record(line)) else loss
+        if marked is None or "train_runtime" in line:  # Hugging Face's closing average
             return None
         if not listed and (at == self._at or (not count and epoch == self._at[0])):
             return None
@@ -103,14 +105,10 @@ class Curve:
             epoch=None if epoch is None else int(epoch),
         )
         self._at, self.last, self.count = at, step, self.count + 1
-        self._mark(line, count if count and count.name else loss or count)
+        self.marker = line[max(0, line.rfind(marked.name, 0, marked.start) - 1) : marked.start].encode()
         self.diverged = self.diverged + 1 if loss and step.loss is None and not loss.is_missing else 0
         self.most_diverged = max(self.most_diverged, self.diverged)
         return step
-
-    def _mark(self, line: str, figure: Figure | None) -> None:
-        assert figure
-        self.marker = line[max(0, line.rfind(figure.name, 0, figure.start) - 1) : figure.start].encode()
 
     def _goes_back(self, count: Figure) -> bool:
         return self._at[1] is not None and count.value <= self._at[1]
