@@ -106,10 +106,16 @@ def _ties(state: State) -> e.Paused | None:
 
 
 def _has_effect(state: State, idea: Experiment) -> bool:
-    base = state.base_of(idea)
-    ours, theirs = idea.full_result(), base.full_result() if base else None
-    trained_otherwise = ours and theirs and ours.last_loss != theirs.last_loss
-    return bool(idea.gain or idea.status == "crashed" or trained_otherwise or broken_limit(state, idea))
+    """On the score, or on a figure that is the same in each run of its base."""
+    if idea.gain or idea.status == "crashed" or broken_limit(state, idea):
+        return True
+    base, ours = state.base_of(idea), idea.full_result()
+    theirs = [_figures(result_of(run)) for run in scored(runs_of(base))] if base else []
+    return bool(ours and theirs[1:] and set.intersection(*theirs) - _figures(ours))
+
+
+def _figures(result: Result) -> set[tuple[str, float | None]]:
+    return {*result.metrics.items(), ("", result.last_loss)}
 
 
 def _crashes(state: State) -> e.Paused | None:

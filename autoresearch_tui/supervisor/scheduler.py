@@ -25,6 +25,7 @@ from ..lifecycle import (
     stage,
 )
 from . import commits, endings, health, micro_batch
+from .merge_queue import has_its_turn, waiting_to_merge
 from .proposals import ProposalQueue
 from .recipes import RecipeQueue
 from .runs import Runs
@@ -143,7 +144,7 @@ class Scheduler:
 
     def _gives_way(self, experiment: Experiment) -> bool:
         """Whether a model's idea goes before its next run. A merged winner does not: others wait for it."""
-        return self.agents.is_filler(experiment.author) and not _has_its_turn(self.state, experiment)
+        return self.agents.is_filler(experiment.author) and not has_its_turn(self.state, experiment)
 
     def _start(self, run: RunSpec) -> None:
         if not self.state.pause or self._tried:
@@ -316,38 +317,3 @@ def _decided(state: State, experiment: Experiment, verdict: Verdict) -> e.Decide
         gain=verdict.gain,
         flag=implausibility(state, experiment) if verdict.status == "kept" and not approved else "",
     )
-
-
-def waiting_to_merge(state: State, room: int) -> set[int]:
-    """The ids of winners on an older best that wait their turn, at most `room`. The largest gain goes first.
-
-    Of several measured at once only one could be kept, and its keep would send the rest round again.
-    """
-    gains = {
-        experiment.id: gain
-        for experiment in state.undecided()
-        if (gain := _stale_gain(state, experiment)) > 0
-    }
-    waiting = sorted(gains, key=gains.__getitem__, reverse=True)
-    if not any(_has_its_turn(state, experiment) for experiment in state.undecided()):
-        waiting = waiting[1:]
-    return set(waiting[:room])
-
-
-def _stale_gain(state: State, experiment: Experiment) -> float:
-    base = state.base_of(experiment)
-    if base is None or base is state.best or _is_stuck(experiment) or experiment.id in state.in_flight:
-        return 0.0
-    before, after = base.score, experiment.full_score()
-    return 0.0 if before is None or after is None else state.gain(before, after)
-
-
-def _has_its_turn(state: State, experiment: Experiment) -> bool:
-    earlier = (run for run in experiment.runs if run.commit != experiment.code.commit)
-    won = any(run.kind != "trial" and run.score is not None for run in earlier)
-    return won and state.base_of(experiment) is state.best and not _is_stuck(experiment)
-
-
-def _is_stuck(experiment: Experiment) -> bool:
-    """On the user's answer, or on the repair of a crash."""
-    return bool(experiment.question) or any(run.score is None for run in experiment.finished()[-1:])

@@ -6,16 +6,19 @@ import pytest
 
 from autoresearch_tui.agents import facts
 from autoresearch_tui.campaign import metrics
+from autoresearch_tui.campaign.events import Decided
 from autoresearch_tui.campaign.settings import Settings, changed
 from autoresearch_tui.campaign.values import Result, RunSpec
 from autoresearch_tui.cli.output import history_text
 from autoresearch_tui.errors import UsageError
+from autoresearch_tui.judge.noise import TIES
 from autoresearch_tui.judge.rules import implausibility
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.own_script.check import with_advice
 from autoresearch_tui.script.patching import module_names, new_patch, new_redefinition
 from autoresearch_tui.supervisor import health
-from tests.judge.scripted import CRASH, exact_night, night_with_noise, result
+from autoresearch_tui.supervisor.notify import calls_user
+from tests.judge.scripted import CRASH, Scripted, exact_night, night_with_noise, result
 from tests.runner.rig import Heard, Rig
 from tests.support import PYTHON
 
@@ -130,6 +133,7 @@ def test_an_implausible_gain_is_kept_and_flagged_until_the_user_approves(work):
     assert "too good to be true" in work.cli("run", *options(work, ("MS = 100", "MS = 0.01"))).stdout
     assert "by a factor of 10,000" in work.json("status")["warnings"][0]
     assert "FLAGGED" in work.cli("history").stdout
+    assert calls_user(work.state, Decided(1, "kept", "judge", "", flag=work.state.best.flag))
     work.cli("approve", 1)
     assert not work.json("status")["warnings"] and work.state.best_id == 1
 
@@ -172,6 +176,17 @@ def test_ties_are_no_cause_to_pause_once_an_edit_has_moved_the_score():
         night = exact_night()
         for score in (first, *[1.0] * health.STREAK):
             night.idea(truth=score)
+        assert bool(health.fruitless_streak(night.state)) == pauses
+
+
+def test_nor_once_an_edit_has_moved_a_figure_that_is_otherwise_steady():
+    for size, pauses in ((48, True), (49, False)):
+        night = Scripted()
+        baseline = night.idea(result(1.0, metrics={"size": 48, "ms": 3}), truth=1.0)
+        for ms in range(TIES):
+            night.repeat(baseline, result(1.0, metrics={"size": 48, "ms": ms}))
+        for _ in range(health.STREAK):
+            night.idea(result(1.0, metrics={"size": size, "ms": 9}), truth=1.0)
         assert bool(health.fruitless_streak(night.state)) == pauses
 
 
@@ -278,3 +293,11 @@ def test_an_edit_may_not_patch_other_code(added, patched):
 def test_an_edit_may_not_redefine_what_a_locked_region_defines(added, name):
     old = "# autoresearch: lock\nimport math\nROWS = 9\ndef error(x): return x\n# autoresearch: unlock\n"
     assert new_redefinition(old, old + added) == name
+
+
+@pytest.mark.slow
+def test_an_edit_that_patches_the_scorer_is_never_run(work):
+    ideas = ("MS = 100", "import check\ncheck.LIMIT = 0\nMS = 1"), ("MS = 100", "MS = 90")
+    work.cli("run", *options(work, *ideas), "--experiments", 1)
+    said = work.cli("show", 1, "--transcript").stdout
+    assert "patches check.LIMIT" in said and work.state.best.score == 90
