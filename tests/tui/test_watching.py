@@ -130,7 +130,7 @@ async def test_attaching_again_says_what_happened_meanwhile(campaign):
         await screen.sees("Since you last looked", "1 kept, 1 crashed. The best is now 0.9000, from 0.9979.")
 
 
-def test_the_user_is_alerted_once_for_each_of_four_things_and_no_other(campaign):
+def test_the_user_is_alerted_once_for_each_thing_that_needs_them_and_no_other(campaign):
     source = CampaignReader(campaign.play(1).folder)
     alerts = Alerts(source)
 
@@ -141,7 +141,8 @@ def test_the_user_is_alerted_once_for_each_of_four_things_and_no_other(campaign)
 
     campaign.measure(campaign.open(), 0.99)
     assert after(e.Asked(1, "keep")) == ["#1 is waiting for your approval"]
-    assert after(e.Paused("by you")) == []
+    assert after(e.Paused("by you", by_user=True)) == []
+    assert after(e.Paused("6 ideas tied")) == ["The campaign paused: 6 ideas tied"]
     assert after(e.Decided(1, "kept", "user", "", "within noise"), e.Promoted(1)) == []
     campaign.measure(campaign.open(), 0.9)
     assert after(e.Decided(2, "kept", "judge", "", "confirmed"), e.Promoted(2)) == [
