@@ -229,8 +229,7 @@ def _earlier_history(parsed: Namespace, folder: Path, own: CampaignSource) -> Ca
 
 def failure_of(campaign: CampaignSource) -> str:
     state = campaign.state
-    reason = state.stopped.reason.rstrip(".") if state.stopped else ""
-    return f"Campaign {state.tag} did not start: {reason}. `autoresearch show 0 --log` has its output."
+    return f"Campaign {state.tag} did not start. {state.stopped.reason if state.stopped else ''}"
 
 
 def metric_and_goal(options: Mapping[str, object]) -> tuple[str | None, Goal | None]:

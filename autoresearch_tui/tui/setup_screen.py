@@ -100,13 +100,15 @@ class SetupApp(App[Attachment], inherit_bindings=False):
                 await taken.wait()
         await super().on_event(event)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
-        if self.field.value != self._offered:
-            self._error = ""
-            if self.step.row and self.step.row.text:  # it is no longer that row
-                self._offered = ""
-                self.step.move(None)
+    def on_input_changed(self) -> None:
+        self._notice_typing()
         self.sync()
+
+    def _notice_typing(self) -> None:
+        """An edited answer is no longer its row's."""
+        if self.field.value != self._offered and self.step.row and self.step.row.text:
+            self._offered = self._error = ""
+            self.step.move(None)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return parameters != ("space",) or (self._has_boxes() and not self.field.value)
@@ -147,6 +149,7 @@ class SetupApp(App[Attachment], inherit_bindings=False):
         self.field.select_all()
 
     def _submit(self) -> None:
+        self._notice_typing()
         try:
             outcome = self.step.submit(self.field.value.strip())
         except UserError as error:
@@ -200,6 +203,8 @@ class SetupApp(App[Attachment], inherit_bindings=False):
             else [(f"○ {step.name}", "dim")]
             for place, step in enumerate(self.steps)
         )
+        if width_of(trail) > width - 14:
+            trail = [(self.step.name, "accent bold"), (f" · {now + 1} of {len(self.steps)}", "dim")]
         return spread(
             [(" Set up ", "dim"), (self.answers.project.folder.name, "bold")], [*trail, (" ", "")], width
         )

@@ -5,9 +5,11 @@ from contextlib import asynccontextmanager
 
 import psutil
 import pytest
+from textual import events
 
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.cli.first_run import FirstRun
+from autoresearch_tui.cli.init import ready_workspace
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.cli.screen import _begun
 from autoresearch_tui.errors import UserError
@@ -62,6 +64,12 @@ def test_it_opens_only_where_the_options_do_not_say_enough(repository, first_run
     assert not first_run(workspace, *GIVEN, "--metric", "loss").set_up()
     workspace.write({"fit.py": "print('val_bpb: 1')\n"})
     assert not first_run(workspace, *GIVEN).set_up()
+
+
+def test_an_empty_folder_goes_straight_to_the_included_trainer(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    first = FirstRun(parse([]), ready_workspace(parse([])), None, None)
+    assert (first.offer(), first.set_up()) == (None, None)
 
 
 def test_a_checkout_is_offered_and_pi_is_asked_for_its_files(repository, first_run):
@@ -185,3 +193,16 @@ async def test_a_paid_agent_is_used_only_if_it_is_ticked(repository, first_run, 
         await screen.click("OpenAI")
         assert (await started(screen))["agent"] == "openai"
     assert "agent" not in tomllib.loads((workspace.path / "autoresearch.toml").read_text())
+
+
+async def test_what_is_typed_in_one_burst_is_taken_whole_and_kept(repository, first_run):
+    async with opened(first_run(repository(SHOP))) as screen:
+        for letter in "make all":
+            screen.app.post_message(events.Key("space" if letter == " " else letter, letter))
+        screen.app.post_message(events.Key("enter", None))
+        await screen.sees("Which files")
+        assert screen.app.answers.command == "make all"
+        await screen.press("escape")
+        await screen.sees("› make all")
+        await screen.press("enter", *"*.py", "enter")
+        await screen.sees("[x] *.py", "2 files")
