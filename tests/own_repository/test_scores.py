@@ -104,6 +104,8 @@ def test_any_split_of_the_bytes_gives_the_same_reading(seed):
         ("latency (ms): 4", "latency", 4),
         ("real\t1m2.5s", "real", 62.5),
         ("top 5 accuracy: 0.9\ntop 1 accuracy: 0.7", "top 5 accuracy", 0.9),
+        ("R^2: 0.9", "R^2", 0.9),
+        ("2nd_loss: 3", "2nd_loss", 3),
         ("recall@10: 0.4", "recall@10", 0.4),
         ("acc: 91/100", "acc", 0.91),
         ("loss: -1.5e-07", "loss", -1.5e-7),

@@ -35,10 +35,11 @@ class OutputReader:
 
     def __init__(self, metric: str = "val_bpb", pattern: str | None = None) -> None:
         self.metric = metric
-        if pattern is None and any(word.isdigit() for word in metric.split()):  # `top 5 accuracy`
-            pattern = rf"(?i)\b{re.escape(metric)}[\"']? *[:=] *(\S+)"
-        self._pattern = re.compile(pattern) if pattern else None
         self.has_pattern = bool(pattern)
+        read_as = [key(figure.name) for figure in read_figures(f"{metric}: 1")]
+        if not pattern and read_as != [key(metric)]:  # a name such as `top 5 accuracy`
+            pattern = rf"(?i)(?<!\w){re.escape(metric)}[\"']? *[:=] *(\S+)"
+        self._pattern = re.compile(pattern) if pattern else None
         self.curve, self.errors = Curve(), ErrorLog()
         self.tail = b""
         self.clocked = False  # whether the steps count down a time budget, as the original's do

@@ -37,7 +37,7 @@ class Position:
     def __init__(self, line: str, figures: list[Figure]) -> None:
         self.roles: dict[str, Figure] = {}
         # The first of a role counts, and a `loss` before an `l2` or an `error`.
-        for figure in sorted(figures[::-1], key=lambda figure: "loss" in figure.name.lower()):
+        for figure in sorted(figures, key=lambda figure: ("loss" in figure.name.lower(), -figure.start)):
             part: str = role(figure.name) if figure.name else "bar" if figure.total else ""
             if part not in ("step", "epoch", "bar") or (0 <= figure.value < 1e15 and not figure.unit):
                 self.roles[part] = figure
