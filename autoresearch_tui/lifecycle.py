@@ -103,6 +103,12 @@ def run_to_measure_best(state: State) -> RunSpec | None:
     return RunSpec(best.id, "rerun", "noise", FIRST_SEED, full_budget(state))
 
 
+def best_is_broken(state: State) -> bool:
+    """Whether the run that everything waits for has failed, so that the campaign has paused for the user."""
+    last = state.best.finished()[-1:] if state.best and state.pause and run_to_measure_best(state) else []
+    return any(run.score is None for run in last)
+
+
 def has_time_for_ideas(state: State) -> bool:
     """Not once the time that is left is needed to verify the best, unless that is most of the night."""
     if state.deadline is None:

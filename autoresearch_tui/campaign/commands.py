@@ -85,6 +85,19 @@ class Verify(Command, frozen=True):
     """Run the baseline and the best with this many more new seeds; by default, with the usual number."""
 
     pairs: int | None = None
+    budget: float | None = None  # in place of the campaign's
+
+
+class Ablate(Command, frozen=True):
+    """Run the best without each keep in turn, with this many more new seeds."""
+
+    seeds: int | None = None
+
+
+class Drop(Command, frozen=True):
+    """Take out of the best the keeps that its ablation found it can do without."""
+
+    keeps: tuple[int, ...]
 
 
 class Set(Command, frozen=True):
@@ -105,6 +118,8 @@ AnyCommand = (
     | Say
     | Withdraw
     | Verify
+    | Ablate
+    | Drop
     | Set
 )
 

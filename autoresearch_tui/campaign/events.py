@@ -97,6 +97,7 @@ class RunFinished(_Event, frozen=True):
     experiment: int
     run: int
     result: Result
+    variant: int | None = None
 
 
 class RunDropped(_Event, frozen=True):
@@ -157,6 +158,27 @@ class VerificationAsked(_Event, frozen=True):
     """The present best is to have this many pairs of verification runs in all."""
 
     pairs: int
+
+
+class StudyAsked(_Event, frozen=True):
+    """A new study of the present best begins, or an earlier one goes on to so many seeds in all."""
+
+    study: int
+    seeds: int
+    budget: float | None = None
+
+
+class VariantMade(_Event, frozen=True):
+    """For the study under way."""
+
+    experiment: int
+    code: Code
+    without: tuple[int, ...] = ()
+    problem: str = ""
+
+
+class StudyEnded(_Event, frozen=True):
+    """Finished or not. A stop of the campaign ends it too."""
 
 
 class Promoted(_Event, frozen=True):
@@ -225,4 +247,5 @@ Event = (
     | Acknowledged | Said | Heard | Withdrawn | Spent | NotebookWritten | AgentAway | AgentBack
     | WorkerFailed | WorkerMended | Reassessed | VerificationAsked | DryRunFinished
     | FilesChanged | OutputsFound
+    | StudyAsked | VariantMade | StudyEnded
 )  # fmt: skip

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, get_args
 
 from . import events as e
 from .settings import AGENT_OPTIONS
-from .state import Experiment, Message, Run, State
+from .state import Experiment, Message, Run, State, Study, Variant
 
 E = TypeVar("E", bound=e.Event)
 _MEANINGS: dict[type[e.Event], Callable[[State, Any], None]] = {}
@@ -80,7 +80,7 @@ def _started(state: State, event: e.Started) -> None:
 
 @_meaning
 def _stopped(state: State, event: e.Stopped) -> None:
-    state.pid, state.stopped = None, event
+    state.pid, state.stopped, state.study = None, event, None
 
 
 @_meaning
@@ -129,7 +129,7 @@ def _amended(state: State, event: e.Amended) -> None:
 
 @_meaning
 def _run_started(state: State, event: e.RunStarted) -> None:
-    experiment = state.experiments[event.experiment]
+    experiment = state.subject(event.experiment, event.variant)
     run = Run(  # spelled out, since this is the hottest path of opening a campaign
         experiment=event.experiment,
         kind=event.kind,
@@ -138,6 +138,7 @@ def _run_started(state: State, event: e.RunStarted) -> None:
         budget=event.budget,
         worker=event.worker or 0,
         pace=event.pace,
+        variant=event.variant,
         number=event.run,
         commit=experiment.code.commit,
         software=state.software,
@@ -145,12 +146,14 @@ def _run_started(state: State, event: e.RunStarted) -> None:
         started=event.at,
     )
     experiment.runs.append(run)
+    if state.study and event.variant is not None:
+        state.study.same_files_since = state.same_files_since
     state.in_flight[experiment.id] = run
 
 
 @_meaning
 def _run_finished(state: State, event: e.RunFinished) -> None:
-    experiment = state.experiments[event.experiment]
+    experiment = state.subject(event.experiment, event.variant)
     state.in_flight.pop(experiment.id).result = event.result
     if experiment.status == "pending" or experiment.score is None:
         experiment.score = experiment.full_score()
@@ -158,8 +161,8 @@ def _run_finished(state: State, event: e.RunFinished) -> None:
 
 @_meaning
 def _run_dropped(state: State, event: e.RunDropped) -> None:
-    state.in_flight.pop(event.experiment, None)
-    state.experiments[event.experiment].runs.pop()
+    run = state.in_flight.pop(event.experiment, None)
+    state.subject(event.experiment, run.variant if run else None).runs.pop()
 
 
 @_meaning
@@ -214,6 +217,40 @@ def _reassessed(state: State, event: e.Reassessed) -> None:
 @_meaning
 def _verification_asked(state: State, event: e.VerificationAsked) -> None:
     state.pairs_asked = event.pairs
+
+
+@_meaning
+def _study_asked(state: State, event: e.StudyAsked) -> None:
+    if event.study == len(state.studies):
+        best, files = state.best_history[-1], state.same_files_since
+        state.studies.append(
+            Study(number=event.study, best=best, budget=event.budget, same_files_since=files)
+        )
+    state.study = state.studies[event.study]
+    state.study.seeds = event.seeds
+
+
+@_meaning
+def _variant_made(state: State, event: e.VariantMade) -> None:
+    if not state.study:
+        raise ValueError("a variant was made for no study")
+    variant = Variant(
+        id=event.experiment,
+        code=event.code,
+        description="",
+        status="other",
+        promoted=not event.without,
+        number=len(state.variants),
+        without=event.without,
+        problem=event.problem,
+    )
+    state.variants.append(variant)
+    state.study.variants.append(variant)
+
+
+@_meaning
+def _study_ended(state: State, event: e.StudyEnded) -> None:
+    state.study = None
 
 
 @_meaning

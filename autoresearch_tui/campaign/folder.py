@@ -98,10 +98,10 @@ class CampaignFolder:
     def transcript(self, number: int) -> Path:
         return self.experiment(number) / "transcript.jsonl"
 
-    def log(self, number: int, run: int) -> Path:
+    def log(self, number: int, run: int | str) -> Path:
         return self.experiment(number) / f"run-{run}.log"
 
-    def steps(self, number: int, run: int) -> Path:
+    def steps(self, number: int, run: int | str) -> Path:
         return self.experiment(number) / f"run-{run}.steps.jsonl"
 
     def as_written(self, number: int) -> Path:

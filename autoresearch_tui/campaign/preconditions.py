@@ -53,6 +53,13 @@ def check(state: State, command: c.Command) -> None:
                 )
         case c.Verify() if not state.best_id:
             raise UserError("Nothing has been kept, so there is no gain to verify.")
+        case c.Verify(budget=float()) if not (state.conditions and state.conditions.takes_budget):
+            raise UserError(
+                "This script keeps its own time, so it cannot be run at another budget. For that it must "
+                "read AUTORESEARCH_BUDGET, or have {budget} in its command."
+            )
+        case c.Ablate() if not state.standing_keeps():
+            raise UserError("The best has no kept change in it, so there is nothing to take out.")
         case c.Set(options):
             limits = changed(state.settings, options).limits
             require_measurable(state, limits if "limit" in options else (), state.best)
@@ -60,8 +67,12 @@ def check(state: State, command: c.Command) -> None:
                 raise UserError(f"{flag(fixed[0])} cannot be set in a running campaign.")
 
 
-def abort_effect(state: State, experiment: Experiment) -> Literal["drop idea", "end repeat", "pause"]:
+def abort_effect(
+    state: State, experiment: Experiment
+) -> Literal["drop idea", "end repeat", "end study", "pause"]:
     """The campaign pauses where it cannot go on without the run."""
+    if (run := state.in_flight.get(experiment.id)) and run.variant is not None:
+        return "end study"
     if experiment.status == "pending" and experiment.kind == "idea":
         return "drop idea"
     if not experiment.running:

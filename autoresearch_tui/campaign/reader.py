@@ -104,8 +104,8 @@ class CampaignReader:
         return self._entries(self.folder.thinking(slot)).read()
 
     def steps(self, experiment: Experiment, run: Run) -> list[Step]:
-        return self._steps(self.folder.steps(experiment.id, run.number)).read()
+        return self._steps(self.folder.steps(experiment.id, run.name)).read()
 
     def log(self, experiment: Experiment, run: Run) -> Path | None:
-        path = self.folder.log(experiment.id, run.number)
+        path = self.folder.log(experiment.id, run.name)
         return path if path.is_file() else None

@@ -21,7 +21,7 @@ def experiment_refs(tag: str) -> str:
 
 
 def earlier_refs(tag: str) -> str:
-    """The prefix of the refs that save the start, and commits that a repair or merge replaced, from gc."""
+    """The prefix of the refs that save from gc the start, variants, and what repairs and merges replaced."""
     return f"refs/autoresearch-earlier/{tag}/"
 
 

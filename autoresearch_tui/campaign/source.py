@@ -63,8 +63,8 @@ class Controls(Protocol):
 
     def send(self, command: Command) -> Reply: ...
 
-    def start(self) -> None:
-        """Start a detached supervisor on a campaign that has none."""
+    def start(self, *, verify_only: bool = False) -> None:
+        """Start a detached supervisor on a campaign that has none, perhaps only for the runs asked for."""
 
 
 @dataclass(frozen=True)

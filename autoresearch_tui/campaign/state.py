@@ -28,6 +28,15 @@ class Run(RunSpec, kw_only=True):
     def score(self) -> float | None:
         return self.result.score if self.result else None
 
+    @property
+    def name(self) -> str:
+        """In the names of its files."""
+        return run_file_name(self.number, self.variant)
+
+
+def run_file_name(number: int, variant: int | None) -> str:
+    return str(number) if variant is None else f"variant-{variant}-{number}"
+
 
 class Experiment(Struct, kw_only=True):
     id: int
@@ -83,6 +92,25 @@ class Experiment(Struct, kw_only=True):
         return sum(result.score or 0.0 for result in usable) / len(usable) if usable else None
 
 
+class Variant(Experiment, kw_only=True):
+    """Code that a study measures. It is not in the history: its id is the experiment's that it is about."""
+
+    number: int  # among the campaign's variants
+    without: tuple[int, ...] = ()  # the keeps taken out of the best
+    problem: str = ""  # why they cannot be, so that it has no commit
+
+
+class Study(Struct, kw_only=True):
+    """The best against variants: the baseline at another budget or, in an ablation, itself less a keep."""
+
+    number: int
+    best: int
+    budget: float | None  # None for an ablation
+    same_files_since: int  # as State had it at its latest run
+    seeds: int = 0
+    variants: list[Variant] = []  # the first is the best as it is
+
+
 class Message(Struct, kw_only=True):
     id: int
     text: str
@@ -123,6 +151,9 @@ class State(Struct, kw_only=True):
     ideas: int = 0
     ideas_before_best: int = 0  # that were decided by the time it became the best
     pairs_asked: int = 0  # of verification runs, for the present best
+    studies: list[Study] = []
+    study: Study | None = None  # the one under way
+    variants: list[Variant] = []  # of all studies
     pid: int | None = None
     stopped: Stopped | None = None
     pause: Paused | None = None
@@ -163,6 +194,10 @@ class State(Struct, kw_only=True):
             raise UserError(f"There is no experiment #{number}.")
         return self.experiments[number]
 
+    def subject(self, experiment: int, variant: int | None) -> Experiment:
+        """What a run is a run of."""
+        return self.experiments[experiment] if variant is None else self.variants[variant]
+
     def base_of(self, experiment: Experiment) -> Experiment | None:
         return None if experiment.code.base is None else self.experiments[experiment.code.base]
 
@@ -197,6 +232,11 @@ class State(Struct, kw_only=True):
             run for number in self.best_history for run in self.on_present_files(self.experiments[number])
         )
         return next((run.result for run in runs), None)
+
+    def standing_keeps(self) -> list[Experiment]:
+        """The ideas that the best is made of, oldest first."""
+        bests = (self.experiments[number] for number in dict.fromkeys(self.best_history))
+        return [each for each in bests if each.kind == "idea" and each.status == "kept"]
 
     def undecided(self) -> list[Experiment]:
         return [self.experiments[number] for number in self.pending]

@@ -20,6 +20,7 @@ Purpose = Literal[
     "audit",  # a full run of an idea that failed its trial, to check the trials
     "noise",  # a repeat of decided code, or its trial, that others are compared with
     "headline",  # a verification run, which no verdict may use
+    "study",  # of a variant, and stored with it, where nothing that judges looks
     "check",  # the best code, run to tell a broken machine from broken ideas
 ]
 Cause = Literal[
@@ -88,6 +89,7 @@ class RunSpec(Struct):
     budget: float | None = None
     worker: int | None = None  # None while any will do
     pace: float | None = None  # only in format 1, whose trials could be counted in steps
+    variant: int | None = None  # of the experiment, which is run in its place
 
     def fields(self) -> dict[str, Any]:
         """For making a later form of it."""

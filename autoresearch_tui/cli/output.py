@@ -19,6 +19,7 @@ from ..campaign.values import Result, Usage
 from ..judge.headline import headline
 from ..judge.holdout import holdout
 from ..judge.noise import noise
+from ..study_summary import outcome, progress, shown_studies
 from ..summary import LONG
 from ..text import clean, duration, figure, one_line
 
@@ -192,6 +193,11 @@ def status_text(source: CampaignSource) -> str:
         ("Target", metrics.number(state.settings.target)),
         ("Best", _best(state)),
         ("Gain", summary.describe_gain(state)),
+        *(
+            (("At budget" if study.budget else "Ablation"), outcome(state, study))
+            for study in shown_studies(state)
+        ),
+        ("Measuring", progress(state) if source.alive else ""),
         ("Gain from", summary.describe_gain_parts(state)),
         ("Held out", summary.describe_holdout(state)),
         ("Changed", summary.describe_changed_files(state)),

@@ -112,7 +112,14 @@ def _add_work(grammar: _Grammar) -> None:
     grammar.add_options(prepare, ["data"])
     verify = grammar.command("verify", "verify.verify", "measure the gain over the baseline with new seeds")
     verify.add_argument("--runs", type=int, metavar="N", help="of each of the two (default: 3)")
-    verify.add_argument("--json", action="store_true", help="print JSON")
+    verify.add_argument(
+        "--budget", dest="seconds", type=float, metavar="SECONDS", help="train this long, to see if it lasts"
+    )
+    ablate = grammar.command("ablate", "verify.ablate", "measure the best without each keep in turn")
+    ablate.add_argument("--runs", type=int, metavar="N", help="new seeds for each keep (default: 3)")
+    ablate.add_argument("--drop", action="store_true", help="take out the keeps that are worth nothing")
+    for parser in (verify, ablate):
+        parser.add_argument("--json", action="store_true", help="print JSON")
     doctor = grammar.command("doctor", "doctor.doctor", "check this machine, and say how to fix it")
     grammar.add_options(
         doctor, ("agent", "agent_command", "model", "base_url", "data", "train_command", "file")

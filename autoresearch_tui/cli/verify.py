@@ -1,50 +1,170 @@
-"""`verify`: measures the campaign's gain with seeds that no verdict used."""
+"""`verify` and `ablate`: ask for the runs, make them if no supervisor does, and print what they show."""
 
+import math
 import sys
 import time
 from argparse import Namespace
-from contextlib import suppress
 from dataclasses import asdict
 
 import msgspec
 
-from ..campaign.commands import Verify
+from .. import study_summary
+from ..campaign.commands import Ablate, Command, Drop, Verify
 from ..campaign.reader import CampaignReader
+from ..campaign.state import State, Study
 from ..errors import UsageError, UserError
-from ..judge.headline import headline, verification_run
+from ..judge import studies
+from ..judge.headline import headline, last_crash, verification_runs_left
 from ..judge.holdout import holdout
-from ..summary import describe_gain, describe_holdout
+from ..judge.runs import full_budget
+from ..lifecycle import best_is_broken
+from ..summary import describe_gain, describe_holdout, run_result, running_state
 from ..supervisor.client import CampaignClient
-from ..supervisor.loop import supervise
-from ..supervisor.writer import Busy, writing
+from ..text import clean, one_line, plural
 from .locate import require_folder
 
 
 def verify(parsed: Namespace) -> None:
-    if parsed.runs is not None and parsed.runs < 2:
-        raise UsageError("--runs must be at least 2: one pair of runs gives no interval.")
-    campaign = CampaignReader(require_folder(parsed))
-    state = campaign.state
-    reply = CampaignClient(campaign.folder, campaign).send(Verify(parsed.runs))
-    if not reply.ok:
-        raise UserError(reply.message)
-    print(reply.message, file=sys.stderr, flush=True)
-    best = state.best_id
-    if not campaign.alive:
-        with suppress(Busy), writing(campaign.folder) as writer:
-            supervise(writer, verify_only=True)
-    campaign.refresh()
-    while campaign.alive and verification_run(state, state.pairs_asked):
-        time.sleep(0.1)
-        campaign.refresh()
+    if parsed.seconds is not None and not 0 < parsed.seconds < math.inf:
+        raise UsageError("--budget must be a number of seconds above 0.")
+    campaign = _campaign(parsed)
+    state, best = campaign.state, campaign.state.best_id
+    _measure(campaign, Verify(parsed.runs, parsed.seconds))
+    if parsed.seconds not in (None, full_budget(state)):
+        _print_at_budget(state, _finished(campaign, parsed.seconds), as_json=parsed.json)
+        return
     if state.best_id != best:
         raise UserError(f"#{state.best_id} became the best meanwhile. Pause the campaign, and verify again.")
-    if verification_run(state, state.pairs_asked) or not (found := headline(state)):
-        raise UserError("Too few verification runs gave a score. `autoresearch show 0` lists the baseline's.")
+    crash = last_crash(state)
+    failed = f"A run of #{crash.experiment} failed ({run_result(crash)}). " if crash else ""
+    if left := verification_runs_left(state):
+        raise _interrupted(campaign, "Verification", left, failed if state.faults else "")
+    if not (found := headline(state)):
+        why = failed or "The baseline and the best ran under different loads. "
+        raise UserError(f"{why}Too few pairs of runs are left for a gain. The same command adds more.")
     if parsed.json:
-        facts = asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {})
-        print(msgspec.json.format(msgspec.json.encode(facts)).decode())
+        _print_json(asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {}))
         return
     print(describe_gain(state))
     if held_out := describe_holdout(state):
         print(f"Held out: {held_out}")
+
+
+def ablate(parsed: Namespace) -> None:
+    campaign = _campaign(parsed)
+    state, study = campaign.state, studies.latest(campaign.state)
+    if parsed.runs or not study or study_summary.caveat(state, study) or _lacks_the_best(study):
+        _measure(campaign, Ablate(parsed.runs))
+    study = _finished(campaign, None)
+    rows, dropped = study_summary.keep_worths(state, study), study_summary.to_drop(state, study)
+    if _lacks_the_best(study):
+        why = next(row.why for row in rows if row.worth == "not measured")
+        raise UserError(f"The ablation has no result: {why}. The same command tries other seeds.")
+    if parsed.json:
+        _print_json([_worth_json(row) for row in rows])
+    else:
+        print(_table(rows))
+        offer = study_summary.describe_drop(state, study)
+        how = f" `{study_summary.ABLATE} --drop` does that." * bool(offer and not parsed.drop)
+        more = f"`{study_summary.ABLATE} --runs 3` adds three seeds, which narrows the intervals."
+        notes = study_summary.caveat(state, study), offer + how, more * any(map(_is_wide, rows))
+        print("", study_summary.ABLATION_BASIS, *filter(None, notes), sep="\n")
+    if parsed.drop and dropped:
+        _measure(campaign, Drop(dropped))
+    elif parsed.drop:
+        print("Nothing was dropped.", file=sys.stderr)
+
+
+def _campaign(parsed: Namespace) -> CampaignReader:
+    if parsed.runs is not None and parsed.runs < 2:
+        raise UsageError("--runs must be at least 2: one pair of runs gives no interval.")
+    return CampaignReader(require_folder(parsed))
+
+
+def _measure(campaign: CampaignReader, command: Command) -> None:
+    """Returns when the runs that it asks for are made, or no supervisor is left to make them."""
+    client = CampaignClient(campaign.folder, campaign)
+    reply = client.send(command)
+    if not reply.ok:
+        raise UserError(reply.message)
+    print(clean(reply.message), file=sys.stderr, flush=True)
+    client.work_unless_supervised()
+    campaign.refresh()
+    state, shown = campaign.state, ""
+    while campaign.alive and _is_waiting(state, command) and not best_is_broken(state):
+        if (progress := study_summary.progress(state)) not in ("", shown):
+            print(shown := progress, file=sys.stderr, flush=True)
+        time.sleep(0.1)
+        campaign.refresh()
+
+
+def _is_waiting(state: State, command: Command) -> bool:
+    if isinstance(command, Verify) and command.budget in (None, full_budget(state)):
+        return bool(verification_runs_left(state))
+    return bool(state.study) and not isinstance(command, Drop)
+
+
+def _finished(campaign: CampaignReader, budget: float | None) -> Study:
+    study = studies.latest(campaign.state, budget)
+    assert study
+    if not studies.is_finished(campaign.state, study):
+        left = max(1, studies.count_left(study))
+        raise _interrupted(campaign, "Verification" if budget else "The ablation", left)
+    return study
+
+
+def _interrupted(campaign: CampaignReader, what: str, left: int, why: str = "") -> UserError:
+    how = "".join(running_state(campaign.state, campaign.alive)).rstrip(".")
+    if best_is_broken(campaign.state) and campaign.state.pause:
+        return UserError(f"{what} cannot begin: {campaign.state.pause.reason}.")
+    why = why or ("One of its runs was aborted. " if campaign.alive else f"The campaign is {how}. ")
+    return UserError(
+        f"{what} was cut short with {plural(left, 'run')} left. {why}The same command carries on."
+    )
+
+
+def _lacks_the_best(study: Study) -> bool:
+    runs = study.variants[0].finished()
+    return bool(runs) and all(run.score is None for run in runs)
+
+
+def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
+    found, fate, text = study_summary.at_budget(state, study)
+    if not found:
+        raise UserError(text)
+    if not as_json:
+        print(study_summary.outcome(state, study))
+        return
+    scores = {"baseline": found.variant, "best": found.best, "best_id": study.best}
+    runs = {"baseline_runs": found.pairs, "best_runs": found.pairs}
+    gain = {"gain": found.gain, "low": found.low, "high": found.high}
+    _print_json(gain | scores | runs | {"budget": study.budget, "outcome": fate})
+
+
+def _worth_json(row: study_summary.KeepWorth) -> dict[str, object]:
+    figures = {name: row.found and getattr(row.found, name) for name in ("gain", "low", "high", "pairs")}
+    words = {"outcome": row.worth, "reason": row.why, "description": row.description}
+    return {"id": row.id} | figures | words | {"drop": row.drop}
+
+
+def _is_wide(row: study_summary.KeepWorth) -> bool:
+    return row.worth == "unclear" and bool(row.interval)
+
+
+def _table(rows: list[study_summary.KeepWorth]) -> str:
+    cells = [("keep", "idea", "worth", "90% interval", "finding")] + [
+        (
+            f"#{row.id}",
+            one_line(row.description, 40),
+            row.amount,
+            row.interval,
+            row.finding,
+        )
+        for row in rows
+    ]
+    widths = {at: max(len(row[at]) for row in cells) for at in range(5) if any(row[at] for row in cells[1:])}
+    return "\n".join("  ".join(row[at].ljust(size) for at, size in widths.items()).rstrip() for row in cells)
+
+
+def _print_json(value: object) -> None:
+    print(msgspec.json.format(msgspec.json.encode(value)).decode())

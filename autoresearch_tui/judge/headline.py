@@ -4,13 +4,14 @@ The baseline and the best are run in pairs, each pair with a new seed and one af
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunSpec
 from .compare import JUMP
-from .noise import Repeats, noise, student
+from .noise import Noise, Repeats, noise, student
 from .runs import for_verdicts, full_budget, mean, runs_of, score_of, scored, undisturbed, with_restored
 
 PAIRS = 3
@@ -50,12 +51,7 @@ def headline(state: State) -> Headline | None:
     before, after = [one for one, _ in pairs], [other for _, other in pairs]
     gain, noises = state.gain(mean(before), mean(after)), [repeats.noise_near(run) for run in pairs[-1]]
     gains = [state.gain(score_of(one), score_of(other)) for one, other in pairs]
-    weight = min(EARLIER_REPEATS, *(each.repeats for each in noises))
-    squares = sum((one - fmean(gains)) ** 2 for one in gains) + weight * sum(
-        (n.sigma or 0) ** 2 for n in noises
-    )
-    freedom = max(1.0, len(pairs) - 1 + weight)
-    reach = 0.0 if noises[1].is_zero else student(0.95, freedom) * math.sqrt(squares / freedom / len(pairs))
+    reach = 0.0 if noises[1].is_zero else margin(gains, noises)
     low, high = (None, None) if repeats.seeds_are_fixed(noises[1]) else (gain - reach, gain + reach)
     first = next(run for run in scored(runs_of(baseline)) if run.software == before[-1].software)
     moved = mean(before) - score_of(first)
@@ -67,19 +63,48 @@ def headline(state: State) -> Headline | None:
     )
 
 
+def margin(gains: list[float], noises: list[Noise]) -> float:
+    """Half the width of the 90% interval of their mean. `noises` are what was known of the two sides."""
+    weight = min(EARLIER_REPEATS, *(each.repeats for each in noises)) if noises else 0
+    squares = sum((one - fmean(gains)) ** 2 for one in gains) + weight * sum(
+        (n.sigma or 0) ** 2 for n in noises
+    )
+    freedom = max(1.0, len(gains) - 1 + weight)
+    return student(0.95, freedom) * math.sqrt(squares / freedom / len(gains))
+
+
 def verification_run(state: State, pairs: int) -> RunSpec | None:
-    """The next run on the way to so many pairs. The two take turns to go first, so that drift cancels."""
-    best, baseline = state.best, state.experiments[0]
-    if not best or best is baseline:
+    """The next run on the way to so many pairs."""
+    if not state.best or not (missing := next(_missing(state, pairs), None)):
         return None
+    model = scored(for_verdicts(runs_of(state.best)))[-1:]
+    worker = Repeats(state).groups.worker_for(model[0]) if model else None
+    return RunSpec(missing[0], "rerun", "headline", missing[1], full_budget(state), worker)
+
+
+def verification_runs_left(state: State) -> int:
+    """Of those that the user asked for."""
+    return sum(1 for _ in _missing(state, state.pairs_asked))
+
+
+def _missing(state: State, pairs: int) -> Iterator[tuple[int, int]]:
+    """Each run's experiment and seed. The two take turns to go first, so that drift cancels."""
+    if not (best := state.best) or not best.id:
+        return
+    baseline = state.experiments[0]
     for index in range(min(pairs, MOST_PAIRS)):
         seed = SEEDS + (*best.restores, best.id)[0] * MOST_PAIRS + index
         for experiment in (best, baseline) if index % 2 else (baseline, best):
             if all(run.seed != seed for run in _verifying(state, experiment)):
-                model = scored(for_verdicts(runs_of(best)))[-1:]
-                worker = Repeats(state).groups.worker_for(model[0]) if model else None
-                return RunSpec(experiment.id, "rerun", "headline", seed, full_budget(state), worker)
-    return None
+                yield experiment.id, seed
+
+
+def last_crash(state: State) -> Run | None:
+    """Among the runs that verify the present best."""
+    ours = _verifying(state, state.best) if state.best else []
+    seeds = {run.seed for run in ours}
+    runs = [*ours, *(run for run in _verifying(state, state.experiments[0]) if run.seed in seeds)]
+    return max((run for run in runs if run.score is None), key=lambda run: run.order, default=None)
 
 
 def pairs_made(state: State) -> int:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ..campaign.spending import usage_text
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import Usage
+from ..judge.runs import result_of
 from ..text import plural, rough_duration
 
 
@@ -24,6 +25,11 @@ def device_time(state: State) -> list[Share]:
                 use = _use(experiment, run)
                 seconds[use] = seconds.get(use, 0.0) + run.result.seconds
                 runs[use] += 1
+    for study in state.studies:
+        use = "Verification at other budgets" if study.budget else "Ablation"
+        for run in (run for variant in study.variants for run in variant.runs if run.result):
+            seconds[use] = seconds.get(use, 0.0) + result_of(run).seconds
+            runs[use] += 1
     if state.dry_runs:
         seconds["Dry runs"], runs["Dry runs"] = state.dry_run_seconds, state.dry_runs
     return _shares(

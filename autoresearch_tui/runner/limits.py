@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 import psutil
+from msgspec.structs import replace
 
 from ..campaign.values import Result
 
@@ -37,6 +38,19 @@ class TimeLimits(dict[str, float]):
 
     def __missing__(self, phase: str) -> float:
         return math.inf
+
+
+def stretched(baseline: Result | None, times: float) -> Result | None:
+    """As it would be with so many times the budget. Which of its phases would grow is not known."""
+    if baseline is None or times == 1:
+        return baseline
+    return replace(
+        baseline,
+        seconds=baseline.seconds * times,
+        phases={phase: seconds * times for phase, seconds in baseline.phases.items()},
+        training_seconds=baseline.training_seconds and baseline.training_seconds * times,
+        steps=baseline.steps and round(baseline.steps * times),
+    )
 
 
 def step_seconds(baseline: Result) -> float:

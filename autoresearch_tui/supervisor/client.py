@@ -60,23 +60,24 @@ class CampaignClient:
             with suppress(Busy), writing(self.folder) as writer:
                 supervise(writer, verify_only=True, tried=tried)
 
-    def start(self) -> None:
+    def start(self, *, verify_only: bool = False) -> None:
         from .start import one_at_a_time, resumed
         from .writer import Busy
 
         with suppress(Busy), one_at_a_time(self.folder.workspace):
             with resumed(self.folder, {}):
                 pass
-            detach(self.folder)
+            detach(self.folder, verify_only=verify_only)
 
 
-def detach(folder: CampaignFolder) -> CampaignReader:
+def detach(folder: CampaignFolder, *, verify_only: bool = False) -> CampaignReader:
     """Start a supervisor, under its daemon, in a session of its own. Returns once it is up."""
     campaign = CampaignReader(folder)
     before = campaign.state.pid, campaign.state.stopped
+    flags = ["--verify-only"] * verify_only
     with folder.supervisor_log.open("ab") as output:
         daemon = subprocess.Popen(
-            [sys.executable, "-P", "-m", f"{__package__}.daemon", os.fspath(folder.path)],
+            [sys.executable, "-P", "-m", f"{__package__}.daemon", os.fspath(folder.path), *flags],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

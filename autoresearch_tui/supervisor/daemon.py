@@ -20,7 +20,8 @@ DIED = 70
 def restart_until_done(folder: CampaignFolder) -> None:
     deaths, progress, restart = 0, -1, False
     while (status := _run_child(folder, restart)) < 0 or status == DIED:
-        finished = sum(len(each.finished()) for each in CampaignReader(folder).state.experiments)
+        state = CampaignReader(folder).state
+        finished = sum(len(each.finished()) for each in (*state.experiments, *state.variants))
         deaths, progress, restart = deaths + 1 if finished == progress else 1, finished, True
         if deaths > RESTARTS:
             _give_up(folder, deaths)
@@ -43,7 +44,7 @@ def _supervise(folder: CampaignFolder, restart: bool) -> int:
 
         with writing(folder) as writer:
             if not (restart and writer.state.stopped):  # the user may have stopped it meanwhile
-                supervise(writer)
+                supervise(writer, verify_only="--verify-only" in sys.argv[2:])
     except UserError as problem:
         print(problem, file=sys.stderr, flush=True)
         return 1

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from ..campaign import derived, refs
 from ..campaign import events as e
 from ..campaign.git import Git, GitFailed
 from ..campaign.reader import CampaignReader
-from ..campaign.state import Experiment, State
+from ..campaign.state import Experiment, State, Variant
 from ..files import keep_damaged, replace_file
 
 log = logging.getLogger("autoresearch")
@@ -51,6 +51,7 @@ class GitSync:
         wanted = self._start_ref() | {
             k: v for experiment in state.experiments for k, v in self._refs_of(experiment).items()
         }
+        wanted |= self._variant_refs(state.variants)
         self._refs = {name: commit for name, commit in wanted.items() if present.get(name) != commit}
         self._find_stale_notes()
         try:
@@ -85,7 +86,7 @@ class GitSync:
             if stored.get(experiment.code.commit) != self._note(experiment)
         }
 
-    def note(self, events: Iterable[e.Event]) -> None:
+    def note(self, events: Sequence[e.Event]) -> None:
         for event in events:
             match event:
                 case e.Created() | e.Configured() | e.Prepared():
@@ -98,6 +99,8 @@ class GitSync:
                     self._refs |= self._refs_of(self.state.experiments[event.experiment])
                 case e.Decided() | e.RunFinished() | e.Reassessed():
                     self._note_verdict(self.state.experiments[event.experiment])
+                case e.VariantMade():
+                    self._refs |= self._variant_refs(self.state.variants[-len(events) :])
                 case e.Promoted():
                     self._branch = True
 
@@ -181,6 +184,12 @@ class GitSync:
         earlier = f"{refs.earlier_refs(self.state.tag)}{experiment.id}"
         names = {f"{earlier}-{n}": code.commit for n, code in enumerate(experiment.earlier, 1)}
         return names | {f"{refs.experiment_refs(self.state.tag)}{experiment.id}": experiment.code.commit}
+
+    def _variant_refs(self, variants: list[Variant]) -> dict[str, str]:
+        made = (variant for variant in variants if variant.without and not variant.problem)
+        return {
+            f"{refs.earlier_refs(self.state.tag)}variant-{each.number}": each.code.commit for each in made
+        }
 
     def _note(self, experiment: Experiment) -> bytes | None:
         return (

@@ -19,12 +19,11 @@ from ..campaign.state import Experiment, State
 from ..campaign.values import Conditions, Result
 from ..errors import UserError
 from ..files import replace_file
-from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs
 from ..lifecycle import has_time_for_ideas, meets_target, patience_left
 from ..script.constants import describe
 from ..script.edits import changed_constants
-from ..text import clean, plural
-from . import agent_check, commits, reverts
+from ..text import clean
+from . import agent_check, commits, reverts, studies
 from .git_sync import branch_position
 from .reverts import Outcome
 from .writer import CampaignWriter
@@ -92,8 +91,12 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             return _say(state, clean(text).strip(), once)
         case c.Withdraw(number):
             return f"Withdrew message {number}.", [e.Withdrawn(message=number)]
-        case c.Verify(pairs):
-            return _verify(state, pairs or usual_pairs(state))
+        case c.Verify(pairs, budget):
+            return studies.verify(state, pairs, budget)
+        case c.Ablate(seeds):
+            return studies.ablate(campaign, seeds)
+        case c.Drop(keeps):
+            return studies.drop(campaign, keeps)
         case c.Set(options):
             return _set(state, options)
         case _:
@@ -137,6 +140,8 @@ def _abort(state: State, experiment: Experiment) -> Outcome:
             return f"Aborted #{number}.", [*ended, _turned_down(experiment, "aborted by you")]
         case "end repeat":
             return f"Aborted this repeat of #{number}.", [_ended(state, number)]
+        case "end study":
+            return studies.suspend(state)
         case "pause":
             reply = f"Aborted the run of #{number} and paused, since it is needed. Resuming runs it again."
             dropped = e.RunDropped(experiment=number, run=state.in_flight[number].number)
@@ -189,13 +194,6 @@ def _say(state: State, text: str, once: bool) -> Outcome:
     caveat = "" if kind.reads_messages else f" {kind.title} cannot read it; another agent will."
     reply = f"Queued as message {number}{', for one edit' * once}.{caveat}"
     return reply, [e.Said(message=number, text=text, once=once)]
-
-
-def _verify(state: State, pairs: int) -> Outcome:
-    if (total := pairs_made(state) + pairs) > MOST_PAIRS:
-        raise UserError(f"A best gets {MOST_PAIRS} seeds at most, and this one has had {total - pairs}.")
-    reply = f"Running the baseline and #{state.best_id} with {plural(pairs, 'new seed')}."
-    return reply, [e.VerificationAsked(total)]
 
 
 def _set(state: State, options: dict[str, str]) -> Outcome:

@@ -12,6 +12,7 @@ from ..campaign import events as e
 from ..campaign import metrics
 from ..campaign.state import State
 from ..errors import UserError
+from ..study_summary import progress, variant_run_name
 from ..summary import describe_gain, describe_gain_parts, describe_holdout, describe_old_outputs, run_name
 from ..text import duration, figure, one_line
 from .writer import log
@@ -47,14 +48,16 @@ def describe(state: State, event: e.Event) -> str | None:
         case e.Amended():
             return f"#{event.experiment} has a new commit, after a {event.why}"
         case e.RunFinished(result=result):
-            run = state.experiments[event.experiment].runs[event.run - 1]
-            kind = run_name(run)
+            run = state.subject(event.experiment, event.variant).runs[event.run - 1]
+            kind = run_name(run) if run.variant is None else variant_run_name(state, run)
             scored = f"{state.settings.metric} {figure(result.score, 6)} {result.unit}".rstrip()
             outcome = f"{result.cause}: {result.detail}" if result.cause else scored
             if state.best is None and result.score_line:
                 outcome += f" (from: {result.score_line})"
             spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
-            return f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
+            left = progress(state) if run.purpose in ("headline", "study") else ""
+            line = f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
+            return f"{line.rstrip('.')}. {left}" if left else line
         case e.Decided() if event.flag:
             return f"#{event.experiment} kept: {event.reason}. {metrics.warnings(state)[0]}"
         case e.Decided(status="kept") if _breaks_limit(state, event):

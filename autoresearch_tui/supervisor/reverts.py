@@ -25,17 +25,15 @@ def revert(campaign: CampaignReader, keep: Experiment) -> Outcome:
             f"`autoresearch revert {keep.id} --rewind` goes back to just before it."
         )
     numbers = [keep.id, *(keep.targets if keep.kind == "undo" else ())]
-    return _take_out(campaign, files, f"Revert #{keep.id}: {keep.description}", numbers)
+    return take_out(campaign, files, f"Revert #{keep.id}: {keep.description}", numbers)
 
 
 def rewind(campaign: CampaignReader, keep: Experiment) -> Outcome:
     bests, files = campaign.state.best_history, commits.files_at(campaign, keep.code.parent)
-    return _take_out(
-        campaign, files, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :]
-    )
+    return take_out(campaign, files, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :])
 
 
-def _take_out(campaign: CampaignReader, files: Files, description: str, numbers: list[int]) -> Outcome:
+def take_out(campaign: CampaignReader, files: Files, description: str, numbers: list[int]) -> Outcome:
     targets = tuple(number for number in numbers if campaign.state.experiments[number].status == "kept")
     new = commits.opened(campaign, files, description, author="user", kind="revert", targets=targets)
     reason = f"taken out by you in #{new.experiment}"

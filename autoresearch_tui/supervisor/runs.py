@@ -12,15 +12,16 @@ import msgspec
 from ..campaign import events as e
 from ..campaign.checkout import Checkout
 from ..campaign.git import GitFailed
-from ..campaign.state import Experiment, Run
+from ..campaign.state import Experiment, Run, run_file_name
 from ..campaign.streams import Phase, Step
 from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, UserError, is_disk_full
 from ..files import append_line
 from ..judge.keeps import reassessed
-from ..judge.runs import recent_bests
+from ..judge.runs import full_budget, recent_bests
 from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
+from ..runner.limits import stretched
 from ..text import listed, one_line
 from . import commits, health, scratch
 from .own_runs import InputsChanged, OwnRun, OwnRuns
@@ -120,11 +121,11 @@ class Runs:
         if not free or spec.experiment in self.active:
             return
         experiment, spec = (
-            self.state.experiments[spec.experiment],
+            self.state.subject(spec.experiment, spec.variant),
             msgspec.structs.replace(spec, worker=free[0]),
         )
         number = len(experiment.runs) + 1
-        recorder = self._recorder(experiment.id, number)
+        recorder = self._recorder(experiment.id, run_file_name(number, spec.variant))
         self.writer.record(e.RunStarted(**spec.fields(), run=number))
         run = experiment.runs[-1]
         recorder.phase("starting")
@@ -135,7 +136,7 @@ class Runs:
             work = partial(self._checked, partial(self._measure, run, check, recorder), work)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
-    def _recorder(self, experiment: int, run: int) -> _Recorder:
+    def _recorder(self, experiment: int, run: str) -> _Recorder:
         folder = self.writer.folder
         recorder = _Recorder(
             self.live, experiment, folder.log(experiment, run), folder.steps(experiment, run)
@@ -150,17 +151,23 @@ class Runs:
         weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
         wanted = spec.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
         here, results = self.state.conditions, (each.full_result() for each in (experiment, base) if each)
+        has_limits = experiment.id or self.state.on_present_files(self.state.experiments[0])
         return partial(
             Job,
             spec,
             timeout=self.state.settings.timeout,
             weights=weights if wanted else None,
-            baseline=self.state.usual_result()
-            if experiment.id or self.state.on_present_files(experiment)
-            else None,
+            baseline=stretched(self.state.usual_result(), self._stretch(spec)) if has_limits else None,
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
             holdout=spec.purpose == "headline" or self.state.usual_result() is None,
+        )
+
+    def _stretch(self, spec: RunSpec) -> float:
+        """How many times the campaign's budget an own script gets, whose limits do not follow the budget."""
+        usual = full_budget(self.state)
+        return (
+            max(1.0, spec.budget / usual) if self.state.settings.own_script and spec.budget and usual else 1.0
         )
 
     def checkout(self, worker: int) -> Checkout:
@@ -265,7 +272,10 @@ class Runs:
         if isinstance(outcome, Exception):
             outcome = Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
         result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))
-        finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result)
+        finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result, variant=run.variant)
+        if run.variant is not None:  # which says nothing about its worker, or about any keep's verdict
+            self.writer.record(finished)
+            return
         self.writer.record(finished, *health.consequences(self.state, experiment, run, result))
         if experiment.promoted and run.kind != "trial":
             self.writer.record(*reassessed(self.state), *health.clock_change(self.state))

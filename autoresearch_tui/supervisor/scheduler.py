@@ -9,6 +9,7 @@ from ..campaign.values import RunSpec, Verdict
 from ..judge import headline
 from ..judge.keeps import spare_run
 from ..judge.rules import implausibility
+from ..judge.studies import requested_run
 from ..lifecycle import (
     Done,
     Judged,
@@ -24,7 +25,7 @@ from ..lifecycle import (
     run_to_measure_best,
     stage,
 )
-from . import commits, endings, health, micro_batch
+from . import commits, endings, health, micro_batch, studies
 from .merge_queue import has_its_turn, waiting_to_merge
 from .proposals import ProposalQueue
 from .recipes import RecipeQueue
@@ -72,18 +73,21 @@ class Scheduler:
         self.agents.update_absence()
         if self.state.best:
             self._check_workers(self.state.best)
-        asked = headline.verification_run(self.state, self.state.pairs_asked)  # this is run even in a pause
+        if event := studies.next_step(self.writer.campaign):
+            self.record(event)
+            return
+        asked = requested_run(self.state)  # this is run even in a pause
         if run := run_to_measure_best(self.state):
             self._measure_best(run, for_verifying=bool(asked) or self._verify_only)
             return
         if self._tried and self._tried.status == "pending":
             self._advance_alone(self._tried)
             return
+        version, holding = self.state.version, 0
         if asked and self.runs.healthy_workers():
             self.runs.start(asked)
-        if self._verify_only:
+        if self._verify_only or self.state.version != version:
             return
-        version, holding = self.state.version, 0
         for experiment in sorted(self.state.undecided(), key=self._gives_way):
             if experiment.id in self.runs.active:
                 holding += 1
@@ -273,7 +277,9 @@ class Scheduler:
         if not self._out_of_time():
             return bool(self.state.pending)
         keep_waits = any(each.question and each.question.about == "keep" for each in self.state.waiting())
-        return keep_waits or any(run.purpose != "headline" for run in self.state.in_flight.values())
+        return keep_waits or any(
+            run.purpose not in ("headline", "study") for run in self.state.in_flight.values()
+        )
 
     def _runs_are_long(self) -> bool:
         results = (run.result for run in self.state.experiments[0].finished()[:1])
@@ -290,7 +296,7 @@ class Scheduler:
 
     def _ending(self) -> e.Stopped | None:
         state = self.state
-        if state.in_flight or self._verification_due():
+        if state.in_flight or self._verification_due() or (state.study and self.runs.healthy_workers()):
             return None
         if self._tried and self._tried.status == "pending":
             return None

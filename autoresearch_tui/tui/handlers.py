@@ -4,6 +4,7 @@ It picks the experiment that the user means, and words the question. Whether the
 experiment is for campaign/preconditions.py to say, which keymap.Action asks.
 """
 
+import math
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -15,7 +16,11 @@ from ..campaign.settings import nearest
 from ..campaign.state import Experiment
 from ..campaign.user_edits import UserEdits
 from ..errors import UserError
+from ..judge import studies
+from ..judge.headline import verification_runs_left
+from ..judge.runs import full_budget
 from ..script.edits import Files
+from ..study_summary import describe_drop, names, time_for, to_drop
 from ..summary import messages_in_force
 from ..text import figure, one_line
 from .effects import Choice, Deferred, Effect, Leave, OpenEditor, Question, Restart, TextPrompt, confirm
@@ -27,9 +32,11 @@ _ASKING = {"always": "before each run and each keep", "keep": "before each keep"
 _AFTER_ABORT = {
     "drop idea": "The idea is dropped, and the next begins.",
     "end repeat": "Only this repeat ends; the verdict stands.",
+    "end study": "The measurement that you asked for stops. Ask again, and it carries on.",
     "pause": "The campaign needs this run, so it pauses.",
 }
 MOST_CHOICES = 9
+LONGER = 4  # times the campaign's budget, as offered for verification
 
 
 def pause(view: ViewModel) -> Effect:
@@ -188,6 +195,54 @@ def undo(view: ViewModel) -> Effect:
     last = last_revert(view.state)
     detail = f"{named(last)}\nWhat it took out goes back into the best code, and the result is measured."
     return confirm(f"Undo #{last.id}?", detail, "undo", commands.Undo(last.id))
+
+
+def verify(view: ViewModel) -> Effect:
+    state, usual = view.state, full_budget(view.state)
+    check(state, commands.Verify())
+    detail = f"The baseline and #{state.best_id} run with seeds that no verdict used."
+    runs = verification_runs_left(state) or 2 * studies.usual_seeds(state)
+    choices = [Choice("1", f"as in the campaign: {time_for(state, runs)}", commands.Verify())]
+    if usual and state.conditions and state.conditions.takes_budget:
+        longer = LONGER * usual
+        cost = time_for(state, 2 * studies.usual_seeds(state, longer), longer)
+        choices += [
+            Choice("2", f"for {longer:g} s each: {cost}", commands.Verify(budget=longer)),
+            Choice("3", "for another time", TextPrompt("Type the seconds for each run.", _verify_at)),
+        ]
+        detail += "\nA longer budget shows whether the gain lasts."
+    return Question("Verify the gain?", detail, tuple(choices))
+
+
+def _verify_at(text: str) -> Effect:
+    if not text.strip():
+        return None
+    with suppress(ValueError):
+        if 0 < (seconds := float(text)) < math.inf:
+            return commands.Verify(budget=seconds)
+    raise UserError(f"“{one_line(text, 40)}” is not a number of seconds above 0.")
+
+
+def ablate(view: ViewModel) -> Effect:
+    state, study = view.state, studies.latest(view.state)
+    check(state, commands.Ablate())
+    seeds = studies.usual_seeds(state)
+    if not study or not studies.is_current(state, study):
+        title, runs = "Measure what each keep is worth?", (len(state.standing_keeps()) + 1) * seeds
+    elif left := studies.count_left(study):
+        title, runs = "Carry on with the ablation?", left
+    else:
+        title, runs = "Add seeds to the ablation?", studies.count_left(study, study.seeds + seeds)
+    detail = f"#{state.best_id} runs as it is, and without each keep in turn. It stays the best."
+    return confirm(title, f"{detail}\nUp to {time_for(state, runs)}.", "measure", commands.Ablate())
+
+
+def drop(view: ViewModel) -> Effect:
+    study = studies.latest(view.state)
+    if not study or not (keeps := to_drop(view.state, study)):
+        raise UserError("No keep of the best is known to be worth nothing. W measures that, and R shows it.")
+    detail = f"{describe_drop(view.state, study)}\nThe result becomes the best, and u takes that back."
+    return confirm(f"Drop {names(keeps)}?", detail, "drop", commands.Drop(keeps))
 
 
 def steer(view: ViewModel) -> Effect:

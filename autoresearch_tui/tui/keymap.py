@@ -119,6 +119,15 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             lambda n: handlers.consider_offers(n.view),
         ),
     ),
+    "Check the result": (
+        Control("V", "verify", "Measure the gain with new seeds, or at a longer budget.", handlers.verify),
+        Control("W", "ablate", "Measure what each keep is worth.", handlers.ablate),
+        Control("D", "drop", "Drop the keeps that are worth nothing.", handlers.drop),
+        Browse(
+            "R", "results", "Is the gain real, what made it, does it last.", Navigation.results, 12, PANES
+        ),
+        Browse("S", "settings", "Each setting's tried values against the score.", Navigation.settings),
+    ),
     "Look": (
         Browse("enter", "details", "Details: reason, runs, traceback and log.", Navigation.details, 4, PANES),
         Browse("c", "compare", "Compare: press on one row, then another.", Navigation.compare, 10, PANES),

@@ -9,6 +9,8 @@ from .pages.base import Page, PageView
 from .pages.campaign import campaign_page
 from .pages.campaigns import campaigns_page
 from .pages.experiment import comparison_page, details_page
+from .pages.results import results_page
+from .pages.settings import settings_page
 from .panes.agent import AgentPane
 from .panes.diff import DiffPane
 from .panes.history import HistoryPane
@@ -110,7 +112,7 @@ class Navigation(Widget):
     def step_run(self, direction: int) -> None:
         shown = self.view.require_shown()
         run = self.view.run_of(shown)
-        if not run or len(shown.runs) < 2:
+        if run not in shown.runs or len(shown.runs) < 2:
             raise UserError(f"#{shown.id} has no other run.")
         self.view.chosen_run = (
             shown.id,
@@ -158,6 +160,12 @@ class Navigation(Widget):
 
     def campaigns(self) -> None:
         self._open(campaigns_page(self.view))
+
+    def results(self) -> None:
+        self._open(results_page(self.view))
+
+    def settings(self) -> None:
+        self._open(settings_page(self.view))
 
     def toggle_page(self, page: Page) -> None:
         if self.page_view.open_page is page:

@@ -22,7 +22,16 @@ class Sender:
 
     def send(self, command: Command) -> None:
         controls = self.view.require_controls()
-        self._start("Sending…", lambda: controls.send(command), lambda reply: self._replied(command, reply))
+
+        def work() -> Reply:
+            reply = controls.send(command)
+            if reply.ok and needs_supervisor:
+                controls.start(verify_only=True)
+            return reply
+
+        asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop)
+        needs_supervisor = asks_for_runs and not self.view.source.alive
+        self._start("Sending…", work, lambda reply: self._replied(command, reply))
 
     def _replied(self, command: Command, reply: Reply) -> None:
         self._show(reply)

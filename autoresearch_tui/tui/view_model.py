@@ -113,9 +113,8 @@ class ViewModel:
         """The run to chart: the chosen one, else the running one, else the last that the verdict used."""
         chosen = [run for run in experiment.runs if (experiment.id, run.number) == self.chosen_run]
         judged = [run for run in experiment.runs if run.purpose == "verdict"]
-        return (
-            next(iter(chosen), None) or experiment.running or next(reversed(judged or experiment.runs), None)
-        )
+        running = self.state.in_flight.get(experiment.id) or experiment.running
+        return next(iter(chosen), None) or running or next(reversed(judged or experiment.runs), None)
 
     def steps(self, experiment: Experiment, run: Run | None) -> list[Step]:
         return self.source.steps(experiment, run) if run else []

@@ -3,7 +3,8 @@
 import time
 from collections.abc import Hashable, Iterator
 
-from ... import summary
+from ... import study_summary, summary
+from ...campaign.state import State
 from ...text import listed, one_line
 from ..render.labels import countdown, has_failed, verdict
 from ..render.lines import Line, cut, fit, joined, spread, with_role, wrapped
@@ -95,6 +96,8 @@ def _standing(view: ViewModel, width: int) -> Iterator[Line]:
     if view.edited_on_disk:
         edited = [("✎ ", "extra bold"), (f"You edited {listed(view.edited_on_disk, 2)} on disk.", "extra")]
         yield spread(edited, _key_hints(("E", "try it")), width)
+    if asked := view.derived(_asked_for if source.alive else _last_answer):
+        yield spread([("» ", "other bold"), (asked, "other")], _key_hints(("R", "results")), width)
     if view.since_last_visit:
         yield from _paragraph("»", view.since_last_visit, "other", width)
     if view.offers:
@@ -104,6 +107,20 @@ def _standing(view: ViewModel, width: int) -> Iterator[Line]:
             _key_hints(("A", "see")),
             width,
         )
+
+
+def _asked_for(state: State) -> str:
+    return study_summary.progress(state) or _last_answer(state)
+
+
+def _last_answer(state: State) -> str:
+    """The result of the study that ran last, until there is another experiment."""
+    ran = [
+        (run.started, study) for study in state.studies for each in study.variants for run in each.runs[-1:]
+    ]
+    started, study = max(ran, key=lambda pair: pair[0], default=(0.0, None))
+    is_news = study and started > state.experiments[-1].opened
+    return study_summary.outcome(state, study) if study and is_news else ""
 
 
 def _answer(view: ViewModel, width: int) -> list[Line]:

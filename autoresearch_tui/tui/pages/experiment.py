@@ -161,5 +161,5 @@ def _curves(view: ViewModel, old: Experiment, new: Experiment, axis: Axis, width
 
 
 def _curve(view: ViewModel, experiment: Experiment, run: Run | None, *, dotted: bool) -> Curve:
-    name = f"#{experiment.id} {numbered_run(experiment, run) if run else ''}"
+    name = f"#{experiment.id} {numbered_run(view.state, experiment, run) if run else ''}"
     return Curve(name, view.steps(experiment, run), "warn" if dotted else "accent", dotted)

@@ -66,7 +66,7 @@ class TrainingPane(Pager):
     def body(self, width: int, height: int) -> list[Line]:
         shown = self.view.shown
         run = self.view.run_of(shown) if shown else None
-        about = f"#{shown.id} {numbered_run(shown, run)}" if shown and run else ""
+        about = f"#{shown.id} {numbered_run(self.view.state, shown, run)}" if shown and run else ""
         self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
         if self.shows_log:
             path = self._log_path()
@@ -105,7 +105,7 @@ class TrainingPane(Pager):
         return [
             Curve(
                 f"#{experiment.id}",
-                self.view.steps(experiment, experiment.running),
+                self.view.steps(experiment, self.view.state.in_flight[experiment.id]),
                 OTHER_RUNS[experiment.id % len(OTHER_RUNS)],
             )
             for experiment in self._others(shown)
@@ -115,6 +115,7 @@ class TrainingPane(Pager):
         """The run that this one has to beat, of the same length if there is one."""
         state = self.view.state
         base = state.base_of(shown) or (shown if shown.kind == "baseline" else state.best)
+        base = state.best if run.variant is not None else base
         scored = (
             [other for other in base.runs if other.score is not None and other is not run] if base else []
         )

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ... import summary
 from ...campaign.state import Experiment, Run, State
 from ...campaign.streams import Activity
+from ...study_summary import variant_run_name
 from ...text import duration, figure, one_line
 from .lines import Line, Span
 
@@ -53,8 +54,10 @@ def only_tried(experiment: Experiment) -> bool:
     return experiment.score is None and bool(experiment.runs) and experiment.runs[-1].kind == "trial"
 
 
-def numbered_run(experiment: Experiment, run: Run) -> str:
+def numbered_run(state: State, experiment: Experiment, run: Run) -> str:
     """`repeat (2 of 3)`."""
+    if run.variant is not None:
+        return variant_run_name(state, run)
     total = len(experiment.runs)
     return summary.run_name(run) + (f" ({run.number} of {total})" if total > 1 else "")
 
@@ -66,6 +69,8 @@ def doing(state: State, activity: Activity) -> str:
     run, phase = state.in_flight.get(activity.experiment), str(activity.phase)
     if run and phase == "training" and run.kind == "trial":
         phase = "on trial"
+    if run and run.variant is not None:
+        return f"{phase}: #{activity.experiment} {variant_run_name(state, run)}"
     again = run and (run.purpose != "verdict" or run.kind == "rerun") and summary.run_name(run)
     return f"{phase} #{activity.experiment}" + (f" ({again})" if again else "")
 

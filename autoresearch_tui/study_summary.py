@@ -1,0 +1,222 @@
+"""What verification at another budget and ablation have shown, worded once for the screen, CLI and report."""
+
+from typing import Literal, NamedTuple
+
+from .campaign.state import Run, State, Study, Variant
+from .judge import studies
+from .judge.headline import verification_runs_left
+from .judge.runs import full_budget
+from .judge.studies import Difference, Worth
+from .summary import LONG, ONE_SEED, overall_gain
+from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
+
+ABLATE = "autoresearch ablate"
+ABLATION_BASIS = (
+    "A keep's worth is how much worse the best scores without it, with the same seeds. "
+    "Keeps can overlap or depend on each other, so these need not add up to the gain."
+)
+# Shares of the gain at the campaign's budget.
+MOST = 0.75
+LITTLE = 0.25
+
+Fate = Literal["lasts", "shrinks", "vanishes", "unclear"]
+
+
+def time_for(state: State, runs: int, budget: float | None = None) -> str:
+    """`12 runs, about 1.1 h`."""
+    rounds = -(-runs // state.settings.workers)
+    seconds = max(1.0, rounds * studies.run_seconds(state, budget))
+    return f"{plural(runs, 'run')}, about {rough_duration(seconds)}"
+
+
+def progress(state: State) -> str:
+    """Of what the user has asked to have measured; empty once that is done."""
+    if left := verification_runs_left(state):
+        return f"Verifying #{state.best_id}: {time_for(state, left)} to go."
+    if not (study := state.study):
+        return ""
+    doing = f"Verifying #{study.best} at {study.budget:g} s" if study.budget else f"Ablating #{study.best}"
+    if not (left := studies.count_left(study)):
+        return ""
+    return f"{doing}: {studies.runs_made(study)} done, {time_for(state, left, study.budget)} to go."
+
+
+def variant_run_name(state: State, run: Run) -> str:
+    """To follow the id of its experiment: `left out`, `at 600 s`."""
+    variant = state.variants[run.variant or 0]
+    if variant.without:
+        return "left out" + (f" with {names(variant.without[:-1])}" if variant.without[1:] else "")
+    return "in full, to compare with" if run.budget == full_budget(state) else f"at {run.budget:g} s"
+
+
+def interval(found: Difference | None) -> str:
+    """Empty where there is none, or it has no width."""
+    if not found or found.low is None or found.high is None or found.low == found.high:
+        return ""
+    return f"{figure(found.low)} to {figure(found.high)}"
+
+
+def caveat(state: State, study: Study) -> str:
+    """Why its result is not the last word on the present best, if it is not."""
+    if study.best != state.best_id:
+        return f"This is of #{study.best}, which is no longer the best."
+    if not studies.is_current(state, study):
+        return "The data has changed since."
+    if studies.is_finished(state, study):
+        return ""
+    command = f"autoresearch verify --budget {study.budget:g}" if study.budget else ABLATE
+    return f"It is not finished: `{command}` carries on."
+
+
+class AtBudget(NamedTuple):
+    found: Difference | None
+    fate: Fate
+    text: str
+
+
+def shown_studies(state: State) -> list[Study]:
+    """The latest ablation, then the latest study at each budget, shortest first."""
+    latest = {study.budget or 0.0: study for study in state.studies}
+    return [latest[budget] for budget in sorted(latest)]
+
+
+def whether_it_lasts(state: State) -> list[str]:
+    return [outcome(state, study) for study in shown_studies(state) if study.budget]
+
+
+def at_budget(state: State, study: Study) -> AtBudget:
+    best, baseline = study.variants
+    lead, found = f"At {study.budget:g} s a run", studies.difference(state, study, baseline)
+    crashes = "".join(
+        f" {name} crashed with {plural(len(runs), 'seed')} ({one_line(studies.describe_crash(runs[-1]))})."
+        for name, side in ((f"#{best.id}", best), ("The baseline", baseline))
+        if (runs := [run for run in side.finished() if run.score is None])
+    )
+    if not found:
+        return AtBudget(None, "unclear", f"{lead} no pair of runs has scored.{crashes}")
+    fate, words = _fate(found, _usual_gain(state, study))
+    size = f"{better_or_worse(found.gain)} than" if found.gain else "level with"
+    basis = f"90%: {interval(found)}; " * bool(interval(found)) + plural(2 * found.pairs, "run")
+    text = f"{lead} {words}: #{best.id} is {size} the baseline ({basis})"
+    if (usual := _usual_gain(state, study)) is not None and state.conditions:
+        text += f", against {better_or_worse(usual)} at {state.conditions.budget:g} s"
+    doubt = " The runs were made under different loads." * found.disturbed
+    doubt += f" There is no interval: {ONE_SEED}." * (found.low is None and found.pairs > 1)
+    return AtBudget(found, fate, f"{text}.{doubt}{crashes}")
+
+
+def _usual_gain(state: State, study: Study) -> float | None:
+    if study.best == state.best_id:
+        return gain.amount if (gain := overall_gain(state)) else None
+    first, best = state.experiments[0].score, state.experiments[study.best].score
+    return None if first is None or best is None else state.gain(first, best)
+
+
+def _fate(found: Difference, usual: float | None) -> tuple[Fate, str]:
+    if found.disturbed or (found.low is None and found.pairs < 2):
+        return "unclear", "it is too early to say whether the gain lasts"
+    low, high = (found.gain if end is None else end for end in (found.low, found.high))
+    usual = max(0.0, usual or 0.0)
+    if high < 0:
+        return "vanishes", "the gain vanishes, and turns into a loss"
+    if low <= 0 and high <= LITTLE * usual:
+        return "vanishes", "the gain vanishes"
+    if low > 0 and found.gain >= MOST * usual:
+        return "lasts", "the gain lasts"
+    if high < usual:
+        share = f" to {found.gain / usual:.0%} of its size" if low > 0 else ", and may vanish"
+        return "shrinks", f"the gain shrinks{share}"
+    if low > 0:
+        return "lasts", "the gain lasts, though it may be smaller"
+    return "unclear", "the runs vary too much to say whether the gain lasts"
+
+
+class KeepWorth(NamedTuple):
+    id: int
+    description: str
+    worth: Worth
+    found: Difference | None
+    why: str  # empty where the figure says it all
+    drop: bool
+
+    @property
+    def amount(self) -> str:
+        return figure(self.found.gain) if self.found else ""
+
+    @property
+    def interval(self) -> str:
+        return interval(self.found)
+
+    @property
+    def word(self) -> str:
+        return {"nothing": "worth nothing", "inseparable": "cannot be taken out"}.get(self.worth, self.worth)
+
+    @property
+    def finding(self) -> str:
+        return f"{self.word}: {self.why}" if self.why else self.word
+
+
+def keep_worths(state: State, study: Study) -> list[KeepWorth]:
+    dropped, rows = to_drop(state, study), []
+    for variant in (each for each in study.variants if len(each.without) == 1):
+        worth, found = studies.worth(state, study, variant)
+        why = one_line(_why(state, study, variant, worth, found), LONG)
+        description = one_line(state.experiments[variant.id].description)
+        rows.append(KeepWorth(variant.id, description, worth, found, why, variant.id in dropped))
+    return rows
+
+
+def _why(state: State, study: Study, variant: Variant, worth: Worth, found: Difference | None) -> str:
+    match worth:
+        case "inseparable":
+            return variant.problem
+        case "needed":
+            return f"without it the rest {studies.failure(state, study, variant)}"
+        case "not measured":
+            crashes = [run for run in study.variants[0].finished() if run.score is None]
+            return f"the best itself crashed ({studies.describe_crash(crashes[-1])})" if crashes else ""
+        case "unclear" if found and found.disturbed:
+            return "its runs were made under different loads"
+        case "unclear" if found and found.low is None:
+            return "it has one seed, so there is no interval"
+        case "unclear":
+            return "within noise, which is too wide to call it nothing"
+        case "nothing" if state.experiments[variant.id].evidence == "simpler":
+            return "it was kept for shortening the code"
+        case "nothing" | "hurts":
+            for group in (each for each in study.variants if each.without[1:] and each.id == variant.id):
+                if studies.worth(state, study, group)[0] not in ("nothing", "hurts", "not measured"):
+                    return f"not safe to drop along with {names(group.without[:-1])}"
+    return ""
+
+
+def to_drop(state: State, study: Study) -> tuple[int, ...]:
+    """Nothing until the ablation is finished, nor once the best has changed."""
+    variant = None if caveat(state, study) else studies.droppable(state, study)
+    return variant.without if variant else ()
+
+
+def describe_drop(state: State, study: Study) -> str:
+    """`#3 and #5 can go: ...`; empty if no keep can."""
+    variant = studies.droppable(state, study) if to_drop(state, study) else None
+    if not variant or not (found := studies.difference(state, study, variant)):
+        return ""
+    them = "them" if variant.without[1:] else "it"
+    cost = f"{better_or_worse(-found.gain)}" if found.gain else "the same"
+    bounds = f" (90%: at most {figure(max(0.0, found.high or 0.0))} worse)" * bool(interval(found))
+    return f"{names(variant.without)} can go: without {them} the best scores {cost}{bounds}."
+
+
+def names(keeps: tuple[int, ...]) -> str:
+    return listed([f"#{keep}" for keep in keeps], 12)
+
+
+def outcome(state: State, study: Study) -> str:
+    """A study's result in a line."""
+    if study.budget:
+        return f"{at_budget(state, study).text} {caveat(state, study)}".strip()
+    groups: dict[str, list[int]] = {}
+    for row in keep_worths(state, study):
+        groups.setdefault(row.word, []).append(row.id)
+    found = "; ".join(f"{word}: {names(tuple(keeps))}" for word, keeps in groups.items())
+    return f"In #{study.best}, {found}. {caveat(state, study)}".strip()

@@ -1,0 +1,136 @@
+"""What the user asks to have measured: verification, at any budget, and ablation. The best stays as it is."""
+
+import os
+
+from ..campaign import events as e
+from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment, State, Study
+from ..campaign.values import Code
+from ..errors import UserError
+from ..judge import studies
+from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs, verification_run
+from ..judge.runs import full_budget
+from ..script import edits
+from ..script.edits import Files
+from ..study_summary import time_for
+from ..text import listed, plural
+from . import commits, reverts
+from .reverts import Outcome
+
+
+def verify(state: State, pairs: int | None, budget: float | None) -> Outcome:
+    if budget and budget != full_budget(state):
+        return _verify_at(state, pairs, budget)
+    made = pairs_made(state)
+    carries_on = verification_run(state, state.pairs_asked) and (pairs or 0) <= state.pairs_asked
+    total = state.pairs_asked if carries_on else _more_seeds(made, pairs or usual_pairs(state))
+    left = max(1, total - made)
+    doing = "Carrying on: running" if carries_on else "Running"
+    reply = f"{doing} the baseline and #{state.best_id} with {plural(left, 'new seed')}"
+    abandoned = [e.StudyEnded()] if state.study and not _is_supervised(state) else []
+    return f"{reply}: {time_for(state, 2 * left)}.", [*abandoned, e.VerificationAsked(total)]
+
+
+def _verify_at(state: State, pairs: int | None, budget: float) -> Outcome:
+    best, baseline = commits.best_of(state), state.experiments[0]
+    doing = f"the baseline and #{best.id} for {budget:g} s each"
+    if study := _current(state, budget):
+        return _go_on(state, study, pairs, f"Running {doing}")
+    seeds = _more_seeds(0, pairs or studies.usual_seeds(state, budget))
+    reply = f"Running {doing}, with {plural(seeds, 'new seed')}: {time_for(state, 2 * seeds, budget)}."
+    return reply, [*_begun(state, seeds, budget), e.VariantMade(baseline.id, baseline.code)]
+
+
+def ablate(campaign: CampaignReader, seeds: int | None) -> Outcome:
+    state, best = campaign.state, commits.best_of(campaign.state)
+    if study := _current(state, None):
+        return _go_on(state, study, seeds, f"Running #{best.id} without each keep")
+    seeds = _more_seeds(0, seeds or studies.usual_seeds(state))
+    files = commits.best_files(campaign)
+    variants = [_without(campaign, best, files, (keep.id,)) for keep in state.standing_keeps()]
+    if not (separable := sum(not variant.problem for variant in variants)):
+        return "No keep can be taken out by itself.", [*_begun(state, seeds, None), *variants, e.StudyEnded()]
+    reply = f"Running #{best.id} as it is and without each of {plural(separable, 'keep')}"
+    reply += f", with {plural(seeds, 'new seed')}: {time_for(state, (separable + 1) * seeds)}."
+    return reply, [*_begun(state, seeds, None), *variants]
+
+
+def drop(campaign: CampaignReader, keeps: tuple[int, ...]) -> Outcome:
+    state = campaign.state
+    study = studies.latest(state)
+    variant = studies.droppable(state, study) if study and studies.is_current(state, study) else None
+    if not variant or variant.without != keeps:
+        raise UserError("The best or its ablation has changed since you looked, so nothing was dropped.")
+    description = f"Drop {listed([f'#{keep}' for keep in keeps], 12)}, which the best does not need"
+    return reverts.take_out(campaign, commits.files_at(campaign, variant.code.commit), description, [*keeps])
+
+
+def next_step(campaign: CampaignReader) -> e.Event | None:
+    """Once the study under way has all its runs: its next variant, or its end."""
+    state = campaign.state
+    if not (study := state.study) or studies.count_left(study):
+        return None
+    if any(variant.running for variant in study.variants):
+        return None
+    if not (group := studies.next_group(state, study)):
+        return e.StudyEnded()
+    files = commits.files_at(campaign, group[0].code.commit)
+    return _without(campaign, state.experiments[study.best], files, (*group[0].without, group[1]))
+
+
+def suspend(state: State) -> Outcome:
+    study = state.study
+    dropped = [e.RunDropped(n, run.number) for n, run in state.in_flight.items() if run.variant is not None]
+    name = "verification" if study and study.budget else "ablation"
+    return f"Stopped the {name}. Ask for it again, and it carries on.", [*dropped, e.StudyEnded()]
+
+
+def _current(state: State, budget: float | None) -> Study | None:
+    study = studies.latest(state, budget)
+    study = study if study and studies.is_current(state, study) else None
+    if state.study and state.study is not study and _is_supervised(state):
+        name = "A verification at another budget" if state.study.budget else "An ablation"
+        raise UserError(f"{name} is under way. Wait for it, or abort one of its runs to stop it.")
+    return study
+
+
+def _is_supervised(state: State) -> bool:
+    return state.pid == os.getpid()
+
+
+def _begun(state: State, seeds: int, budget: float | None) -> list[e.Event]:
+    best = commits.best_of(state)
+    return [e.StudyAsked(len(state.studies), seeds, budget), e.VariantMade(best.id, best.code)]
+
+
+def _go_on(state: State, study: Study, more: int | None, doing: str) -> Outcome:
+    """Finishes an interrupted study, or gives a finished one more seeds."""
+    if not studies.is_finished(state, study) and (more or 0) <= study.seeds:
+        left = studies.count_left(study)
+        reply = f"Carrying on after {plural(studies.runs_made(study), 'run')}"
+        return f"{reply}: {time_for(state, left, study.budget)}.", [e.StudyAsked(study.number, study.seeds)]
+    more = more or studies.usual_seeds(state, study.budget)
+    total = _more_seeds(study.seeds, more)
+    left = studies.count_left(study, total)
+    reply = f"{doing}, with {plural(more, 'more seed')}: {time_for(state, left, study.budget)}."
+    return reply, [e.StudyAsked(study.number, total)]
+
+
+def _more_seeds(had: int, more: int) -> int:
+    if had + more > MOST_PAIRS:
+        raise UserError(f"A best gets {MOST_PAIRS} seeds at most, and this one has had {had}.")
+    return had + more
+
+
+def _without(
+    campaign: CampaignReader, best: Experiment, files: Files, keeps: tuple[int, ...]
+) -> e.VariantMade:
+    """`files` lack all of these keeps but the last."""
+    keep = campaign.state.experiments[keeps[-1]]
+    after, before = (commits.files_at(campaign, commit) for commit in (keep.code.commit, keep.code.parent))
+    rest = edits.merged(after, files, before)
+    if rest is None or rest == files:
+        problem = "a later keep changed the same code" if rest is None else "a later keep has undone it"
+        return e.VariantMade(keep.id, Code(commit=""), keeps, problem)
+    message = f"#{best.id} without {', '.join(f'#{number}' for number in keeps)}, for an ablation"
+    return e.VariantMade(keep.id, commits.commit(campaign, rest, message, best), keeps)

@@ -1,0 +1,85 @@
+"""The page on the result: whether the gain is real, which changes made it, and whether it lasts."""
+
+from ... import study_summary, summary
+from ...campaign.state import State
+from ...judge import studies
+from ...study_summary import KeepWorth
+from ...text import one_line
+from ..render.blocks import Block, drawn
+from ..render.lines import fit
+from ..view_model import ViewModel
+from .base import Page, section
+
+_ROLES = {"helps": "good", "needed": "good", "hurts": "bad", "nothing": "warn"}
+LEAST_IDEA = 24  # columns for a keep's description
+
+
+def results_page(view: ViewModel) -> Page:
+    def blocks(width: int) -> list[Block]:
+        def hint(text: str) -> str:
+            return text if view.attachment.controls else ""
+
+        progress = view.derived(study_summary.progress) if view.source.alive else ""
+        rows, notes = view.derived(_ablation)
+        sections = [
+            *section("Is the gain real?", view.derived(_gain), hint("V verifies it")),
+            *section(
+                "Which changes made it?",
+                [*_table(rows, width), *notes],
+                hint("W measures each keep" + ", D drops" * any(row.drop for row in rows)),
+            ),
+            *section("Does it last?", view.derived(_lasting), hint("V verifies at a longer budget")),
+        ]
+        return [Block(progress, "other"), *sections] if progress else sections[1:]
+
+    return Page("Results", blocks)
+
+
+def _gain(state: State) -> list[Block]:
+    gain, held_out = summary.describe_gain(state), summary.describe_holdout(state)
+    text = f"#{state.best_id} is {gain}." if summary.overall_gain(state) else f"{gain[0].upper()}{gain[1:]}."
+    return [Block(text), *([Block(f"Held out: {held_out}.")] if held_out else [])]
+
+
+def _ablation(state: State) -> tuple[list[KeepWorth], list[Block]]:
+    if not (study := studies.latest(state)):
+        return [], [Block("Not measured yet.", "dim")]
+    caveat = "" if study is state.study else study_summary.caveat(state, study)
+    notes = (caveat, "warn"), (study_summary.describe_drop(state, study), "bold")
+    return study_summary.keep_worths(state, study), [
+        Block(),
+        *(Block(text, role) for text, role in notes if text),
+        Block(study_summary.ABLATION_BASIS, "dim"),
+    ]
+
+
+def _table(rows: list[KeepWorth], width: int) -> list[Block]:
+    """A row's reason, if it has one, goes under it."""
+    if not rows:
+        return []
+    head = "keep", "worth", "90% interval", "finding"
+    cells = [(f"#{row.id}", row.amount, row.interval, row.word) for row in rows]
+    sizes = [max(map(len, (name, *column))) * any(column) for name, *column in zip(head, *cells, strict=True)]
+    room = max(LEAST_IDEA, width - sum(size + 2 for size in sizes if size))
+
+    def line(texts: tuple[str, ...], idea: str, role: str, rest: str) -> Block:
+        padded = [
+            (text.rjust(size) if at in (1, 2) else text.ljust(size)) + "  " if size else ""
+            for at, (text, size) in enumerate(zip(texts, sizes, strict=True))
+        ]
+        roles = rest, role, "dim", role
+        return drawn([*zip(padded, roles, strict=True), *fit([(one_line(idea), rest)], room)])
+
+    blocks = [line(head, "idea", "dim", "dim")]
+    for row, texts in zip(rows, cells, strict=True):
+        blocks.append(line(texts, row.description, _ROLES.get(row.worth, ""), ""))
+        blocks += [Block(row.why, "dim", ((" " * (sizes[0] + 2), ""),))] * bool(row.why)
+    return blocks
+
+
+def _lasting(state: State) -> list[Block]:
+    if found := study_summary.whether_it_lasts(state):
+        return [Block(text) for text in found]
+    if state.conditions and not state.conditions.takes_budget:
+        return [Block("The script keeps its own time, so it cannot be run at a longer budget.", "dim")]
+    return [Block("Not measured yet.", "dim")]
