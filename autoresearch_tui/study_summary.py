@@ -207,6 +207,19 @@ def describe_drop(state: State, study: Study) -> str:
     return f"{names(variant.without)} can go: without {them} the best scores {cost}{bounds}."
 
 
+def ablation_notes(state: State, study: Study, *, offers: bool = True) -> list[str]:
+    """What goes under its table of keeps."""
+    drop, rows = describe_drop(state, study), keep_worths(state, study)
+    is_wide = any(row.worth == "unclear" and row.interval for row in rows)
+    notes = (
+        caveat(state, study),
+        drop + f" `{ABLATE} --drop` does that." * bool(drop and offers),
+        f"`{ABLATE} --runs 3` adds three seeds, which narrows the intervals." * is_wide,
+        ABLATION_BASIS,
+    )
+    return [note for note in notes if note]
+
+
 def names(keeps: tuple[int, ...]) -> str:
     return listed([f"#{keep}" for keep in keeps], 12)
 

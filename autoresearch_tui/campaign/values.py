@@ -60,6 +60,14 @@ class Conditions(Struct, frozen=True, kw_only=True):
     remarks: tuple[str, ...] = ()  # what the user should know: idle GPUs, no compiler
 
 
+class Change(Struct, frozen=True, array_like=True, gc=False):
+    """Of one constant, with its values as written."""
+
+    name: str
+    before: str
+    after: str
+
+
 class Code(Struct, frozen=True, kw_only=True, gc=False):
     """One commit of an experiment."""
 
@@ -70,6 +78,8 @@ class Code(Struct, frozen=True, kw_only=True, gc=False):
     size: int = 0  # tokens of code, comments apart
     added: int = 0
     removed: int = 0
+    changes: tuple[Change, ...] = ()
+    changes_code: bool = False  # and not only constants
 
 
 class Tried(Struct, frozen=True):

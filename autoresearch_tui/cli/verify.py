@@ -63,12 +63,7 @@ def ablate(parsed: Namespace) -> None:
     if parsed.json:
         _print_json([_worth_json(row) for row in rows])
     else:
-        print(_table(rows))
-        offer = study_summary.describe_drop(state, study)
-        how = f" `{study_summary.ABLATE} --drop` does that." * bool(offer and not parsed.drop)
-        more = f"`{study_summary.ABLATE} --runs 3` adds three seeds, which narrows the intervals."
-        notes = study_summary.caveat(state, study), offer + how, more * any(map(_is_wide, rows))
-        print("", study_summary.ABLATION_BASIS, *filter(None, notes), sep="\n")
+        print(_table(rows), "", *study_summary.ablation_notes(state, study, offers=not parsed.drop), sep="\n")
     if parsed.drop and dropped:
         _measure(campaign, Drop(dropped))
     elif parsed.drop:
@@ -145,10 +140,6 @@ def _worth_json(row: study_summary.KeepWorth) -> dict[str, object]:
     figures = {name: row.found and getattr(row.found, name) for name in ("gain", "low", "high", "pairs")}
     words = {"outcome": row.worth, "reason": row.why, "description": row.description}
     return {"id": row.id} | figures | words | {"drop": row.drop}
-
-
-def _is_wide(row: study_summary.KeepWorth) -> bool:
-    return row.worth == "unclear" and bool(row.interval)
 
 
 def _table(rows: list[study_summary.KeepWorth]) -> str:

@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
 
-from .. import summary
+from .. import settings_summary, study_summary, summary
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, State
+from ..judge import studies
 from ..judge.noise import noise
 from ..text import better_or_worse, clean, date_and_time, figure, one_line, rough_duration, shorten
 from .chart import ReportChart, chart_of
@@ -16,6 +17,7 @@ from .costs import Share, device_time, money, phases
 KEPT = 60  # changes shown, the largest gains
 CRASHES = 30  # shown, the latest
 REVERTED = 200  # shown, the closest
+SETTINGS = 60  # shown, those that mattered most
 DIFF_LINES = 400
 
 
@@ -58,6 +60,11 @@ class ReportPage:
     held_out: str
     parts: list[PartText]
     parts_basis: str
+    worths: list[study_summary.KeepWorth]
+    worths_notes: list[str]
+    lasting: list[str]
+    settings: list[settings_summary.Setting]
+    settings_basis: str
     figures: dict[str, str]
     notes: list[str]
     chart: ReportChart | None
@@ -84,6 +91,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     reverted = [experiment for experiment in state.experiments if experiment.status == "reverted"]
     shown = sorted(_by_gain(state, keeps, KEPT), key=lambda experiment: experiment.id)
     parts = summary.gain_parts(state)
+    ablation = studies.latest(state)
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
@@ -92,6 +100,11 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         held_out=summary.describe_holdout(state),
         parts=_parts(parts),
         parts_basis=_parts_basis(parts),
+        worths=study_summary.keep_worths(state, ablation) if ablation else [],
+        worths_notes=study_summary.ablation_notes(state, ablation) if ablation else [],
+        lasting=study_summary.whether_it_lasts(state),
+        settings=settings_summary.tried_settings(state)[:SETTINGS],
+        settings_basis=settings_summary.basis(state),
         figures=_figures(state),
         notes=_notes(source),
         chart=chart_of(state, {experiment.id for experiment in shown}),

@@ -141,6 +141,14 @@ def changed_constants(old: str, new: str, path: str = "") -> dict[str, tuple[str
     }
 
 
+def differs_only_in_constants(old: str, new: str, path: str = "") -> bool:
+    """A constant's comment may change along with it."""
+    before, after = read_constants(old, path), read_constants(new, path)
+    pairs = ((name, counterpart(constant, before), constant) for name, constant in after.items())
+    restored = {name: was.source for name, was, now in pairs if was and was.source != now.source}
+    return len({re.sub(r"[ \t]+#.*", "", text) for text in (old, rewrite(new, restored, path))}) == 1
+
+
 def describe(changes: Mapping[str, tuple[str, str]]) -> str:
     return ", ".join(f"{name} {old} → {new}" for name, (old, new) in changes.items())
 

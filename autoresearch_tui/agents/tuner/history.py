@@ -1,6 +1,5 @@
 """What the campaign has shown about the constants. Derived from the journal, so the tuner stores nothing."""
 
-import re
 import threading
 from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 from ...campaign.metrics import broke_a_rule
 from ...campaign.state import MICRO_BATCH, Experiment, Run, State
 from ...errors import Cancelled
-from ...script.constants import counterpart, read_constants, rewrite
+from ...script.constants import counterpart, differs_only_in_constants, read_constants
 from ...script.edits import Files, changed_paths
 from ...summary import gain_of
 from ..base import Task
@@ -145,18 +144,15 @@ def _edit_between(old: Files, new: Files) -> _Edit:
     changes: dict[Key, tuple[Any, Any]] = {}
     constants_only = True
     for path in changed_paths(old, new):
-        before, after, restored = old.get(path, ""), new.get(path, ""), {}
+        before, after = old.get(path, ""), new.get(path, "")
         earlier = read_constants(before, path)
         for name, constant in read_constants(after, path).items():
             if (was := counterpart(constant, earlier)) and was.source != constant.source:
-                restored[name] = was.source
                 changes[path, name, None] = was.value, constant.value
                 if isinstance(was.value, tuple) and isinstance(constant.value, tuple):
                     pairs = enumerate(zip(was.value, constant.value, strict=False))
                     changes |= {(path, name, index): pair for index, pair in pairs}
-        # A constant's comment may change along with it.
-        texts = {re.sub(r"[ \t]+#.*", "", text) for text in (before, rewrite(after, restored, path))}
-        constants_only &= len(texts) == 1
+        constants_only &= differs_only_in_constants(before, after, path)
     return _Edit({key: pair for key, pair in changes.items() if pair[0] != pair[1]}, constants_only)
 
 

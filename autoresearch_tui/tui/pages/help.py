@@ -1,7 +1,7 @@
 """The page that lists the keys and the marks."""
 
 from collections.abc import Mapping, Sequence
-from itertools import zip_longest
+from itertools import accumulate, zip_longest
 
 from ..render.blocks import Block, drawn
 from ..render.lines import Line, fit, wrapped
@@ -36,7 +36,9 @@ def _blocks(groups: Mapping[str, Entries], width: int) -> list[Block]:
     parts = [_group(title, entries, size - 2) for title, entries in groups.items()]
     if columns == 1:
         return [drawn(line) for part in parts for line in part]
-    left, right = ([line for part in half for line in part] for half in (parts[:2], parts[2:]))
+    heights = list(accumulate(map(len, parts)))
+    split = 1 + heights.index(min(heights, key=lambda height: abs(2 * height - heights[-1])))
+    left, right = ([line for part in half for line in part] for half in (parts[:split], parts[split:]))
     return [drawn([*fit(one, size), *other]) for one, other in zip_longest(left, right, fillvalue=Line())]
 
 
