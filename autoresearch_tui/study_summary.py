@@ -24,28 +24,32 @@ Fate = Literal["lasts", "shrinks", "vanishes", "unclear"]
 
 def time_for(state: State, runs: int, budget: float | None = None) -> str:
     """`12 runs, about 1.1 h`."""
+    return f"{plural(runs, 'run')}, {_about(state, runs, budget)}"
+
+
+def _about(state: State, runs: int, budget: float | None) -> str:
     rounds = -(-runs // state.settings.workers)
-    seconds = max(1.0, rounds * studies.run_seconds(state, budget))
-    return f"{plural(runs, 'run')}, about {rough_duration(seconds)}"
+    return f"about {rough_duration(max(1.0, rounds * studies.run_seconds(state, budget)))}"
 
 
 def progress(state: State) -> str:
     """Of what the user has asked to have measured; empty once that is done."""
     if left := verification_runs_left(state):
-        return f"Verifying #{state.best_id}: {time_for(state, left)} to go."
-    if not (study := state.study):
+        doing, total, budget = f"Verifying #{state.best_id}", 2 * state.pairs_asked, None
+    elif (study := state.study) and (left := studies.count_left(study)):
+        total, budget = studies.runs_made(study) + left, study.budget
+        doing = f"Verifying #{study.best} at {budget:g} s" if budget else f"Ablating #{study.best}"
+    else:
         return ""
-    doing = f"Verifying #{study.best} at {study.budget:g} s" if study.budget else f"Ablating #{study.best}"
-    if not (left := studies.count_left(study)):
-        return ""
-    return f"{doing}: {studies.runs_made(study)} done, {time_for(state, left, study.budget)} to go."
+    return f"{doing}: {total - left} of {total} runs, {_about(state, left, budget)} to go."
 
 
 def variant_run_name(state: State, run: Run) -> str:
     """To follow the id of its experiment: `left out`, `at 600 s`."""
     variant = state.variants[run.variant or 0]
     if variant.without:
-        return "left out" + (f" with {names(variant.without[:-1])}" if variant.without[1:] else "")
+        others = *variant.without[:-1], *variant.dependents
+        return "left out" + f" with {names(others)}" * bool(others)
     return "in full, to compare with" if run.budget == full_budget(state) else f"at {run.budget:g} s"
 
 
@@ -149,7 +153,7 @@ class KeepWorth(NamedTuple):
 
     @property
     def word(self) -> str:
-        return {"nothing": "worth nothing", "inseparable": "cannot be taken out"}.get(self.worth, self.worth)
+        return {"nothing": "worth nothing", "inseparable": "not separable"}.get(self.worth, self.worth)
 
     @property
     def finding(self) -> str:
@@ -166,8 +170,26 @@ def keep_worths(state: State, study: Study) -> list[KeepWorth]:
     return rows
 
 
+def worth_table(rows: list[KeepWorth]) -> list[list[str]]:
+    """A head and a line for each row, as cells padded to their columns. An empty column has no width."""
+    head = "keep", "worth", "90% interval", "finding"
+    cells = [(f"#{row.id}", row.amount, row.interval, row.word) for row in rows]
+    sizes = [max(map(len, (name, *column))) * any(column) for name, *column in zip(head, *cells, strict=True)]
+    return [
+        [
+            f"{text:{side}{size}}  " if size else ""
+            for text, side, size in zip(texts, "<>><", sizes, strict=True)
+        ]
+        for texts in (head, *cells)
+    ]
+
+
 def _why(state: State, study: Study, variant: Variant, worth: Worth, found: Difference | None) -> str:
     match worth:
+        case "inseparable" if together := _together(state, study, variant):
+            bounds = f" (90%: {interval(together)})" * bool(interval(together))
+            others = f"{names(variant.dependents)}, which changed the same code"
+            return f"together with {others}, it is worth {figure(together.gain)}{bounds}"
         case "inseparable":
             return variant.problem
         case "needed":
@@ -188,6 +210,11 @@ def _why(state: State, study: Study, variant: Variant, worth: Worth, found: Diff
                 if studies.worth(state, study, group)[0] not in ("nothing", "hurts", "not measured"):
                     return f"not safe to drop along with {names(group.without[:-1])}"
     return ""
+
+
+def _together(state: State, study: Study, variant: Variant) -> Difference | None:
+    is_measured = variant.dependents and not studies.failure(state, study, variant)
+    return studies.difference(state, study, variant) if is_measured else None
 
 
 def to_drop(state: State, study: Study) -> tuple[int, ...]:

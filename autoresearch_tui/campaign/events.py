@@ -175,6 +175,7 @@ class VariantMade(_Event, frozen=True):
     code: Code
     without: tuple[int, ...] = ()
     problem: str = ""
+    dependents: tuple[int, ...] = ()
 
 
 class StudyEnded(_Event, frozen=True):

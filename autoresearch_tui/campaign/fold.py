@@ -243,6 +243,7 @@ def _variant_made(state: State, event: e.VariantMade) -> None:
         number=len(state.variants),
         without=event.without,
         problem=event.problem,
+        dependents=event.dependents,
     )
     state.variants.append(variant)
     state.study.variants.append(variant)

@@ -97,7 +97,8 @@ class Variant(Experiment, kw_only=True):
 
     number: int  # among the campaign's variants
     without: tuple[int, ...] = ()  # the keeps taken out of the best
-    problem: str = ""  # why they cannot be, so that it has no commit
+    problem: str = ""  # why they cannot be; it then has a commit only if it has dependents
+    dependents: tuple[int, ...] = ()  # later keeps that had to be taken out with them
 
 
 class Study(Struct, kw_only=True):

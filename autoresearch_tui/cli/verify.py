@@ -143,18 +143,15 @@ def _worth_json(row: study_summary.KeepWorth) -> dict[str, object]:
 
 
 def _table(rows: list[study_summary.KeepWorth]) -> str:
-    cells = [("keep", "idea", "worth", "90% interval", "finding")] + [
-        (
-            f"#{row.id}",
-            one_line(row.description, 40),
-            row.amount,
-            row.interval,
-            row.finding,
-        )
-        for row in rows
-    ]
-    widths = {at: max(len(row[at]) for row in cells) for at in range(5) if any(row[at] for row in cells[1:])}
-    return "\n".join("  ".join(row[at].ljust(size) for at, size in widths.items()).rstrip() for row in cells)
+    """A row's reason, if it has one, goes under it."""
+    table = study_summary.worth_table(rows)
+    lines = ["".join(table[0]) + "idea"]
+    for row, cells in zip(rows, table[1:], strict=True):
+        lines += [
+            "".join(cells) + one_line(row.description, 60),
+            *[" " * len(cells[0]) + row.why] * bool(row.why),
+        ]
+    return "\n".join(lines)
 
 
 def _print_json(value: object) -> None:

@@ -14,7 +14,9 @@ from .noise import TIES, Repeats, noise
 from .runs import TRIES, for_verdicts, full_budget, mean, result_of, runs_of, score_of, scored
 
 SEEDS = 4_000_000  # and up, beyond those of verdicts and of verification
-NEGLIGIBLE = 0.05  # of the campaign's gain; a keep is worth nothing only if it is surely worth less
+# A keep is worth nothing only if its whole interval is under both of these shares.
+OF_THE_GAIN = 0.05
+OF_ITS_OWN_GAIN = 0.5  # when it was kept
 
 Worth = Literal["helps", "hurts", "nothing", "unclear", "needed", "inseparable", "not measured"]
 
@@ -53,7 +55,7 @@ def runs_left(study: Study, seeds: int | None = None) -> Iterator[tuple[Variant,
     """With their seeds. The order turns round with each seed, so that drift cancels."""
     best, *others = study.variants
     runs = _present_runs(study)
-    alive = [best, *(each for each in others if not each.problem and not _crash(runs, study, each))]
+    alive = [best, *(each for each in others if each.code.commit and not _crash(runs, study, each))]
     for index in range((seeds or study.seeds) if len(alive) > 1 else 0):
         seed = SEEDS + study.number * MOST_PAIRS + index
         if _is_settled(ours := runs[best.number].get(seed, [])) and not scored(ours):
@@ -153,7 +155,8 @@ def worth(state: State, study: Study, variant: Variant) -> tuple[Worth, Differen
         return "helps" if found.low > 0 else "hurts", found
     first, best = state.experiments[0].score, state.experiments[study.best].score
     whole = 0.0 if first is None or best is None else max(0.0, state.gain(first, best))
-    return "nothing" if found.high <= NEGLIGIBLE * whole else "unclear", found
+    own = sum(max(0.0, state.experiments[keep].gain or 0.0) for keep in variant.without)
+    return "nothing" if found.high <= min(OF_THE_GAIN * whole, OF_ITS_OWN_GAIN * own) else "unclear", found
 
 
 def droppable(state: State, study: Study) -> Variant | None:

@@ -41,7 +41,7 @@ class TimeLimits(dict[str, float]):
 
 
 def stretched(baseline: Result | None, times: float) -> Result | None:
-    """As it would be with so many times the budget. Which of its phases would grow is not known."""
+    """An own script's, with so many times the budget. Which of its phases would grow is not known."""
     if baseline is None or times == 1:
         return baseline
     return replace(

@@ -115,13 +115,19 @@ def carried_over(campaign: CampaignReader, before: str, files: Files, author: st
 
 
 def on_best(campaign: CampaignReader, experiment: Experiment) -> Files | None:
-    """A recipe is applied afresh, since recipes compose where their diffs would conflict."""
-    code, best = experiment.code, best_files(campaign)
-    library = recipes.library(campaign.state) if experiment.is_recipe else []
+    code = experiment.code
+    return with_recipe(campaign.state, experiment, best_files(campaign)) or carried_over(
+        campaign, code.parent, files_at(campaign, code.commit), experiment.author
+    )
+
+
+def with_recipe(state: State, experiment: Experiment, files: Files) -> Files | None:
+    """Its recipe, if it has one that applies afresh: recipes compose where their diffs would conflict."""
+    library = recipes.library(state) if experiment.is_recipe else []
     for recipe in (each for each in library if each.description == experiment.description):
-        if script := recipe.apply(edits.script_of(best)):
-            return edits.with_script(best, script)
-    return carried_over(campaign, code.parent, files_at(campaign, code.commit), experiment.author)
+        if script := recipe.apply(edits.script_of(files)):
+            return edits.with_script(files, script)
+    return None
 
 
 def is_best(campaign: CampaignReader, files: Files) -> bool:

@@ -186,7 +186,7 @@ class GitSync:
         return names | {f"{refs.experiment_refs(self.state.tag)}{experiment.id}": experiment.code.commit}
 
     def _variant_refs(self, variants: list[Variant]) -> dict[str, str]:
-        made = (variant for variant in variants if variant.without and not variant.problem)
+        made = (variant for variant in variants if variant.without and variant.code.commit)
         return {
             f"{refs.earlier_refs(self.state.tag)}variant-{each.number}": each.code.commit for each in made
         }

@@ -151,23 +151,20 @@ class Runs:
         weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
         wanted = spec.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
         here, results = self.state.conditions, (each.full_result() for each in (experiment, base) if each)
+        settings, usual = self.state.settings, full_budget(self.state)
+        stretch = max(1.0, spec.budget / usual) if spec.budget and usual else 1.0  # for a longer budget
         has_limits = experiment.id or self.state.on_present_files(self.state.experiments[0])
         return partial(
             Job,
             spec,
-            timeout=self.state.settings.timeout,
+            timeout=settings.timeout and settings.timeout * stretch,
             weights=weights if wanted else None,
-            baseline=stretched(self.state.usual_result(), self._stretch(spec)) if has_limits else None,
+            baseline=stretched(self.state.usual_result(), stretch if settings.own_script else 1)
+            if has_limits
+            else None,
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
             holdout=spec.purpose == "headline" or self.state.usual_result() is None,
-        )
-
-    def _stretch(self, spec: RunSpec) -> float:
-        """How many times the campaign's budget an own script gets, whose limits do not follow the budget."""
-        usual = full_budget(self.state)
-        return (
-            max(1.0, spec.budget / usual) if self.state.settings.own_script and spec.budget and usual else 1.0
         )
 
     def checkout(self, worker: int) -> Checkout:

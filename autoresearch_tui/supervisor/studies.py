@@ -12,10 +12,12 @@ from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs, verification_r
 from ..judge.runs import full_budget
 from ..script import edits
 from ..script.edits import Files
-from ..study_summary import time_for
-from ..text import listed, plural
+from ..study_summary import names, time_for
+from ..text import plural
 from . import commits, reverts
 from .reverts import Outcome
+
+CONFLICT, UNDONE = "a later keep changed the same code", "a later keep has undone it"
 
 
 def verify(state: State, pairs: int | None, budget: float | None) -> Outcome:
@@ -47,10 +49,15 @@ def ablate(campaign: CampaignReader, seeds: int | None) -> Outcome:
         return _go_on(state, study, seeds, f"Running #{best.id} without each keep")
     seeds = _more_seeds(0, seeds or studies.usual_seeds(state))
     files = commits.best_files(campaign)
-    variants = [_without(campaign, best, files, (keep.id,)) for keep in state.standing_keeps()]
-    if not (separable := sum(not variant.problem for variant in variants)):
+    variants: list[e.VariantMade] = []
+    for keep in state.standing_keeps():
+        variant = _without(campaign, best, files, (keep.id,))
+        if variant.problem and not any(keep.id in earlier.dependents for earlier in variants):
+            variant = _never_kept(campaign, best, keep) or variant
+        variants.append(variant)
+    if not (separable := sum(bool(variant.code.commit) for variant in variants)):
         return "No keep can be taken out by itself.", [*_begun(state, seeds, None), *variants, e.StudyEnded()]
-    reply = f"Running #{best.id} as it is and without each of {plural(separable, 'keep')}"
+    reply = f"Running #{best.id} as it is and in {plural(separable, 'variant')} without a keep"
     reply += f", with {plural(seeds, 'new seed')}: {time_for(state, (separable + 1) * seeds)}."
     return reply, [*_begun(state, seeds, None), *variants]
 
@@ -61,7 +68,7 @@ def drop(campaign: CampaignReader, keeps: tuple[int, ...]) -> Outcome:
     variant = studies.droppable(state, study) if study and studies.is_current(state, study) else None
     if not variant or variant.without != keeps:
         raise UserError("The best or its ablation has changed since you looked, so nothing was dropped.")
-    description = f"Drop {listed([f'#{keep}' for keep in keeps], 12)}, which the best does not need"
+    description = f"Drop {names(keeps)}, which the best does not need"
     return reverts.take_out(campaign, commits.files_at(campaign, variant.code.commit), description, [*keeps])
 
 
@@ -130,7 +137,27 @@ def _without(
     after, before = (commits.files_at(campaign, commit) for commit in (keep.code.commit, keep.code.parent))
     rest = edits.merged(after, files, before)
     if rest is None or rest == files:
-        problem = "a later keep changed the same code" if rest is None else "a later keep has undone it"
-        return e.VariantMade(keep.id, Code(commit=""), keeps, problem)
-    message = f"#{best.id} without {', '.join(f'#{number}' for number in keeps)}, for an ablation"
-    return e.VariantMade(keep.id, commits.commit(campaign, rest, message, best), keeps)
+        return e.VariantMade(keep.id, Code(commit=""), keeps, CONFLICT if rest is None else UNDONE)
+    return e.VariantMade(keep.id, _commit(campaign, best, rest, keeps), keeps)
+
+
+def _never_kept(campaign: CampaignReader, best: Experiment, keep: Experiment) -> e.VariantMade | None:
+    """The later changes made again on the code before this keep, less those that conflict without it."""
+    state, files, dependents = campaign.state, commits.files_at(campaign, keep.code.parent), []
+    bests = state.best_history
+    for later in (state.experiments[number] for number in bests[bests.index(keep.id) + 1 :]):
+        before, after = (commits.files_at(campaign, each) for each in (later.code.parent, later.code.commit))
+        if made := edits.merged(before, files, after) or commits.with_recipe(state, later, files):
+            files = made
+        elif later.kind == "idea" and later.status == "kept":
+            dependents.append(later.id)
+        else:
+            return None
+    if commits.is_best(campaign, files):
+        return None
+    code = _commit(campaign, best, files, (keep.id, *dependents))
+    return e.VariantMade(keep.id, code, (keep.id,), CONFLICT if dependents else "", tuple(dependents))
+
+
+def _commit(campaign: CampaignReader, best: Experiment, files: Files, keeps: tuple[int, ...]) -> Code:
+    return commits.commit(campaign, files, f"#{best.id} without {names(keeps)}, for an ablation", best)

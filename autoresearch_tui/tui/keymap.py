@@ -120,7 +120,7 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
         ),
     ),
     "Check the result": (
-        Control("V", "verify", "Measure the gain with new seeds, or at a longer budget.", handlers.verify),
+        Control("V", "verify", "Verify the gain, also at a longer budget.", handlers.verify),
         Control("W", "ablate", "Measure what each keep is worth.", handlers.ablate),
         Control("D", "drop", "Drop the keeps that are worth nothing.", handlers.drop),
         Browse(

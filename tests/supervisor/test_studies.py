@@ -89,6 +89,7 @@ def test_what_cannot_be_taken_out_has_no_figure(night):
     assert [rows[number]["gain"] for number in (1, 3, 5)] == [None] * 3
     assert [rows[number]["outcome"] for number in (1, 3, 5)] == ["inseparable", "inseparable", "needed"]
     assert "ZeroDivisionError" in rows[5]["reason"] and rows[4]["gain"] == pytest.approx(0.1)
+    assert rows[3]["reason"] == "together with #4, which changed the same code, it is worth 0.2000"
     assert not workspace.state.faults and workspace.state.experiments[5].status == "kept"
     assert "Nothing was dropped" in workspace.cli("ablate", "--drop").stderr
 
@@ -183,7 +184,7 @@ def test_a_running_supervisor_makes_the_runs_even_in_a_pause_and_abort_suspends_
     hold.touch()
     child = asking(workspace, "ablate", "--runs", 2)
     workspace.wait(is_held)
-    assert "Ablating #2: 3 done" in workspace.cli("status").stdout
+    assert "Ablating #2: 3 of 6 runs" in workspace.cli("status").stdout
     assert "An ablation is under way" in workspace.cli("verify", "--budget", 2, status=1).stderr
     workspace.cli("abort")
     assert child.wait() == 1 and "aborted" in child.stderr.read()

@@ -4,9 +4,8 @@ from ... import study_summary, summary
 from ...campaign.state import State
 from ...judge import studies
 from ...study_summary import KeepWorth
-from ...text import one_line
 from ..render.blocks import Block, drawn
-from ..render.lines import fit
+from ..render.lines import cut
 from ..view_model import ViewModel
 from .base import Page, section
 
@@ -57,23 +56,14 @@ def _table(rows: list[KeepWorth], width: int) -> list[Block]:
     """A row's reason, if it has one, goes under it."""
     if not rows:
         return []
-    head = "keep", "worth", "90% interval", "finding"
-    cells = [(f"#{row.id}", row.amount, row.interval, row.word) for row in rows]
-    sizes = [max(map(len, (name, *column))) * any(column) for name, *column in zip(head, *cells, strict=True)]
-    room = max(LEAST_IDEA, width - sum(size + 2 for size in sizes if size))
-
-    def line(texts: tuple[str, ...], idea: str, role: str, rest: str) -> Block:
-        padded = [
-            (text.rjust(size) if at in (1, 2) else text.ljust(size)) + "  " if size else ""
-            for at, (text, size) in enumerate(zip(texts, sizes, strict=True))
-        ]
-        roles = rest, role, "dim", role
-        return drawn([*zip(padded, roles, strict=True), *fit([(one_line(idea), rest)], room)])
-
-    blocks = [line(head, "idea", "dim", "dim")]
-    for row, texts in zip(rows, cells, strict=True):
-        blocks.append(line(texts, row.description, _ROLES.get(row.worth, ""), ""))
-        blocks += [Block(row.why, "dim", ((" " * (sizes[0] + 2), ""),))] * bool(row.why)
+    head, *table = study_summary.worth_table(rows)
+    room, indent = max(LEAST_IDEA, width - sum(map(len, head))), " " * len(head[0])
+    blocks = [drawn([("".join(head) + "idea", "dim")])]
+    for row, cells in zip(rows, table, strict=True):
+        role = _ROLES.get(row.worth, "")
+        figures = zip(cells, ("bold", role, "dim", role), strict=True)
+        blocks.append(drawn([*figures, *cut([(row.description, "")], room)]))
+        blocks += [Block(row.why, "dim", ((indent, ""),))] * bool(row.why)
     return blocks
 
 
