@@ -34,7 +34,7 @@ class Overview(Struct, frozen=True, kw_only=True):
     verified: bool = False
     metric: str = ""
     goal: Goal = "min"
-    ideas: int = 0
+    ideas: int = 0  # that are decided
     kept: int = 0
     agent: str = ""
     budget: float | None = None
@@ -101,7 +101,7 @@ def overview_of(campaign: CampaignReader) -> Overview:
         verified=bool(gain and gain.verified),
         metric=one_line(settings.metric, 60),
         goal=settings.goal,
-        ideas=counts.total(),
+        ideas=counts.total() - counts["pending"],
         kept=counts["kept"],
         agent=summary.agent(state),
         budget=here.budget if here else settings.budget,

@@ -1,6 +1,7 @@
 """The command line's grammar. It imports no command, so that each pays only for what it uses."""
 
-from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, HelpFormatter, Namespace
+import os
+from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -17,7 +18,15 @@ _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
 
 class _Parser(ArgumentParser):
     def __init__(self, **keywords: Any) -> None:
-        super().__init__(allow_abbrev=False, formatter_class=_Formatter, **keywords)
+        super().__init__(allow_abbrev=False, add_help=False, **keywords)
+        self.summaries: dict[str, str] = {}  # of its commands
+        self.add_argument("-C", dest="directory", default=SUPPRESS, metavar="DIR", help="work in this folder")
+        self.add_argument("-h", "--help", action="help", help="print this help")
+
+    def format_help(self) -> str:
+        from .help import command_help, overview
+
+        return overview(self, self.summaries) if self.summaries else command_help(self)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message[0].upper()}{message[1:]}. See `{self.prog} --help`.")
@@ -29,11 +38,6 @@ class _Parser(ArgumentParser):
 
     def flags(self) -> set[str]:
         return set(self._option_string_actions)
-
-
-class _Formatter(HelpFormatter):
-    def __init__(self, prog: str) -> None:
-        super().__init__(prog, max_help_position=30)
 
 
 class _Version(Action):
@@ -49,26 +53,31 @@ class _Grammar:
         self.options = described()
         self.root = _Parser(
             prog="autoresearch",
-            usage="autoresearch [-C DIR] [COMMAND] [OPTIONS]",
-            description="With no command: opens the screen on the latest campaign, or starts one.",
+            description="An agent edits a training script, and each edit is measured, then kept or reverted. "
+            "One such line of research is a campaign. With no command, the screen opens on the latest "
+            "campaign, or starts one.",
         )
-        self.root.set_defaults(handler="screen.open_or_start", tag=None, origin=None)
-        self.root.add_argument("-C", dest="directory", metavar="DIR", help="work in this folder")
+        self.root.set_defaults(handler="screen.open_or_start", tag=None, origin=None, directory=None)
         self.root.add_argument("--version", action=_Version, nargs=0, help="print the version")
         self.commands = self.root.add_subparsers(dest="command", metavar="COMMAND", prog="autoresearch")
         self.add_run_options(self.root)
 
     def command(self, name: str, handler: str, summary: str, *, tag: bool = True) -> _Parser:
+        self.root.summaries[name] = summary
         parser = self.commands.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         parser.set_defaults(handler=handler)
         if tag:
-            parser.add_argument("--tag", default=SUPPRESS, help="which campaign (default: the latest)")
+            parser.add_argument(
+                "--tag", default=SUPPRESS, metavar="TAG", help="which campaign (default: the latest)"
+            )
         return parser
 
     def add_run_options(self, parser: ArgumentParser) -> None:
-        parser.add_argument("--tag", default=SUPPRESS, help="which campaign; a new one is named for the date")
+        parser.add_argument(
+            "--tag", default=SUPPRESS, metavar="TAG", help="which campaign; a new one is named for the date"
+        )
         parser.add_argument(
             "--from",
             dest="origin",
@@ -94,18 +103,22 @@ class _Grammar:
             summary += (
                 f" (default: {'on' if default is True else default})" if default and name != "goal" else ""
             )
-            parser.add_argument(flag(name), default=SUPPRESS, help=summary, **how)
+            action = parser.add_argument(flag(name), default=SUPPRESS, help=summary, **how)
+            vars(action)["values"] = getattr(kind, "values", ())  # to complete; the settings check them
 
 
 def _add_work(grammar: _Grammar) -> None:
     init = grammar.command("init", "init.init", "make a workspace from the template", tag=False)
     init.add_argument("folder", nargs="?", default=".", metavar="DIR")
-    run = grammar.command("run", "start.run", "be the supervisor; run again, it resumes", tag=False)
+    run = grammar.command(
+        "run", "start.run", "start or resume a campaign, with log lines and no screen", tag=False
+    )
     run.add_argument("--detach", action="store_true", help="return once it is up")
     grammar.add_run_options(run)
-    train = grammar.command("train", "train.train", "one run of the script, with no campaign", tag=False)
-    train.add_argument("number", nargs="?", metavar="ID|best")
-    train.add_argument("--tag", default=SUPPRESS, help="which campaign (default: the latest)")
+    train = grammar.command("train", "train.train", "train once: the files on disk, or an experiment's code")
+    train.add_argument(
+        "number", nargs="?", metavar="ID|best", help="its code runs in the sandbox, as in the campaign"
+    )
     train.add_argument("-o", "--output", metavar="DIR", help="with an ID, where the files that it saves go")
     grammar.add_options(train, (*CONDITIONS, "timeout", *_GRANTS))
     prepare = grammar.command("prepare", "train.prepare", "fetch and tokenize the data", tag=False)
@@ -130,13 +143,11 @@ def _add_reading(grammar: _Grammar) -> None:
     status = grammar.command("status", "read.status", "what the campaign is doing")
     history = grammar.command("history", "read.history", "every experiment")
     show = grammar.command("show", "read.show", "one experiment, or a log file")
-    watch = grammar.command(
-        "watch", "screen.watch", "the screen, read-only, on our campaign or another tool's"
-    )
+    watch = grammar.command("watch", "screen.watch", "the screen, read-only, also on another tool's campaign")
     report = grammar.command("report", "results.report", "write the morning report, as HTML and Markdown")
     report.add_argument("-o", "--output", metavar="DIR", help="where to write it")
     history.add_argument("--column", action="append", default=[], metavar="NAME", help="show this metric too")
-    show.add_argument("target", metavar="ID|PATH")
+    show.add_argument("target", metavar="ID|best|PATH")
     show.add_argument("number", nargs="?", metavar="ID", help="with a PATH, which of its experiments")
     parts = show.add_mutually_exclusive_group()
     for part in ("diff", "log", "transcript"):
@@ -148,7 +159,9 @@ def _add_reading(grammar: _Grammar) -> None:
     grammar.add_options(show, ("metric_pattern", "metric_aggregate"))
     for parser in (status, history, show):
         parser.add_argument("--json", action="store_true", help="print JSON")
-    export = grammar.command("export", "results.export", "print the best code, or the kept changes")
+    export = grammar.command(
+        "export", "results.export", "write the best code, the kept changes, or the weights"
+    )
     export.add_argument("--patch", action="store_true", help="a patch series for `git am`")
     export.add_argument(
         "-o", "--output", metavar="PATH", help="write it to a file, or several files to a folder"
@@ -159,9 +172,11 @@ def _add_reading(grammar: _Grammar) -> None:
     delete = grammar.command("delete", "campaigns.delete", "remove a stopped campaign", tag=False)
     delete.add_argument("name", metavar="TAG")
     delete.add_argument("--yes", action="store_true", help="do not ask first")
-    skill = grammar.command("skill", "integrations.skill", "print the skill for your coding agent", tag=False)
+    skill = grammar.command("skill", "skill.skill", "print the skill for your coding agent", tag=False)
     skill.add_argument("folder", nargs="?", metavar="DIR", help="install it in this folder of skills")
-    shells = grammar.command("completion", "integrations.completion", "print shell completion", tag=False)
+    shells = grammar.command(
+        "completion", "completion.print_script", "print a shell's completion script", tag=False
+    )
     shells.add_argument("shell", choices=("bash", "zsh", "fish"))
     sample = grammar.command("sample", "results.sample", "write text with the best model")
     sample.add_argument("prompt", nargs="?", default="")
@@ -192,9 +207,16 @@ def _add_control(grammar: _Grammar) -> None:
     say.add_argument("--withdraw", type=int, metavar="N", help="withdraw message N (`status` lists them)")
     say.add_argument("--once", action="store_true", help="queue it as the idea for one edit")
     idea = grammar.command("try", "try_edit.try_edit", "try your own edit on top of the best")
-    idea.add_argument("idea", nargs="*", metavar="NAME=VALUE ... | FILE | PATCH")
+    idea.add_argument(
+        "idea",
+        nargs="*",
+        metavar="NAME=VALUE ... | FILE | PATCH",
+        help="new values, an edited copy of an editable file, or a patch (- reads one from stdin); with none, your edits on disk",
+    )
     idea.add_argument("-m", "--message", default="", metavar="TEXT", help="its name in the history")
-    idea.add_argument("--wait", action="store_true", help="return with its verdict")
+    idea.add_argument(
+        "--wait", action="store_true", help="wait for the verdict; with no supervisor, run it here"
+    )
     idea.add_argument("--json", action="store_true", help="print its row of the history, as JSON")
     options = control("set", "change the agent, model, limits or --ask of a campaign")
     options.add_argument("pairs", nargs="+", metavar="OPTION VALUE")
@@ -208,10 +230,19 @@ def _as_pair(word: str) -> list[str]:
     return [option[2:], *([value] if equals else [])] if option in map(flag, OPTIONS) else [word]
 
 
-def parse(arguments: list[str]) -> Namespace:
+def whole_grammar() -> _Grammar:
     grammar = _Grammar()
     for add in (_add_work, _add_reading, _add_control):
         add(grammar)
+    return grammar
+
+
+def parse(arguments: list[str]) -> Namespace:
+    grammar = whole_grammar()
+    if "_ARGCOMPLETE" in os.environ:
+        from .completion import complete
+
+        complete(grammar.root)
     name = next((word for word in arguments if word in grammar.commands.choices), None)
     if name == "set":
         start = arguments.index(name) + 1
@@ -221,4 +252,11 @@ def parse(arguments: list[str]) -> Namespace:
         if word.startswith("--") and " " not in word and (option := word.partition("=")[0]) not in known:
             valid = (grammar.commands.choices[name] if name else grammar.root).flags()
             raise UsageError(f"There is no option {option}. {nearest(option, valid)}")
-    return grammar.root.parse_args(arguments)
+    parsed, rest = grammar.root.parse_known_args(arguments)
+    if name == "try" and not any(word.startswith("-") for word in rest):  # values after an option
+        parsed.idea += rest
+    elif rest:
+        (grammar.commands.choices[name] if name else grammar.root).error(
+            f"unrecognized arguments: {' '.join(rest)}"
+        )
+    return parsed

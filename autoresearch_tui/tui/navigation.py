@@ -159,7 +159,7 @@ class Navigation(Widget):
         self._open(campaign_page(self.view))
 
     def campaigns(self) -> None:
-        self._open(campaigns_page(self.view))
+        self._open(campaigns_page(self.view, lambda: self.page_view.inside.height))
 
     def results(self) -> None:
         self._open(results_page(self.view))

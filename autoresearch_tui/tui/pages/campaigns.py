@@ -1,6 +1,7 @@
 """The page on the workspace's campaigns: a table, and their progress laid over each other."""
 
 import time
+from collections.abc import Callable
 
 from ... import overview
 from ...errors import UserError
@@ -14,10 +15,10 @@ from ..view_model import ViewModel
 from .base import Page, grid, section
 
 ROLES = ("good", "accent", "warn", "other", "extra", "bad")
-CHART_ROWS = 11
+CHART_ROWS = 7, 30  # the fewest and the most
 
 
-def campaigns_page(view: ViewModel) -> Page:
+def campaigns_page(view: ViewModel, height: Callable[[], int]) -> Page:
     """The campaign on screen stays live. The others are as they were when the page was opened."""
     campaign, opened = view.require_own(), time.monotonic()
 
@@ -29,7 +30,8 @@ def campaigns_page(view: ViewModel) -> Page:
         rows = overview.table([ours, *others])
         rows = [row[:-2] for row in rows] if width < 110 else rows
         hint = "C switches to another. " * bool(others) + "A gain with ? is unverified."
-        return [*grid(rows, width), Block(hint, "dim"), *_overlay(ours, others, width)]
+        table = [*grid(rows, width), Block(hint, "dim")]
+        return [*table, *_overlay(ours, others, width, height() - len(table))]
 
     def own_overview(_: object) -> Overview:
         return overview.overview_of(campaign)
@@ -37,7 +39,7 @@ def campaigns_page(view: ViewModel) -> Page:
     return Page("Campaigns", blocks)
 
 
-def _overlay(ours: Overview, others: list[Overview], width: int) -> list[Block]:
+def _overlay(ours: Overview, others: list[Overview], width: int, room: int) -> list[Block]:
     alike = [one for one in (ours, *others) if one.scale == ours.scale and _points(one)]
     shown = dict(zip(ROLES, alike, strict=False))
     apart = [one.tag for one in others if one.scale != ours.scale and one.progress]
@@ -50,7 +52,8 @@ def _overlay(ours: Overview, others: list[Overview], width: int) -> list[Block]:
         return remarks
     scores = [y for one in shown.values() for _, y in _points(one)]
     last = max(one.progress[-1][0] for one in shown.values())
-    chart = Chart(width, CHART_ROWS, max(last, 10), (min(scores), max(scores)))
+    height = min(max(room - 3 - len(remarks), CHART_ROWS[0]), CHART_ROWS[1])  # a gap, a title and a legend
+    chart = Chart(width, height, max(last, 10), (min(scores), max(scores)))
     layer: Layer = {}
     for role, one in reversed(shown.items()):  # the one on screen lies on top
         layer |= chart.plot.curve(stairs(_points(one)), role)
@@ -63,7 +66,7 @@ def _overlay(ours: Overview, others: list[Overview], width: int) -> list[Block]:
     )
     lines = chart.lines(layer | marks, lambda number: f"#{number:.0f}" if number == int(number) else "")
     better = "lower" if ours.goal == "min" else "higher"
-    rows = [*map(drawn, (*lines, *wrapped(legend, width))), *remarks]
+    rows = [*map(drawn, (*wrapped(legend, width), *lines)), *remarks]
     return section("Progress", rows, f"the best {ours.metric} so far, {better} is better")
 
 

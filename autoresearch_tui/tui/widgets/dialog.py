@@ -48,7 +48,7 @@ class Dialog(Static):
         )
         rows = [row for block in question.excerpt[:room] for row in rows_of(block, width)]
         if len(rows) > room or question.excerpt[room:]:
-            rows[room - 1 :] = [[("… and more", "dim")]]
+            rows[room - 1 :] = [[(f"… of {len(question.excerpt):,} lines in all", "dim")]]
         return Text("\n").join(
             Text.assemble(*((text, style(theme, role)) for text, role in row)) for row in rows
         )

@@ -1,4 +1,4 @@
-"""`skill` and `completion`: what other programs need in order to use this one."""
+"""`skill`: the instructions with which the user's own coding agent drives a campaign."""
 
 from argparse import Namespace
 from importlib.resources import files
@@ -18,9 +18,3 @@ def skill(parsed: Namespace) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(text)
     print(path)
-
-
-def completion(parsed: Namespace) -> None:
-    from argcomplete.shell_integration import shellcode
-
-    print(shellcode(["autoresearch"], shell=parsed.shell))
