@@ -1,7 +1,6 @@
 """Completion in bash, zsh and fish. The shell asks by running the program with a variable set."""
 
 from argparse import Action, ArgumentParser, Namespace
-from collections.abc import Iterable
 from contextlib import chdir
 
 import argcomplete
@@ -24,7 +23,7 @@ def complete(parser: ArgumentParser) -> None:
 
 
 class _Values(FilesCompleter):
-    def __call__(self, prefix: str, **given: object) -> Iterable[str]:
+    def __call__(self, prefix: str, **given: object) -> list[str]:
         action, parsed = given["action"], given["parsed_args"]
         assert isinstance(action, Action)
         if action.metavar == "TAG":

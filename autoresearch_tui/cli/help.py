@@ -128,7 +128,8 @@ def command_help(parser: ArgumentParser) -> str:
     names = (_as_typed(action) for action in positional)
     groups = [("Arguments", [action for action in positional if action.help]), *_grouped(parser._actions)]
     parts = (
-        f"usage: {' '.join([parser.prog, *names])} [OPTIONS]\n\n{textwrap.fill(parser.description or '', 78)}\n",
+        f"usage: {' '.join([parser.prog, *names])} [OPTIONS]\n",
+        textwrap.fill(parser.description or "", 78) + "\n",
         _arguments(parser, groups),
         _examples(parser.prog.split()[-1]),
     )

@@ -12,7 +12,8 @@ from ..errors import UsageError
 
 _METAVARS = {"budget": "SECONDS", "ask_timeout": "SECONDS", "max_cost": "USD", "data": "NAME|PATH"}
 _METAVARS |= {"check": "COMMAND", "limit": "'NAME<=X'", "target": "SCORE", "patience": "N"}
-_METAVARS |= {"tune": "NAME[=RANGE]"}
+_METAVARS |= {"tune": "NAME[=RANGE]", "timeout": "SECONDS", "experiments": "N", "workers": "N"}
+_METAVARS |= {"ray": "ADDRESS", "ask": "WHEN", "metric": "NAME", "metric_pattern": "REGEX"}
 _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
 
 
@@ -211,7 +212,8 @@ def _add_control(grammar: _Grammar) -> None:
         "idea",
         nargs="*",
         metavar="NAME=VALUE ... | FILE | PATCH",
-        help="new values, an edited copy of an editable file, or a patch (- reads one from stdin); with none, your edits on disk",
+        help="new values, an edited copy of an editable file, or a patch "
+        "(- reads one from stdin); with none, your edits on disk",
     )
     idea.add_argument("-m", "--message", default="", metavar="TEXT", help="its name in the history")
     idea.add_argument(

@@ -35,7 +35,8 @@ def _train_experiment(parsed: Namespace, campaign: CampaignReader) -> int:
 
     experiment = chosen_experiment(campaign.state, parsed.number)
     given = given_options(parsed, campaign.folder.workspace)
-    settings = changed(campaign.state.settings, {name: given[name] for name in typed_options(parsed)})
+    typed = {name: given[name] for name in typed_options(parsed)}
+    settings = changed(campaign.state.settings, ({"timeout": None} if "budget" in typed else {}) | typed)
     if settings.file != campaign.state.settings.file:
         raise UsageError("--file cannot change: an experiment is a version of the campaign's own files.")
     output = _output_folder(parsed.output, campaign.folder.experiment(experiment.id))
