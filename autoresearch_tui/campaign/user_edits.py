@@ -24,7 +24,7 @@ from .reader import CampaignReader
 from .settings import nearest
 
 MOST_COMPARED = 12  # versions, line by line, with the user's files
-ALIKE = 0.5  # the share of its characters that an altered line keeps
+ALIKE = 0.5  # the share of its characters that an altered line keeps, or of its lines that a copy does
 
 _PATCH = re.compile(rb"^(diff --git |--- .*\n\+\+\+ .*\n@@ )", re.MULTILINE)
 
@@ -75,7 +75,7 @@ class UserEdits:
         """A whole editable file. `path` is where the user has it, relative to the workspace if inside it."""
         if (text := strict_text(data)) is None:
             raise UserError(f"{path} is not UTF-8 text.")
-        return self._carried({self._file_meant(path): text}, path)
+        return self._carried({self._file_meant(path, text): text}, path)
 
     def of_patch(self, name: str, patch: bytes) -> Edit:
         """Made on the best or, where it does not apply there, on the files that the campaign started from."""
@@ -123,17 +123,25 @@ class UserEdits:
     def _edit(self, files: Files) -> Edit:
         return Edit(self.best.id, self.best.code.commit, files)
 
-    def _file_meant(self, path: str) -> str:
-        if editable.is_editable(self.state.settings, path) and path in self.files:
+    def _file_meant(self, path: str, text: str) -> str:
+        """A copy is known by its name, or else by the lines that it shares with the original."""
+        if editable.is_editable(self.state.settings, path):
             return path
-        alike = [each for each in self.files if PurePath(each).name == PurePath(path).name]
-        alike = alike or [each for each in self.files if PurePath(each).suffix == PurePath(path).suffix]
-        if len(self.files) > 1 and len(alike) != 1:
-            raise UsageError(
-                f"{path} may be a version of any of {listed(alike or [*self.files])}. Give it that file's "
-                "name, or give a patch."
-            )
-        return next(iter(alike or self.files))
+        named_alike = [each for each in self.files if PurePath(each).name == PurePath(path).name]
+        if len(named_alike) == 1:
+            return named_alike[0]
+        lines = {*text.split("\n")} - {""}
+        shared = {each: len(lines & {*self.files[each].split("\n")}) for each in named_alike or self.files}
+        closest = max(shared, key=shared.__getitem__)
+        is_rewrite = len(self.files) == 1 and PurePath(path).suffix == PurePath(closest).suffix
+        if shared[closest] >= ALIKE * len(lines) or (
+            is_rewrite and not self.git.read(self.state.start, path)
+        ):
+            return closest
+        raise UsageError(
+            f"{path} is not editable, and does not look like a copy of {listed([*shared])}. If it is to "
+            "replace one, give it that file's name."
+        )
 
     def _carried(self, written: dict[str, str | None], what: str) -> Edit:
         """The user's change is what sets their files apart from the version that is most like them."""

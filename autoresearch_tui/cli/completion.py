@@ -2,6 +2,8 @@
 
 from argparse import Action, ArgumentParser, Namespace
 from contextlib import chdir
+from pathlib import Path
+from typing import Any, cast
 
 import argcomplete
 from argcomplete.completers import FilesCompleter
@@ -19,18 +21,17 @@ def print_script(parsed: Namespace) -> None:
 
 def complete(parser: ArgumentParser) -> None:
     """Ends the process."""
-    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=_Values())
+    argcomplete.autocomplete(parser, always_complete_options=False, default_completer=cast(Any, _values))
 
 
-class _Values(FilesCompleter):
-    def __call__(self, prefix: str, **given: object) -> list[str]:
-        action, parsed = given["action"], given["parsed_args"]
-        assert isinstance(action, Action)
-        if action.metavar == "TAG":
-            with chdir(getattr(parsed, "directory", None) or "."):
-                return [folder.path.name for folder in campaigns(find_workspace())]
-        if action.dest == "pairs":
-            return [flag(name).removeprefix("--") for name in SETTABLE]
-        name = str(action.metavar)
-        paths = super().__call__(prefix, **given) if any(word in name for word in _PATHS) else []
-        return [*getattr(action, "values", ()), *["best"] * ("best" in name), *paths]
+def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) -> list[str] | dict[str, str]:
+    """As a dict, each has a description."""
+    name = str(action.metavar)
+    if name == "TAG":
+        with chdir(Path(getattr(parsed_args, "directory", None) or ".").expanduser()):
+            found = campaigns(find_workspace())
+            return {folder.path.name: "running" if folder.is_locked() else "stopped" for folder in found}
+    if action.dest == "pairs":
+        return [flag(option).removeprefix("--") for option in SETTABLE]
+    paths = FilesCompleter()(prefix) if any(word in name for word in _PATHS) else []
+    return [*getattr(action, "values", ()), *["best"] * ("best" in name), *paths]

@@ -8,7 +8,7 @@ from typing import assert_never
 import msgspec
 
 from ..agents.base import make_agent
-from ..agents.validate import unusable
+from ..agents.validate import already_run, unusable
 from ..campaign import commands as c
 from ..campaign import events as e
 from ..campaign import preconditions
@@ -186,7 +186,9 @@ def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
     replaced = (
         [_turned_down(experiment, f"replaced by your edit, #{new.experiment}")] if experiment.question else []
     )
-    return f"Your edit will run as #{new.experiment}.", [new, *replaced]
+    twin = already_run(state, commits.best_of(state).id, new.code.fingerprint)
+    again = f" #{twin.id}, which is {twin.status}, has the same code." if twin else ""
+    return f"Your edit will run as #{new.experiment}.{again}", [new, *replaced]
 
 
 def _say(state: State, text: str, once: bool) -> Outcome:

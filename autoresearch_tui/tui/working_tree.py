@@ -23,6 +23,7 @@ class WorkingTree:
         self.view, self._in_background, self._source = view, in_background, view.source
         self._dates: _Dates | None = None
         self._next_look, self._is_looking = 0.0, False
+        self._seen = len(view.state.experiments)
 
     def poll(self) -> None:
         campaign = self._source
@@ -32,6 +33,10 @@ class WorkingTree:
             return
         if self._is_looking or time.monotonic() < self._next_look:
             return
+        new, self._seen = campaign.state.experiments[self._seen :], len(campaign.state.experiments)
+        if self.view.edited_on_disk and any(campaign.folder.as_written(one.id).exists() for one in new):
+            self.view.edited_on_disk = []  # it was tried from a shell
+            self.view.touch()
         self._next_look, before = time.monotonic() + LOOK_SECONDS, self._dates
         if before is None or before != _dates(campaign.folder.workspace, before):
             self._is_looking = True

@@ -51,6 +51,12 @@ def test_the_list_follows_the_journal_and_outlives_damage(copy, says):
     assert "test-2" in text
 
 
+def test_the_list_reads_no_journal_of_a_campaign_that_has_stopped(original, monkeypatch, says):
+    monkeypatch.chdir(original.path)
+    monkeypatch.delattr("autoresearch_tui.overview.CampaignReader")
+    assert [row["kept"] for row in json.loads(says("list", "--json"))] == [0, 1]
+
+
 def test_deleting_frees_the_tag_and_touches_no_other(copy, says):
     others = [line for line in copy.git("for-each-ref").splitlines() if "test-2" in line or "main" in line]
     asked = says("delete", "test", status=2)

@@ -68,6 +68,7 @@ def test_a_value_is_written_as_its_file_spells_it(user, typed, path, line):
         (["B=1", "B=2"], 2, "twice"),
         (["use", "momentum"], 2, "say --once"),
         (["missing.py"], 2, "neither"),
+        (["fixed.py"], 2, "not editable"),
         (["A=0.5"], 1, "same code as the best"),
         ([], 1, "no edit to try"),
     ],
