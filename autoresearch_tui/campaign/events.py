@@ -57,6 +57,7 @@ class Started(_Event, frozen=True):
 class Stopped(_Event, frozen=True):
     reason: str
     failed: bool = False
+    by_user: bool = False
 
 
 class Paused(_Event, frozen=True):

@@ -37,8 +37,7 @@ def try_edit(parsed: Namespace) -> None:
         lines.append("No supervisor is running; `autoresearch run --detach` starts one.")
     print(clean("\n".join(lines)), file=sys.stderr if parsed.wait or parsed.json else sys.stdout, flush=True)
     if parsed.wait:
-        client.work_unless_supervised(tried=experiment.id)
-        _wait_for(campaign, experiment)
+        _wait_for(client, campaign, experiment)
     if parsed.json:
         print_result(output.history_row(campaign.state, experiment))
     elif parsed.wait:
@@ -74,20 +73,21 @@ def _shortened(diff: str) -> str:
     return "\n".join([*lines[:DIFF_LINES], *rest])
 
 
-def _wait_for(campaign: CampaignReader, experiment: Experiment) -> None:
-    state, shown = campaign.state, ""
-    while campaign.refresh() or (experiment.status == "pending" and campaign.alive):
-        if experiment.status != "pending":
-            break
-        if (now := _progress(state, experiment)) != shown:
+def _wait_for(client: CampaignClient, campaign: CampaignReader, experiment: Experiment) -> None:
+    """It takes over from a supervisor that ends, such as another `try`'s, unless the user stopped that."""
+    state, shown, earlier = campaign.state, "", campaign.state.stopped
+    while experiment.status == "pending":
+        if (stop := state.stopped) and stop is not earlier and (stop.by_user or stop.failed):
+            raise UserError(
+                f"The campaign {''.join(summary.running_state(state, alive=False))}. #{experiment.id} stays "
+                f"queued: `autoresearch run` carries on, and `autoresearch abort {experiment.id}` drops it."
+            )
+        if not campaign.alive:
+            client.work_unless_supervised(tried=experiment.id)
+        elif (now := _progress(state, experiment)) != shown:
             print(clean(shown := now), file=sys.stderr, flush=True)
-        time.sleep(0.1)
-    if experiment.status == "pending":
-        raise UserError(
-            f"The campaign {''.join(summary.running_state(state, campaign.alive))} before #{experiment.id} "
-            "was decided. It stays queued; `autoresearch run` carries on, and `autoresearch abort "
-            f"{experiment.id}` drops it."
-        )
+        time.sleep(0.05)
+        campaign.refresh()
 
 
 def _progress(state: State, experiment: Experiment) -> str:

@@ -67,7 +67,7 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
         case c.Stop() if state.stopped:
             return "Already stopped.", []
         case c.Stop():
-            return "Stopped.", [*writer.dropped_runs(), e.Stopped(reason="stopped by you")]
+            return "Stopped.", [*writer.dropped_runs(), e.Stopped(reason="stopped by you", by_user=True)]
         case c.Abort(number):
             return _abort(state, state.experiments[number])
         case c.Approve(number) if command.overrule:

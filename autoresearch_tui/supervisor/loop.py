@@ -126,7 +126,7 @@ class Supervisor:
         """Stops even where the journal cannot say so."""
         if self.state.stopped:
             return
-        stopped = e.Stopped(reason=reason, failed=failed)
+        stopped = e.Stopped(reason=reason, failed=failed, by_user=not failed)
         try:
             self.writer.record(*self.writer.dropped_runs(), stopped)
         except OSError as error:

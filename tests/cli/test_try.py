@@ -153,6 +153,29 @@ def test_waiting_for_a_running_supervisor(workspace):
 
 
 @pytest.mark.slow
+def test_tries_at_once_after_the_time_is_up_and_one_that_is_stopped(workspace):
+    def started(value):
+        command = [*AUTORESEARCH, "try", value, "--wait", "--json"]
+        workspace.children.append(subprocess.Popen(command, cwd=workspace.path, stdout=subprocess.PIPE))
+        return workspace.children[-1]
+
+    workspace.cli("run", *workspace.options(), "--experiments", 0)
+    workspace.cli("set", "hours", 1e-9)
+    gated = started("GATE=open")
+    workspace.wait(lambda state: state.experiments[1].running)
+    crashing = started("B='text'")
+    workspace.wait(lambda state: state.experiments[2])
+    workspace.cli("abort", 1)
+    assert [json.load(child.stdout)["status"] for child in (gated, crashing)] == ["reverted", "crashed"]
+
+    gated = started("GATE=shut")
+    workspace.wait(lambda state: state.experiments[3].running)
+    workspace.cli("stop")
+    assert gated.wait() == 1
+    assert workspace.state.experiments[3].status == "pending"
+
+
+@pytest.mark.slow
 def test_each_queued_idea_is_in_one_prompt(workspace, tmp_path):
     agent = tmp_path / "echo.py"
     agent.write_text(
