@@ -70,6 +70,7 @@ class Edit(Command, frozen=True):
     description: str = ""
     # Where `files` was merged from the user's own files: those, if they differ from the campaign's start.
     as_written: dict[str, str | None] = {}
+    awaited: bool = False  # the user waits for its verdict, so it is decided even in a stopped campaign
 
 
 class Say(Command, frozen=True):

@@ -80,6 +80,7 @@ class Opened(_Event, frozen=True):
     usage: Usage = Usage()
     thinking_seconds: float = 0.0
     targets: tuple[int, ...] = ()  # the experiments that it reverts, restores or retries
+    awaited: bool = False
 
 
 class Amended(_Event, frozen=True):

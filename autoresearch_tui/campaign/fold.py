@@ -80,6 +80,8 @@ def _started(state: State, event: e.Started) -> None:
 
 @_meaning
 def _stopped(state: State, event: e.Stopped) -> None:
+    if event.by_user or event.failed:
+        state.awaited.clear()
     state.pid, state.stopped, state.study = None, event, None
 
 
@@ -113,6 +115,8 @@ def _opened(state: State, event: e.Opened) -> None:
         )
     )
     state.pending[event.experiment] = None
+    if event.awaited:
+        state.awaited.append(event.experiment)
     state.ideas += event.kind == "idea"
 
 
@@ -206,6 +210,8 @@ def _decided(state: State, event: e.Decided) -> None:
         experiment.by, experiment.decided, state.pending[experiment.id] = None, None, None
     else:
         state.pending.pop(experiment.id, None)
+        if experiment.id in state.awaited:
+            state.awaited.remove(experiment.id)
 
 
 @_meaning

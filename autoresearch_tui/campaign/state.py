@@ -148,6 +148,7 @@ class State(Struct, kw_only=True):
     best_id: int | None = None
     best_history: list[int] = []  # every experiment that has been the best, in order
     pending: dict[int, None] = {}  # ids, oldest first
+    awaited: list[int] = []  # the user's edits that a stopped campaign is to decide too, oldest first
     in_flight: dict[int, Run] = {}  # by experiment id
     ideas: int = 0
     ideas_before_best: int = 0  # that were decided by the time it became the best

@@ -26,7 +26,9 @@ DIFF_LINES = 40  # shown of the edit
 def try_edit(parsed: Namespace) -> None:
     campaign = CampaignReader(require_folder(parsed))
     user = UserEdits(campaign)
-    edit = msgspec.structs.replace(_edit(user, parsed.idea), description=one_line(parsed.message))
+    edit = msgspec.structs.replace(
+        _edit(user, parsed.idea), description=one_line(parsed.message), awaited=parsed.wait
+    )
     client = CampaignClient(campaign.folder, campaign)
     reply = client.send(edit)
     if not reply.ok or reply.experiment is None:
@@ -75,15 +77,16 @@ def _shortened(diff: str) -> str:
 
 def _wait_for(client: CampaignClient, campaign: CampaignReader, experiment: Experiment) -> None:
     """It takes over from a supervisor that ends, such as another `try`'s, unless the user stopped that."""
-    state, shown, earlier = campaign.state, "", campaign.state.stopped
+    state, shown = campaign.state, ""
     while experiment.status == "pending":
-        if (stop := state.stopped) and stop is not earlier and (stop.by_user or stop.failed):
+        if experiment.id not in state.awaited:
+            how = "".join(summary.running_state(state, campaign.alive)).rstrip(".")
             raise UserError(
-                f"The campaign {''.join(summary.running_state(state, alive=False))}. #{experiment.id} stays "
+                f"The campaign {how}. #{experiment.id} stays "
                 f"queued: `autoresearch run` carries on, and `autoresearch abort {experiment.id}` drops it."
             )
         if not campaign.alive:
-            client.work_unless_supervised(tried=experiment.id)
+            client.work_unless_supervised()
         elif (now := _progress(state, experiment)) != shown:
             print(clean(shown := now), file=sys.stderr, flush=True)
         time.sleep(0.05)

@@ -51,14 +51,14 @@ class CampaignClient:
             Inbox(self.folder.inbox).remove(name)  # or it would be applied some day, after this refusal
             raise
 
-    def work_unless_supervised(self, *, tried: int | None = None) -> None:
+    def work_unless_supervised(self) -> None:
         """Do what the user has asked for in this process, and leave the campaign stopped."""
         from .loop import supervise
         from .writer import Busy, writing
 
         if not (self._campaign and self._campaign.alive):
             with suppress(Busy), writing(self.folder) as writer:
-                supervise(writer, verify_only=True, tried=tried)
+                supervise(writer, verify_only=True)
 
     def start(self, *, verify_only: bool = False) -> None:
         from .start import one_at_a_time, resumed

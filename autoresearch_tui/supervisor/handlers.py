@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import assert_never
 
 import msgspec
+from msgspec.structs import replace
 
 from ..agents.base import make_agent
 from ..agents.validate import already_run, unusable
@@ -178,7 +179,7 @@ def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
     description = command.description or (
         f"Your edit: {summary}" if summary else f"Your edit of #{experiment.id}"
     )
-    new = commits.opened(campaign, files, description, author="user")
+    new = replace(commits.opened(campaign, files, description, author="user"), awaited=command.awaited)
     if command.as_written:  # if it is kept, the user's next edit is told from this one
         path = campaign.folder.as_written(new.experiment)
         path.parent.mkdir(exist_ok=True)

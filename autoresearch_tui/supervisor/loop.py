@@ -37,15 +37,12 @@ RESERVE = 256 * 1024  # bytes held back, and given up when the disk fills, so th
 
 
 class Supervisor:
-    def __init__(
-        self, writer: CampaignWriter, runner: Runner, *, verify_only: bool = False, tried: int | None = None
-    ) -> None:
+    def __init__(self, writer: CampaignWriter, runner: Runner, *, verify_only: bool = False) -> None:
         self.writer, self.state, self.runner = writer, writer.state, runner
         self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
         self.runs = Runs(writer, runner, self.tasks, self.live)
         proposals = ProposalQueue(writer, self.tasks, self.live, DryRuns(self.runs))
-        idea = None if tried is None else self.state.experiments[tried]
-        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, verify_only, idea)
+        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, verify_only)
         self.ready = False
         self._stage = ""
         self._failures, self._not_before = 0, 0.0
@@ -202,10 +199,10 @@ class DiskMonitor:
             self.writer.record(e.Resumed())
 
 
-def supervise(writer: CampaignWriter, *, verify_only: bool = False, tried: int | None = None) -> None:
+def supervise(writer: CampaignWriter, *, verify_only: bool = False) -> None:
     """Run the campaign until it stops. Raises UserError where that was a failure.
 
-    With `verify_only` it makes only the runs that the user has asked for, and decides only the idea `tried`.
+    With `verify_only` it makes only the runs that the user has asked for, and decides only awaited edits.
     """
     folder, conditions = writer.folder, writer.state.conditions
     if writer.state.best and conditions and conditions.attention:
@@ -217,7 +214,6 @@ def supervise(writer: CampaignWriter, *, verify_only: bool = False, tried: int |
             writer,
             make_runner(writer.state.settings, folder.workspace, folder.identity),
             verify_only=verify_only,
-            tried=tried,
         )
         _take_signals(supervisor)
         stopped = supervisor.run()

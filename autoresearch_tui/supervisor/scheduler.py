@@ -45,10 +45,9 @@ class Scheduler:
         proposals: ProposalQueue,
         live: LiveStatus,
         verify_only: bool,
-        tried: Experiment | None,
     ) -> None:
         self._verify_only, self._stopped_before = verify_only, writer.state.stopped
-        self._paused_before, self._tried = writer.state.pause, tried
+        self._paused_before = writer.state.pause
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
         self.recipes = RecipeQueue(writer)
@@ -80,8 +79,8 @@ class Scheduler:
         if run := run_to_measure_best(self.state):
             self._measure_best(run, for_verifying=bool(asked) or self._verify_only)
             return
-        if self._tried and self._tried.status == "pending":
-            self._advance_alone(self._tried)
+        if self._verify_only and self.state.awaited and not asked:
+            self._advance_alone(self.state.experiments[self.state.awaited[0]])
             return
         version, holding = self.state.version, 0
         if asked and self.runs.healthy_workers():
@@ -151,7 +150,7 @@ class Scheduler:
         return self.agents.is_filler(experiment.author) and not has_its_turn(self.state, experiment)
 
     def _start(self, run: RunSpec) -> None:
-        if not self.state.pause or self._tried:
+        if not self.state.pause or (self._verify_only and self.state.awaited):
             self.runs.start(run)
 
     def _ask(self, experiment: Experiment, question: e.Asked) -> None:
@@ -298,10 +297,10 @@ class Scheduler:
         state = self.state
         if state.in_flight or self._verification_due() or (state.study and self.runs.healthy_workers()):
             return None
-        if self._tried and self._tried.status == "pending":
+        if self._verify_only and state.awaited:
             return None
         if self._verify_only:
-            done = f"tried #{self._tried.id}" if self._tried else "verified"
+            done = "the runs that you asked for are made"
             return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else done)
         unfinished = not state.best or run_to_measure_best(state)
         if self._is_undecided() or (unfinished and not self._out_of_time()):

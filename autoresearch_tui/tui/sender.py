@@ -29,7 +29,7 @@ class Sender:
                 controls.start(verify_only=True)
             return reply
 
-        asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop)
+        asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop | commands.Edit)
         needs_supervisor = asks_for_runs and not self.view.source.alive
         self._start("Sending…", work, lambda reply: self._replied(command, reply))
 

@@ -30,7 +30,8 @@ async def test_an_edit_on_disk_is_offered_shown_and_named(workspace):
         await screen.type("dropout")
         await screen.press("enter")
         await screen.sees("for one edit")
-    assert workspace.state.experiments[2].description == "small C"
+    state = workspace.wait(lambda state: state.best_id == 2 and state.stopped)
+    assert [each.description for each in state.experiments[2:]] == ["small C"]
     assert "A = 0.5\nB = 1.0\nC = 0.25" in workspace.git("show", "refs/autoresearch/test/2:train.py")
     assert [(message.text, message.once) for message in workspace.state.messages] == [("dropout", True)]
 
