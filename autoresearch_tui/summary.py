@@ -1,6 +1,7 @@
 """The facts about a campaign that the screen, the command line and the report all give, worded once."""
 
 from collections import Counter
+from itertools import takewhile
 from typing import NamedTuple
 
 from .campaign.state import RECIPE_AUTHOR, Experiment, Message, Run, RunningState, State
@@ -13,7 +14,8 @@ from .judge.runs import mean, runs_of, scored
 from .judge.trials import trial_length
 from .lifecycle import stage
 from .registry import DEFAULT_AGENT
-from .text import better_or_worse, date_and_time, duration, figure, one_line
+from .runner.output.units import convert
+from .text import better_or_worse, date_and_time, duration, figure, one_line, score_figure, with_unit
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
 SELF_REPORTED = "self-reported by the script, and not checked"
@@ -21,6 +23,8 @@ ONE_SEED = "the script's seed cannot be varied, so a gain may be that seed's luc
 VERIFY = "autoresearch verify"
 RECIPES, UNATTRIBUTED = "recipes", "not attributed"
 FOLD_FROM = 3  # crashes in a row, which a history shows as one
+LARGE_RATIO = 2  # from here a gain is given as a ratio, and not in per cent
+LONG_STREAK = 20  # ideas in a row with no keep, which earn a remark
 PLACES = 4  # of a part of the gain, so that the figures shown add up
 _PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}
 
@@ -32,15 +36,47 @@ class OverallGain(NamedTuple):
     after: float
     amount: float  # positive is better, whatever the goal
     verified: Headline | None
+    unit: str = ""
 
     @property
-    def percent(self) -> str:
-        return f"{figure(abs(self.amount / self.before) * 100, 1)}%" if self.before and self.amount else ""
+    def ratio(self) -> float:
+        """The larger score over the smaller; 1 unless both are positive."""
+        low, high = sorted((self.before, self.after))
+        return high / low if low > 0 else 1.0
+
+    @property
+    def relative(self) -> str:
+        """`2.4% lower`, `191× faster`; empty where the baseline is no measure of it."""
+        fell = self.after < self.before
+        way = "lower" if fell else "higher"
+        if self.ratio >= LARGE_RATIO:
+            way = way if convert(1, self.unit, "s") is None else "faster" if fell else "slower"
+            return f"{self.ratio:,.{int(self.ratio < 10)}f}× {way}"
+        if self.before <= 0 or self.after < 0 or not self.amount or self.unit == "%":
+            return ""
+        return f"{figure(abs(self.amount / self.before) * 100, 1)}% {way}"
+
+    @property
+    def may_be_noise(self) -> bool:
+        """Whether its interval includes zero."""
+        found = self.verified
+        return bool(
+            found and found.low is not None and found.high is not None and found.low <= 0 < found.high
+        )
+
+    @property
+    def size(self) -> str:
+        return better_or_worse(self.amount, self.unit)
+
+    @property
+    def scores(self) -> str:
+        return f"{score_figure(self.before)} → {with_unit(score_figure(self.after), self.unit)}"
 
     @property
     def text(self) -> str:
         """One line that claims no more than has been measured."""
-        size = f"{better_or_worse(self.amount)} than" if self.amount else "level with"
+        ratio = f" ({self.relative})" * (self.ratio >= LARGE_RATIO)
+        size = f"{self.size}{ratio} than" if self.amount else "level with"
         if not (found := self.verified):
             return f"{size} the baseline, unverified"
         drift = f"; the machine has drifted by {figure(found.drift, signed=True)}" if found.drift else ""
@@ -49,7 +85,7 @@ class OverallGain(NamedTuple):
         if found.low is None or found.high is None:
             return f"{size} the baseline, with no interval: {ONE_SEED}"
         interval = f"90%: {figure(found.low)} to {figure(found.high)}; " if found.low < found.high else ""
-        return f"{size} the baseline ({interval}{runs}){drift}"
+        return f"{size} the baseline ({interval}{runs}){', which may be noise' * self.may_be_noise}{drift}"
 
 
 def overall_gain(state: State) -> OverallGain | None:
@@ -57,12 +93,18 @@ def overall_gain(state: State) -> OverallGain | None:
     if first is None or best is None or best is first:
         return None
     if found := headline(state):
-        return OverallGain(found.baseline, found.best, found.gain, found)
+        return OverallGain(found.baseline, found.best, found.gain, found, unit(state))
     if first.score is None or best.score is None:
         return None
     if state.same_files_since and not (state.on_present_files(first) and state.on_present_files(best)):
         return None
-    return OverallGain(first.score, best.score, state.gain(first.score, best.score), None)
+    return OverallGain(first.score, best.score, state.gain(first.score, best.score), None, unit(state))
+
+
+def unit(state: State) -> str:
+    """Of the score, as the baseline printed it; usually empty."""
+    result = first.full_result() if (first := baseline(state)) else None
+    return one_line(result.unit, 12) if result else ""
 
 
 def describe_gain(state: State) -> str:
@@ -90,7 +132,7 @@ def describe_holdout(state: State) -> str:
     if not state.best_id:
         return f"{figure(found.baseline)} for the baseline"
     scores, verified = f"{figure(found.baseline)} → {figure(found.best)}", headline(state)
-    change = f"{scores}, {better_or_worse(found.gain) if found.gain else 'no better'}"
+    change = f"{scores}, {better_or_worse(found.gain, unit(state)) if found.gain else 'no better'}"
     if found.low is not None and found.high is not None and found.low < found.high:
         change += f" (90%: {figure(found.low)} to {figure(found.high)})"
     if found.gain <= 0:
@@ -181,6 +223,21 @@ def tally_text(counts: Counter[str]) -> str:
     return ", ".join(f"{counts[status]:,} {status}" for status in order if counts[status])
 
 
+def describe_streak(state: State) -> str:
+    """`none kept in the last 21`, once that is many."""
+    decided = (one for one in reversed(state.experiments) if one.kind == "idea" and one.status != "pending")
+    losses = sum(1 for _ in takewhile(lambda one: one.status in ("reverted", "crashed"), decided))
+    return f"none kept in the last {losses:,}" * (losses >= LONG_STREAK)
+
+
+def describe_counts(state: State) -> str:
+    """`126: 23 kept, 102 reverted, 1 crashed`."""
+    counts, streak = tally(state), describe_streak(state)
+    return (
+        f"{counts.total():,}: {tally_text(counts)}" + f"; {streak}" * bool(streak) if counts else "none yet"
+    )
+
+
 def running_state(state: State, alive: bool) -> tuple[RunningState, str]:
     """The campaign's state in a word, and the rest of the phrase: ` by you`, `: the supervisor died`."""
     word, reason = state.running_state(alive)
@@ -243,10 +300,22 @@ def doing(activity: Activity, now: float) -> str:
 
 
 def status_word(state: State, experiment: Experiment) -> str:
-    """Its stage, or another tool's own word where we have none for it. This may run the judge."""
+    """Its stage, how it came to be reverted, or another tool's own word for it. This may run the judge."""
     if experiment.status == "other":
         return one_line(experiment.status_as_written or "", 24) or "other"
+    if experiment.status == "reverted" and not state.imported:
+        if experiment.kind == "revert" and experiment.promoted:
+            return "undone"
+        if experiment.by == "user" and not experiment.promoted:
+            return "dropped"
+        if only_tried(experiment) and experiment.gain is not None:
+            return "cut early"
     return stage(state, experiment).name
+
+
+def only_tried(experiment: Experiment) -> bool:
+    """True where a short trial is all that it got. Its score cannot be compared with full ones."""
+    return experiment.score is None and bool(experiment.runs) and experiment.runs[-1].kind == "trial"
 
 
 def score_of(experiment: Experiment) -> float | None:
@@ -289,7 +358,7 @@ def score_and_change(state: State, experiment: Experiment) -> str:
     """`0.974100 (-0.003000 against #38)`."""
     difference = figure(change(state, experiment), 6, signed=True)
     against = f" ({difference} against #{experiment.code.base})" if difference else ""
-    return figure(score_of(experiment), 6) + against
+    return with_unit(score_figure(score_of(experiment), 6), unit(state)) + against
 
 
 def run_name(run: Run) -> str:

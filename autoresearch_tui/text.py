@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from .redact import redact
 
+LOG_SPAN = 20  # the largest value over the smallest
 _ESCAPES = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|\x1b[(-+][0-~]|\x1b[78=>c]"
 _CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 _UNSAFE = re.compile(f"{_ESCAPES}|{_CONTROLS}")
@@ -40,9 +41,25 @@ def figure(value: float | None, places: int = 4, *, signed: bool = False) -> str
     return f"{value:{sign}.{places if size < 100 else max(0, places - 3)}f}"
 
 
-def better_or_worse(gain: float) -> str:
-    """`0.0031 better`."""
-    return f"{figure(abs(gain))} {'better' if gain > 0 else 'worse'}"
+def score_figure(value: float | None, places: int = 4) -> str:
+    """With the digits that tell small scores apart."""
+    return f"{value:.{places}g}" if value and abs(value) < 0.01 else figure(value, places)
+
+
+def figure_within(value: float, width: int) -> str:
+    """A signed figure, with fewer digits where it would not fit."""
+    briefer = (f"{value:+.{digits}g}" for digits in range(5, 0, -1))
+    return next((text for text in (figure(value, signed=True), *briefer) if len(text) <= width), "…")
+
+
+def with_unit(text: str, unit: str) -> str:
+    return text + ("" if unit in ("", "%") else " ") + unit if text else ""
+
+
+def better_or_worse(gain: float, unit: str = "") -> str:
+    """`0.0031 better`, `4.2000 ms worse`. Percentages differ by points."""
+    size = with_unit(figure(abs(gain)), "points" if unit == "%" else unit)
+    return f"{size} {'better' if gain > 0 else 'worse'}"
 
 
 def compact(value: float) -> str:
@@ -87,6 +104,28 @@ def tick_step(span: float, count: float) -> float:
 def ticks(low: float, high: float, step: float) -> list[float]:
     """The multiples of `step` in a range."""
     return [step * n for n in range(math.ceil(low / step - 1e-6), math.floor(high / step + 1e-6) + 1)]
+
+
+def wants_log_scale(values: Sequence[float]) -> bool:
+    """Whether they span so much that a linear axis would flatten the smaller ones."""
+    return bool(values) and 0 < min(values) * LOG_SPAN <= max(values)
+
+
+def depth(value: float, low: float, high: float, *, log: bool) -> float:
+    """How far down a chart's axis a value lies: 0 at the top, and 1 at the bottom."""
+    if log:
+        value, low, high = math.log(value) if value > 0 else -math.inf, math.log(low), math.log(high)
+    return (high - value) / (high - low)
+
+
+def log_ticks(low: float, high: float, most: float) -> list[float]:
+    """Powers of ten in a range, with 2 and 5 or 3 times each where there is room."""
+    powers = range(math.floor(math.log10(low)), math.floor(math.log10(high)) + 1)
+    for factors in ((1, 2, 5), (1, 3), (1,)):
+        found = [at for power in powers for factor in factors if low <= (at := factor * 10.0**power) <= high]
+        if len(found) <= most:
+            break
+    return found[:: math.ceil(len(found) / max(most, 1)) or 1]
 
 
 def tick_format(low: float, high: float, step: float) -> str:

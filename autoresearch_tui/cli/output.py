@@ -21,7 +21,7 @@ from ..judge.holdout import holdout
 from ..judge.noise import noise
 from ..study_summary import outcome, progress, shown_studies
 from ..summary import LONG
-from ..text import clean, duration, figure, one_line
+from ..text import clean, duration, figure, one_line, score_figure, with_unit
 
 Json = dict[str, Any]
 
@@ -86,6 +86,7 @@ def status_json(source: CampaignSource) -> Json:
         "holdout": (held_out := holdout(state)) and asdict(held_out),
         "noise": noise(state).sigma,
         "experiments": dict(Counter(experiment.status for experiment in state.experiments)),
+        "ideas": dict(summary.tally(state)),
         "agent": summary.agent(state) or None,
         "spend": None if state.imported else _spent(state.usage) | {"cap": state.settings.max_cost},
         "conditions": state.conditions,
@@ -171,7 +172,7 @@ def _cells(state: State, experiment: Experiment, columns: Sequence[str]) -> list
         f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
         one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
         summary.status_word(state, experiment),
-        figure(summary.score_of(experiment), 6),
+        score_figure(summary.score_of(experiment), 6),
         figure(summary.change(state, experiment), 6, signed=True),
         *(metrics.number(metrics.value_of(experiment.full_result(), name)) for name in columns),
         flag + f"{author}: " * bool(author) + one_line(experiment.description) + reason,
@@ -180,7 +181,7 @@ def _cells(state: State, experiment: Experiment, columns: Sequence[str]) -> list
 
 def status_text(source: CampaignSource) -> str:
     state, now = source.state, time.time()
-    branch, counts = summary.branch(state), summary.tally(state)
+    branch = summary.branch(state)
     pid = f" (pid {state.pid})" if source.alive and state.pid else ""
     lines = [
         ("Campaign", state.tag + (f", on branch {branch}" if branch else "")),
@@ -202,7 +203,7 @@ def status_text(source: CampaignSource) -> str:
         ("Held out", summary.describe_holdout(state)),
         ("Changed", summary.describe_changed_files(state)),
         ("Old outputs", summary.describe_old_outputs(state)),
-        ("Experiments", f"{counts.total():,}: {summary.tally_text(counts)}" if counts else "none yet"),
+        ("Experiments", summary.describe_counts(state)),
         ("Ends", f"in {duration(state.deadline - now)}" if state.deadline and source.alive else ""),
         ("Agent", summary.agent(state)),
         ("Spend", spend_line(state)),
@@ -219,7 +220,8 @@ def status_text(source: CampaignSource) -> str:
 def _best(state: State) -> str:
     if (best := state.best) is None:
         return ""
-    return f"{figure(best.score, 6) or 'not measured yet'}  #{best.id} {one_line(best.description, 100)}"
+    score = with_unit(score_figure(best.score, 6), summary.unit(state))
+    return f"{score or 'not measured yet'}  #{best.id} {one_line(best.description, 100)}"
 
 
 def _waiting(state: State, experiment: Experiment, now: float) -> str:

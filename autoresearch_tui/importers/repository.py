@@ -121,7 +121,14 @@ class ImportedCode:
         if against is None and experiment.kind == "baseline":
             return ""
         before = self.commit_of(state, against) if against else self._parent(state, experiment, commit)
+        if against and not before and against.kind == "baseline":
+            before = self._before_first_keep(state)
         return self.repository.diff(before, commit) if before else None
+
+    def _before_first_keep(self, state: State) -> str | None:
+        """The baseline's code, where its row names no commit."""
+        first = (self.commit_of(state, state.experiments[number]) for number in state.best_history[1:2])
+        return next((self.repository.git.resolve(f"{commit}^") for commit in first if commit), None)
 
     def _parent(self, state: State, experiment: Experiment, commit: str) -> str | None:
         """The last keep, so that an idea and its fix-ups show as one; failing that, the commit before."""

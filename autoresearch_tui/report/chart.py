@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..campaign.state import State
-from ..text import tick_format, tick_step, ticks
+from ..text import compact, depth, log_ticks, tick_format, tick_step, ticks, wants_log_scale
 
 TICK_STEPS = 6  # at most, along each axis
+PLOT_SIZE = 660, 340  # pixels, about, on a wide page
+NAME_SLOPE = math.radians(30)  # as in report.css
+NAME_HEIGHT = 13  # pixels
 
 
 class Point(NamedTuple):
@@ -27,6 +30,9 @@ class ReportChart:
     crashes: list[Point]
     kept: list[Point]
     marked: dict[int, Point]  # by id: the keeps that link to their place in the report
+    named: list[int]  # those of them whose names have room
+    rises: bool  # whether better is higher, so that names slope down
+    log: bool
     best: list[Point]  # the corners of the best score's staircase
     x_ticks: list[Tick]
     y_ticks: list[Tick]
@@ -37,14 +43,16 @@ class _Scale:
     last: int
     low: float
     high: float
+    log: bool = False
 
     def point(self, number: float, score: float) -> Point:
         """Rounded, so that a long campaign's points fall together."""
-        height = (self.high - score) / (self.high - self.low)
+        height = depth(score, self.low, self.high, log=self.log)
         return Point(round(1.5 + 97 * number / self.last, 1), round(2 * min(max(100 * height, 0), 100)) / 2)
 
 
-def chart_of(state: State, linked: set[int]) -> ReportChart | None:
+def chart_of(state: State, linked: list[int]) -> ReportChart | None:
+    """Of the `linked` experiments, the earlier get a name first."""
     scored = [
         (experiment, experiment.score) for experiment in state.experiments if experiment.score is not None
     ]
@@ -56,7 +64,7 @@ def chart_of(state: State, linked: set[int]) -> ReportChart | None:
     if len(scored) < 2 or not line:
         return None
     scale = _scale(state, [score for _, score in line], [score for _, score in scored])
-    if not math.isfinite(scale.high - scale.low):
+    if not math.isfinite(scale.high - scale.low) or (scale.log and not scale.low):
         return None
     groups: dict[str, dict[Point, None]] = {"others": {}, "beyond": {}, "kept": {}}
     for experiment, score in scored:
@@ -69,31 +77,47 @@ def chart_of(state: State, linked: set[int]) -> ReportChart | None:
         )
         groups[group][scale.point(experiment.id, score)] = None
     crashed = (experiment for experiment in state.experiments if experiment.status == "crashed")
+    scores = {experiment.id: score for experiment, score in scored}
+    marked = {number: scale.point(number, scores[number]) for number in linked if number in scores}
+    rises = state.settings.goal == "max"
     return ReportChart(
         others=list(groups["others"]),
         beyond=list(groups["beyond"]),
         crashes=list({scale.point(experiment.id, scale.low): None for experiment in crashed}),
         kept=list(groups["kept"]),
-        marked={
-            experiment.id: scale.point(experiment.id, score)
-            for experiment, score in scored
-            if experiment.id in linked
-        },
+        marked=marked,
+        named=_with_room(marked, rises=rises),
+        rises=rises,
+        log=scale.log,
         best=_staircase([scale.point(experiment.id, score) for experiment, score in line]),
         x_ticks=_x_ticks(scale),
         y_ticks=_y_ticks(scale),
     )
 
 
+def _with_room(points: dict[int, Point], *, rises: bool) -> list[int]:
+    """Names are parallel, so two collide only if they are close across their slope."""
+    (width, height), taken = PLOT_SIZE, dict[int, float]()
+    for number, (x, y) in points.items():
+        across = x * width * math.sin(NAME_SLOPE) + (-y if rises else y) * height * math.cos(NAME_SLOPE)
+        if all(abs(across - other) / 100 >= NAME_HEIGHT for other in taken.values()):
+            taken[number] = across
+    return sorted(taken)
+
+
 def _scale(state: State, line: list[float], scores: list[float]) -> _Scale:
     """Room for every best and for most of the rest: one wild score must not flatten the chart."""
+    last = max(1, len(state.experiments) - 1)
+    if wants_log_scale(line):
+        margin = (max(line) / min(line)) ** 0.12
+        return _Scale(last, min(line) / margin, max(line) * margin, log=True)
     ranked = sorted(scores, reverse=state.settings.goal == "max")
     shown = [*line, ranked[0], ranked[len(ranked) // 2]]
     room = (max(shown) - min(shown)) / 2 or abs(shown[0]) / 100 or 1.0
     low, high = min(shown) - room, max(shown) + room
     shown += (score for score in ranked if low <= score <= high)
     margin = (max(shown) - min(shown)) * 0.07 or room
-    return _Scale(max(1, len(state.experiments) - 1), min(shown) - margin, max(shown) + margin)
+    return _Scale(last, min(shown) - margin, max(shown) + margin)
 
 
 def _staircase(bests: list[Point]) -> list[Point]:
@@ -106,10 +130,12 @@ def _staircase(bests: list[Point]) -> list[Point]:
 
 def _x_ticks(scale: _Scale) -> list[Tick]:
     step = max(tick_step(scale.last, TICK_STEPS), 1)
-    return [Tick(scale.point(at, 0).x, f"{at:,.0f}") for at in ticks(0, scale.last, step)]
+    return [Tick(scale.point(at, scale.low).x, f"{at:,.0f}") for at in ticks(0, scale.last, step)]
 
 
 def _y_ticks(scale: _Scale) -> list[Tick]:
+    if scale.log:
+        return [Tick(scale.point(0, at).y, compact(at)) for at in log_ticks(scale.low, scale.high, 9)]
     step = tick_step(scale.high - scale.low, TICK_STEPS)
     spec = tick_format(scale.low, scale.high, step)
     return [Tick(scale.point(0, at).y, format(at, spec)) for at in ticks(scale.low, scale.high, step)]

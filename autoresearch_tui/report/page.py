@@ -1,8 +1,10 @@
 """Everything that the report says, chosen and worded once for both HTML and Markdown."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
+from itertools import pairwise
 
 from .. import settings_summary, study_summary, summary
 from ..campaign.source import CampaignSource
@@ -10,7 +12,16 @@ from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, State
 from ..judge import studies
 from ..judge.noise import noise
-from ..text import better_or_worse, clean, date_and_time, figure, one_line, rough_duration, shorten
+from ..text import (
+    better_or_worse,
+    clean,
+    date_and_time,
+    figure,
+    one_line,
+    rough_duration,
+    score_figure,
+    shorten,
+)
 from .chart import ReportChart, chart_of
 from .costs import Share, device_time, money, phases
 
@@ -18,7 +29,9 @@ KEPT = 60  # changes shown, the largest gains
 CRASHES = 30  # shown, the latest
 REVERTED = 200  # shown, the closest
 SETTINGS = 60  # shown, those that mattered most
+SETBACKS = 10  # shown, the latest
 DIFF_LINES = 400
+_GUESSED_SCOPE = re.compile(r"^(@@ .*? @@).*")  # git names the last unindented line, often the wrong one
 
 
 @dataclass(frozen=True)
@@ -68,6 +81,7 @@ class ReportPage:
     figures: dict[str, str]
     notes: list[str]
     chart: ReportChart | None
+    setbacks: list[str]
     kept: list[Item]
     crashes: list[Item]
     reverted: list[Item]
@@ -82,14 +96,12 @@ class ReportPage:
 
 def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     state = source.state
-    keeps = [
-        experiment
-        for experiment in state.experiments
-        if experiment.status == "kept" and experiment.kind != "baseline"
-    ]
+    ideas = [experiment for experiment in state.experiments if experiment.kind == "idea"]
+    keeps = [idea for idea in ideas if idea.status == "kept"]
     crashes = [experiment for experiment in state.experiments if experiment.status == "crashed"]
-    reverted = [experiment for experiment in state.experiments if experiment.status == "reverted"]
-    shown = sorted(_by_gain(state, keeps, KEPT), key=lambda experiment: experiment.id)
+    reverted = [idea for idea in ideas if idea.status == "reverted"]
+    largest = _by_gain(state, keeps, KEPT)
+    shown = sorted(largest, key=lambda experiment: experiment.id)
     parts = summary.gain_parts(state)
     ablation = studies.latest(state)
     return ReportPage(
@@ -107,7 +119,8 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         settings_basis=settings_summary.basis(state),
         figures=_figures(state),
         notes=_notes(source),
-        chart=chart_of(state, {experiment.id for experiment in shown}),
+        chart=chart_of(state, [experiment.id for experiment in largest]),
+        setbacks=_setbacks(state),
         kept=[
             _item(state, experiment, _details(experiment), _bounded(source.diff(experiment)))
             for experiment in shown
@@ -141,12 +154,13 @@ def _when(source: CampaignSource) -> str:
 
 def _gain(state: State) -> GainText:
     if gain := summary.overall_gain(state):
-        title = better_or_worse(gain.amount) if gain.amount else "Level with the baseline"
-        percent = f" ({'+' if gain.after > gain.before else '-'}{gain.percent})" if gain.percent else ""
-        return GainText(title, f"{figure(gain.before)} → {figure(gain.after)}{percent}", _basis(state, gain))
+        is_large = gain.ratio >= summary.LARGE_RATIO
+        title, aside = (gain.relative, gain.size) if is_large else (gain.size, gain.relative)
+        scores = gain.scores + f" ({aside})" * bool(aside)
+        return GainText(title if gain.amount else "Level with the baseline", scores, _basis(state, gain))
     title = summary.describe_gain(state).capitalize()
     if state.best and state.best is summary.baseline(state):
-        return GainText(title, figure(state.best.score), "Nothing has beaten the baseline.")
+        return GainText(title, score_figure(state.best.score), "Nothing has beaten the baseline.")
     return GainText(title)
 
 
@@ -163,10 +177,24 @@ def _basis(state: State, gain: summary.OverallGain) -> str:
         f"90% interval {figure(found.low)} to {figure(found.high)}." * (found.low < found.high),
         f"It comes from verification runs, which no verdict used: {runs}.",
         f"Left out are {found.crashes} more of the best, which crashed." * bool(found.crashes),
-        "The interval includes zero, so the gain may be noise." * (found.low <= 0 < found.high),
+        "The interval includes zero, so the gain may be noise." * gain.may_be_noise,
         f"The machine drifted by {figure(found.drift, signed=True)}." * bool(found.drift),
     )
     return " ".join(filter(None, sentences))
+
+
+def _setbacks(state: State) -> list[str]:
+    """Why the line of the best score goes the wrong way, wherever it does."""
+    bests = [best for number in state.best_history if (best := state.experiments[number]).score is not None]
+    found = []
+    for before, after in pairwise(bests):
+        if (gain := state.gain(before.score or 0.0, after.score or 0.0)) < 0:
+            why = after.description if after.kind != "idea" else "kept by you" if after.by == "user" else ""
+            why = why or (after.reason if after.evidence == "simpler" else "")
+            why = one_line(why or f"it was kept, but the recorded scores now favour #{before.id}")
+            size = better_or_worse(gain, summary.unit(state))
+            found.append(f"At #{after.id} the best score is {size}: {why.rstrip('.')}.")
+    return found[-SETBACKS:]
 
 
 def _parts(parts: list[summary.GainPart]) -> list[PartText]:
@@ -195,15 +223,24 @@ def _parts_basis(parts: list[summary.GainPart]) -> str:
 
 def _figures(state: State) -> dict[str, str]:
     sigma, counts = noise(state).sigma, summary.tally(state)
+    repaired = sum(
+        idea.status != "crashed" and _has_crashed(idea) for idea in state.experiments if idea.earlier
+    )
     figures = {
         "Experiments": f"{counts.total():,}",
         "Changes kept": f"{counts['kept']:,}",
-        "Crashes": f"{counts['crashed']:,}",
+        "Crashes": f"{counts['crashed']:,}" + f", and {repaired:,} repaired" * bool(repaired),
         "Elapsed": "" if state.imported else rough_duration(state.elapsed),
         "Noise of one run": "" if sigma is None else f"±{figure(sigma)}",
         "Spent": spend_text(state) if usage_text(state.usage) else "",
     }
     return {label: text for label, text in figures.items() if text}
+
+
+def _has_crashed(experiment: Experiment) -> bool:
+    """In a commit that has been replaced since."""
+    results = (run.result for run in experiment.runs if run.commit != experiment.code.commit)
+    return any(result and result.cause not in (None, "failed check") for result in results)
 
 
 def _notes(source: CampaignSource) -> list[str]:
@@ -212,6 +249,7 @@ def _notes(source: CampaignSource) -> list[str]:
         *(f"#{experiment.id} is waiting for your approval." for experiment in state.waiting()),
         *([f"Scores are {summary.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
         *(f"Changed: {text}." for text in [summary.describe_changed_files(state)] if text),
+        *(f"{text.capitalize()} ideas." for text in [summary.describe_streak(state)] if text),
         *(conditions.remarks if conditions else ()),
         *source.warnings,
     ]
@@ -224,7 +262,7 @@ def _item(state: State, experiment: Experiment, details: str = "", code: str = "
         id=experiment.id,
         description=f"{author}: " * bool(author)
         + (one_line(experiment.description, 600) or "(no description)"),
-        score=figure(summary.score_of(experiment)),
+        score=score_figure(summary.score_of(experiment)),
         change=figure(summary.change(state, experiment), signed=True),
         better=(summary.gain_of(state, experiment) or 0.0) > 0,
         reason=one_line(experiment.reason, 400),
@@ -236,7 +274,9 @@ def _item(state: State, experiment: Experiment, details: str = "", code: str = "
 
 def _details(experiment: Experiment) -> str:
     scores = [
-        figure(run.score) for run in experiment.finished() if run.kind != "trial" and run.score is not None
+        score_figure(run.score)
+        for run in experiment.finished()
+        if run.kind != "trial" and run.score is not None
     ]
     parts = (
         experiment.code.commit[:7],
@@ -250,7 +290,7 @@ def _details(experiment: Experiment) -> str:
 
 def _bounded(diff: str | None) -> str:
     lines = [
-        shorten(line, 400)
+        shorten(_GUESSED_SCOPE.sub(r"\1", line), 400)
         for line in clean(diff or "").splitlines()
         if not line.startswith(("diff --git", "index "))
     ]
@@ -282,7 +322,7 @@ def _conditions(state: State) -> dict[str, str]:
         "Sandbox": summary.sandbox(conditions) if conditions else "",
         "Agent": summary.agent(state),
         "Branch": summary.branch(state) or "",
-        "Best": f"#{best.id} {figure(best.score, 6)}" if best else "",
+        "Best": f"#{best.id} {score_figure(best.score, 6)}" if best else "",
         "Best commit": best.code.commit if best else "",
     }
     return {label: one_line(text, 400) for label, text in lines.items() if text}

@@ -38,7 +38,9 @@ class LastVisit:
             if experiment.id >= seen or (experiment.decided or 0) > at
         ]
         counts: Counter[str] = Counter(
-            experiment.status for experiment in new if experiment.status != "pending"
+            experiment.status
+            for experiment in new
+            if experiment.kind == "idea" and experiment.status != "pending"
         )
         if not counts:
             return ""

@@ -25,6 +25,8 @@ class Autoresearch(App[None], inherit_bindings=False):
     MainScreen { layers: panes dialog; align: center bottom; overflow: hidden hidden; }
     #header { height: 2; }
     #panes { height: 1fr; layout: grid; grid-size: 2 2; grid-columns: 9fr 11fr; grid-rows: 2fr 3fr; }
+    #panes.narrow { grid-size: 3 2; grid-columns: 14fr 4fr 22fr; }
+    #panes.narrow > #agent, #panes.narrow > #history { column-span: 2; }
     #panes.one { grid-size: 1 1; }
     #footer { height: 1; }
     #field { display: none; padding: 0 3; }

@@ -83,6 +83,11 @@ def _pause_label(view: ViewModel) -> str:
     return "pause" if isinstance(handlers.pause(view), Pause) else "resume"
 
 
+def _approve_label(view: ViewModel) -> str:
+    overrules = view.shown and view.shown.status == "reverted" and not view.state.waiting()
+    return "keep it" if overrules else "approve"
+
+
 def _search_label(view: ViewModel) -> str:
     return "filter" if view.pane == "history" else "search"
 
@@ -101,7 +106,14 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             "p", "pause", "Pause once the run is over, or resume.", handlers.pause, 2, relabel=_pause_label
         ),
         Control("x", "abort", "Abort the current run.", handlers.abort, 9),
-        Control("a", "approve", "Approve what waits, or keep a reverted idea.", handlers.approve, 3),
+        Control(
+            "a",
+            "approve",
+            "Approve what waits, or keep a reverted idea.",
+            handlers.approve,
+            3,
+            relabel=_approve_label,
+        ),
         Control("d", "reject", "Reject what waits.", handlers.reject, 3),
         Control("r", "revert", "Revert the selected keep, however old.", handlers.revert, 4),
         Control("u", "undo", "Undo the last revert.", handlers.undo, 15),

@@ -21,6 +21,7 @@ from .view_model import ViewModel
 from .widgets.pane import Pane
 
 PANES = ("agent", "diff", "training", "history")
+NARROW = 100  # columns; below this the history takes room from the curve
 
 
 class Navigation(Widget):
@@ -43,8 +44,12 @@ class Navigation(Widget):
         for pane in (*self.main_panes, self.page_view):
             if pane.display != (pane in seen):
                 pane.display = pane in seen
-        if self.has_class("one") != (len(seen) == 1):
-            self.toggle_class("one")
+        for name, applies in (
+            ("one", len(seen) == 1),
+            ("narrow", len(seen) > 1 and self.app.size.width < NARROW),
+        ):
+            if self.has_class(name) != applies:
+                self.toggle_class(name)
         return seen
 
     def go_to(self, name: str) -> None:

@@ -10,7 +10,7 @@ from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
 from ...judge.trials import trial_length
-from ...text import duration, figure, one_line
+from ...text import duration, figure, one_line, score_figure, with_unit
 from ..panes.training import OTHER_RUNS
 from ..render.labels import countdown, doing, has_failed
 from ..render.lines import Line, bar, fit, joined, spread, those_that_fit, width_of, with_role
@@ -106,29 +106,43 @@ def _score(state: State) -> list[Line]:
     best = state.best
     if not best:
         return [[("no score yet", "dim")]]
-    score = [("best ", "dim"), (figure(best.score) or f"#{best.id} unmeasured", "bold")]
+    unit = summary.unit(state)
+    score = [
+        ("best ", "dim"),
+        (with_unit(score_figure(best.score), unit) or f"#{best.id} unmeasured", "bold"),
+    ]
     if not (gain := summary.overall_gain(state)):
         return [score]
-    caveat = " unverified"
-    if found := gain.verified:
-        caveat = " one seed" if found.high is None else ""
-        caveat += (
-            f" ±{figure(found.high - found.gain)}"
-            if found.high is not None and found.high > found.gain
-            else ""
-        )
+    role, caveat = _certainty(gain)
     if not gain.amount:
         return [score, [("no gain" + caveat, "dim")]]
+    if gain.ratio >= summary.LARGE_RATIO:  # the difference would only repeat the larger score
+        return [score, [(gain.relative, role), ("" if role == "good bold" else caveat, "dim")]]
     size = f"{'▼' if gain.after < gain.before else '▲'}{figure(abs(gain.amount))}"
-    percent = [(gain.percent, "dim")] if gain.percent else []
-    return [score, [(size, "good bold" if gain.amount > 0 else "bad"), (caveat, "dim")], percent]
+    return [score, [(size, role), (caveat, "dim")], [(gain.relative, "dim")] if gain.relative else []]
+
+
+def _certainty(gain: summary.OverallGain) -> tuple[str, str]:
+    """The gain's role, and the words after it. It is green only once it is known to be real."""
+    role = "bold" if gain.amount > 0 else "bad"
+    if not (found := gain.verified):
+        return role, " unverified"
+    if found.high is None:
+        return role, " one seed"
+    if gain.may_be_noise:
+        return "warn", " may be noise"
+    reach = f" ±{figure(found.high - found.gain)}" * (found.high > found.gain)
+    return "good bold" if gain.amount > 0 else role, reach
 
 
 def _facts(view: ViewModel, width: int) -> Line:
     state, counts = view.state, view.derived(summary.tally)
     decided = counts.total() - counts["pending"]
     tally = [(f"{counts['kept']:,} kept", ""), (f" of {decided:,}", "dim")]
-    parts: list[tuple[int, Line]] = [(1, tally if decided else [])]
+    parts: list[tuple[int, Line]] = [
+        (1, tally if decided else []),
+        (1, [(view.derived(summary.describe_streak), "warn")]),
+    ]
     if not state.imported:
         model = state.settings.model if state.settings.agent_kind.language_model else None
         spend = spend_line(state) if width >= 116 else spend_text(state)

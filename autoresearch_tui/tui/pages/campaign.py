@@ -4,7 +4,7 @@ from ... import summary
 from ...campaign.spending import spend_line, usage_text
 from ...campaign.state import State
 from ...judge.noise import noise
-from ...text import figure, one_line, plural
+from ...text import figure, one_line, plural, score_figure, with_unit
 from ..render.blocks import Block
 from ..render.labels import named
 from ..view_model import ViewModel
@@ -37,14 +37,17 @@ def campaign_page(view: ViewModel) -> Page:
 def _facts(state: State) -> list[tuple[str, str]]:
     best = state.best
     pairs = [
-        ("best", f"{figure(best.score, 6)}  {named(best)}" if best else ""),
+        (
+            "best",
+            f"{with_unit(score_figure(best.score, 6), summary.unit(state))}  {named(best)}" if best else "",
+        ),
         ("gain", summary.describe_gain(state)),
         ("gain from", summary.describe_gain_parts(state)),
         ("held out", summary.describe_holdout(state)),
         ("changed", summary.describe_changed_files(state)),
         ("old outputs", summary.describe_old_outputs(state)),
         ("metric", summary.direction(state)),
-        ("experiments", summary.tally_text(summary.tally(state))),
+        ("experiments", summary.describe_counts(state)),
     ]
     if state.imported:
         return pairs

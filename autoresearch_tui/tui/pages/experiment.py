@@ -1,12 +1,14 @@
 """The pages on one experiment and on a pair: reasons, runs, settings, curves, diff and log."""
 
+from itertools import product
+
 from ... import summary
 from ...campaign import metrics
 from ...campaign.spending import usage_text
 from ...campaign.state import Experiment, Run, State
 from ...campaign.values import Result
 from ...errors import UserError
-from ...text import compact, date_and_time, duration, figure, one_line
+from ...text import compact, date_and_time, duration, figure, one_line, score_figure
 from ..panes.diff import diff_of
 from ..render.blocks import Block, drawn
 from ..render.charts import Axis, Curve, legend, loss_chart, usable_axis
@@ -114,20 +116,31 @@ def comparison_page(view: ViewModel, title: str, old: Experiment, new: Experimen
 def _figures(view: ViewModel, old: Experiment, new: Experiment, width: int) -> list[Block]:
     metric = one_line(view.state.settings.metric)
     names = "", "idea", "status", metric, "steps", "tokens", "parameters", "GB"
-    before, after = _column(view, old), _column(view, new)
+    runs = _alike_runs(view, old, new)
+    before, after = _column(view, old, runs[0]), _column(view, new, runs[1])
     if old.score is not None and new.score is not None:
         after[3] += f"  ({figure(new.score - old.score, 6, signed=True)})"
     return grid([row for row in zip(names, before, after, strict=True) if row[1] or row[2]], width)
 
 
-def _column(view: ViewModel, experiment: Experiment) -> list[str]:
-    run = view.run_of(experiment)
+def _alike_runs(view: ViewModel, old: Experiment, new: Experiment) -> tuple[Run | None, Run | None]:
+    """A run of each, of one length if any two are: a trial does not compare with a full run."""
+    usual = view.run_of(old), view.run_of(new)
+    pairs = product(*([run, *one.finished()[::-1]] for run, one in zip(usual, (old, new), strict=True)))
+    return next(((one, other) for one, other in pairs if one and other and _are_alike(one, other)), usual)
+
+
+def _are_alike(one: Run, other: Run) -> bool:
+    return (one.kind == "trial", one.budget) == (other.kind == "trial", other.budget)
+
+
+def _column(view: ViewModel, experiment: Experiment, run: Run | None) -> list[str]:
     result = (run and run.result) or Result()
     return [
         f"#{experiment.id}",
         one_line(experiment.description),
         view.status(experiment).span[0] + (f", {experiment.evidence}" if experiment.evidence else ""),
-        figure(experiment.score, 6),
+        score_figure(experiment.score, 6),
         f"{result.steps:,}" + (" in a trial" if run and run.kind == "trial" else "") if result.steps else "",
         compact(result.tokens) if result.tokens else "",
         compact(result.parameters) if result.parameters else "",
@@ -152,12 +165,12 @@ def _settings(view: ViewModel, old: Experiment, new: Experiment, width: int) -> 
 
 
 def _curves(view: ViewModel, old: Experiment, new: Experiment, axis: Axis, width: int) -> list[Block]:
-    curves = [
-        _curve(view, new, view.run_of(new), dotted=False),
-        _curve(view, old, view.run_of(old), dotted=True),
-    ]
+    before, after = _alike_runs(view, old, new)
+    curves = [_curve(view, new, after, dotted=False), _curve(view, old, before, dotted=True)]
+    unlike = before and after and not _are_alike(before, after)
+    caveat = [Block("These runs differ in length, so their curves do not compare.", "warn")] if unlike else []
     chart = loss_chart(curves, usable_axis(axis, curves), 0, min(width, 140), 14)
-    return [drawn(line) for line in (legend(curves), *chart)] if chart else []
+    return [*caveat, *map(drawn, (legend(curves), *chart))] if chart else []
 
 
 def _curve(view: ViewModel, experiment: Experiment, run: Run | None, *, dotted: bool) -> Curve:

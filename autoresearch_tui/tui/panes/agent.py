@@ -26,6 +26,7 @@ class TranscriptBlocks:
         self._entries, self._unfolded, self._taken = entries, unfolded, 0
         self._blocks: list[Block] = []
         self._kind, self._open_line, self._fenced = "", "", False
+        self._last_call, self._repeats = "", 0
 
     def of(self, entries: list[Entry], *, unfolded: bool) -> list[Block]:
         """Only entries that are new since the last call cost anything."""
@@ -43,8 +44,13 @@ class TranscriptBlocks:
             self._kind, self._open_line, self._fenced = entry.kind, "", False
         if entry.kind in ("text", "reasoning"):
             self._add_words(entry.text)
+        elif entry.kind == "tool" and entry.text == self._last_call and not self._unfolded:
+            self._repeats += 1
+            self._blocks[-1] = self._blocks[-1]._replace(text=f"{one_line(entry.text)}  ×{self._repeats}")
         else:
             self._blocks += self._remark(entry)
+            self._repeats = 1
+        self._last_call = entry.text if entry.kind == "tool" else ""
 
     def _add_words(self, words: str) -> None:
         *whole, self._open_line = (self._open_line + words).split("\n")
@@ -131,7 +137,9 @@ class AgentPane(Pager):
         said = self._transcript_blocks.of(self._transcript(), unfolded=self._unfolded) or _no_transcript(
             shown
         )
-        return [title, *(said[1:] if said[0].text == title.text else said)]
+        cause = one_line(shown.reason, 400) if shown.status == "crashed" else ""
+        crash = [Block(cause, "bad", (("! ", "bad bold"),))] if cause else []
+        return [title, *(said[1:] if said[0].text == title.text else said), *crash]
 
     def _ahead(self) -> list[Block]:
         if not (proposing := self._proposing()):

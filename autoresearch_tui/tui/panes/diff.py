@@ -8,13 +8,15 @@ from typing import NamedTuple
 from ...campaign.state import Experiment
 from ...errors import UserError
 from ...script.edits import Files, changed_paths, hunks
-from ..render.blocks import LINE_LIMIT, Block, python_lexer
+from ...script.scopes import scope_of
+from ..render.blocks import LINE_LIMIT, Block, syntax_of
 from ..render.lines import Line, printable
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
 
 _HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@(.*)")
-_SCOPE = re.compile(r" ((?:async def|def|class) \w+)")  # git offers any unindented line, even a constant
+_COMMENT = re.compile(r"  # |(?<=[;{,]) +// ")
+_GAP = Block(lead=(("⋯", "dim"),))
 _SIGNS = {"+": ("good", "added"), "-": ("bad", "removed"), " ": ("", "")}
 _NO_DIFF = "Each idea's edit appears here, against the best code."
 
@@ -36,7 +38,9 @@ def diff_of(view: ViewModel, experiment: Experiment, against: Experiment | None 
     """None while git is being asked."""
     source = view.source
     key = experiment.id, experiment.code, against and against.code
-    found = view.fetched(key, lambda: parse(source.diff(experiment, against)))
+    found = view.fetched(
+        key, lambda: parse(source.diff(experiment, against), source.files(experiment.code.commit))
+    )
     return Diff("", [], absent=str(found)) if isinstance(found, UserError) else found
 
 
@@ -46,14 +50,14 @@ def diff_between(old: Files, new: Files) -> Diff:
         (f"diff --git a/{path} b/{path}", *hunks(old.get(path, ""), new.get(path, "")))
         for path in changed_paths(old, new)
     )
-    return parse("\n".join(line for part in parts for line in part))
+    return parse("\n".join(line for part in parts for line in part), new)
 
 
-def parse(text: str | None) -> Diff:
+def parse(text: str | None, files: Files | None = None) -> Diff:
+    """`files` are those after the change. Without them, no function is named."""
     if text is None:
         return Diff("", [], absent="Git does not have this experiment's code, so there is no diff.")
-    python_lexer()  # loaded here, in the background, rather than at the first paint
-    blocks = _stressed(_blocks(text))
+    blocks = _stressed(_blocks(text, files or {}))
     paths = tuple(_path(line) for line in text.split("\n") if line.startswith("diff --git "))
     fills = [block.fill for block in blocks]
     return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.", paths)
@@ -63,33 +67,39 @@ def _path(header: str) -> str:
     return printable(header.rpartition(" b/")[2])
 
 
-def _blocks(text: str) -> list[Block]:
+def _blocks(text: str, files: Files) -> list[Block]:
     lines = text.split("\n")
     hunks = [hunk for line in lines if (hunk := _HUNK.match(line))]
     digits = max((len(str(int(hunk[2]) + 20)) for hunk in hunks), default=1)
     several = sum(line.startswith("diff --git ") for line in lines) > 1
     blocks: list[Block] = []
     old = new = -1
+    path, whole, start = "", [""], 0  # `start` is where a heading would go in `blocks`
+    scope: str | None = None
     for line in lines:
-        if line.startswith("diff --git "):
-            old = -1
-            blocks += [Block(_path(line), "bold")] * several
+        if line.startswith("diff --git ") or (old < 0 and not path and line.startswith("+++ b/")):
+            old, path = -1, _path(line)
+            whole = next((files[name] for name in files if f"/{path}".endswith(f"/{name}")), "").split("\n")
+            blocks += [Block(path, "bold")] * several
         elif hunk := _HUNK.match(line):
-            old, new = int(hunk[1]), int(hunk[2])
-            scope = _SCOPE.match(hunk[3])
-            if blocks or scope:
-                where = scope[1] if scope else f"line {new}"
-                blocks.append(Block(where, "dim", (("@@ ", "accent"),), needed=0))
+            blocks += [_GAP] * (old >= 0)
+            old, new, scope, start = int(hunk[1]), int(hunk[2]), None, len(blocks)
         elif old >= 0 and line[:1] in _SIGNS:
-            sign = line[0]
+            sign, code = line[0], printable(line[1:])
             role, fill = _SIGNS[sign]
+            if not fill:
+                start = start if scope is None else len(blocks) + 1
+            elif code.strip() and start >= 0:
+                found = scope_of(path, whole[: max(new - 1, 0)], line[1:])
+                if found != (scope or ""):
+                    first = start - (blocks[start - 1 : start] == [_GAP])
+                    blocks[first:start] = [Block(found or "top level", "dim", (("@@ ", "accent"),), needed=0)]
+                scope, start = found, -1
             lead = (
                 (f"{old if sign == '-' else new:>{digits}} ", "dim" if fill else "faint"),
                 (f"{sign} ", role),
             )
-            blocks.append(
-                Block(printable(line[1:]), lead=lead, syntax="python", fill=fill, needed=None if fill else 0)
-            )
+            blocks.append(Block(code, "", lead, syntax_of(path), fill, needed=None if fill else 0))
             old, new = old + (sign != "+"), new + (sign != "-")
     return blocks
 
@@ -121,23 +131,42 @@ def _pair_stressed(old: Block, new: Block) -> tuple[Block, Block]:
 
 
 def _stress(block: Block, start: int, end: int) -> Block:
-    comment = block.text.find("  # ", end)
-    return block._replace(stress=(start, end), needed=comment if comment >= 0 else None)
+    comment = _COMMENT.search(block.text, end)
+    return block._replace(stress=(start, end), needed=comment.start() if comment else None)
 
 
 def tightened(blocks: list[Block], height: int) -> list[Block]:
     """With fewer unchanged lines, where that brings more of the change into a pane of this height."""
     if len(blocks) <= height:
         return blocks
-    changed = {index for index, block in enumerate(blocks) if block.fill}
-    near = [
-        block
-        for index, block in enumerate(blocks)
-        if not block.syntax or not changed.isdisjoint((index - 1, index, index + 1))
-    ]
+    near = _around_changes(blocks, 1)
     if len(near) <= height or height >= 16:
         return near
-    return [block for block in blocks if block.fill or block.role == "bold"]
+    parts = groupby(_around_changes(blocks, 0), lambda block: bool(block.syntax))
+    return [block for is_code, part in parts for block in (_dedented([*part]) if is_code else part)]
+
+
+def _around_changes(blocks: list[Block], context: int) -> list[Block]:
+    """The headings, the changed lines and so many beside each, with a mark where lines are left out."""
+    changed = [index for index, block in enumerate(blocks) if block.fill]
+    near = {index + step for index in changed for step in range(-context, context + 1)}
+    shown = [(index, block) for index, block in enumerate(blocks) if not block.syntax or index in near]
+    kept = [block for _, block in shown[:1]]
+    for (before, last), (index, block) in pairwise(shown):
+        kept += [_GAP, block] if last.syntax and block.syntax and index > before + 1 else [block]
+    return kept
+
+
+def _dedented(blocks: list[Block]) -> list[Block]:
+    cut = min((len(one.text) - len(one.text.lstrip()) for one in blocks if one.text.strip()), default=0)
+    return [
+        one._replace(
+            text=one.text[cut:],
+            stress=(max(one.stress[0] - cut, 0), max(one.stress[1] - cut, 0)),
+            needed=one.needed and one.needed - cut,
+        )
+        for one in blocks
+    ]
 
 
 class DiffPane(Pager):

@@ -118,6 +118,8 @@ class HistoryPane(Pane):
         rows = self._visible(table) or placeholder(
             "Nothing matches. Press esc to see all.", width, self._room
         )
+        if chart and self._charted and self._charted[1].is_log:
+            self.heading.append((" · log scale", "dim"))
         return [*chart, table.head(), *rows]
 
     def _chart(self, width: int, height: int) -> list[Line]:

@@ -1,6 +1,7 @@
 """The table in the history pane: which experiments it lists, in what order, and each one's row."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -9,16 +10,17 @@ from typing import NamedTuple
 from ...campaign import metrics
 from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
-from ...summary import FOLD_FROM, change, other_author, trial_change
-from ...text import figure, one_line
-from ..render.labels import StatusLabel, only_tried, signed
-from ..render.lines import Line, Span, cut, fit
+from ...summary import FOLD_FROM, change, only_tried, other_author, status_word, trial_change
+from ...text import one_line, score_figure
+from ..render.labels import StatusLabel, signed
+from ..render.lines import Line, Span, cut, fit, width_of
 from ..view_model import ViewModel
 
 STATUS_FILTERS = ("", "kept", "reverted", "crashed")
 ORDERS = ("newest first", "best score first", "biggest gain first")
 METRIC_WIDTH = 14  # at most
 LEAST_WIDTH = 44  # that a second metric must leave for the rest
+_OLD_VALUE = re.compile(r"(?<=\w) (?:[-\d.]\S*|True|False|\([^()]*\))(?= → )")
 
 
 class Listing(NamedTuple):
@@ -55,14 +57,18 @@ def rows_for(view: ViewModel, listing: Listing) -> ListedRows:
 def _matches(view: ViewModel, experiment: Experiment, words: list[str]) -> bool:
     """`#12` is that experiment alone; any other word may be anywhere, or begin the hash."""
     trial = "trial" if only_tried(experiment) else ""
-    stage = view.status(experiment).word if experiment.promoted or experiment.status == "pending" else ""
+    stage = (
+        view.status(experiment).word
+        if experiment.status == "pending"
+        else status_word(view.state, experiment)
+    )
     status = experiment.status, stage, experiment.status_as_written, experiment.evidence, trial
     parts = *status, other_author(view.state, experiment), experiment.description, experiment.reason
     text = " ".join(filter(None, parts)).lower()
     return all(
         word == f"#{experiment.id}"
-        or word in text
-        or (len(word) >= 4 and experiment.code.commit.startswith(word))
+        if word[0] == "#" and word[1:].isdigit()
+        else word in text or (len(word) >= 4 and experiment.code.commit.startswith(word))
         for word in words
     )
 
@@ -80,7 +86,8 @@ class HistoryTable:
 
     def __init__(self, state: State, width: int, extra: Sequence[str] = ()) -> None:
         self.state, self.width = state, width
-        score = max(len(figure(state.best.score)) if state.best else 0, 6)
+        ends = (state.experiments[number] for number in state.best_history[:1] + state.best_history[-1:])
+        score = max([6, *(len(score_figure(end.score)) + (0 < abs(end.score or 0) < 0.01) for end in ends)])
         self._id = len(str(max(len(state.experiments) - 1, 10)))
         self._metrics: dict[str, int] = {}  # each one's width
         for name in extra:
@@ -90,8 +97,8 @@ class HistoryTable:
         sizes = {  # each column's width, and the least width of table that shows it
             "commit": (7, 60),
             "status": (11, 0) if width >= 39 else (1, 0),
-            "score": (max(score, min(len(state.settings.metric), 9 if width >= 46 else 7)), 0),
-            "Δ": (7, 54),
+            "score": (max(score, min(len(state.settings.metric), 9 if width >= 54 else 7)), 0),
+            "Δ": (min(score + 1, 9), 39 + score),
             "evidence": (12, math.inf if state.imported else 88),
             "time": (5, math.inf if state.imported else 110),
             "cost": (7, 120 if state.usage.dollars else math.inf),
@@ -108,10 +115,11 @@ class HistoryTable:
 
     def row(self, experiment: Experiment, status: StatusLabel, folded: int = 0) -> Line:
         faded = "dim" if experiment.status in ("reverted", "crashed") else ""
-        score = (figure(experiment.score), "bold" if experiment.status == "kept" else faded)
-        difference = signed(self.state, change(self.state, experiment))
+        score = (score_figure(experiment.score), "bold" if experiment.status == "kept" else faded)
+        size = self._columns.get("Δ", 0)
+        difference = signed(self.state, change(self.state, experiment), size)
         if only_tried(experiment):
-            gap = signed(self.state, trial_change(self.state, experiment))[0]
+            gap = signed(self.state, trial_change(self.state, experiment), size)[0]
             score, difference = ("trial", "dim italic"), (gap, "dim italic")
         cells = {
             "commit": (one_line(experiment.code.commit)[:7], "dim"),
@@ -139,4 +147,6 @@ class HistoryTable:
             line += [*(exact or fit([(text, role)], size)), (self._gap, "")]
         for (text, role), size in zip(extra, self._metrics.values(), strict=True):
             line += [*fit([(text.rjust(size), role)], size), (self._gap, "")]
+        if width_of([*line, *idea]) > self.width:  # the new value says more than the old
+            idea = [(_OLD_VALUE.sub("", text), role) for text, role in idea]
         return cut([*line, *idea], self.width)

@@ -6,15 +6,17 @@ from pathlib import Path
 from ...campaign.state import Experiment, Run
 from ...campaign.streams import Step
 from ...text import compact, figure, one_line
+from ..render.blocks import Block, rows_of
 from ..render.charts import Axis, Curve, gap, legend, loss_chart, throughput_chart, usable_axis
 from ..render.labels import numbered_run
-from ..render.lines import Line, fit, placeholder, spread, those_that_fit, width_of
+from ..render.lines import Line, fit, placeholder, spread, those_that_fit, width_of, wrapped
 from ..render.log import LogBlocks, log_signature
 from ..render.plot import is_drawable, sparkline
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
 
 OTHER_RUNS = ("other", "extra", "warn", "good", "bad")  # the colours of other workers' curves
+BRIEF_WIDTH = 30  # below this, names are cut to their ids
 
 # A field of Step, its unit, its wording and the top of its scale, if it has one.
 _GAUGES: tuple[tuple[str, str, Callable[[float], str], float], ...] = (
@@ -33,15 +35,19 @@ class TrainingPane(Pager):
         super().__init__(view, "training")
         self.axis: Axis = "seconds"
         self.shows_log = False
-        self._log = LogBlocks()
+        self._log, self._log_end = LogBlocks(), LogBlocks(window=20_000)
+        self._has_curve = False
 
     def signature(self) -> Hashable:
         if self.shows_log:
             return self.view.stamp, log_signature(self._log_path())
         shown = self.view.shown
         growing = [shown, *self._others(shown)] if shown else []
-        return self.view.stamp, *(
-            len(self.view.steps(experiment, self.view.run_of(experiment))) for experiment in growing
+        output = None if self._has_curve else log_signature(self._log_path())
+        return (
+            self.view.stamp,
+            output,
+            *(len(self.view.steps(experiment, self.view.run_of(experiment))) for experiment in growing),
         )
 
     def search(self, text: str) -> None:
@@ -67,6 +73,7 @@ class TrainingPane(Pager):
         shown = self.view.shown
         run = self.view.run_of(shown) if shown else None
         about = f"#{shown.id} {numbered_run(self.view.state, shown, run)}" if shown and run else ""
+        about = about.removesuffix(" full run") if width < BRIEF_WIDTH else about
         self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
         if self.shows_log:
             path = self._log_path()
@@ -75,7 +82,24 @@ class TrainingPane(Pager):
                 Document(path, self._log.of(path), follows=True, empty=empty), width, height
             )
         charts = self._charts(shown, run, width, height) if shown and run else []
-        return charts or placeholder(self._why_empty(shown, run), width, height)
+        self._has_curve = bool(charts)
+        rows = charts or (self._output(run, width, height) if run else [])
+        return rows or placeholder(self._why_empty(shown, run), width, height)
+
+    def _output(self, run: Run, width: int, height: int) -> list[Line]:
+        """In place of a curve: why there is none, and the end of what the run printed."""
+        result = run.result
+        excerpt = [Block(line) for line in result.excerpt.splitlines()] if result else []
+        if not (blocks := (excerpt or self._log_end.of(self._log_path()))[-height:]):
+            return []
+        why = (
+            "No curve: it printed no series of losses." if result else "No loss printed yet.",
+            "dim italic",
+        )
+        head = wrapped([(f"No curve: {result.cause}.", "bad") if result and result.cause else why], width)
+        rows = [row for block in blocks for row in rows_of(block, width)]
+        self.footnote = [("l for the log", "dim")] if self._log_path() else []
+        return [*head, *rows[-max(height - len(head), 1) :]]
 
     def _charts(self, shown: Experiment, run: Run, width: int, height: int) -> list[Line]:
         this = Curve(f"#{shown.id}", self.view.steps(shown, run), "accent")
@@ -94,6 +118,8 @@ class TrainingPane(Pager):
         keys = [(-1 if curve.dotted else index, legend([curve])) for index, curve in enumerate(curves)]
         room = width - width_of(latest) - 1
         key = those_that_fit(keys, room)
+        if reference and width < BRIEF_WIDTH:
+            key = legend([reference[0]._replace(name=reference[0].name.rpartition(" ")[2])])
         return [spread(key, latest, width), *loss, *rates, *gauges]
 
     def _others(self, shown: Experiment) -> list[Experiment]:

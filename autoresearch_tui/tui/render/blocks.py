@@ -2,9 +2,10 @@
 
 import re
 from functools import cache, lru_cache
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from pathlib import PurePath
+from typing import TYPE_CHECKING, NamedTuple
 
-from .lines import Line, Span, cut, fit, marked, plain, printable, width_of, with_role, wrapped
+from .lines import Line, Span, cut, fit, marked, plain, printable, sliced, width_of, with_role, wrapped
 
 if TYPE_CHECKING:
     from pygments.lexer import Lexer
@@ -16,7 +17,7 @@ class Block(NamedTuple):
     text: str = ""
     role: str = ""
     lead: tuple[Span, ...] = ()  # goes before the text, which wraps beside it
-    syntax: Literal["", "markdown", "python"] = ""
+    syntax: str = ""  # "markdown", which is rendered, or the name of a Pygments lexer
     fill: str = ""  # a background for the whole row
     stress: tuple[int, int] = (0, 0)  # the characters that a diff changed
     needed: int | None = None  # the characters that must be seen; the rest is cut rather than wrapped
@@ -39,12 +40,24 @@ def rows_of(block: Block, width: int, search_text: str = "") -> list[Line]:
     indent = width_of(lead)
     if block.needed is not None and block.needed < width - indent and not search_text:
         line = cut(line, width - indent)
-    pieces = wrapped(highlighted(line, search_text), width - indent) if line else [line]
+    line, room = highlighted(line, search_text), width - indent
+    pieces = _wrapped_code(line, room) if block.syntax not in ("", "markdown") else wrapped(line, room)
     rows = [
         [*highlighted(lead, search_text), *pieces[0]],
         *([(" " * indent, ""), *piece] for piece in pieces[1:]),
     ]
     return [with_role(fit(row, width), block.fill) for row in rows] if block.fill else rows
+
+
+def _wrapped_code(line: Line, width: int) -> list[Line]:
+    """What does not fit goes on further in than the line began."""
+    first, *more = wrapped(line, width)
+    if not more:
+        return [first]
+    text, used = plain(line), len(plain(first))
+    hang = min(len(text) - len(text.lstrip()) + 2, width // 3)
+    rest = sliced(line, len(text) - len(text[used:].lstrip()), len(text))
+    return [first, *([(" " * hang, ""), *piece] for piece in wrapped(rest, width - hang))]
 
 
 def highlighted(line: Line, search_text: str) -> Line:
@@ -61,7 +74,7 @@ def _coloured(block: Block) -> tuple[Line, Line]:
         bullet, line = _markdown(text)
         lead += bullet
     else:
-        line = _python(text) if block.syntax else [(text, "")] if text else []
+        line = _code(text, block.syntax) if block.syntax else [(text, "")] if text else []
     if len(block.text) > LINE_LIMIT:
         line.append((f" … {len(block.text) - LINE_LIMIT:,} more characters", "dim italic"))
     return lead, with_role(line, block.role) if block.role else line
@@ -110,21 +123,36 @@ _TOKEN_ROLES = {
     "Class": "accent",
     "Builtin": "extra",
     "Decorator": "extra",
+    "Preproc": "other",
+    "Tag": "accent",
 }
 
 
 @cache
-def python_lexer() -> "Lexer":
-    from pygments.lexers.python import PythonLexer
+def lexer(syntax: str) -> "Lexer":
+    from pygments.lexers import get_lexer_by_name
 
-    return PythonLexer()
+    return get_lexer_by_name(syntax)
 
 
-def _python(text: str) -> Line:
+@cache
+def syntax_of(path: str) -> str:
+    """It also loads the lexer, which is slow, so this is for the background."""
+    from pygments.lexers import find_lexer_class_for_filename
+
+    name = PurePath(path).name
+    found = None if name.endswith(".py") else find_lexer_class_for_filename(name)
+    names = found.aliases if found else ["python" if name.endswith(".py") else "text"]
+    lexer(syntax := next((alias for alias in names if alias != "markdown"), "text"))
+    return syntax
+
+
+def _code(text: str, syntax: str) -> Line:
     line: Line = []
-    for _, token, piece in python_lexer().get_tokens_unprocessed(text):
-        role = next((_TOKEN_ROLES[name] for name in token if name in _TOKEN_ROLES), "")
+    for _, token, piece in lexer(syntax).get_tokens_unprocessed(text + "\n"):
+        role = next((_TOKEN_ROLES[name] for name in reversed(token) if name in _TOKEN_ROLES), "")
         if line and line[-1][1] == role:
             piece = line.pop()[0] + piece
         line.append((piece, role))
-    return line
+    line = sliced(line, 0, len(text))
+    return line if plain(line) == text else [(text, "")]  # a few lexers drop or add characters

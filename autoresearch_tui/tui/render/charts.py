@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from ...campaign.state import Experiment, State
 from ...campaign.streams import Step
-from ...text import compact
+from ...text import compact, wants_log_scale
 from .lines import Line, joined
 from .plot import Chart, Layer, Point, is_drawable
 
@@ -58,7 +58,9 @@ def loss_chart(curves: Sequence[Curve], axis: Axis, right: float, width: int, he
         for curve, line in zip(curves, series, strict=True)
         if line and (curve.dotted or curve is curves[0])
     ]
-    return _drawn(Chart(width, height, right, _loss_range(leading or series), gutter=5), curves, series, axis)
+    values = _loss_range(leading or series)
+    chart = Chart(width, height, right, values, gutter=5 if width > 30 else 0, log=wants_log_scale(values))
+    return _drawn(chart, curves, series, axis)
 
 
 def throughput_chart(
@@ -120,9 +122,11 @@ class ProgressChart:
         bests = [(number, state.experiments[number].score) for number in state.best_history]
         line: list[Point] = [(x, y) for x, y in bests if y is not None and is_drawable(y)]
         self.chart: Chart | None = None
+        self.is_log = wants_log_scale([y for _, y in line])
         if points := points or line:
             last = len(state.experiments) - 1
-            self.chart = Chart(width, height, max(last, 10), _range(points, line))
+            values = _log_range(points, line) if self.is_log else _range(points, line)
+            self.chart = Chart(width, height, max(last, 10), values, log=self.is_log)
             self._layer = _layer(self.chart, points, line, last)
 
     def lines(self, cursor: Experiment | None) -> list[Line]:
@@ -149,6 +153,12 @@ def _range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
     return min(shown), max(shown)
 
 
+def _log_range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
+    low, high = min(y for _, y in bests), max(y for _, y in bests)
+    near = [low, high, *(y for _, y in points if low / OUTLIER <= y <= high * OUTLIER)]
+    return min(near), max(near)
+
+
 def stairs(points: Sequence[Point]) -> list[Point]:
     """Each value holds until the next."""
     corners: list[Point] = []
@@ -165,8 +175,14 @@ def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> 
         for point in points
         if not plot.low <= point[1] <= plot.high
     }
+    were_best = set(bests)
+    others = [point for point in points if point not in were_best and plot.low <= point[1] <= plot.high]
+    if len(others) <= plot.width * 2:
+        lost = {plot.cell(point): ("×", "dim") for point in others}
+    else:
+        lost = plot.scatter(others, "")
     few = len(bests) <= plot.width // 3
     marks = {
         plot.cell(point): ("•", "good bold") for point in bests if few and plot.low <= point[1] <= plot.high
     }
-    return plot.scatter(points, "dim") | outliers | plot.curve(line, "good") | marks
+    return lost | outliers | plot.curve(line, "good") | marks

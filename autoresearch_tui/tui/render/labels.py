@@ -6,7 +6,7 @@ from ... import summary
 from ...campaign.state import Experiment, Run, State
 from ...campaign.streams import Activity
 from ...study_summary import variant_run_name
-from ...text import duration, figure, one_line
+from ...text import duration, figure_within, one_line
 from .lines import Line, Span
 
 _MARKS = {  # by stage; any other is waiting its turn
@@ -14,6 +14,9 @@ _MARKS = {  # by stage; any other is waiting its turn
     "waiting": ("?", "warn bold"),
     "kept": ("✓", "good"),
     "reverted": ("✗", "dim"),
+    "cut early": ("✗", "dim"),
+    "dropped": ("✗", "warn"),
+    "undone": ("✗", "warn"),
     "taken out": ("✗", "warn"),
     "crashed": ("!", "bad"),
 }
@@ -42,16 +45,10 @@ def status_label(state: State, experiment: Experiment) -> StatusLabel:
     return StatusLabel(mark, word, role)
 
 
-def signed(state: State, change: float | None) -> Span:
+def signed(state: State, change: float | None, width: int) -> Span:
     if change is None:
         return "", ""
-    text = figure(round(change, 4) + 0.0 if abs(change) < 1 else change, signed=True)
-    return text, "good" if state.gain(0, change) > 0 else "dim"
-
-
-def only_tried(experiment: Experiment) -> bool:
-    """True where a short trial is all that it got. Its score cannot be compared with full ones."""
-    return experiment.score is None and bool(experiment.runs) and experiment.runs[-1].kind == "trial"
+    return figure_within(change + 0.0, width), "good" if state.gain(0, change) > 0 else "dim"
 
 
 def numbered_run(state: State, experiment: Experiment, run: Run) -> str:

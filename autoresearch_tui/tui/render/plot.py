@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ...text import tick_format, tick_step, ticks
+from ...text import compact, depth, log_ticks, tick_format, tick_step, ticks
 from .lines import Line
 
 Point = tuple[float, float]
@@ -38,11 +38,12 @@ class Plot:
     right: float
     low: float
     high: float
+    log: bool = False
 
     def dot(self, point: Point) -> tuple[int, int]:
         """Across and down; anything outside the range lands one dot beyond the edge."""
         across = min(max(point[0] / self.right, 0.0), 1.0) * (self.width * 2 - 1)
-        down = (self.high - point[1]) / (self.high - self.low) * (self.height * 4 - 1)
+        down = depth(point[1], self.low, self.high, log=self.log) * (self.height * 4 - 1)
         return round(across), round(min(max(down, -1), self.height * 4))
 
     def cell(self, point: Point) -> Cell:
@@ -77,7 +78,7 @@ class Plot:
         return rows
 
     def x_axis(self, label: Callable[[float], str]) -> Line:
-        step = tick_step(self.right, max(1, self.width // 11))
+        step = tick_step(self.right, max(2, self.width // 11))
         line: Line = []
         used = 0
         for tick in ticks(0, self.right, step):
@@ -115,12 +116,13 @@ class Chart:
         *,
         y_label: Callable[[float], str] | None = None,
         gutter: int = 0,
+        log: bool = False,
     ) -> None:
-        low, high = rounded_range(*values)
+        low, high = values if log else rounded_range(*values)
         rows = max(height - 1, 1)
-        self._labels = _y_labels(low, high, rows, y_label)
+        self._labels = _log_labels(low, high, rows) if log else _y_labels(low, high, rows, y_label)
         self.gutter = max(gutter, *map(len, self._labels.values()))
-        self.plot = Plot(max(width - self.gutter - 1, 1), rows, max(right, 1e-9), low, high)
+        self.plot = Plot(max(width - self.gutter - 1, 1), rows, max(right, 1e-9), low, high, log)
 
     def lines(self, layer: Layer, x_label: Callable[[float], str]) -> list[Line]:
         rows = [
@@ -142,6 +144,12 @@ def _y_labels(low: float, high: float, rows: int, label: Callable[[float], str] 
         values, step = [high, low], tick_step(high - low, 25)
     plot, spec = Plot(1, rows, 1, low, high), tick_format(low, high, step)
     return {plot.cell((0, value))[0]: label(value) if label else format(value, spec) for value in values}
+
+
+def _log_labels(low: float, high: float, rows: int) -> dict[int, str]:
+    values, plot = log_ticks(low, high, rows / 1.5), Plot(1, rows, 1, low, high, log=True)
+    values = values if rows > 5 and len(values) > 1 else [high, low]
+    return {plot.cell((0, value))[0]: compact(value) for value in values}
 
 
 def sparkline(values: Sequence[float], top: float = 0.0) -> str:
