@@ -7,7 +7,7 @@ from .judge import studies
 from .judge.headline import verification_runs_left
 from .judge.runs import full_budget
 from .judge.studies import Difference, Worth
-from .summary import LONG, ONE_SEED, overall_gain
+from .summary import LONG, ONE_SEED, overall_gain, unit
 from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
 
 ABLATE = "autoresearch ablate"
@@ -99,11 +99,11 @@ def at_budget(state: State, study: Study) -> AtBudget:
     if not found:
         return AtBudget(None, "unclear", f"{lead} no pair of runs has scored.{crashes}")
     fate, words = _fate(found, _usual_gain(state, study))
-    size = f"{better_or_worse(found.gain)} than" if found.gain else "level with"
+    size = f"{better_or_worse(found.gain, unit(state))} than" if found.gain else "level with"
     basis = f"90%: {interval(found)}; " * bool(interval(found)) + plural(2 * found.pairs, "run")
     text = f"{lead} {words}: #{best.id} is {size} the baseline ({basis})"
     if (usual := _usual_gain(state, study)) is not None and state.conditions:
-        text += f", against {better_or_worse(usual)} at {state.conditions.budget:g} s"
+        text += f", against {better_or_worse(usual, unit(state))} at {state.conditions.budget:g} s"
     doubt = " The runs were made under different loads." * found.disturbed
     doubt += f" There is no interval: {ONE_SEED}." * (found.low is None and found.pairs > 1)
     return AtBudget(found, fate, f"{text}.{doubt}{crashes}")
@@ -229,7 +229,7 @@ def describe_drop(state: State, study: Study) -> str:
     if not variant or not (found := studies.difference(state, study, variant)):
         return ""
     them = "them" if variant.without[1:] else "it"
-    cost = f"{better_or_worse(-found.gain)}" if found.gain else "the same"
+    cost = f"{better_or_worse(-found.gain, unit(state))}" if found.gain else "the same"
     bounds = f" (90%: at most {figure(max(0.0, found.high or 0.0))} worse)" * bool(interval(found))
     return f"{names(variant.without)} can go: without {them} the best scores {cost}{bounds}."
 

@@ -307,7 +307,8 @@ def status_word(state: State, experiment: Experiment) -> str:
         if experiment.kind == "revert" and experiment.promoted:
             return "undone"
         if experiment.by == "user" and not experiment.promoted:
-            return "dropped"
+            last = experiment.runs[-1].result if experiment.runs else None
+            return "aborted" if last and last.cause == "aborted" else "rejected"
         if only_tried(experiment) and experiment.gain is not None:
             return "cut early"
     return stage(state, experiment).name

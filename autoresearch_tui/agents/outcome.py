@@ -68,7 +68,10 @@ def verdict(state: State, experiment: Experiment) -> str:
         return ", ".join(filter(None, (experiment.status, one_line(experiment.reason, 120))))
     deed = "kept" if experiment.status == "kept" else "taken out" if experiment.promoted else "turned down"
     gain = gain_of(state, experiment)
-    return f"{deed} by the user" + (f", {better_or_worse(gain)} than #{experiment.code.base}" if gain else "")
+    note = f" (“{one_line(experiment.note, 500)}”)" * bool(experiment.note)
+    return f"{deed} by the user{note}" + (
+        f", {better_or_worse(gain)} than #{experiment.code.base}" if gain else ""
+    )
 
 
 def steps(state: State, experiment: Experiment) -> str:

@@ -44,6 +44,7 @@ class Approve(Command, frozen=True):
 
 class Reject(Command, frozen=True):
     experiment: int
+    note: str = ""  # why, for the agent
 
 
 class Revert(Command, frozen=True):

@@ -143,6 +143,7 @@ class Decided(_Event, frozen=True):
     evidence: Evidence | None = None
     gain: float | None = None
     flag: str = ""  # why a keep's gain is hard to believe
+    note: str = ""  # the user's own words on why they rejected it
 
 
 class Reassessed(_Event, frozen=True):

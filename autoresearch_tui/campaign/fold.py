@@ -204,7 +204,7 @@ def _decided(state: State, event: e.Decided) -> None:
         state.ideas -= 1  # overtaken before it ran, so another is asked for in its place
     experiment.status, experiment.by, experiment.reason = event.status, event.by, event.reason
     experiment.evidence, experiment.decided, experiment.question = event.evidence, event.at, None
-    experiment.flag = event.flag
+    experiment.flag, experiment.note = event.flag, event.note
     experiment.gain = experiment.gain if event.gain is None else event.gain
     if event.status == "pending":  # the verdict is taken back
         experiment.by, experiment.decided, state.pending[experiment.id] = None, None, None

@@ -57,6 +57,7 @@ class Experiment(Struct, kw_only=True):
     reason: str = ""
     evidence: Evidence | None = None
     flag: str = ""  # why its gain is hard to believe, until the user approves or reverts it
+    note: str = ""  # the user's own words on why they rejected it
     question: Asked | None = None
     may_run: bool = False
     may_keep: Decider | None = None

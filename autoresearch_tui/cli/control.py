@@ -45,7 +45,7 @@ def _command(parsed: Namespace, state: State) -> c.Command:
             )
             return c.Approve(experiment.id, experiment.code.commit, overrule=parsed.overrule or unasked)
         case "reject":
-            return c.Reject(_meant(parsed, state, state.waiting(), "waiting for approval").id)
+            return c.Reject(_meant(parsed, state, state.waiting(), "waiting for approval").id, parsed.message)
         case "revert":
             return c.Revert(experiment_number(parsed.number), parsed.rewind)
         case "retry":

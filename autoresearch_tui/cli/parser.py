@@ -195,7 +195,9 @@ def _add_control(grammar: _Grammar) -> None:
     abort = control("abort", "end the current run, and revert its experiment")
     approve = control("approve", "say yes to what is waiting, or keep what the judge reverted")
     approve.add_argument("--overrule", action="store_true", help="keep it even if it was put to you before")
-    for parser in (abort, approve, control("reject", "say no to what is waiting")):
+    reject = control("reject", "say no to what is waiting")
+    reject.add_argument("-m", "--message", default="", metavar="TEXT", help="tell the agent why")
+    for parser in (abort, approve, reject):
         parser.add_argument("number", nargs="?", metavar="ID")
     revert = control("revert", "take a kept experiment out of the best code")
     revert.add_argument(

@@ -1,5 +1,6 @@
 """The morning report, as one self-contained HTML file and as Markdown."""
 
+import html
 import re
 from pathlib import Path
 
@@ -34,7 +35,12 @@ def _render(page: ReportPage, name: str) -> str:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters |= {"dots": _dots, "fenced": _Fenced.around, "as_text": as_text}
+    environment.filters |= {
+        "dots": _dots,
+        "commands": _commands,
+        "fenced": _Fenced.around,
+        "as_text": as_text,
+    }
     return environment.get_template(f"{name}.jinja").render(page=page)
 
 
@@ -49,6 +55,11 @@ class _Fenced(str):
 
 def _markdown_text(value: object) -> str:
     return value if isinstance(value, _Fenced) else _MARKUP.sub(r"\\\g<0>", str(value))
+
+
+def _commands(text: str) -> str:
+    """The text as HTML, with what is between backticks as code."""
+    return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
 
 
 def _dots(points: list[Point]) -> str:

@@ -23,7 +23,7 @@ from ..files import replace_file
 from ..lifecycle import has_time_for_ideas, meets_target, patience_left
 from ..script.constants import describe
 from ..script.edits import changed_constants
-from ..text import clean
+from ..text import clean, one_line
 from . import agent_check, commits, reverts, studies
 from .git_sync import branch_position
 from .reverts import Outcome
@@ -78,8 +78,9 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             return f"Approved #{number}, which is no longer flagged.", [approved]
         case c.Approve(number):
             return f"Approved #{number}.", [e.Answered(experiment=number, by="user")]
-        case c.Reject(number):
-            return f"Rejected #{number}.", [_turned_down(state.experiments[number], "rejected by you")]
+        case c.Reject(number, note):
+            rejected = _turned_down(state.experiments[number], "rejected by you", one_line(note, 500))
+            return f"Rejected #{number}.", [rejected]
         case c.Revert(number, rewind):
             return (reverts.rewind if rewind else reverts.revert)(campaign, state.experiments[number])
         case c.Undo(number):
@@ -104,8 +105,9 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
             assert_never(command)
 
 
-def _turned_down(experiment: Experiment, reason: str) -> e.Decided:
-    return e.Decided(experiment=experiment.id, status="reverted", by="user", reason=reason)
+def _turned_down(experiment: Experiment, reason: str, note: str = "") -> e.Decided:
+    reason += f": {note}" * bool(note)
+    return e.Decided(experiment=experiment.id, status="reverted", by="user", reason=reason, note=note)
 
 
 def _resume(state: State) -> Outcome:

@@ -95,6 +95,12 @@ def reject(view: ViewModel) -> Effect:
     return commands.Reject(_waiting(view).id)
 
 
+def reject_with_note(view: ViewModel) -> Effect:
+    number = _waiting(view).id
+    title = f"Tell the agent why you reject #{number}."
+    return TextPrompt(title, lambda text: commands.Reject(number, text.strip()) if text.strip() else None)
+
+
 def _waiting(view: ViewModel) -> Experiment:
     """The question is answered only where the panes show it, so nothing is approved unseen."""
     if view.shown and view.shown.question:

@@ -115,6 +115,9 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             relabel=_approve_label,
         ),
         Control("d", "reject", "Reject what waits.", handlers.reject, 3),
+        Control(
+            "X", "reject and say why", "Reject what waits, and tell the agent why.", handlers.reject_with_note
+        ),
         Control("r", "revert", "Revert the selected keep, however old.", handlers.revert, 4),
         Control("u", "undo", "Undo the last revert.", handlers.undo, 15),
         Control("t", "retry", "Try the selected idea again, on top of the best.", handlers.retry, 14),

@@ -83,6 +83,8 @@ class Navigation(Widget):
         self._zoomed = False
         if state.imported and not state.pending and state.best and len(state.experiments) > 1:
             self._zoomed = source.files(state.best.code.commit) is None
+            if not self._zoomed and source.files((last := state.experiments[-1]).code.commit) is None:
+                self.view.without_code = last.id
 
     def go_live(self) -> None:
         view = self.view

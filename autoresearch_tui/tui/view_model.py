@@ -42,6 +42,7 @@ class ViewModel:
         self.attachment, self.source = attachment, attachment.source
         self._offers: tuple[Hashable, tuple[Offer, ...]] = None, ()
         self.selected: int | None = None  # None follows whatever is live
+        self.without_code: int | None = None  # an imported last row, in place of which the best is shown
         self.chosen_run: tuple[int, int] | None = None  # an experiment's id, and one of its runs' numbers
         self.to_compare: int | None = None
         self.flash: Flash | None = None
@@ -86,6 +87,8 @@ class ViewModel:
         if self.selected is not None and self.selected < len(experiments):
             return experiments[self.selected]
         state = self.state
+        if self.without_code == len(experiments) - 1 and not state.pending:
+            return state.best
         running = [experiments[number] for number in state.in_flight]
         ideas = [experiment for experiment in running if experiment.status == "pending"]
         return next(iter(state.waiting() or ideas or running or state.undecided() or experiments[-1:]), None)

@@ -151,3 +151,10 @@ def test_a_character_that_the_locale_lacks_is_replaced(outside):
     outside.record(3, "keep", "naïve")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     assert "na?ve" in Workspace(outside.path).cli("history", "results.tsv", env=ascii_only).stdout
+
+
+def test_a_baseline_row_that_names_no_commit_still_gives_the_whole_diff(outside):
+    outside.record(1.0, "keep", "as published", commit="baseline")
+    outside.experiment("A = 1.0", "A = 0.5", 0.9, "keep")
+    source = open_path(outside.path, None, None)
+    assert "-A = 1.0\n+A = 0.5" in source.diff(source.state.best, source.state.experiments[0])

@@ -5,6 +5,7 @@ import signal
 
 from textual.events import Paste
 
+from autoresearch_tui.agents.outcome import verdict
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.tui.alerts import parting_lines
 from tests.tui.driver import controlling, opened
@@ -43,8 +44,12 @@ async def test_approving_rejecting_and_editing_what_waits(workspace, monkeypatch
         await screen.select(0)
         await screen.press("d")
         await screen.sees("#2 is the one waiting")
-        await screen.press("escape", "d")
+        await screen.press("escape", "X")
+        await screen.type("too slow")
+        await screen.press("enter")
         await screen.sees("Rejected #2.", "Keep #3?")
+        assert workspace.state.experiments[2].reason == "rejected by you: too slow"
+        assert "“too slow”" in verdict(workspace.state, workspace.state.experiments[2])
         assert "B = 1.0" in best_script(workspace)
 
         await screen.press("e")
@@ -124,7 +129,7 @@ async def test_pausing_steering_aborting_and_two_screens_agree(workspace):
         await screen.press("x")
         await screen.sees("Abort #1?")
         await screen.press("y")
-        await other.sees("‖ paused", "✗ reverted")
+        await other.sees("‖ paused", "✗ aborted")
         assert workspace.state.experiments[1].reason == "aborted by you"
 
         for key, wording in (("2", "asks to keep"), ("1", "always asks")):

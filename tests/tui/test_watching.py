@@ -30,7 +30,7 @@ async def test_the_header_names_each_phase_at_the_smallest_size(campaign):
         campaign.doing(
             Activity(phase="preparing", since=time.time() - 600, detail="Downloading", fraction=0.5)
         )
-        await screen.sees("● preparing data", " 10:0", "no score yet", "starting with the baseline")
+        await screen.sees("● preparing data", " 10:0", "no score yet", "Every experiment gets a row")
         campaign.play(1).doing(Activity(phase="thinking", since=time.time(), slot=0))
         Transcript(campaign.folder.thinking(0)).add("reasoning", "What about depth?")
         await screen.sees("● thinking", "What about depth?", "files ✓ net ✓", "best 0.9979")

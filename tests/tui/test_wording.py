@@ -7,18 +7,10 @@ import pytest
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Conditions
-from autoresearch_tui.tui.panes.diff import parse
 from autoresearch_tui.tui.panes.history_table import HistoryTable
 from autoresearch_tui.tui.render.labels import status_label
 from autoresearch_tui.tui.render.lines import plain
 from tests.tui.driver import controlling, opened
-
-
-def test_a_hunk_is_headed_by_its_class_or_function_but_never_by_a_constant():
-    contexts = "HEAD_SIZE = 32  # channels", "class Attention(Module):", "import time", "def step(x):"
-    hunks = [f"@@ -{n}0 +{n}0 @@ {context}\n-a\n+b" for n, context in enumerate(contexts, 1)]
-    heads = [block.text for block in parse("\n".join(hunks)).blocks if not block.syntax]
-    assert heads == ["class Attention", "line 30", "def step"]
 
 
 @pytest.mark.parametrize("goal", ["min", "max"])

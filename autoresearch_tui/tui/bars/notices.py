@@ -56,7 +56,7 @@ def _approval(view: ViewModel, width: int) -> list[Line]:
     asking = view.shown if view.shown and view.shown.question else waiting[0]
     assert asking.question
     hints = (
-        _key_hints(("a", "approve"), ("d", "reject"), ("e", "edit"))
+        _key_hints(("a", "approve"), ("d", "reject"), *[("X", "say why")] * (width > 90), ("e", "edit"))
         if asking is view.shown
         else _key_hints(("esc", "show"))
     )
