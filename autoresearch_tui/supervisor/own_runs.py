@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 from ..campaign.inputs import Inputs, is_note, numberless
@@ -15,7 +15,7 @@ from ..errors import Cancelled, UserError
 from ..runner.base import Job
 from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, room, too_large, with_paths
 from ..runner.own_script.workspace_files import Listing, WorkspaceFiles
-from . import scratch
+from . import commits, scratch
 
 SENT = 4 * 2**20  # bytes of untracked files that are copied with Ray, where the copy travels with each run
 SETTLING = 0.3  # seconds for which changed files must stay as they are
@@ -33,9 +33,30 @@ class InputsChanged(Exception):
 class OwnRun:
     commit: str
     editable: Collection[str]  # at that commit
-    replaced: Collection[str]  # by the commit's files, or deleted in it
     job: Job  # but for its folders
     cancel: threading.Event
+
+
+class FilesOnDisk:
+    """What a campaign's runs take from the workspace.
+
+    An editable file comes from the run's commit alone. That holds too for one that a keep or the user's own
+    idea added, which is on disk once the branch is merged, and which the baseline must not find there.
+    """
+
+    def __init__(self, campaign: CampaignReader) -> None:
+        self._state = state = campaign.state
+        self.tracked = set(campaign.git.files(state.start))
+        self._files = WorkspaceFiles(state.settings, campaign.folder.workspace, self.tracked)
+        self._editable_at = cache(lambda commit: [*commits.files_at(campaign, commit)])
+
+    def listing(self, outputs: set[str]) -> Listing:
+        listing = _without(self._files.listing(), outputs)
+        adding = (one for one in self._state.experiments if one.promoted or one.author == "user")
+        for commit in (self._state.start, *(one.code.commit for one in adding)):
+            for path in self._editable_at(commit):
+                listing.files.pop(path, None)
+        return listing
 
 
 class OwnRuns:
@@ -43,7 +64,7 @@ class OwnRuns:
 
     def __init__(self, campaign: CampaignReader) -> None:
         self.state, self.folder, self.git = campaign.state, campaign.folder, campaign.git
-        self.workspace = self.folder.workspace.resolve()
+        self._campaign, self.workspace = campaign, self.folder.workspace.resolve()
         self._inputs = (self.state.best and Inputs.load(self.folder.inputs)) or Inputs()
         self._copies: dict[int, WorkerCopy] = {}
         self._lock = threading.Lock()
@@ -96,7 +117,7 @@ class OwnRuns:
         """Raises InputsChanged, once the user seems to have finished changing them."""
         before = None
         for _ in range(MOST_WAITS):
-            listing = _without(self._files.listing(), self._inputs.outputs)
+            listing = self._files.listing(self._inputs.outputs)
             with self._lock:
                 self._inputs.present = self._inputs.present or set(listing.files)  # where none was stored
                 changed = self._inputs.changes(self.workspace, listing.files, just_read)
@@ -123,7 +144,7 @@ class OwnRuns:
             self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)),
             self._linked(listing),
         )
-        files = {path: stamp for path, stamp in listing.files.items() if path not in run.replaced}
+        files = {path: stamp for path, stamp in listing.files.items() if path not in run.editable}
         with (
             copy.at(run.commit, run.editable, replace(listing, files=files), linked) as usage,
             scratch.fresh(self.folder) as folder,
@@ -183,8 +204,8 @@ class OwnRuns:
         )
 
     @cached_property
-    def _files(self) -> WorkspaceFiles:
-        return WorkspaceFiles(self.state.settings, self.workspace, set(self.git.files(self.state.start)))
+    def _files(self) -> FilesOnDisk:
+        return FilesOnDisk(self._campaign)
 
     @cached_property
     def _knows_reads(self) -> bool:
@@ -202,10 +223,8 @@ def has_same_files(campaign: CampaignReader) -> bool:
 
 
 def visible_files(campaign: CampaignReader) -> Listing:
-    """The workspace as the campaign's runs see it."""
-    tracked, inputs = set(campaign.git.files(campaign.state.start)), Inputs.load(campaign.folder.inputs)
-    listing = WorkspaceFiles(campaign.state.settings, campaign.folder.workspace, tracked).listing()
-    return _without(listing, inputs.outputs if inputs else set())
+    inputs = Inputs.load(campaign.folder.inputs)
+    return FilesOnDisk(campaign).listing(inputs.outputs if inputs else set())
 
 
 def _without(listing: Listing, outputs: set[str]) -> Listing:

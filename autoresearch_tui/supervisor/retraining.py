@@ -65,10 +65,9 @@ def _own_job(
     """In a copy of the workspace. What it writes there is moved to `output`, even after a crash."""
     commit, listing = experiment.code.commit, visible_files(campaign)
     editable = commits.files_at(campaign, commit)
-    replaced = {*editable, *commits.files_at(campaign, campaign.state.start)}
     linked = too_large(listing, campaign.git.files(commit), room(job.folder, 1, sandboxed=sandboxed))
     rest = replace(
-        listing, files={path: stamp for path, stamp in listing.files.items() if path not in replaced}
+        listing, files={path: stamp for path, stamp in listing.files.items() if path not in editable}
     )
     with WorkerCopy(campaign.git, job.code).at(commit, editable, rest, linked):
         before = _dates(job.code)

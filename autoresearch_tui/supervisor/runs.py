@@ -181,8 +181,7 @@ class Runs:
 
     def _measure_own(self, run: Run, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
         editable = commits.files_at(self.writer.campaign, run.commit).keys()
-        replaced = {*editable, *commits.files_at(self.writer.campaign, self.state.start)}
-        own, make = OwnRun(run.commit, editable, replaced, job, cancel), partial(self._make, recorder, cancel)
+        own, make = OwnRun(run.commit, editable, job, cancel), partial(self._make, recorder, cancel)
         if job.baseline or job.check or self.state.best_id not in (None, run.experiment):
             return self._own.measure(own, make)
 

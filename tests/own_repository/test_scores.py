@@ -247,3 +247,12 @@ def test_a_campaign_asks_then_takes_the_answer_and_keeps_the_timeout(workspace):
     workspace.cli("run", *options, "--metric-aggregate", "median")
     baseline, idea = workspace.json("history")
     assert baseline["score"] == 2 and "after 2 s, by --timeout" in idea["reason"]
+
+
+def test_no_part_of_a_key_is_kept_in_a_name_or_a_quoted_line(monkeypatch):
+    monkeypatch.setenv("SERVICE_API_KEY", key := "42" + "abcdeFGHIJ" * 10)
+    reader = OutputReader("loss")
+    reader.feed(f"using {key} retries: 3\nauth {key} {'and so on ' * 9}| loss: 0.5\n".encode())
+    result = read_result(reader, None)
+    assert (result.score, [*result.metrics.values()]) == (0.5, [3])
+    assert key[-10:] not in repr(result)

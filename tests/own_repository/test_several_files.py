@@ -182,3 +182,15 @@ def test_a_merge_takes_each_file_from_the_side_that_changed_it(base, ours, their
     clash = any(len({*row}) == 3 for row in rows.values())
     taken = {name: other if mine == old else mine for name, (old, mine, other) in rows.items()}
     assert merged(base, ours, theirs) == (None if clash else {n: t for n, t in taken.items() if t})
+
+
+@pytest.mark.slow
+def test_a_merged_branch_lends_its_new_files_to_no_other_commit(repository):
+    script = 'import glob\nprint("loss:", 9 - sum(int(open(f).read()) for f in glob.glob("conf/*.txt")))\n'
+    workspace = repository({"fit.py": script, "conf/a.txt": "1", "conf/old.txt": "0"})
+    workspace.cli("run", *options("conf"), *agent("echo 2 > conf/b.txt; rm conf/old.txt"))
+    workspace.git("merge", "autoresearch/test")
+    assert "changed" not in workspace.cli("verify").stdout
+    workspace.cli("revert", 1)
+    workspace.cli("run")
+    assert [{run.score for run in one.runs} for one in workspace.state.experiments] == [{8}, {6}, {8}]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from ...campaign.settings import Aggregate
 from ...campaign.streams import Step
+from ...redact import redact
 from ...text import listed
 from .crashes import TAIL, TRACEBACK, ErrorLog
 from .figures import Figure, key, read_figures, unboxed
@@ -190,8 +191,9 @@ class OutputReader:
 
 
 def _decoded(line: bytes) -> str:
+    """Keys are hidden first, since a part of one in a figure's name or a quoted line would not be known."""
     text = line[:LINE_LIMIT].decode(errors="replace")
-    return _ESCAPE.sub("", text) if "\x1b" in text else text
+    return redact(_ESCAPE.sub("", text) if "\x1b" in text else text)
 
 
 def _copied(series: Series) -> Series:
