@@ -13,7 +13,7 @@ from .. import summary
 from ..campaign import metrics
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_line, usage_text
-from ..campaign.state import Experiment, Run, State
+from ..campaign.state import Experiment, Message, Run, State
 from ..campaign.streams import Entry
 from ..campaign.values import Result, Usage
 from ..judge.headline import headline
@@ -209,12 +209,16 @@ def status_text(source: CampaignSource) -> str:
         ("Spend", spend_line(state)),
         *_conditions(state),
         *(
-            (f"Message {message.id}", message.text + ("" if message.read else " (not read yet)"))
+            (f"Message {message.id}", message.text + _message_state(message))
             for message in summary.messages_in_force(state)
         ),
         *(("Warning", warning) for warning in source.warnings),
     ]
     return _labelled(lines)
+
+
+def _message_state(message: Message) -> str:
+    return " (queued for one edit)" if message.once else "" if message.read else " (not read yet)"
 
 
 def _best(state: State) -> str:
