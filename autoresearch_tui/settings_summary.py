@@ -30,7 +30,7 @@ class TriedValue(NamedTuple):
     before: str
     experiment: Experiment
     change: float | None  # of the score, against its base; by its trial if it had no full run
-    gain: float  # the same, positive where it is better, or else 0
+    gain: float  # the same, positive where it is better; 0 where the effect is unknown
     effect: Effect  # unknown where it crashed, or was changed along with something else
     note: str
 
@@ -54,6 +54,11 @@ class Setting(NamedTuple):
     effect: float  # its largest gain beyond noise or, with none, its largest loss, below zero
     tries: int
     values: list[TriedValue]  # in order of value
+    scale: float  # of its bars; noise does not fill them
+
+    def bar(self, tried: TriedValue) -> float:
+        """From -1 to 1, and positive for a gain."""
+        return tried.gain / self.scale if self.scale else 0.0
 
     @property
     def extent(self) -> str:
@@ -74,7 +79,7 @@ def tried_settings(state: State) -> list[Setting]:
             tried[change.name] += judge.tried(idea, change)
     for number in state.best_history:
         now |= {change.name: change.after for change in state.experiments[number].code.changes}
-    found = (_setting(name, now[name], values) for name, values in tried.items() if values)
+    found = (_setting(name, now[name], values, judge.threshold) for name, values in tried.items() if values)
     return sorted(found, key=lambda setting: (setting.effect <= 0, -abs(setting.effect), -setting.tries))
 
 
@@ -86,7 +91,7 @@ def basis(state: State) -> str:
     elif usual.is_zero:
         doubt = "Repeats score exactly alike, so any change counts."
     elif usual.sigma:
-        doubt = f"A change under {figure(_bar(usual))} may be noise, unless more runs confirmed it."
+        doubt = f"A change under {figure(_threshold(usual))} may be noise, unless more runs confirmed it."
     else:
         doubt = "Noise is not measured yet, so no change counts."
     window = f" Of ideas that were not kept, only the last {RECENT:,} count." * (
@@ -98,7 +103,7 @@ def basis(state: State) -> str:
     )
 
 
-def _bar(usual: Noise) -> float:
+def _threshold(usual: Noise) -> float:
     """What the difference of two runs very rarely exceeds by luck."""
     if usual.is_zero:
         return 0.0
@@ -107,8 +112,8 @@ def _bar(usual: Noise) -> float:
 
 class _Judge:
     def __init__(self, state: State) -> None:
-        self.state, self._bar = state, _bar(noise(state))
-        self._trial_bar = cache(self._measure_trial_bar)
+        self.state, self.threshold = state, _threshold(noise(state))
+        self._trial_threshold = cache(self._measure_trial_threshold)
 
     def tried(self, idea: Experiment, change: Change) -> list[TriedValue]:
         """Empty if it never ran."""
@@ -127,8 +132,9 @@ class _Judge:
             along and f"along with {one_line(along, 60)}",
         )
         moved = None if gain is None else state.gain(0.0, gain) + 0.0
+        own = 0.0 if effect == "unknown" else gain or 0.0
         after, before = one_line(change.after, 24), one_line(change.before, 24)
-        return [TriedValue(after, before, idea, moved, gain or 0.0, effect, ", ".join(filter(None, notes)))]
+        return [TriedValue(after, before, idea, moved, own, effect, ", ".join(filter(None, notes)))]
 
     def _effect(self, idea: Experiment) -> Effect:
         if idea.gain is None or idea.evidence == "noisy":
@@ -136,19 +142,23 @@ class _Judge:
         if idea.gain == 0:
             return "none"
         is_trial = idea.score is None and idea.runs
-        bar = self._trial_bar(idea.runs[-1].budget) if is_trial else self._bar
-        if idea.evidence == "confirmed" or abs(idea.gain) > bar:
+        threshold = self._trial_threshold(idea.runs[-1].budget) if is_trial else self.threshold
+        if idea.evidence == "confirmed" or abs(idea.gain) > threshold:
             return "better" if idea.gain > 0 else "worse"
         return "within noise"
 
-    def _measure_trial_bar(self, seconds: float | None) -> float:
+    def _measure_trial_threshold(self, seconds: float | None) -> float:
         """Trials have a noise of their own."""
         bests = (self.state.experiments[number] for number in reversed(self.state.best_history))
         runs = (run for best in bests for run in scored(best.runs) if run.budget == seconds)
-        return _bar(Repeats(self.state, seconds).noise_near(run)) if (run := next(runs, None)) else math.inf
+        return (
+            _threshold(Repeats(self.state, seconds).noise_near(run))
+            if (run := next(runs, None))
+            else math.inf
+        )
 
 
-def _setting(name: str, now: str, tried: list[TriedValue]) -> Setting:
+def _setting(name: str, now: str, tried: list[TriedValue], threshold: float) -> Setting:
     clear = [each.gain for each in tried if each.effect in ("better", "worse")]
     effects = {each.effect for each in tried} - {"unknown"}
     if "better" in effects:
@@ -159,11 +169,14 @@ def _setting(name: str, now: str, tried: list[TriedValue]) -> Setting:
         finding = "no effect" if effects == {"none"} else "nothing beyond noise"
     else:
         finding = "never scored with only this changed"
-    latest = {each.value: each for each in sorted(tried, key=lambda each: each.experiment.promoted)}
+    latest = {
+        each.value: each for each in sorted(tried, key=lambda it: (it.experiment.promoted, bool(it.gain)))
+    }
     telling = sorted(latest.values(), key=lambda each: (each.experiment.promoted, each.experiment.id))
     shown = sorted(telling[-MOST_VALUES:], key=lambda each: _order(each.value))
+    scale = max(*(abs(each.gain) for each in shown), 3 * threshold if threshold < math.inf else 0.0)
     effect = max(clear) if "better" in effects else min(clear, default=0.0)
-    return Setting(one_line(name, 60), one_line(now, 24), finding, effect, len(tried), shown)
+    return Setting(one_line(name, 60), one_line(now, 24), finding, effect, len(tried), shown, scale)
 
 
 def _order(value: str) -> tuple[float, str]:

@@ -4,17 +4,13 @@ from typing import Literal, NamedTuple
 
 from .campaign.state import Run, State, Study, Variant
 from .judge import studies
+from .judge.findings import Difference, Findings, Worth, describe_crash
 from .judge.headline import verification_runs_left
 from .judge.runs import full_budget
-from .judge.studies import Difference, Worth
 from .summary import LONG, ONE_SEED, overall_gain, unit
 from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
 
 ABLATE = "autoresearch ablate"
-ABLATION_BASIS = (
-    "A keep's worth is how much worse the best scores without it, with the same seeds. "
-    "Keeps can overlap or depend on each other, so these need not add up to the gain."
-)
 # Shares of the gain at the campaign's budget.
 MOST = 0.75
 LITTLE = 0.25
@@ -49,7 +45,7 @@ def variant_run_name(state: State, run: Run) -> str:
     variant = state.variants[run.variant or 0]
     if variant.without:
         others = *variant.without[:-1], *variant.dependents
-        return "left out" + f" with {names(others)}" * bool(others)
+        return "left out" + f" with {len(others)} more" * bool(others)
     return "in full, to compare with" if run.budget == full_budget(state) else f"at {run.budget:g} s"
 
 
@@ -62,11 +58,16 @@ def interval(found: Difference | None) -> str:
 
 def caveat(state: State, study: Study) -> str:
     """Why its result is not the last word on the present best, if it is not."""
+    return _caveat(Findings(state, study))
+
+
+def _caveat(findings: Findings) -> str:
+    state, study = findings.state, findings.study
     if study.best != state.best_id:
         return f"This is of #{study.best}, which is no longer the best."
     if not studies.is_current(state, study):
         return "The data has changed since."
-    if studies.is_finished(state, study):
+    if findings.is_finished:
         return ""
     command = f"autoresearch verify --budget {study.budget:g}" if study.budget else ABLATE
     return f"It is not finished: `{command}` carries on."
@@ -90,30 +91,26 @@ def whether_it_lasts(state: State) -> list[str]:
 
 def at_budget(state: State, study: Study) -> AtBudget:
     best, baseline = study.variants
-    lead, found = f"At {study.budget:g} s a run", studies.difference(state, study, baseline)
+    findings = Findings(state, study)
+    lead, found = f"At {study.budget:g} s a run", findings.difference(baseline)
     crashes = "".join(
-        f" {name} crashed with {plural(len(runs), 'seed')} ({one_line(studies.describe_crash(runs[-1]))})."
+        f" {name} crashed with {plural(len(runs), 'seed')} ({one_line(describe_crash(runs[-1]))})."
         for name, side in ((f"#{best.id}", best), ("The baseline", baseline))
         if (runs := [run for run in side.finished() if run.score is None])
     )
     if not found:
         return AtBudget(None, "unclear", f"{lead} no pair of runs has scored.{crashes}")
-    fate, words = _fate(found, _usual_gain(state, study))
+    overall = overall_gain(state) if study.best == state.best_id else None
+    usual = overall.amount if overall else findings.recorded_gain
+    fate, words = _fate(found, usual)
     size = f"{better_or_worse(found.gain, unit(state))} than" if found.gain else "level with"
     basis = f"90%: {interval(found)}; " * bool(interval(found)) + plural(2 * found.pairs, "run")
     text = f"{lead} {words}: #{best.id} is {size} the baseline ({basis})"
-    if (usual := _usual_gain(state, study)) is not None and state.conditions:
+    if usual is not None and state.conditions:
         text += f", against {better_or_worse(usual, unit(state))} at {state.conditions.budget:g} s"
     doubt = " The runs were made under different loads." * found.disturbed
     doubt += f" There is no interval: {ONE_SEED}." * (found.low is None and found.pairs > 1)
     return AtBudget(found, fate, f"{text}.{doubt}{crashes}")
-
-
-def _usual_gain(state: State, study: Study) -> float | None:
-    if study.best == state.best_id:
-        return gain.amount if (gain := overall_gain(state)) else None
-    first, best = state.experiments[0].score, state.experiments[study.best].score
-    return None if first is None or best is None else state.gain(first, best)
 
 
 def _fate(found: Difference, usual: float | None) -> tuple[Fate, str]:
@@ -142,31 +139,41 @@ class KeepWorth(NamedTuple):
     found: Difference | None
     why: str  # empty where the figure says it all
     drop: bool
+    dependents: tuple[int, ...]
+    together: Difference | None  # of it and its dependents
 
     @property
     def amount(self) -> str:
-        return figure(self.found.gain) if self.found else ""
+        return figure(found.gain) if (found := self.found or self.together) else ""
 
     @property
     def interval(self) -> str:
-        return interval(self.found)
+        return interval(self.found or self.together)
 
     @property
     def word(self) -> str:
+        if self.together:
+            return f"with {len(self.dependents)} more"
         return {"nothing": "worth nothing", "inseparable": "not separable"}.get(self.worth, self.worth)
 
     @property
-    def finding(self) -> str:
-        return f"{self.word}: {self.why}" if self.why else self.word
+    def remark(self) -> str:
+        """For a table, whose notes explain what is not separable."""
+        if self.together:
+            return f"taken out together with {names(self.dependents)}, which changed the same code"
+        return "" if self.worth == "inseparable" else self.why
 
 
 def keep_worths(state: State, study: Study) -> list[KeepWorth]:
-    dropped, rows = to_drop(state, study), []
+    findings, rows = Findings(state, study), []
+    dropped = variant.without if (variant := _to_drop(findings)) else ()
     for variant in (each for each in study.variants if len(each.without) == 1):
-        worth, found = studies.worth(state, study, variant)
-        why = one_line(_why(state, study, variant, worth, found), LONG)
-        description = one_line(state.experiments[variant.id].description)
-        rows.append(KeepWorth(variant.id, description, worth, found, why, variant.id in dropped))
+        worth, found = findings.worth(variant)
+        why = one_line(_why(findings, variant, worth, found), LONG)
+        facts = variant.id, one_line(state.experiments[variant.id].description), worth, found, why
+        is_measured = variant.dependents and not findings.failure(variant)
+        together = findings.difference(variant) if is_measured else None
+        rows.append(KeepWorth(*facts, variant.id in dropped, variant.dependents, together))
     return rows
 
 
@@ -184,19 +191,15 @@ def worth_table(rows: list[KeepWorth]) -> list[list[str]]:
     ]
 
 
-def _why(state: State, study: Study, variant: Variant, worth: Worth, found: Difference | None) -> str:
+def _why(findings: Findings, variant: Variant, worth: Worth, found: Difference | None) -> str:
+    state, study = findings.state, findings.study
     match worth:
-        case "inseparable" if together := _together(state, study, variant):
-            bounds = f" (90%: {interval(together)})" * bool(interval(together))
-            others = f"{names(variant.dependents)}, which changed the same code"
-            return f"together with {others}, it is worth {figure(together.gain)}{bounds}"
         case "inseparable":
             return variant.problem
         case "needed":
-            return f"without it the rest {studies.failure(state, study, variant)}"
+            return f"the best without it {findings.failure(variant)}"
         case "not measured":
-            crashes = [run for run in study.variants[0].finished() if run.score is None]
-            return f"the best itself crashed ({studies.describe_crash(crashes[-1])})" if crashes else ""
+            return crash_of_the_best(study)
         case "unclear" if found and found.disturbed:
             return "its runs were made under different loads"
         case "unclear" if found and found.low is None:
@@ -207,26 +210,31 @@ def _why(state: State, study: Study, variant: Variant, worth: Worth, found: Diff
             return "it was kept for shortening the code"
         case "nothing" | "hurts":
             for group in (each for each in study.variants if each.without[1:] and each.id == variant.id):
-                if studies.worth(state, study, group)[0] not in ("nothing", "hurts", "not measured"):
+                if findings.worth(group)[0] not in ("nothing", "hurts", "not measured"):
                     return f"not safe to drop along with {names(group.without[:-1])}"
     return ""
 
 
-def _together(state: State, study: Study, variant: Variant) -> Difference | None:
-    is_measured = variant.dependents and not studies.failure(state, study, variant)
-    return studies.difference(state, study, variant) if is_measured else None
+def crash_of_the_best(study: Study) -> str:
+    """Empty unless all of its runs have crashed, so that there is nothing to compare with."""
+    runs = study.variants[0].finished()
+    is_lost = runs and all(run.score is None for run in runs)
+    return f"the best itself crashed ({describe_crash(runs[-1])})" if is_lost else ""
 
 
 def to_drop(state: State, study: Study) -> tuple[int, ...]:
+    return variant.without if (variant := _to_drop(Findings(state, study))) else ()
+
+
+def _to_drop(findings: Findings) -> Variant | None:
     """Nothing until the ablation is finished, nor once the best has changed."""
-    variant = None if caveat(state, study) else studies.droppable(state, study)
-    return variant.without if variant else ()
+    return None if _caveat(findings) else findings.droppable
 
 
 def describe_drop(state: State, study: Study) -> str:
     """`#3 and #5 can go: ...`; empty if no keep can."""
-    variant = studies.droppable(state, study) if to_drop(state, study) else None
-    if not variant or not (found := studies.difference(state, study, variant)):
+    findings = Findings(state, study)
+    if not (variant := _to_drop(findings)) or not (found := findings.difference(variant)):
         return ""
     them = "them" if variant.without[1:] else "it"
     cost = f"{better_or_worse(-found.gain, unit(state))}" if found.gain else "the same"
@@ -242,9 +250,17 @@ def ablation_notes(state: State, study: Study, *, offers: bool = True) -> list[s
         caveat(state, study),
         drop + f" `{ABLATE} --drop` does that." * bool(drop and offers),
         f"`{ABLATE} --runs 3` adds three seeds, which narrows the intervals." * is_wide,
-        ABLATION_BASIS,
+        ablation_basis(rows),
     )
     return [note for note in notes if note]
+
+
+def ablation_basis(rows: list[KeepWorth]) -> str:
+    inseparable = any(row.worth == "inseparable" and not row.together for row in rows)
+    return (
+        "A keep's worth is how much worse the best scores without it, with the same seeds. "
+        "Keeps can overlap or depend on each other, so these need not add up to the gain."
+    ) + " One is not separable where a later keep has changed the same code." * inseparable
 
 
 def names(keeps: tuple[int, ...]) -> str:
@@ -257,6 +273,6 @@ def outcome(state: State, study: Study) -> str:
         return f"{at_budget(state, study).text} {caveat(state, study)}".strip()
     groups: dict[str, list[int]] = {}
     for row in keep_worths(state, study):
-        groups.setdefault(row.word, []).append(row.id)
+        groups.setdefault(row._replace(together=None).word, []).append(row.id)
     found = "; ".join(f"{word}: {names(tuple(keeps))}" for word, keeps in groups.items())
-    return f"In #{study.best}, {found}. {caveat(state, study)}".strip()
+    return f"{found[0].upper()}{found[1:]}. {caveat(state, study)}".strip()

@@ -14,6 +14,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.state import State, Study
 from ..errors import UsageError, UserError
 from ..judge import studies
+from ..judge.findings import Difference, Findings
 from ..judge.headline import headline, last_crash, verification_runs_left
 from ..judge.holdout import holdout
 from ..judge.runs import full_budget
@@ -53,12 +54,16 @@ def verify(parsed: Namespace) -> None:
 def ablate(parsed: Namespace) -> None:
     campaign = _campaign(parsed)
     state, study = campaign.state, studies.latest(campaign.state)
-    if parsed.runs or not study or study_summary.caveat(state, study) or _lacks_the_best(study):
+    if (
+        parsed.runs
+        or not study
+        or study_summary.caveat(state, study)
+        or study_summary.crash_of_the_best(study)
+    ):
         _measure(campaign, Ablate(parsed.runs))
     study = _finished(campaign, None)
     rows, dropped = study_summary.keep_worths(state, study), study_summary.to_drop(state, study)
-    if _lacks_the_best(study):
-        why = next(row.why for row in rows if row.worth == "not measured")
+    if why := study_summary.crash_of_the_best(study):
         raise UserError(f"The ablation has no result: {why}. The same command tries other seeds.")
     if parsed.json:
         _print_json([_worth_json(row) for row in rows])
@@ -86,11 +91,16 @@ def _measure(campaign: CampaignReader, command: Command) -> None:
     client.work_unless_supervised()
     campaign.refresh()
     state, shown = campaign.state, ""
-    while campaign.alive and _is_waiting(state, command) and not best_is_broken(state):
-        if (progress := study_summary.progress(state)) not in ("", shown):
-            print(shown := progress, file=sys.stderr, flush=True)
-        time.sleep(0.1)
-        campaign.refresh()
+    try:
+        while campaign.alive and _is_waiting(state, command) and not best_is_broken(state):
+            if (progress := study_summary.progress(state)) not in ("", shown):
+                print(shown := progress, file=sys.stderr, flush=True)
+            time.sleep(0.1)
+            campaign.refresh()
+    except KeyboardInterrupt:
+        raise UserError(
+            "The supervisor goes on with the runs. The same command waits for them again."
+        ) from None
 
 
 def _is_waiting(state: State, command: Command) -> bool:
@@ -102,7 +112,7 @@ def _is_waiting(state: State, command: Command) -> bool:
 def _finished(campaign: CampaignReader, budget: float | None) -> Study:
     study = studies.latest(campaign.state, budget)
     assert study
-    if not studies.is_finished(campaign.state, study):
+    if not Findings(campaign.state, study).is_finished:
         left = max(1, studies.count_left(study))
         raise _interrupted(campaign, "Verification" if budget else "The ablation", left)
     return study
@@ -116,11 +126,6 @@ def _interrupted(campaign: CampaignReader, what: str, left: int, why: str = "") 
     return UserError(
         f"{what} was cut short with {plural(left, 'run')} left. {why}The same command carries on."
     )
-
-
-def _lacks_the_best(study: Study) -> bool:
-    runs = study.variants[0].finished()
-    return bool(runs) and all(run.score is None for run in runs)
 
 
 def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
@@ -137,9 +142,12 @@ def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
 
 
 def _worth_json(row: study_summary.KeepWorth) -> dict[str, object]:
-    figures = {name: row.found and getattr(row.found, name) for name in ("gain", "low", "high", "pairs")}
+    def figures(found: Difference | None) -> dict[str, object]:
+        return {name: found and getattr(found, name) for name in ("gain", "low", "high", "pairs")}
+
     words = {"outcome": row.worth, "reason": row.why, "description": row.description}
-    return {"id": row.id} | figures | words | {"drop": row.drop}
+    together = row.together and {"ids": (row.id, *row.dependents)} | figures(row.together)
+    return {"id": row.id} | figures(row.found) | words | {"drop": row.drop, "together": together}
 
 
 def _table(rows: list[study_summary.KeepWorth]) -> str:
@@ -149,7 +157,7 @@ def _table(rows: list[study_summary.KeepWorth]) -> str:
     for row, cells in zip(rows, table[1:], strict=True):
         lines += [
             "".join(cells) + one_line(row.description, 60),
-            *[" " * len(cells[0]) + row.why] * bool(row.why),
+            *[" " * len(cells[0]) + row.remark] * bool(row.remark),
         ]
     return "\n".join(lines)
 

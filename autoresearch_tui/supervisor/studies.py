@@ -8,6 +8,7 @@ from ..campaign.state import Experiment, State, Study
 from ..campaign.values import Code
 from ..errors import UserError
 from ..judge import studies
+from ..judge.findings import Findings
 from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs, verification_run
 from ..judge.runs import full_budget
 from ..script import edits
@@ -65,7 +66,7 @@ def ablate(campaign: CampaignReader, seeds: int | None) -> Outcome:
 def drop(campaign: CampaignReader, keeps: tuple[int, ...]) -> Outcome:
     state = campaign.state
     study = studies.latest(state)
-    variant = studies.droppable(state, study) if study and studies.is_current(state, study) else None
+    variant = Findings(state, study).droppable if study and studies.is_current(state, study) else None
     if not variant or variant.without != keeps:
         raise UserError("The best or its ablation has changed since you looked, so nothing was dropped.")
     description = f"Drop {names(keeps)}, which the best does not need"
@@ -79,7 +80,7 @@ def next_step(campaign: CampaignReader) -> e.Event | None:
         return None
     if any(variant.running for variant in study.variants):
         return None
-    if not (group := studies.next_group(state, study)):
+    if not (group := Findings(state, study).next_group):
         return e.StudyEnded()
     files = commits.files_at(campaign, group[0].code.commit)
     return _without(campaign, state.experiments[study.best], files, (*group[0].without, group[1]))
@@ -112,7 +113,7 @@ def _begun(state: State, seeds: int, budget: float | None) -> list[e.Event]:
 
 def _go_on(state: State, study: Study, more: int | None, doing: str) -> Outcome:
     """Finishes an interrupted study, or gives a finished one more seeds."""
-    if not studies.is_finished(state, study) and (more or 0) <= study.seeds:
+    if not Findings(state, study).is_finished and (more or 0) <= study.seeds:
         left = studies.count_left(study)
         reply = f"Carrying on after {plural(studies.runs_made(study), 'run')}"
         return f"{reply}: {time_for(state, left, study.budget)}.", [e.StudyAsked(study.number, study.seeds)]

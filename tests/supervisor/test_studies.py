@@ -89,7 +89,7 @@ def test_what_cannot_be_taken_out_has_no_figure(night):
     assert [rows[number]["gain"] for number in (1, 3, 5)] == [None] * 3
     assert [rows[number]["outcome"] for number in (1, 3, 5)] == ["inseparable", "inseparable", "needed"]
     assert "ZeroDivisionError" in rows[5]["reason"] and rows[4]["gain"] == pytest.approx(0.1)
-    assert rows[3]["reason"] == "together with #4, which changed the same code, it is worth 0.2000"
+    assert (rows[3]["together"]["ids"], rows[3]["together"]["gain"]) == ([3, 4], pytest.approx(0.2))
     assert not workspace.state.faults and workspace.state.experiments[5].status == "kept"
     assert "Nothing was dropped" in workspace.cli("ablate", "--drop").stderr
 
@@ -98,8 +98,8 @@ def test_what_cannot_be_taken_out_has_no_figure(night):
 @pytest.mark.parametrize(
     ("rule", "reason"),
     [
-        (("--check", "! grep -q 'NORM = 1' train.py || grep -q 'CLIP = 1' train.py"), "fails the check"),
-        (("--limit", "risk<=0"), "breaks the limit"),
+        (("--check", "! grep -q 'NORM = 1' train.py || grep -q 'CLIP = 1' train.py"), "failed the check"),
+        (("--limit", "risk<=0"), "broke the limit"),
     ],
 )
 def test_a_keep_that_a_rule_needs_is_not_worth_nothing(night, rule, reason):

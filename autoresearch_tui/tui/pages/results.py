@@ -45,10 +45,11 @@ def _ablation(state: State) -> tuple[list[KeepWorth], list[Block]]:
         return [], [Block("Not measured yet.", "dim")]
     caveat = "" if study is state.study else study_summary.caveat(state, study)
     notes = (caveat, "warn"), (study_summary.describe_drop(state, study), "bold")
-    return study_summary.keep_worths(state, study), [
+    rows = study_summary.keep_worths(state, study)
+    return rows, [
         Block(),
         *(Block(text, role) for text, role in notes if text),
-        Block(study_summary.ABLATION_BASIS, "dim"),
+        Block(study_summary.ablation_basis(rows), "dim"),
     ]
 
 
@@ -63,7 +64,7 @@ def _table(rows: list[KeepWorth], width: int) -> list[Block]:
         role = _ROLES.get(row.worth, "")
         figures = zip(cells, ("bold", role, "dim", role), strict=True)
         blocks.append(drawn([*figures, *cut([(row.description, "")], room)]))
-        blocks += [Block(row.why, "dim", ((indent, ""),))] * bool(row.why)
+        blocks += [Block(row.remark, "dim", ((indent, ""),))] * bool(row.remark)
     return blocks
 
 

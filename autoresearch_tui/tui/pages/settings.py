@@ -39,9 +39,8 @@ def _setting(setting: Setting, sizes: list[int], half: int) -> list[Block]:
     blocks = [
         drawn([(setting.name, "accent bold"), (f"  {setting.finding}", role), (f"  {setting.extent}", "dim")])
     ]
-    largest = max(abs(tried.gain) for tried in setting.values) or 1.0
     for tried in setting.values:
-        texts, bar = (tried.value, tried.amount, tried.score), _bar(tried, largest, half)
+        texts, bar = (tried.value, tried.amount, tried.score), _bar(setting, tried, half)
         note = tried.origin + f"; {tried.note}" * bool(tried.note)
         blocks.append(Block(note, "dim", tuple(_cells(sizes, texts, bar, _ROLES.get(tried.effect, "")))))
     return [*blocks, Block()]
@@ -54,9 +53,9 @@ def _cells(sizes: list[int], texts: tuple[str, str, str], bar: Line, role: str) 
     return [("  ", ""), *fit([(value, plain)], sizes[0] + 1), *bar, *figures]
 
 
-def _bar(tried: TriedValue, largest: float, half: int) -> Line:
+def _bar(setting: Setting, tried: TriedValue, half: int) -> Line:
     """To the left for a loss. It is thin unless the change is beyond noise."""
-    length = max(round(half * abs(tried.gain) / largest), bool(tried.gain))
+    length = max(round(half * abs(setting.bar(tried))), bool(tried.gain))
     bar, role = ("━" if tried.effect in _ROLES else "╌") * length, _ROLES.get(tried.effect, "dim")
     left, right = (bar, "") if tried.gain < 0 else ("", bar)
     return [(left.rjust(half), role), ("│", "faint"), (right.ljust(half), role)]
