@@ -10,7 +10,7 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Change
 from autoresearch_tui.judge import studies
 from autoresearch_tui.judge.noise import noise
-from tests.judge.scripted import CRASH, night_with_noise, result
+from tests.judge.scripted import CRASH, Scripted, night_with_noise, result
 
 
 def with_keeps(*scores):
@@ -43,7 +43,7 @@ def scores(*values):
 
 def test_a_wide_interval_is_not_nothing():
     night = with_keeps(0.5, 0.47, 0.1)
-    same = 0.11, 0.09, 0.1
+    same = 0.12, 0.08, 0.1
     done = study(night, {None: scores(0.1, 0.1, 0.1), 1: scores(*same), 2: scores(*same)})
     large, small = study_summary.keep_worths(night.state, done)
     assert large.found == small.found and large.found.low < 0 < 0.015 < large.found.high
@@ -51,7 +51,11 @@ def test_a_wide_interval_is_not_nothing():
 
 
 def test_the_interval_holds_the_truth_nine_times_in_ten():
-    night, luck, held = with_keeps(0.5), random.Random(0), 0
+    night, luck, held = Scripted(sigma=0.01), random.Random(0), 0
+    night.idea(truth=1.0)
+    best = night.idea(truth=0.5)
+    for turn in range(31):
+        night.repeat(best, 0.5 + 0.01 / 2**0.5 * (-1) ** turn)
     for _ in range(200):
         done = study(night, {None: lambda: luck.gauss(0.5, 0.01), 1: lambda: luck.gauss(0.52, 0.01)})
         found = study_summary.keep_worths(night.state, done)[0].found
