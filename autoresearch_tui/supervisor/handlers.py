@@ -35,7 +35,7 @@ def serve(writer: CampaignWriter) -> None:
     for name, command in inbox.read():
         if name not in writer.state.replies:  # or a kill came between the journal and the inbox
             try:
-                writer.record(*_answer(writer, name, command))
+                writer.record(*studies.left_by_a_kill(writer.state), *_answer(writer, name, command))
             except agent_check.StillChecking:
                 continue
         inbox.remove(name)

@@ -30,8 +30,7 @@ def verify(state: State, pairs: int | None, budget: float | None) -> Outcome:
     left = max(1, total - made)
     doing = "Carrying on: running" if carries_on else "Running"
     reply = f"{doing} the baseline and #{state.best_id} with {plural(left, 'new seed')}"
-    abandoned = [e.StudyEnded()] if state.study and not _is_supervised(state) else []
-    return f"{reply}: {time_for(state, 2 * left)}.", [*abandoned, e.VerificationAsked(total)]
+    return f"{reply}: {time_for(state, 2 * left)}.", [e.VerificationAsked(total)]
 
 
 def _verify_at(state: State, pairs: int | None, budget: float) -> Outcome:
@@ -93,17 +92,18 @@ def suspend(state: State) -> Outcome:
     return f"Stopped the {name}. Ask for it again, and it carries on.", [*dropped, e.StudyEnded()]
 
 
+def left_by_a_kill(state: State) -> list[e.Event]:
+    """Ends a dead supervisor's study, or the user's next command would have to wait for its runs."""
+    return [e.StudyEnded()] if state.study and state.pid not in (None, os.getpid()) else []
+
+
 def _current(state: State, budget: float | None) -> Study | None:
     study = studies.latest(state, budget)
     study = study if study and studies.is_current(state, study) else None
-    if state.study and state.study is not study and _is_supervised(state):
+    if state.study and state.study is not study and state.pid == os.getpid():
         name = "A verification at another budget" if state.study.budget else "An ablation"
         raise UserError(f"{name} is under way. Wait for it, or abort one of its runs to stop it.")
     return study
-
-
-def _is_supervised(state: State) -> bool:
-    return state.pid == os.getpid()
 
 
 def _begun(state: State, seeds: int, budget: float | None) -> list[e.Event]:
