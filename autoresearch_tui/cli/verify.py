@@ -67,6 +67,8 @@ def ablate(parsed: Namespace) -> None:
         raise UserError(f"The ablation has no result: {why}. The same command tries other seeds.")
     if parsed.json:
         _print_json([_worth_json(row) for row in rows])
+        if caveat := study_summary.caveat(state, study):
+            print(caveat, file=sys.stderr)
     else:
         print(_table(rows), "", *study_summary.ablation_notes(state, study, offers=not parsed.drop), sep="\n")
     if parsed.drop and dropped:
