@@ -19,7 +19,7 @@ BESIDE_A_NEIGHBOUR = """\
 import pathlib, sys
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.runner import local
-local.gpu_memory_used = lambda slot: float(pathlib.Path("held").read_text())
+local.gpu_memory_used = lambda slot: float(pathlib.Path("../held").read_text())
 sys.exit(main(sys.argv[1:]))
 """
 
@@ -27,16 +27,16 @@ sys.exit(main(sys.argv[1:]))
 @pytest.fixture
 def crowded(tmp_path):
     """A campaign whose one idea, which needs 60 GB of 80 where the best needs 40, waits for approval."""
-    check = f"if float(open('held').read()) + 80 - 40 * A > 80:\n    {OUT_OF_MEMORY}\n"
+    held = tmp_path / "held"  # outside the workspace, where a change would count as one of the data
+    check = f"if float(open('{held}').read()) + 80 - 40 * A > 80:\n    {OUT_OF_MEMORY}\n"
     workspace = Workspace.create(tmp_path / "work", SCRIPT.replace("for step", check + "for step"))
 
     def hold(gigabytes):
-        with (workspace.path / "held").open("r+") as file:
+        with held.open("r+") as file:
             file.write(f"{gigabytes:02}")
 
-    (workspace.path / ".gitignore").write_text("held\n")
-    (workspace.path / "held").write_text("00")
-    options = [*workspace.options(("A = 1.0", "A = 0.5")), "--ask", "always"]
+    held.write_text("00")
+    options = [*workspace.options(("A = 1.0", "A = 0.5")), "--ask", "always", "--allow-read", str(held)]
     command = [sys.executable, "-c", BESIDE_A_NEIGHBOUR, "run", *options]
     workspace.children.append(subprocess.Popen(command, cwd=workspace.path))
     wait_for(workspace.folder.journal.exists)
