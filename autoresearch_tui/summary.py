@@ -375,7 +375,8 @@ def run_result(run: Run) -> str:
         return "running"
     if result.score is None:
         return one_line(": ".join(filter(None, (result.cause, result.detail)))) or "no score"
-    load = f" (others took {result.load:.0%} of its processor time)" if result.load > SAME_LOAD else ""
+    taken = result.load or 0.0
+    load = f" (others took {taken:.0%} of its processor time)" if taken > SAME_LOAD else ""
     return (
         figure(result.score, 6)
         + load

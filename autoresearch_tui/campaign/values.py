@@ -116,7 +116,8 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     killed: bool = False  # by a signal
     device: str = ""  # the kind of device that ran it, where a campaign has several
     spoiled: str = ""  # what disturbed the run, if anything did
-    load: float = 0.0  # the share of its processor time that others took, unless its clock allowed for that
+    # The share of its processor time that others took, unless its clock allowed for that; None if unknown.
+    load: float | None = 0.0
     slowdown: float | None = None  # real seconds for each second of the budget, where the clock did
     seconds: float = 0.0  # all of the run, by the supervisor's clock
     phases: dict[str, float] = {}  # the same, split: starting, training, scoring

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..campaign.state import Experiment, Run
 from ..campaign.values import Evidence
@@ -80,6 +80,20 @@ def compare(repeats: Repeats, ours: list[Run], theirs: list[Run]) -> Comparison:
         bar = student(SURE, noise.repeats) * max(sigma, spread) * scale if is_repeated else math.inf
         evidence = "confirmed" if gain > (0.0 if noise.is_zero else bar) else "within noise"
     return Comparison(ours, theirs, noise, gain, error, evidence)
+
+
+def across_loads(repeats: Repeats, ours: list[Run], theirs: list[Run]) -> Comparison | None:
+    """Of runs under different loads, if the gap is more than the lost processor time could make."""
+    group = repeats.groups.of(ours[-1])
+    ours, theirs = (
+        [run for run in undisturbed(runs) if repeats.groups.of(run) == group][-NEAREST_RUNS:]
+        for runs in (ours, theirs)
+    )
+    if not ours or not theirs:
+        return None
+    found, runs = compare(repeats, ours, theirs), ours + theirs
+    most = max(result_of(run).load or 0.0 for run in runs) * max(abs(mean(ours)), abs(mean(theirs)))
+    return replace(found, evidence="noisy") if abs(found.gain) > most else None
 
 
 def _spread(ours: list[Run], theirs: list[Run]) -> float:

@@ -23,8 +23,8 @@ class RunGroups:
 
     def are_alike(self, one: Run, other: Run) -> bool:
         first, second = result_of(one), result_of(other)
-        same_load = abs(first.load - second.load) <= SAME_LOAD and bool(first.spoiled) == bool(second.spoiled)
-        return same_load and self.of(one) == self.of(other)
+        same_load = first.load is None or second.load is None or abs(first.load - second.load) <= SAME_LOAD
+        return same_load and bool(first.spoiled) == bool(second.spoiled) and self.of(one) == self.of(other)
 
     def worker_for(self, model: Run) -> int | None:
         """Where to make a run that is to be compared with this one; None where any worker will do."""

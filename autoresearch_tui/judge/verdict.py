@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ..campaign.metrics import broken_limit
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunKind, RunSpec, Verdict
-from .compare import Comparison, comparable, compare, is_shorter, latest_comparison, nearest
+from .compare import Comparison, across_loads, comparable, compare, is_shorter, latest_comparison, nearest
 from .noise import Repeats
 from .rules import check_verdict, limit_verdict
 from .runs import TRIES, finished, for_verdicts, new_seed, repeat, result_of, runs_of, scored, unpaired_seed
@@ -68,7 +68,8 @@ def _against_base(repeats: Repeats, idea: Experiment, base: Experiment, latest: 
             return again(base, latest.seed)
         if len(own) <= TRIES:
             return again(idea, latest.seed)
-        if not (earlier := latest_comparison(repeats, idea, base, final=False)):
+        earlier = latest_comparison(repeats, idea, base, final=False)
+        if not (earlier := earlier or across_loads(repeats, own, all_theirs)):
             return Verdict(
                 "reverted", f"#{base.id} has no run on the same device and load to compare it with"
             )

@@ -70,8 +70,13 @@ class Interference:
         return ""
 
     @property
-    def load(self) -> float:
-        """The share of its processor time that others took. A script that mostly sleeps loses nothing so."""
+    def load(self) -> float | None:
+        """The share of its processor time that others took; None for a run too short to tell.
+
+        A script that mostly sleeps loses nothing so.
+        """
+        if self.seconds <= SHORTEST:
+            return None
         wanted = self.own + self.lost
         return round(self.lost / wanted, 3) if wanted > max(SHORTEST, 0.5 * self.seconds) else 0.0
 

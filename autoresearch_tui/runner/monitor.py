@@ -121,7 +121,7 @@ class RunMonitor:
             seconds, _rate(found), _rate(best) if best else None, on_gpu=on_gpu and not found.slowdown
         )
         load = 0.0 if found.slowdown else self.interference.load
-        if found.cause == "timeout" and load > LOST:
+        if found.cause == "timeout" and load and load > LOST:
             spoiled = spoiled or f"other processes took {load:.0%} of its processor time"
         if (
             found.cause and not spoiled and (asleep := seconds - self._awake) > GAP

@@ -115,9 +115,14 @@ def carried_over(campaign: CampaignReader, before: str, files: Files, author: st
 
 
 def on_best(campaign: CampaignReader, experiment: Experiment) -> Files | None:
-    code = experiment.code
-    return with_recipe(campaign.state, experiment, best_files(campaign)) or carried_over(
-        campaign, code.parent, files_at(campaign, code.commit), experiment.author
+    """Its change, made to the best. On a conflict, its own files if they scored better than the best's."""
+    state, own = campaign.state, files_at(campaign, experiment.code.commit)
+    theirs, ours = best_of(state).score, experiment.full_score()
+    is_better = theirs is not None and ours is not None and state.gain(theirs, ours) > 0
+    return (
+        with_recipe(state, experiment, best_files(campaign))
+        or carried_over(campaign, experiment.code.parent, own, experiment.author)
+        or (own if is_better and experiment.status == "pending" else None)
     )
 
 

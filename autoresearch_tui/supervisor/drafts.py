@@ -13,6 +13,7 @@ from ..campaign.streams import Transcript
 from ..campaign.values import Usage
 from ..files import replace_file
 from ..redact import redact
+from ..registry import DEFAULT_AGENT
 from ..script.edits import place_of_new_key
 from ..text import one_line
 from . import commits
@@ -76,22 +77,25 @@ class DraftQueue:
         """Give the idea its id, on top of today's best.
 
         A language model's idea that conflicts with the best is opened on its own base. The scheduler reverts
-        it unrun, and the model learns of that and can apply it again.
+        it unrun, and the model learns of that and can apply it again. A command has no tool for that, so its
+        edit is run as it was proposed, in place of the best's code.
         """
         campaign, best, draft = self.writer.campaign, commits.best_of(self.state), self.ready[slot]
         proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
         files = commits.carried_over(campaign, draft.commit, proposal.files, draft.author)
-        base = best
+        base, note = best, f"Merged onto #{best.id}, the new best."
         if files is None:
-            if not commits.is_language_model(draft.author):
+            if draft.author == DEFAULT_AGENT:
                 return self._discard(slot, f"it conflicts with #{best.id}, the new best")
-            files, base = proposal.files, self.state.experiments[draft.base]
+            files, note = proposal.files, f"It conflicts with #{best.id}, the new best, so it runs unmerged."
+            if commits.is_language_model(draft.author):
+                base = self.state.experiments[draft.base]
         fingerprint = editable.fingerprint(self.state.settings, files)
         twin = best if commits.is_best(campaign, files) else already_run(self.state, base.id, fingerprint)
         if twin:
             return self._discard(slot, f"#{twin.id} has the same code")
         if base.id != draft.base:
-            transcript.add("note", f"Merged onto #{best.id}, the new best.")
+            transcript.add("note", note)
         event = commits.opened(
             campaign, files, proposal.description, author=draft.author, body=proposal.hypothesis, base=base
         )

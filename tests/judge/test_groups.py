@@ -24,6 +24,21 @@ def test_a_device_that_is_gone_ends_in_a_verdict():
     assert night.idea(truth=0.5).reason == "#0 has no run on the same device and load to compare it with"
 
 
+def test_a_run_too_short_to_show_its_load_is_compared_with_any():
+    night = Scripted()
+    night.machine = lambda truth, run: result(truth.score, load=None if run.experiment else 0.6)
+    night.idea(truth=1.0)
+    assert night.idea(truth=0.9).status == "kept"
+
+
+@pytest.mark.parametrize(("score", "status"), [(0.01, "kept"), (0.5, "reverted")])
+def test_across_loads_only_a_gain_that_load_cannot_explain_is_kept(score, status):
+    night = Scripted()
+    night.machine = lambda truth, run: result(truth.score, load=0.0 if run.experiment else 0.6)
+    night.idea(truth=1.0)
+    assert night.idea(truth=score).status == status
+
+
 def busy_night(speeds):
     """Twelve losing ideas, shared between two workers."""
     night = Scripted(workers=2)

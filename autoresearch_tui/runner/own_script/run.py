@@ -115,7 +115,8 @@ class OwnScriptRun:
     def _check_clock(self, result: Result) -> None:
         """Only a script that trains for a fixed time can overrun it; for any other, slower is just slower."""
         baseline = self.job.baseline
-        if not baseline or result.spoiled or result.load > LOST or not (self._timed or self._output.clocked):
+        is_disturbed = result.spoiled or (result.load or 0.0) > LOST
+        if not baseline or is_disturbed or not (self._timed or self._output.clocked):
             return
         step = step_seconds(baseline)
         claimed = result.training_seconds, baseline.training_seconds
