@@ -1,5 +1,6 @@
 """What the screen opens on where no campaign has begun: another tool's history, or the set-up."""
 
+import shlex
 from argparse import Namespace
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -16,6 +17,7 @@ from ..campaign.source import Attachment, CampaignSource, Offer
 from ..errors import UsageError, UserError
 from .init import make_workspace
 from .locate import failure_of, given_options, metric_and_goal, own_project, typed_options
+from .parser import parse
 from .start import takeover_here, uses_trainer
 
 if TYPE_CHECKING:
@@ -23,6 +25,17 @@ if TYPE_CHECKING:
     from ..setup.answers import Answers
 
 Options = Mapping[str, object]
+
+
+def _options_in(text: str) -> Options:
+    try:
+        words = shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"{error}.") from None
+    for word in words:
+        if word.partition("=")[0] in ("-h", "--help", "-C", "--tag", "--from", "--detach"):
+            raise UsageError(f"{word} works only on the command line.")
+    return typed_options(parse(["run", *words]))
 
 
 @dataclass
@@ -83,6 +96,7 @@ class FirstRun:
             given={n: v for n, v in (found.options if found else {}).items() if n not in self.options}
             | typed_options(self.parsed),
             resolve=lambda typed: given_options(Namespace(**typed), self.workspace),
+            parse=_options_in,
             start=lambda options: self.begin(options, found.inherited if found else ()),
             start_trainer=None if own_project(self.workspace) else self._start_trainer,
             note=found.summary if found else self._unreadable,

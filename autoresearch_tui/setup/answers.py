@@ -24,6 +24,7 @@ class Answers:
     workspace: Path
     given: Options  # on the command line, or by another tool's checkout
     resolve: Callable[[Options], Options]  # to the campaign's options, with those of autoresearch.toml
+    parse: Callable[[str], Options]  # words of a command line
     start: Callable[[Options], Attachment]
     start_trainer: Callable[[], Attachment] | None = None
     note: str = ""  # on what was found here

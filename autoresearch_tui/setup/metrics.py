@@ -21,9 +21,15 @@ class Metric:
     options: dict[str, str]  # that choose it
 
 
-def suggest_metrics(preview: Preview) -> list[Metric]:
-    """The likeliest first. The command's time comes before whole numbers whose names say nothing."""
+def suggest_metrics(preview: Preview, orders: str = "") -> list[Metric]:
+    """The likeliest first. The command's time comes before whole numbers whose names say nothing.
+
+    The figure that the standing orders quote first leads.
+    """
     scores = sorted(preview.figures(), key=_rank)
+    if quoted := [score for score in scores if f"`{score.name}`" in orders]:
+        first = min(quoted, key=lambda score: orders.index(f"`{score.name}`"))
+        scores.sort(key=lambda score: score is not first)
     unlikely = [score for score in scores if _rank(score)[0] == 2]
     seconds = f"{preview.seconds:.2f} s" if preview.result else ""
     time = Metric(WALL_SECONDS, seconds, "how long the whole command takes", {"metric": WALL_SECONDS})

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ..campaign import editable
 from ..campaign.goal import goal_named
-from ..campaign.settings import TEMPLATE_SCRIPT, Settings, changed, nearest
+from ..campaign.settings import PROGRAM, TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..errors import UserError
 from ..text import plural
 from .answers import Answers
@@ -176,7 +176,7 @@ class MetricStep(Step):
     def refresh(self) -> None:
         before, preview = self.row, self.answers.preview
         assert preview
-        is_running, metrics = preview.is_running, suggest_metrics(preview)
+        is_running, metrics = preview.is_running, suggest_metrics(preview, self.answers.project.text(PROGRAM))
         self.rows = [Row(one.name, one.line, one.value, one.name, options=one.options) for one in metrics]
         self._is_running = is_running
         if not self._is_chosen:

@@ -195,6 +195,26 @@ async def test_a_paid_agent_is_used_only_if_it_is_ticked(repository, first_run, 
     assert "agent" not in tomllib.loads((workspace.path / "autoresearch.toml").read_text())
 
 
+async def test_with_nothing_to_tune_it_says_how_to_get_an_agent_and_takes_options(repository, first_run):
+    workspace = repository(SHOP)
+    async with opened(first_run(workspace, *GIVEN, "--metric", "widgets")) as screen:
+        await screen.press("down", "enter")
+        await screen.sees("No idea would be tried", "measure the baseline only")
+        for typed, answer in [
+            ("--limit 'ms<=5", "No closing quotation"),
+            ("--help", "only on the command line"),
+            ("--limt x", "Did you mean --limit?"),
+            ("--limit 'ms<=5'", "You added --limit"),
+            ("--agent command --agent-command ./edit --check true", "enter start"),
+        ]:
+            screen.app.field.value = typed
+            await screen.press("enter")
+            await screen.sees(answer)
+        options = await started(screen)
+    assert (options["agent_command"], options["check"]) == ("./edit", "true")
+    assert tomllib.loads((workspace.path / "autoresearch.toml").read_text())["limit"] == ["ms<=5"]
+
+
 async def test_what_is_typed_in_one_burst_is_taken_whole_and_kept(repository, first_run):
     async with opened(first_run(repository(SHOP))) as screen:
         for letter in "make all":

@@ -91,7 +91,7 @@ def reason(move: Move, search: Search) -> str:
         if observation.finished and earlier.parameter is move.parameter
     ]
     if not finished:
-        return _first_reason(move)
+        return _first_reason(move, search)
     observation, last = finished[-1]
     parameter, others = move.parameter, " with other changes" if len(observation.moves) > 1 else ""
     tried = f"#{observation.experiment.id} tried {parameter.written(last.after)}{others}"
@@ -106,8 +106,9 @@ def _change(move: Move) -> str:
     )
 
 
-def _first_reason(move: Move) -> str:
-    if move.parameter.prior_slope < 0 and move.steps < 0:
+def _first_reason(move: Move, search: Search) -> str:
+    conditions = search.history.task.campaign.state.conditions
+    if move.parameter.prior_slope < 0 and move.steps < 0 and conditions and conditions.takes_budget:
         return "Not measured yet. In a short run, whatever buys more steps often wins."
     return "Not measured yet" + (
         ", and such settings tend to matter most." if move.parameter.importance > 1 else "."

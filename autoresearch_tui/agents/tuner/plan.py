@@ -34,7 +34,8 @@ def nothing_to_tune(found: Space, settings: Settings) -> str:
     advice = _left_alone(found) or "Give it one, such as `LR = 0.01  # tune: 0.001..0.1 log`."
     return (
         f"{editable.names(settings)} has no constant that the tuner may change. {advice} "
-        "For edits of the code, choose another --agent."
+        "For edits of the code, choose a language model: `--agent claude` (or codex, gemini, opencode) if it "
+        "is installed, or `--agent openai` with OPENAI_API_KEY or a local server's --base-url."
     )
 
 
