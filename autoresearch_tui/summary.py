@@ -251,6 +251,11 @@ def messages_in_force(state: State) -> list[Message]:
     return [message for message in state.messages if not message.withdrawn]
 
 
+def merge_command(state: State) -> str:
+    """Once there is something to merge."""
+    return f"git merge {one_line(state.branch)}" if branch(state) and state.best_id else ""
+
+
 def branch(state: State) -> str | None:
     """None for another tool's campaign, which has no branch of ours. A clone of one of ours has."""
     return state.branch if state.start else None

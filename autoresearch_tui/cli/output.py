@@ -201,6 +201,7 @@ def status_text(source: CampaignSource) -> str:
         ("Measuring", progress(state) if source.alive else ""),
         ("Gain from", summary.describe_gain_parts(state)),
         ("Held out", summary.describe_holdout(state)),
+        ("To merge", summary.merge_command(state)),
         ("Changed", summary.describe_changed_files(state)),
         ("Old outputs", summary.describe_old_outputs(state)),
         ("Experiments", summary.describe_counts(state)),

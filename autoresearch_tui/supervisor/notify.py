@@ -12,6 +12,7 @@ from ..campaign import events as e
 from ..campaign import metrics
 from ..campaign.state import State
 from ..errors import UserError
+from ..registry import DEFAULT_AGENT
 from ..study_summary import progress, variant_run_name
 from ..summary import describe_gain, describe_gain_parts, describe_holdout, describe_old_outputs, run_name
 from ..text import duration, figure, one_line
@@ -67,7 +68,7 @@ def describe(state: State, event: e.Event) -> str | None:
         case e.Asked():
             experiment = state.experiments[event.experiment]
             return f"#{experiment.id} needs your approval to {event.about}: {experiment.description}"
-        case e.AgentAway():
+        case e.AgentAway() if state.settings.agent != DEFAULT_AGENT:  # the tuner's reason is the stop's
             wait = f" (trying again in {duration(event.until - event.at)})" if event.until else ""
             return f"{state.settings.agent} is away: {event.reason}{wait}"
         case e.WorkerFailed():

@@ -105,5 +105,6 @@ def parting_lines(attachment: Attachment) -> list[str]:
     if best := state.best:
         score = "" if best.score is None else f" ({one_line(state.settings.metric)} {figure(best.score)})"
         lines.append(f"The best code, #{best.id}{score}, is on the branch {one_line(state.branch)}.")
-        lines.append("`autoresearch export` writes it out; `autoresearch report` sums up the night.")
+        merge = f"`{command}` takes it; " if (command := summary.merge_command(state)) else ""
+        lines.append(f"{merge}`autoresearch export` writes it out; `autoresearch report` sums up the night.")
     return lines

@@ -150,6 +150,14 @@ async def test_with_nothing_to_tune_it_says_so_before_the_baseline(repository):
 
 
 @pytest.mark.slow
+def test_a_number_of_unknown_meaning_is_tuned_once_named_and_stops_at_the_target(repository):
+    workspace = repository({"fit.py": "LIMIT = 4\nprint('loss:', max(0, 6 - LIMIT))\n"})
+    assert "It leaves alone LIMIT" in run(workspace, "--file", "fit.py", status=1)
+    workspace.cli("run", "--tune", "LIMIT", "--target", 0)
+    assert workspace.state.best.score == 0 and workspace.state.best is workspace.state.experiments[-1]
+
+
+@pytest.mark.slow
 def test_a_campaign_tunes_every_file_and_no_workload(repository):
     script = (
         "import json, tomllib\nDEPTH = 4\n"

@@ -111,6 +111,10 @@ class TrainingPane(Pager):
         rates = throughput_chart([this, *reference], axis, right, width, height // 5) if height >= 24 else []
         rates = [[("tokens a second", "dim")], *rates] if rates else []
         loss = loss_chart(curves, axis, right, width, height - 1 - len(gauges) - len(rates))
+        if loss and not this.steps and reference and not run.result and self.view.state.settings.own_script:
+            # A quick script prints its whole curve at its end, so the pane would be empty most of the time.
+            self.footnote = [(f"no loss from #{shown.id} yet", "dim")]
+            return [legend(reference), *loss]
         if not loss or not this.steps:
             return []
         self.footnote = [(f"step {this.steps[-1].step:,} · {_AXIS_NAMES[axis]}", "dim")]
