@@ -101,7 +101,8 @@ def parting_lines(attachment: Attachment) -> list[str]:
         ]
     else:
         lines = [f"Campaign {tag} is stopped.", "`autoresearch` opens it again, and p resumes it."]
-    lines.append(f"{editable.names(state.settings)} on disk is unchanged.")
+    verb = "are" if state.settings.patterns[1:] else "is"
+    lines.append(f"{editable.names(state.settings)} on disk {verb} unchanged.")
     if best := state.best:
         score = "" if best.score is None else f" ({one_line(state.settings.metric)} {figure(best.score)})"
         lines.append(f"The best code, #{best.id}{score}, is on the branch {one_line(state.branch)}.")

@@ -154,7 +154,7 @@ def test_a_number_of_unknown_meaning_is_tuned_once_named_and_stops_at_the_target
     workspace = repository({"fit.py": "LIMIT = 4\nprint('loss:', max(0, 6 - LIMIT))\n"})
     assert "It leaves alone LIMIT" in run(workspace, "--file", "fit.py", status=1)
     workspace.cli("run", "--tune", "LIMIT", "--target", 0)
-    assert workspace.state.best.score == 0 and workspace.state.best is workspace.state.experiments[-1]
+    assert workspace.state.best.score == 0 and workspace.state.best_id == workspace.state.ideas
 
 
 @pytest.mark.slow

@@ -186,7 +186,7 @@ class DiffPane(Pager):
                 self._blocks = tightened(diff.blocks, height)
             self._diff, self._about = diff, self._wording(shown, brief=width < 56)
         paths = self._diff.paths or self.view.state.settings.patterns
-        name = f"{len(paths)} files" if paths[1:] else PurePath(paths[0]).name or "files"
+        name = f"Diff of {len(paths)} files" if paths[1:] else PurePath(paths[0]).name or "files"
         self.heading = self.titled("2", name, self._about, self._diff.counts)
         return self.visible_rows(
             Document(self._diff.text, self._blocks, empty=self._diff.absent), width, height
