@@ -1,5 +1,6 @@
 """Finds the workspace, the campaign and the options that a command is about."""
 
+import os
 import re
 import shlex
 import sys
@@ -112,7 +113,9 @@ def settled(options: dict[str, object], base: Path, workspace: Path) -> dict[str
         result["file"] = [*map(settle, changed(Settings(), {"file": options["file"]}).patterns)]
     if "holdout_path" in options:
         named = changed(Settings(), {"holdout_path": options["holdout_path"]}).held_out
-        result["holdout_path"] = [*map(settle, named)]
+        # Links give data several names in the workspace, and it is held out under each.
+        names = (name for one in named for name in _names_inside(base, one, workspace) or [settle(one)])
+        result["holdout_path"] = [*dict.fromkeys(names)]
     for name in ("train_command", "holdout_command", "check"):
         if options.get(name) not in (None, "none") and base.resolve() != workspace.resolve():
             result[name] = f"cd {shlex.quote(settle(base))} && {options[name]}"  # runs start at the top
@@ -123,6 +126,12 @@ def settled(options: dict[str, object], base: Path, workspace: Path) -> dict[str
     for name in options.keys() & {"allow_read", "allow_write"}:
         result[name] = [settle(path) for path in cast(list[str], options[name])]
     return result
+
+
+def _names_inside(base: Path, name: str, workspace: Path) -> list[str]:
+    path, top = base.resolve() / Path(name).expanduser(), workspace.resolve()
+    spellings = Path(os.path.normpath(path)), path.resolve()
+    return [str(each.relative_to(top)) for each in spellings if each.is_relative_to(top)]
 
 
 def chosen_tag(parsed: Namespace, workspace: Path) -> str | None:

@@ -68,6 +68,7 @@ class OwnRuns:
         self._inputs = (self.state.best and Inputs.load(self.folder.inputs)) or Inputs()
         self._copies: dict[int, WorkerCopy] = {}
         self._lock = threading.Lock()
+        self.old_outputs: list[str] = []  # in the workspace, as `measure_first` last found them
 
     def measure(self, run: OwnRun, make: Callable[[Job], Result]) -> Result:
         """Raises InputsChanged where the result would not compare with earlier ones."""
@@ -84,8 +85,8 @@ class OwnRuns:
         make: Callable[[Job], Result],
         aside: Callable[[Job], Result],
         adopt: Callable[[], None],
-    ) -> tuple[Result, list[str]]:
-        """The run that others will be compared with, and the old outputs that the workspace holds.
+    ) -> Result:
+        """The run that others will be compared with.
 
         What it writes is an output. If it may have read an old one, it is made again without, by `aside`.
         That run is adopted if it scores and makes the file itself; otherwise the file is an input.
@@ -111,7 +112,8 @@ class OwnRuns:
             self._inputs.outputs, self._inputs.present = outputs, set(visible.files)
             self._inputs.read = {path: it for path, it in self._inputs.read.items() if path in visible.files}
         self._remember(visible, usage, linked, save=True)
-        return result, sorted(listing.files.keys() - visible.files.keys())
+        self.old_outputs = sorted(listing.files.keys() - visible.files.keys())
+        return result
 
     def unchanged_files(self, cancel: threading.Event, just_read: Collection[str] = ()) -> Listing:
         """Raises InputsChanged, once the user seems to have finished changing them."""

@@ -191,10 +191,10 @@ class Runs:
 
         aside = recorder.aside()
         try:
-            result, old = self._own.measure_first(own, make, make_aside, partial(recorder.adopt, aside))
+            result = self._own.measure_first(own, make, make_aside, partial(recorder.adopt, aside))
         finally:
             aside.discard()
-        if old:
+        if old := self._own.old_outputs:
             self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(old))))
         return result
 
@@ -242,8 +242,14 @@ class Runs:
         """Each gets a fresh copy of the files, so the run sees nothing that the check wrote."""
         if (checked := check(cancel)).cause:
             return checked
+        known, result = self._own.old_outputs, measure(cancel)
+        found = self._own.old_outputs
+        # It may have passed on an old output, which no edit's check would get.
+        if found and found != known and not result.cause and (checked := check(cancel)).cause:
+            advice = f"Runs start without {listed(found)}, so the check must make what it needs itself."
+            return msgspec.structs.replace(checked, excerpt=f"{checked.excerpt}\n{advice}")
         command = self.state.settings.check or ""
-        return msgspec.structs.replace(measure(cancel), check=command, check_seconds=checked.seconds)
+        return msgspec.structs.replace(result, check=command, check_seconds=checked.seconds)
 
     def _finish(self, experiment: Experiment, run: Run, outcome: Result | Exception) -> None:
         del self.active[experiment.id]

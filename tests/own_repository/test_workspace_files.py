@@ -195,3 +195,33 @@ def test_from_runs_nothing_again_unless_the_conditions_differ(repository, data):
     workspace.cli("run", *workspace.options(WORSE, WORST), "--from", "test", "--experiments", 1)
     assert workspace.state.experiments[1].description == ("A = 2 +" if data == "9" else "A = 1 +")
     assert workspace.state.inherited == ("kept: A = 0.5", "reverted: A = 1 +")
+
+
+def test_a_granted_folder_that_has_the_script_keeps_its_other_files(repository):
+    workspace = repository({"exp/fit.py": "", "exp/rows.txt": "1", "out/old.txt": ""})
+    settings = Settings(train_command="true", file="exp/fit.py", allow_write=("exp", "out"))
+    listing = WorkspaceFiles(settings, workspace.path, {"exp/fit.py", "out/old.txt"}).listing()
+    assert "exp/rows.txt" in listing.files and [*listing.links] == ["out"]
+
+
+@pytest.mark.slow
+def test_a_check_that_passes_only_on_an_old_output_fails_at_the_baseline(repository):
+    workspace = repository({"train.py": SUM + "open('model.json', 'w').write('new')\n"})
+    workspace.write({"model.json": "old"})
+    failure = workspace.cli("run", *workspace.options(BETTER), "--check", "cat model.json", status=1).stderr
+    assert "fails --check" in failure and "Runs start without model.json" in failure
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("link", "target"), [("data/test", "../rows/test"), ("data", "../disk")])
+def test_held_out_data_behind_a_link_is_for_its_command_alone(repository, link, target):
+    script = SUM + "assert not glob.glob('**/held.txt', recursive=True)\n"
+    workspace = repository({"train.py": script, "rows/test/held.txt" if "/" in link else "rows/a": "7"})
+    workspace.write({"../disk/test/held.txt": "7"})
+    (workspace.path / link).parent.mkdir(exist_ok=True)
+    (workspace.path / link).symlink_to(target)
+    held_out = "--holdout-command", "echo val_bpb: $(cat data/test/held.txt)", "--holdout-path", "data/test"
+    agent = "find . -name held.txt | grep . || sed -i.bak 's/A = 1.0/A = 0.5/' train.py; echo Less"
+    options = "--agent", "command", "--agent-command", agent, "--experiments", 1
+    workspace.cli("run", *workspace.options(), *held_out, *options)
+    assert workspace.state.best_id == 1 and workspace.json("status")["holdout"]["best"] == 7

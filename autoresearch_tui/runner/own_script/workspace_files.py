@@ -8,6 +8,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from ...campaign.checkout import Stamp, stamp_of
+from ...campaign.editable import is_editable
 from ...campaign.settings import Settings
 from ...redact import is_private
 from ..sandbox.policy import base_access, held_out, is_environment, reachable
@@ -39,11 +40,12 @@ class WorkspaceFiles:
         }
 
     def listing(self) -> Listing:
-        return _Walk(self.settings, self.workspace, self._packages).listing
+        return _Walk(self.settings, self.workspace, self._packages, self.tracked).listing
 
 
 class _Walk:
-    def __init__(self, settings: Settings, workspace: Path, packages: set[str]) -> None:
+    def __init__(self, settings: Settings, workspace: Path, packages: set[str], tracked: set[str]) -> None:
+        self._settings, self._tracked = settings, tracked
         self.listing, self._workspace, self._packages = Listing(), workspace, packages
         self._access = base_access(settings, workspace, [], gpu=False, workspace_mode="read")
         self._rules = {str(path): mode for path, mode in self._access.rules.items()}
@@ -63,7 +65,7 @@ class _Walk:
         listing, rule = self.listing, self._rules.get(entry.path)
         if rule == "hide" or entry.path in self._held_out:
             return
-        if rule == "write" or (entry.is_dir() and _is_installed(entry)):
+        if (rule == "write" and not self._has_editable(path)) or (entry.is_dir() and _is_installed(entry)):
             listing.links[path] = os.path.realpath(entry.path)
             listing.elsewhere.append(Path(entry.path))
         elif is_private(entry.name) and path not in self._packages:
@@ -78,6 +80,11 @@ class _Walk:
             self._walk(entry.path, f"{path}/", followed)
         elif entry.is_file():
             listing.files[path] = stamp_of(entry.stat())
+
+    def _has_editable(self, folder: str) -> bool:
+        """Then it cannot be a link, since each run needs its own commit's files there."""
+        inside = (path for path in self._tracked if path.startswith(f"{folder}/"))
+        return any(is_editable(self._settings, path) for path in inside)
 
     def _follow(self, link: Path, path: str, followed: tuple[Path, ...]) -> None:
         """What lies outside the workspace is listed as if it were inside, if a run may read it."""
