@@ -19,7 +19,9 @@ _ASK = """
 import sys
 sys.path = [entry for entry in sys.path if entry]
 import json
-print(json.dumps([sys.executable, [sys.prefix, sys.base_prefix, sys.exec_prefix], sys.path]))
+finders = [module for name, module in sys.modules.items() if name.startswith("__editable__")]
+mapped = [pair for finder in finders for pair in getattr(finder, "MAPPING", {}).items()]
+print(json.dumps([sys.executable, [sys.prefix, sys.base_prefix, sys.exec_prefix], sys.path, mapped]))
 """
 _IMPORTS = {"nn/functional": "import torch", "_inductor/compile_fx": "import torch._inductor.compile_fx"}
 
@@ -29,6 +31,7 @@ class Python:
     executable: Path
     prefixes: tuple[Path, ...]
     import_path: tuple[Path, ...]
+    mapped: tuple[tuple[str, Path], ...] = ()  # editable packages that setuptools finds by a hook, by name
 
     @property
     def interpreter_files(self) -> list[Path]:
@@ -39,7 +42,7 @@ class Python:
 
     @property
     def files(self) -> list[Path]:
-        return [*self.interpreter_files, *self.import_path]
+        return [*self.interpreter_files, *self.import_path, *(place for _, place in self.mapped)]
 
     @property
     def own_entries(self) -> list[Path]:
@@ -53,8 +56,9 @@ def ask(program: str, folder: Path) -> Python | None:
         answer = subprocess.run(
             [program, "-c", _ASK], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, timeout=60
         )
-        executable, prefixes, entries = json.loads(answer.stdout.strip().rpartition(b"\n")[2])
-        return Python(Path(executable), tuple(map(Path, prefixes)), tuple(map(Path, entries)))
+        executable, prefixes, entries, mapped = json.loads(answer.stdout.strip().rpartition(b"\n")[2])
+        packages = tuple((name, Path(place)) for name, place in mapped)
+        return Python(Path(executable), tuple(map(Path, prefixes)), tuple(map(Path, entries)), packages)
     return None
 
 

@@ -34,7 +34,8 @@ def describe(state: State, event: e.Event) -> str | None:
                 c.budget and f"{c.budget:g} s a run",
                 f"sandbox: {c.sandbox}",
             )
-            return ". ".join([", ".join(fact for fact in facts if fact), *c.remarks])
+            known = ", ".join(fact for fact in facts if fact)
+            return f"{known}. {' '.join(c.remarks)}" if c.remarks else known
         case e.FilesChanged():
             again = (
                 f"the best, #{state.best_id}, is measured again" if state.best else "the baseline runs again"

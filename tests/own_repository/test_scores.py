@@ -256,3 +256,9 @@ def test_no_part_of_a_key_is_kept_in_a_name_or_a_quoted_line(monkeypatch):
     result = read_result(reader, None)
     assert (result.score, [*result.metrics.values()]) == (0.5, [3])
     assert key[-10:] not in repr(result)
+
+
+def test_a_warnings_line_number_is_no_metric():
+    reader = OutputReader("f1")
+    reader.feed(b"f1: 0.6\n/lib/metrics.py:1531: UndefinedMetricWarning: F-score is ill-defined\n")
+    assert [score.name for score in reader.candidates()] == ["f1"]

@@ -1,5 +1,7 @@
 """Several editable files: which they are, how agents edit them, and how edits merge and leave."""
 
+import venv
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -194,3 +196,28 @@ def test_a_merged_branch_lends_its_new_files_to_no_other_commit(repository):
     workspace.cli("revert", 1)
     workspace.cli("run")
     assert [{run.score for run in one.runs} for one in workspace.state.experiments] == [{8}, {6}, {8}]
+
+
+FINDER = """\
+import importlib.util, sys
+MAPPING = {"shop": %r}
+class Finder:
+    def find_spec(name, path=None, target=None):
+        if name in MAPPING:
+            return importlib.util.spec_from_file_location(name, MAPPING[name] + "/__init__.py")
+sys.meta_path.append(Finder)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("folder", ["shop", "lib/core"])
+def test_a_package_that_setuptools_installed_by_a_hook_is_imported_from_the_copy(repository, folder):
+    script = 'import shop\nprint("loss:", shop.X)\n'
+    workspace = repository({"scripts/fit.py": script, f"{folder}/__init__.py": "X = 2\n"})
+    venv.create(workspace.path / ".venv", symlinks=True)
+    packages = next(workspace.path.glob(".venv/lib/*/site-packages"))
+    (packages / "__editable___shop_finder.py").write_text(FINDER % str(workspace.path / folder))
+    (packages / "shop.pth").write_text("import __editable___shop_finder")
+    command = "--train-command", ".venv/bin/python scripts/fit.py"
+    workspace.cli("run", *options(folder), *command, *agent(f"echo X = 1 > {folder}/__init__.py"))
+    assert [one.score for one in workspace.state.experiments] == [2, 1]

@@ -6,12 +6,9 @@ Anything else may define the test or the size of the workload, where a change sc
 import re
 from pathlib import PurePath
 
+from ...campaign.goal import word_set
 from ...script.constants import Constant, words
 from ...script.edits import Files
-
-
-def word_set(text: str) -> set[str]:
-    return set(text.split())
 
 
 def _pattern(*names: str) -> re.Pattern[str]:

@@ -5,10 +5,11 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from ...campaign.goal import word_set
 from ...script.config_literals import config_source, config_value
 from ...script.constants import Constant
 from ...script.literals import is_number, literal
-from .names import is_fractional, word_set, words_of
+from .names import is_fractional, words_of
 from .parameter import Parameter, Scale
 
 LONGEST_TUPLE = 4

@@ -205,8 +205,10 @@ def _is_bare(line: str, figure: Figure) -> bool:
 
 
 def _is_measurement(series: Series) -> bool:
-    """Not a counter, nor a whole number in a sentence such as `Loaded 500 rows`."""
+    """Not a counter, a warning's line number, or a whole number in a sentence such as `Loaded 500 rows`."""
     figure = series.figure
+    if figure.name.endswith(".py"):
+        return False
     ends_line = series.place == "own" and series.text.rstrip().endswith(figure.text)
     measured = figure.labelled or bool(figure.unit) or not figure.text.isdigit() or ends_line
     return bool(key(figure.name)) and measured and role(figure.name) not in ("step", "epoch")

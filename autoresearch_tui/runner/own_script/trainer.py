@@ -122,13 +122,14 @@ class OwnScriptTrainer:
 
     def _launch(self, job: Job, line: str, also_read: Sequence[Path] = ()) -> Launch:
         command, told = shell_command(line, job.spec.seed, job.spec.budget)
+        import_path = self._import_path(job.code, links := job.folder / "packages")
         launch = self.run_environment.launch(
             stopwatch.timed(command) if self.settings.times_command and not job.check else command,
             job.worker,
-            self._access(job).given("read", also_read),
+            self._access(job).given("read", [*also_read, links]),
             inside=job.code,
             scratch=job.folder,
-            environment=told | self._import_path(job.code),
+            environment=told | import_path,
         )
         self._link_home(Path(launch.environment["HOME"]))
         return launch
@@ -142,15 +143,15 @@ class OwnScriptTrainer:
         linked = [link for link in reachable(job.elsewhere, self.workspace) if access.is_unruled(link)]
         return access.given("read", linked).given("write", [job.code])
 
-    def _import_path(self, code: Path) -> dict[str, str]:
+    def _import_path(self, code: Path, links: Path) -> dict[str, str]:
         """A project installed as editable must be imported from the copy, or edits would have no effect."""
-        entries = [entry for python in self.toolchain.pythons for entry in python.own_entries]
-        inside = [
-            code / entry.relative_to(self.workspace)
-            for entry in entries
-            if entry.is_relative_to(self.workspace)
-        ]
-        given = [*map(str, inside), *filter(None, [os.environ.get("PYTHONPATH")])]
+        pythons, inside = self.toolchain.pythons, list[Path]()
+        entries = [("", entry) for python in pythons for entry in python.own_entries]
+        for name, place in [*entries, *(package for python in pythons for package in python.mapped)]:
+            if place.is_relative_to(self.workspace):
+                copy = code / place.relative_to(self.workspace)
+                inside.append(_entry_for(name, copy, links) if name else copy)
+        given = [*map(str, dict.fromkeys(inside)), *filter(None, [os.environ.get("PYTHONPATH")])]
         return {"PYTHONPATH": os.pathsep.join(given)} if given else {}
 
     def _link_home(self, home: Path) -> None:
@@ -159,6 +160,15 @@ class OwnScriptTrainer:
         for place in sorted([*shared_caches(), *self.toolchain.files, *granted(names, self.workspace)]):
             if home != real != place and place.is_relative_to(real) and place.exists():
                 _link(home, place.relative_to(real), place)
+
+
+def _entry_for(package: str, place: Path, links: Path) -> Path:
+    """A folder to import it from: the one above it, unless it is installed under another name."""
+    parts = tuple(package.split("."))
+    if place.parts[-len(parts) :] == parts:
+        return place.parents[len(parts) - 1]
+    _link(links, Path(*parts), place)
+    return links
 
 
 def _link(home: Path, name: Path, place: Path) -> None:
