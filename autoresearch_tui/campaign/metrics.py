@@ -61,9 +61,9 @@ def described(result: Result | None, names: Iterable[str]) -> str:
     )
 
 
-def names_in(state: State) -> list[str]:
+def names_in(state: State, latest: int | None = None) -> list[str]:
     """The metrics that can be a column, those of the latest experiments first."""
-    results = (experiment.full_result() for experiment in reversed(state.experiments))
+    results = (experiment.full_result() for experiment in state.experiments[::-1][:latest])
     return list(dict.fromkeys(name for result in results for name in metrics_of(result)))
 
 

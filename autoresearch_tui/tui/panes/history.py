@@ -12,6 +12,8 @@ from ..view_model import ViewModel
 from ..widgets.pane import Pane
 from .history_table import ORDERS, STATUS_FILTERS, HistoryTable, ListedRows, Listing, rows_for
 
+LATEST = 1_000  # experiments whose metrics are offered as columns
+
 
 class HistoryPane(Pane):
     def __init__(self, view: ViewModel) -> None:
@@ -83,7 +85,7 @@ class HistoryPane(Pane):
 
     def next_column(self) -> None:
         limited = metrics.limited_names(self.view.state)
-        names = ["", *(name for name in self.view.derived(metrics.names_in) if name not in limited)]
+        names = ["", *(name for name in metrics.names_in(self.view.state, LATEST) if name not in limited)]
         if len(names) == 1:
             raise UserError("No run has given another metric yet.")
         self.column = names[(names.index(self.column) + 1) % len(names) if self.column in names else 0]

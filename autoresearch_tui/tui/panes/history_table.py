@@ -39,8 +39,8 @@ def rows_for(view: ViewModel, listing: Listing) -> ListedRows:
     found = view.state.experiments[::-1]
     if listing.status:
         found = [experiment for experiment in found if experiment.status == listing.status]
-    if words := listing.words.lower().split():
-        found = [experiment for experiment in found if _matches(view, experiment, words)]
+    for word in listing.words.lower().split():
+        found = _matching(view, found, word)
     if listing.order != ORDERS[0]:
         found.sort(key=_rank(view.state, listing.order))
     if listing != Listing():
@@ -54,23 +54,25 @@ def rows_for(view: ViewModel, listing: Listing) -> ListedRows:
     return rows
 
 
-def _matches(view: ViewModel, experiment: Experiment, words: list[str]) -> bool:
+def _matching(view: ViewModel, found: list[Experiment], word: str) -> list[Experiment]:
     """`#12` is that experiment alone; any other word may be anywhere, or begin the hash."""
-    trial = "trial" if only_tried(experiment) else ""
-    stage = (
-        view.status(experiment).word
-        if experiment.status == "pending"
-        else status_word(view.state, experiment)
-    )
-    status = experiment.status, stage, experiment.status_as_written, experiment.evidence, trial
-    parts = *status, other_author(view.state, experiment), experiment.description, experiment.reason
-    text = " ".join(filter(None, parts)).lower()
-    return all(
-        word == f"#{experiment.id}"
-        if word[0] == "#" and word[1:].isdigit()
-        else word in text or (len(word) >= 4 and experiment.code.commit.startswith(word))
-        for word in words
-    )
+    if re.fullmatch("#[0-9]{1,9}", word):
+        return [experiment for experiment in found if experiment.id == int(word[1:])]
+    texts, may_be_hash = view.derived(_searched_texts), len(word) >= 4
+    return [
+        one for one in found if word in texts[one.id] or (may_be_hash and one.code.commit.startswith(word))
+    ]
+
+
+def _searched_texts(state: State) -> list[str]:
+    texts = []
+    for one in state.experiments:
+        trial = only_tried(one)
+        is_plain = one.by == "judge" and not trial  # its word is its status, and quicker to come by
+        stage = "" if is_plain else f"{status_word(state, one)}{' trial' * trial}"
+        kinds = f"{one.status} {stage} {one.status_as_written or ''} {one.evidence or ''}"
+        texts.append(f"{kinds} {other_author(state, one)} {one.description} {one.reason}".lower())
+    return texts
 
 
 def _rank(state: State, order: str) -> Callable[[Experiment], float]:
@@ -118,6 +120,8 @@ class HistoryTable:
         score = (score_figure(experiment.score), "bold" if experiment.status == "kept" else faded)
         size = self._columns.get("Δ", 0)
         difference = signed(self.state, change(self.state, experiment), size)
+        if faded:  # a gain that was not kept is no good news
+            difference = difference[0], faded
         if only_tried(experiment):
             gap = signed(self.state, trial_change(self.state, experiment), size)[0]
             score, difference = ("trial", "dim italic"), (gap, "dim italic")

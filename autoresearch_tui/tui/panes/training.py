@@ -73,7 +73,7 @@ class TrainingPane(Pager):
         shown = self.view.shown
         run = self.view.run_of(shown) if shown else None
         about = f"#{shown.id} {numbered_run(self.view.state, shown, run)}" if shown and run else ""
-        about = about.removesuffix(" full run") if width < BRIEF_WIDTH else about
+        about = about.replace(" full run", "") if width < BRIEF_WIDTH else about
         self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
         if self.shows_log:
             path = self._log_path()
@@ -170,6 +170,8 @@ class TrainingPane(Pager):
             return f"#{shown.id} is being checked with `{one_line(self.view.state.settings.check or '')}`."
         if not run.result:
             return "The loss curve starts with the first training step. Press l for the raw log."
+        if self.view.state.imported and not self._log_path():
+            return f"No curve: there is no log of #{shown.id}, only its result."
         cause = f" ({one_line(run.result.detail or run.result.cause)})" if run.result.cause else ""
         return f"This run recorded no loss{cause}." + " Press l for the raw log." * bool(self._log_path())
 
