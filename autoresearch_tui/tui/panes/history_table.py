@@ -95,7 +95,7 @@ class HistoryTable:
         for name in extra:
             size = min(max(len(name), 7), METRIC_WIDTH)
             if not self._metrics or width - size > LEAST_WIDTH:
-                self._metrics[name], width = size, width - size - 1
+                self._metrics[name], width = size, max(width - size - 1, 0)
         sizes = {  # each column's width, and the least width of table that shows it
             "commit": (7, 60),
             "status": (11, 0) if width >= 39 else (1, 0),
