@@ -88,9 +88,8 @@ async def test_the_faster_function(follow, order):
     assert len(verdicts) == 4 and "Stop the clock" not in verdicts
 
 
-@pytest.mark.parametrize(("values", "workers"), [((0.5, 0.2, 0.9), 1), ((0.9, 0.5, 0.2), 1), ((0.5, 0.2), 2)])
-def test_of_rival_edits_of_one_place_the_best_wins(workspace, values, workers):
-    """Each is proposed while the one before is measured, and so conflicts with it if that one is kept."""
+@pytest.mark.parametrize("values", [(0.5, 0.2), (0.2, 0.5)])
+def test_of_rival_edits_that_are_measured_at_once_the_best_wins(workspace, values):
     ideas = [('GATE = ""', f'A = {value}\nGATE = ""') for value in values]
-    workspace.cli("run", *workspace.options(*ideas), "--workers", workers)
-    assert workspace.state.ideas == len(values) and workspace.state.best.score == pytest.approx(2.2)
+    workspace.cli("run", *workspace.options(*ideas), "--workers", 2)
+    assert workspace.state.best.score == pytest.approx(2.2)

@@ -315,6 +315,17 @@ def test_a_queued_idea_that_conflicts_with_a_keep_is_told_to_the_model_and_can_b
     assert script_of(again.files).endswith("E *= 0.5\nD -= 0.25\n")
 
 
+@pytest.mark.parametrize(("factor", "status"), [(0.25, "kept"), (0.75, "reverted")])
+def test_a_commands_edit_that_conflicts_with_a_keep_is_measured_in_its_place(night, factor, status):
+    night.begin(agent="command", agent_command="unused", experiments=9)
+    night.model.submit("E = 1.0\n", "E = 1.0\nE *= 0.5\n")
+    night.until(lambda: len(night.model.tasks) == 2, finishing=True)
+    assert night.model.tasks[1].base == 0
+    night.model.submit("E = 1.0\n", f"E = 1.0\nE *= {factor}\n")
+    night.until(lambda: [each.status for each in night.of("command")] == ["kept", status], finishing=True)
+    assert night.of("command")[1].score == 4 + factor
+
+
 def test_nothing_runs_while_a_model_on_the_same_device_thinks(night):
     night.model.thinks_ahead = False
     night.begin()
