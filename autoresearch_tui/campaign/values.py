@@ -142,6 +142,7 @@ class Result(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     units: dict[str, str] = {}  # of those that have one; the baseline's too
     check: str = ""  # the --check that its commit passed just before it
     check_seconds: float | None = None
+    read_edit: bool = False  # it is known to have opened each file that differs from the baseline's
     progress: float | None = None  # how far its last step was through the total that it printed, 0 to 1
     survived: tuple[str, ...] = ()  # the kinds of error that it printed and outlived
 

@@ -22,6 +22,7 @@ from ..text import one_line
 
 SUSPICIOUS = 3  # ideas in a row with the same crash, on one worker
 STREAK = 6  # ideas in a row with the same crash or the same score, which pause the campaign
+COARSE_STREAK = 25  # the same score, from runs that opened the edited files
 UNSTEADY = 0.015  # the spread of one script's steps from run to run
 LONGEST_WAIT = 900.0
 
@@ -90,18 +91,23 @@ def _ties(state: State) -> e.Paused | None:
     """Only while no edit has had any effect, and once: whoever resumes knows that the score is coarse."""
     if "ties" in state.streaks:
         return None
-    ties = 0
+    ties = unread = 0
     for idea in _judged(state.experiments):
         if _has_effect(state, idea):
             return None
         ties += idea.gain == 0
-    if ties < STREAK:
+        unread += idea.gain == 0 and not (idea.full_result() or Result()).read_edit
+    names = editable.names(state.settings)
+    if unread >= STREAK:
+        cause = (
+            f"so the edited {names} seems not to be the one that runs. Runs are made in a copy of the "
+            "workspace: look in the command for a `cd`, an absolute path or an installed copy"
+        )
+    elif ties >= COARSE_STREAK:
+        cause = f"though runs open the edited {names}. Look for a cached result, or values that override it"
+    else:
         return None
-    reason = (
-        f"{ties} ideas tied exactly with the baseline, so the edited {editable.names(state.settings)} seems "
-        "not to be the one that runs. Runs are made in a copy of the workspace: look in the command for a "
-        "`cd`, an absolute path, an installed copy or a cached result. If the score is only coarse, resume"
-    )
+    reason = f"{ties} ideas tied exactly with the baseline, {cause}. If the score is only coarse, resume"
     return e.Paused(reason=reason, streak="ties")
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
 
+import msgspec
+
 from ..campaign.inputs import Inputs, is_note, numberless
 from ..campaign.reader import CampaignReader
 from ..campaign.values import Result
@@ -33,6 +35,7 @@ class InputsChanged(Exception):
 class OwnRun:
     commit: str
     editable: Collection[str]  # at that commit
+    edited: set[str]  # those that differ from the baseline's
     job: Job  # but for its folders
     cancel: threading.Event
 
@@ -155,6 +158,8 @@ class OwnRuns:
             result = make(with_paths(job, listing))
         if not self._knows_reads:
             usage.read, usage.listed = {path for path in files if not is_note(path)}, {".", *listing.folders}
+        elif run.edited and run.edited <= usage.read_editable:
+            result = msgspec.structs.replace(result, read_edit=True)
         return result, usage, linked
 
     def _remember(self, listing: Listing, usage: Usage, linked: set[str], *, save: bool = False) -> None:

@@ -180,8 +180,12 @@ class Runs:
             return self._make(recorder, cancel, job(code, folder))
 
     def _measure_own(self, run: Run, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
-        editable = commits.files_at(self.writer.campaign, run.commit).keys()
-        own, make = OwnRun(run.commit, editable, job, cancel), partial(self._make, recorder, cancel)
+        files, first = (commits.files_at(self.writer.campaign, at) for at in (run.commit, self.state.start))
+        edited = {path for path, text in files.items() if text != first.get(path)}
+        own, make = (
+            OwnRun(run.commit, files.keys(), edited, job, cancel),
+            partial(self._make, recorder, cancel),
+        )
         if job.baseline or job.check or self.state.best_id not in (None, run.experiment):
             return self._own.measure(own, make)
 

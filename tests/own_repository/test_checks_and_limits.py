@@ -15,6 +15,7 @@ from autoresearch_tui.judge.noise import TIES
 from autoresearch_tui.judge.rules import implausibility
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.own_script.check import with_advice
+from autoresearch_tui.runner.own_script.worker_copy import records_reads
 from autoresearch_tui.script.patching import module_names, new_patch, new_redefinition
 from autoresearch_tui.supervisor import health
 from autoresearch_tui.supervisor.notify import calls_user
@@ -144,7 +145,8 @@ def test_an_implausible_gain_is_kept_and_flagged_until_the_user_approves(work):
 )
 def test_fruitless_ideas_pause_the_campaign_and_resume_carries_on(work, edit, cause):
     ideas = [("MS = 100", f"{edit.format(number)}\nMS = 100") for number in range(health.STREAK + 2)]
-    supervisor = work.start(*options(work, *ideas))
+    elsewhere = ["--train-command", f"cd {work.path} && {PYTHON} train.py"] * ("UNUSED" in edit)
+    supervisor = work.start(*options(work, *ideas), *elsewhere)
     state = work.wait(lambda state: state.pause)
     assert cause in state.pause.reason and state.ideas == health.STREAK
     work.cli("resume")
@@ -179,7 +181,24 @@ def test_ties_are_no_cause_to_pause_once_an_edit_has_moved_the_score():
         assert bool(health.fruitless_streak(night.state)) == pauses
 
 
-def test_nor_once_an_edit_has_moved_a_figure_that_is_otherwise_steady():
+@pytest.mark.slow
+def test_a_coarse_score_may_tie_for_longer_where_runs_open_the_edit(work, tmp_path):
+    if not records_reads(tmp_path):
+        pytest.skip("this file system keeps no access times")
+    ideas = [("MS = 100", f"DEPTH = {number}\nMS = 100") for number in range(health.STREAK + 1)]
+    work.cli("run", *options(work, *ideas))
+    assert work.state.ideas == len(ideas) and not work.state.streaks
+
+
+def test_a_coarse_score_does_not_tie_all_night():
+    night = exact_night()
+    for _ in range(health.COARSE_STREAK):
+        assert not health.fruitless_streak(night.state)
+        night.idea(result(1.0, read_edit=True), truth=1.0)
+    assert "though runs open the edited" in health.fruitless_streak(night.state).reason
+
+
+def test_ties_are_no_cause_to_pause_once_an_edit_has_moved_a_figure_that_is_otherwise_steady():
     for size, pauses in ((48, True), (49, False)):
         night = Scripted()
         baseline = night.idea(result(1.0, metrics={"size": 48, "ms": 3}), truth=1.0)

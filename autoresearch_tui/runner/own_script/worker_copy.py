@@ -26,6 +26,7 @@ class Usage:
 
     read: set[str] = field(default_factory=set)
     listed: set[str] = field(default_factory=set)  # folders
+    read_editable: set[str] = field(default_factory=set)  # by the last run
     written: set[str] = field(default_factory=set)  # files, and new folders without their contents
 
 
@@ -90,7 +91,11 @@ class WorkerCopy:
             self._fill({**listing.files, **links, **listing.links}, listing.folders)
             if editable:  # written afresh, they are newer than anything that a build tool made from them
                 self.git.write_files(commit, [*editable], self.folder, lfs=False)
+            for path in editable:
+                os.utime(self.folder / path, ns=(_NEVER, time.time_ns()))
             yield usage
+            with suppress(OSError):  # it deleted one
+                usage.read_editable = {p for p in editable if (self.folder / p).stat().st_atime_ns != _NEVER}
         finally:
             folders, self._folders = self._folders, set()
             self._stamps = {path: self._stamps[path] for path in self._clean("", folders, usage)}
