@@ -50,7 +50,7 @@ def train_once(settings: Settings, workspace: Path) -> int:
         command, told = shell_command(
             settings.train_command, FIRST_SEED, budget_for(settings, workspace, kind)
         )
-        environment = told | {"PATH": search_path(workspace)}
+        environment = told | {"PATH": search_path(settings.train_command, workspace)}
     environment |= {"PYTHONDONTWRITEBYTECODE": "1"}  # the working tree stays as it was
     with compile_cache.in_use(cache_root() / BY_HAND_CACHE, threading.Event()):
         if settings.timeout or settings.metric_pattern or settings.metric_aggregate or settings.times_command:

@@ -11,6 +11,7 @@ from autoresearch_tui.agents.workdir import Workdir
 from autoresearch_tui.campaign import editable
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.runner.own_script.toolchain import find_toolchain
 from autoresearch_tui.script.edits import merged
 from autoresearch_tui.script.locks import locked_text
 from tests.agents.campaign import CampaignFixture
@@ -221,3 +222,11 @@ def test_a_package_that_setuptools_installed_by_a_hook_is_imported_from_the_copy
     command = "--train-command", ".venv/bin/python scripts/fit.py"
     workspace.cli("run", *options(folder), *command, *agent(f"echo X = 1 > {folder}/__init__.py"))
     assert [one.score for one in workspace.state.experiments] == [2, 1]
+
+
+def test_a_project_in_a_sub_folder_runs_in_its_own_environment(tmp_path, monkeypatch):
+    for name in ("VIRTUAL_ENV", "CONDA_DEFAULT_ENV"):
+        monkeypatch.delenv(name, raising=False)
+    venv.create(tmp_path / "shop/.venv", symlinks=True)
+    (python,) = find_toolchain("cd shop && python fit.py", tmp_path).pythons
+    assert python.executable == tmp_path / "shop/.venv/bin/python"

@@ -13,6 +13,7 @@ from ...errors import UsageError
 from ..interpreter import Python, ask
 from ..sandbox.policy import is_environment
 
+_ENVIRONMENTS = (".venv", "venv")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 
 
@@ -25,10 +26,7 @@ class Toolchain:
 
 def find_toolchain(command: str, workspace: Path) -> Toolchain:
     words = words_of(command)
-    path = search_path(workspace)
-    start = (
-        workspace / words[1] if words[:1] == ["cd"] and words[1:] else workspace
-    )  # of a sub-folder's project
+    start, path = _start(command, workspace), search_path(command, workspace)
     programs = {
         word: found
         for word in words
@@ -40,7 +38,7 @@ def find_toolchain(command: str, workspace: Path) -> Toolchain:
     environment = {}
     if any(program.name == "uv" for program in programs.values()):
         # Syncing needs the network and would write to the user's environment.
-        place = workspace / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
+        place = _project(command, workspace) / os.environ.get("UV_PROJECT_ENVIRONMENT", ".venv")
         environment = {"UV_PROJECT_ENVIRONMENT": str(place), "UV_NO_SYNC": "1", "UV_OFFLINE": "1"}
         interpreters[str(place)] = place / "bin" / "python"
     pythons = {word: python for word, found in interpreters.items() if (python := ask(str(found), workspace))}
@@ -63,14 +61,23 @@ def words_of(command: str, option: str = "--train-command") -> list[str]:
         raise UsageError(f"{option} cannot be read by a shell: {str(error).lower()}.") from None
 
 
-def search_path(workspace: Path) -> str:
-    """The user's PATH; the workspace's environment first, unless another is active; our Python last."""
+def _start(command: str, workspace: Path) -> Path:
+    """The command of a project in a sub-folder begins with `cd`."""
+    words = words_of(command)
+    return workspace / words[1] if words[:1] == ["cd"] and words[1:] else workspace
+
+
+def _project(command: str, workspace: Path) -> Path:
+    """The folder whose environment the command uses."""
+    start = _start(command, workspace)
+    return start if any(is_environment(start / name) for name in _ENVIRONMENTS) else workspace
+
+
+def search_path(command: str, workspace: Path) -> str:
+    """The user's PATH; the project's environment first, unless another is active; our Python last."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_DEFAULT_ENV", "base") != "base"
-    own = [
-        workspace / name / "bin"
-        for name in (".venv", "venv")
-        if not active and is_environment(workspace / name)
-    ]
+    places = (_project(command, workspace) / name for name in _ENVIRONMENTS)
+    own = [place / "bin" for place in places if not active and is_environment(place)]
     return os.pathsep.join(map(str, [*own, os.environ.get("PATH", os.defpath), Path(sys.executable).parent]))
 
 
