@@ -99,7 +99,7 @@ def too_much(settings: Settings) -> str:
 
 
 def names(settings: Settings) -> str:
-    return listed(settings.patterns)
+    return listed(["./" if pattern == "." else pattern for pattern in settings.patterns])
 
 
 def is_one_file(settings: Settings, paths: Iterable[str]) -> bool:

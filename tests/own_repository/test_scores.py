@@ -67,6 +67,13 @@ def test_an_ordinary_log_draws_a_curve(name):
     assert all(before.step < after.step for before, after in pairwise(steps))
 
 
+@pytest.mark.parametrize("number", ["1 234.5", "1'234.5", "1\u202f234,5", "0,5"])
+def test_a_number_that_could_be_two_is_not_read_as_its_first_part(number):
+    reader = OutputReader("ms")
+    reader.feed(f"ms: {number}\nms={number}\n".encode())
+    assert reader.finished().score() is None
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_split_of_the_bytes_gives_the_same_reading(seed):
     chance = random.Random(seed)
@@ -86,6 +93,7 @@ def test_any_split_of_the_bytes_gives_the_same_reading(seed):
     ("text", "metric", "score"),
     [
         ("10\n", "bytes", 10),
+        ("reward: −0.5", "reward", -0.5),
         ("Epoch 0: 50/50 [val_loss=0.410]\n│    val_loss    │    0.25    │", "val_loss", 0.25),
         ("val_loss: 2.30\n" + series("epoch {n} | val_loss: {loss}"), "val_loss", 0.5),
         (series("val_loss: {loss}") + "val_loss: 0.6", "val_loss", 0.6),

@@ -17,6 +17,7 @@ _FIGURE = re.compile(
     (?=[-+.\dnNiI])(?<![\w.@^])(?<!\w-)(?:
         (?P<duration>(?:\d{{1,4}}h\ ?)?\d{{1,4}}m(?:in)?\ ?[\d.]{{1,12}}s|\d{{1,4}}h\ ?\d\d?m(?:in)?)(?!\w)
       | \d+(?:(?::\d\d)+(?:[.,]\d+)?(?!\d)|,(?!\d{{3}}(?!\d))\d+)  # a time of day or a decimal comma
+      | (?<=[:=\s])(?<![^:=]\s)\d{{1,3}}(?:[\ '’\xa0\u202f]\d{{3}})+(?:[.,]\d+)?(?![\d/%])  # 1 234.5, or two
       | (?P<number>(?>[-+]?(?:(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?))
         (?:(?:\ */\ *|\ of\ )(?P<total>\d{{1,15}})(?![.\d]\d))?+
         (?P<unit>{_RATE} | % | [^\W\d_]{{1,12}}
@@ -60,7 +61,7 @@ def unboxed(line: str) -> str:
 
 
 def read_figures(line: str) -> list[Figure]:
-    figures, end = [], 0
+    figures, end, line = [], 0, line.replace("−", "-")
     for found in _FIGURE.finditer(line):
         duration, number, total, unit, missing = found.groups()
         start, first = found.start(), not end
