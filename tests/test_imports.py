@@ -7,6 +7,7 @@ import sys
 def test_status_loads_nothing_heavy(workspace):
     workspace.cli("run", *workspace.options(("A = 1.0", "A = 0.5")))
     code = "from autoresearch_tui.cli.main import main; import sys; main(['status']); print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=workspace.path, text=True).split()
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=workspace.path, text=True)
+    loaded = printed.splitlines()[-1].split()
     assert "msgspec" in loaded
     assert not {"rich", "textual", "git", "numpy", "optuna", "openai", "jinja2"} & set(loaded)
