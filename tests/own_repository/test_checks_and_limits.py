@@ -145,7 +145,8 @@ def test_an_implausible_gain_is_kept_and_flagged_until_the_user_approves(work):
 )
 def test_fruitless_ideas_pause_the_campaign_and_resume_carries_on(work, edit, cause):
     ideas = [("MS = 100", f"{edit.format(number)}\nMS = 100") for number in range(health.STREAK + 2)]
-    elsewhere = ["--train-command", f"cd {work.path} && {PYTHON} train.py"] * ("UNUSED" in edit)
+    work.write({"bench.sh": f"cd {work.path} && {PYTHON} train.py"})
+    elsewhere = ["--train-command", "sh bench.sh"] * ("UNUSED" in edit)
     supervisor = work.start(*options(work, *ideas), *elsewhere)
     state = work.wait(lambda state: state.pause)
     assert cause in state.pause.reason and state.ideas == health.STREAK
