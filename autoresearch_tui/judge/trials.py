@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from ..campaign.state import Experiment, State
 from ..campaign.values import FIRST_SEED, RunSpec, Verdict
 from .compare import Comparison, comparable, compare, is_shorter, latest_comparison
-from .noise import Repeats
+from .noise import Repeats, noise
 from .runs import (
     TRIES,
     finished,
@@ -20,11 +20,13 @@ from .runs import (
     undisturbed,
 )
 
-# Of the budget; the first that gives enough steps is used. On a CPU twenty steps rank ideas about as well
+# Of the budget; the first that is long enough is used. On a CPU twenty steps rank ideas about as well
 # as forty. That is not known of a GPU, or of another script.
 CPU_LENGTHS, LENGTHS = (1 / 16, 1 / 8, 1 / 4), (1 / 8, 1 / 4)
 FEWEST_STEPS = 15
+FEWEST_SECONDS = 2.0  # with fewer, the steps of one script vary by up to a fifth
 PASS = 0.5  # in standard errors, what a trial must gain; at 0, half of the ideas that do nothing would pass
+MOST_ASKED = 2  # the same, in σ of a full run: a noisy trial must not cut an idea that seems to gain more
 HEADROOM = 1.25  # the next winner may be further behind than any so far
 FIRST_AUDIT, AUDIT_EVERY = 10, 40  # ideas that were cut
 LATELY = 40  # experiments that all of this is learnt from
@@ -45,7 +47,8 @@ def trial_length(state: State) -> float | str:
         return "the best is not measured yet"
     steps = (state.experiments[0].full_result() or full[0]).steps or 0
     shares = CPU_LENGTHS if here.device_kind == "cpu" and not here.self_reported else LENGTHS
-    length = budget * next((share for share in shares if share * steps >= FEWEST_STEPS), shares[-1])
+    enough = (share for share in shares if share * steps >= FEWEST_STEPS and share * budget >= FEWEST_SECONDS)
+    length = budget * next(enough, shares[-1])
     trials = runs_of(best, length)
     if len(trials) >= TRIES and not scored(trials):
         return f"the best crashes in a run of {length:.3g} s"
@@ -133,8 +136,9 @@ def _tried(state: State) -> list[Experiment]:
 
 
 def _bar(repeats: Repeats, found: Comparison, shorter: bool) -> float:
-    """A shorter script can be kept without a gain. Noise that rests on one repeat may be far too high."""
-    usual = (-PASS if shorter else PASS) * found.error * min(1, found.noise.repeats / 2)
+    """A shorter script can be kept without a gain."""
+    margin = min(PASS * found.error, MOST_ASKED * (noise(repeats.state).sigma or 0.0))
+    usual = -margin if shorter else margin
     return min(usual, -behind) if (behind := _furthest_behind(repeats)) else usual
 
 

@@ -93,6 +93,15 @@ def test_an_audit_finds_a_winner_that_trials_miss_and_the_next_one_passes():
         assert (idea.status, idea.runs[1].purpose) == ("kept", purpose)
 
 
+def test_a_very_noisy_trial_does_not_cut_an_idea_that_seems_to_gain():
+    night = night_with_noise(takes_budget=True)
+    night.idea(truth=1.5)
+    for score in (1.3, 0.9, 1.1):
+        night.dictated = [score]
+        night.run(repeat(night.state, night.state.best, "noise", QUARTER))
+    assert night.idea(1.07, truth=0.86).status == "kept"
+
+
 @pytest.mark.parametrize(("size", "runs"), [(5000, ["trial"]), (4000, ["trial", "full"])])
 def test_a_trial_that_gains_less_than_its_noise_earns_a_full_run_only_if_the_script_is_shorter(size, runs):
     night = night_with_noise(takes_budget=True)
