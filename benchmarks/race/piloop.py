@@ -21,6 +21,7 @@ from autoresearch_tui.campaign.values import FIRST_SEED
 from benchmarks.race import agent
 from benchmarks.race.task import PYTHON, ROOT, WALL_CLOCK, Night, Task
 
+SHORT_HOME = "/dev/home"  # in the sandbox; under a long one, piloop puts its socket in the read-only /tmp
 # Each is a turn for the agent, which takes the stream's next idea. One process adds them all.
 ADD_IDEAS = """
 import sys
@@ -62,12 +63,21 @@ def on_stream(python: Path, task: Task, number: int, folder: Path) -> Night:
     (workspace / "brief.md").write_text("Lower val_bpb.\n")
     (workspace / "piloop.toml").write_bytes(msgspec.toml.encode(configuration(task, plan)))
     plan.write_bytes(msgspec.json.encode(agent.Plan(task.stream(number), task.thinking)))
-    environment = task.environment | {"HOME": str(home), "TMPDIR": str(folder), "PATH": "/usr/bin:/bin"}
+    environment = task.environment | {"HOME": SHORT_HOME, "TMPDIR": str(folder), "PATH": "/usr/bin:/bin"}
     environment["PYTHONPATH"] = f"{ROOT}:{ROOT / 'trainer'}"
     for role in ("AUTHOR", "COMMITTER"):
         environment |= {f"GIT_{role}_NAME": "race", f"GIT_{role}_EMAIL": "race@example.invalid"}
     sandbox = "bwrap --unshare-net --unshare-pid --die-with-parent --ro-bind / / --dev /dev --proc /proc"
-    command = [*sandbox.split(), "--bind", str(folder), str(folder), str(python)]
+    command = [
+        *sandbox.split(),
+        "--bind",
+        str(folder),
+        str(folder),
+        "--bind",
+        str(home),
+        SHORT_HOME,
+        str(python),
+    ]
 
     def call(*arguments: str, timeout: float | None = None) -> None:
         subprocess.run(
