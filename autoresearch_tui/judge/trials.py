@@ -124,9 +124,8 @@ def _weigh(repeats: Repeats, idea: Experiment, base: Experiment) -> RunSpec | Ve
         return None
     if _is_audit_due(state):
         return repeat(state, idea, "audit", seed=first_seed(base, None))
-    reason = f"{found.text(base)} in a {length:.3g} s trial" + ", too little for a full run" * (
-        found.gain > 0
-    )
+    remark = ", too little for a full run" if found.gain > 0 else ""
+    reason = f"{found.text(base)} in a {length:.3g} s trial{remark}"
     return Verdict("reverted", reason, gain=found.gain)
 
 

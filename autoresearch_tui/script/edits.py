@@ -75,20 +75,13 @@ def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -
         old, mine, other = base.get(path), ours.get(path), theirs.get(path)
         if mine in (old, other):
             changes[path] = other
-        elif (
-            old is None
-            or mine is None
-            or other is None
-            or (
-                text := merge.merge(
-                    old, merge.giving_way(old, mine, other, path) if give_way else mine, other, path
-                )
-            )
-            is None
-        ):
+            continue
+        if old is None or mine is None or other is None:
             return None
-        else:
-            changes[path] = text
+        mine = merge.giving_way(old, mine, other, path) if give_way else mine
+        if (text := merge.merge(old, mine, other, path)) is None:
+            return None
+        changes[path] = text
     return with_changes(ours, changes)
 
 

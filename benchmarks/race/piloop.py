@@ -68,16 +68,8 @@ def on_stream(python: Path, task: Task, number: int, folder: Path) -> Night:
     for role in ("AUTHOR", "COMMITTER"):
         environment |= {f"GIT_{role}_NAME": "race", f"GIT_{role}_EMAIL": "race@example.invalid"}
     sandbox = "bwrap --unshare-net --unshare-pid --die-with-parent --ro-bind / / --dev /dev --proc /proc"
-    command = [
-        *sandbox.split(),
-        "--bind",
-        str(folder),
-        str(folder),
-        "--bind",
-        str(home),
-        SHORT_HOME,
-        str(python),
-    ]
+    writable = ["--bind", str(folder), str(folder), "--bind", str(home), SHORT_HOME]
+    command = [*sandbox.split(), *writable, str(python)]
 
     def call(*arguments: str, timeout: float | None = None) -> None:
         subprocess.run(
