@@ -1,16 +1,23 @@
 """Fixtures for every area: a private cache, and a workspace with a script that scores in milliseconds."""
 
+import compileall
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Workspace
+from tests.support import REPOSITORY, Workspace
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+def pytest_configure():
+    """Under PYTHONDONTWRITEBYTECODE, every process that a test starts would compile our source anew."""
+    for package in ("autoresearch_tui", "trainer/harness"):
+        compileall.compile_dir(REPOSITORY / package, quiet=2)
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -100,6 +100,7 @@ def test_unknown_data_is_refused_with_the_choices(builtin, command):
     assert "'nowhere'" in error and "tinystories" in error and "Traceback" not in error
 
 
+@pytest.mark.slow
 def test_train_scores_the_script_on_disk_and_changes_nothing(builtin, prepared):
     before = builtin.git("status", "--porcelain", "--ignored"), builtin.git("diff")
     output = builtin.cli("train", *SHORT).stdout

@@ -72,7 +72,9 @@ def runs_of_best(workspace, env):
     return sum(run.purpose != "headline" for run in workspace.state.best.runs[before:])
 
 
-@pytest.mark.parametrize("name", ["fresh_workspace", "clone", "own_script"])
+@pytest.mark.parametrize(
+    "name", ["fresh_workspace", "clone", pytest.param("own_script", marks=pytest.mark.slow)]
+)
 def test_it_opens_whole(stored, name):
     workspace, then = stored(name)
     journal = workspace.folder.journal.read_bytes()

@@ -65,12 +65,12 @@ def test_a_kill_before_any_write_of_a_night(tmp_path, stride):
     assert write > 25
 
 
-@pytest.mark.parametrize("stride", [4, pytest.param(1, marks=pytest.mark.slow)])
-def test_a_kill_before_any_write_of_a_command(workspace, tmp_path, stride):
+@pytest.mark.slow
+def test_a_kill_before_any_write_of_a_command(workspace, tmp_path):
     workspace.cli("run", *workspace.options(A, B))
     for command in (c.Revert(1), c.Say("once")):
         Inbox(workspace.folder.inbox).post(command)
-    for write in count(stride, stride):
+    for write in count(1):
         copy = Workspace(shutil.copytree(workspace.path, tmp_path / str(write)))
         if not die_at(write, copy, "run"):
             break
@@ -123,6 +123,7 @@ def test_a_signal_leaves_no_training_process_and_no_crashed_row(workspace, signa
     assert statuses(workspace.state) == ["kept", "pending"]
 
 
+@pytest.mark.slow
 def test_a_detached_supervisor_is_restarted_up_to_a_limit(workspace):
     workspace.cli("run", "--detach", *workspace.options(HANG))
     workspace.wait(lambda state: 1 in state.in_flight)
@@ -175,6 +176,7 @@ def test_the_night_goes_on_when_the_terminal_freezes(workspace):
     assert statuses(workspace.state) == ["kept"] * 2
 
 
+@pytest.mark.slow
 def test_the_same_failure_again_and_again_is_the_machines(workspace):
     (workspace.path / "machine").mkdir()
     broken = workspace.path / "machine/broken"
@@ -226,6 +228,7 @@ def check_out_on_a_full_disk(folder):
 
 
 @pytest.mark.parametrize("scene", [fill_the_disk_and_free_it, check_out_on_a_full_disk])
+@pytest.mark.slow
 def test_a_full_disk_pauses_and_the_night_carries_on_when_there_is_room(tmp_path, scene):
     mounted = ["unshare", "-rm", "sh", "-c", 'mount -t tmpfs -o size=8m none "$0" && exec "$@"', tmp_path]
     if not shutil.which("unshare") or subprocess.run([*mounted, "true"]).returncode:

@@ -30,6 +30,7 @@ def make(tmp_path):
     made[0].close()
 
 
+@pytest.mark.slow
 def test_a_script_that_seeds_itself_gets_other_seeds_and_its_luck_is_no_gain(make):
     workspace = make(SELF_SEEDED.replace("SEED", "42"))
     assert "sets its own seed, so repeats change it" in workspace.cli("run", *OWN, "--experiments", 15).stdout
@@ -60,6 +61,7 @@ def test_a_campaign_that_ends_at_its_limit_has_verified_its_final_best(make):
     assert (workspace.json("status")["state"], workspace.state.ideas) == ("stopped", 4)
 
 
+@pytest.mark.slow
 def test_so_has_one_whose_time_is_up(make):
     workspace = make(SLOPE)
     workspace.cli("run", *OWN, "--experiments", 1)
@@ -97,6 +99,7 @@ def test_another_share_of_the_cores_has_the_best_measured_again(make):
     assert "is measured again" in workspace.cli("run", "--workers", 2, "--experiments", 2).stdout
 
 
+@pytest.mark.slow
 def test_verify_measures_a_revert_in_a_pause(make):
     workspace = make(SLOPE + "import time; time.sleep(0.05)\n")
     workspace.start(*OWN)
@@ -106,6 +109,7 @@ def test_verify_measures_a_revert_in_a_pause(make):
     assert "verification runs" in workspace.cli("verify").stdout
 
 
+@pytest.mark.slow
 def test_a_pause_at_the_limit_puts_verification_off_and_does_not_skip_it(make):
     workspace = make(SLOPE + "import time; time.sleep(0.2 * (int(os.environ['AUTORESEARCH_SEED']) > 9999))\n")
     workspace.start(*OWN, "--experiments", 4)

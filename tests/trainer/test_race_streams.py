@@ -24,6 +24,7 @@ def together(edits):
     return edited
 
 
+@pytest.mark.slow
 def test_every_idea_applies_once_and_differs_from_the_others():
     ideas = streams.stream(1, BASELINE, "cpu")
     scripts = {idea.description: together([idea]) for idea in ideas}
