@@ -17,6 +17,7 @@ class Choice(NamedTuple):
 
 
 CANCEL = Choice("n", "cancel", None)
+MOST_CHOICES = 9  # that have a digit as their key
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,13 @@ class OpenEditor:
 
 
 @dataclass(frozen=True)
+class Subcommand:
+    """`autoresearch` with these arguments, on the terminal."""
+
+    arguments: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Deferred:
     """An effect that takes git to work out, which is done off the screen's thread."""
 
@@ -67,7 +75,17 @@ class Leave:
 
 # An Attachment turns the screen to that campaign.
 Effect: TypeAlias = (
-    Command | Question | TextPrompt | OpenEditor | Deferred | Restart | Leave | Offer | Attachment | None
+    Command
+    | Question
+    | TextPrompt
+    | OpenEditor
+    | Subcommand
+    | Deferred
+    | Restart
+    | Leave
+    | Offer
+    | Attachment
+    | None
 )
 
 

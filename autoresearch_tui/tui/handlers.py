@@ -10,9 +10,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from ..campaign import commands
-from ..campaign.folder import campaigns
 from ..campaign.preconditions import abort_effect, check, last_revert
-from ..campaign.settings import nearest
 from ..campaign.state import Experiment
 from ..campaign.user_edits import UserEdits
 from ..errors import UserError
@@ -23,7 +21,18 @@ from ..script.edits import Files
 from ..study_summary import describe_drop, names, time_for, to_drop
 from ..summary import messages_in_force
 from ..text import figure, one_line
-from .effects import Choice, Deferred, Effect, Leave, OpenEditor, Question, Restart, TextPrompt, confirm
+from .effects import (
+    MOST_CHOICES,
+    Choice,
+    Deferred,
+    Effect,
+    Leave,
+    OpenEditor,
+    Question,
+    Restart,
+    TextPrompt,
+    confirm,
+)
 from .panes.diff import diff_between
 from .render.labels import named
 from .view_model import ViewModel
@@ -35,7 +44,6 @@ _AFTER_ABORT = {
     "end study": "The measurement that you asked for stops. Ask again, and it carries on.",
     "pause": "The campaign needs this run, so it pauses.",
 }
-MOST_CHOICES = 9
 LONGER = 4  # times the campaign's budget, as offered for verification
 
 
@@ -153,26 +161,6 @@ def run_edit(title: str, detail: str, before: Files, command: commands.Edit) -> 
     naming = TextPrompt("Name your edit, and it runs.", named_as)
     choices = Choice("y", "run it", command), Choice("m", "name it first", naming)
     return (question := Question(title, detail, choices, (*diff_between(before, command.files).blocks,)))
-
-
-def switch_campaign(view: ViewModel) -> Effect:
-    folder, open_other = view.require_own().folder, view.attachment.open_other
-    others = {other.path.name: other for other in campaigns(folder.workspace) if other != folder}
-    if not others or not open_other:
-        raise UserError("This workspace has no other campaign.")
-
-    def opened(tag: str) -> Effect:
-        if tag and tag not in others:
-            raise UserError(f"There is no other campaign {one_line(tag)}. {nearest(tag, others)}")
-        return Deferred(f"Opening {tag}…", lambda: open_other(others[tag])) if tag else None
-
-    choices = [
-        Choice(str(key), tag + " (running)" * others[tag].is_locked(), opened(tag))
-        for key, tag in enumerate([*others][:MOST_CHOICES], 1)
-    ]
-    if len(others) > MOST_CHOICES:
-        choices.append(Choice("t", "another, by its tag", TextPrompt("Which tag?", opened)))
-    return Question("Switch to which campaign?", "Switching starts and stops nothing.", tuple(choices))
 
 
 def revert(view: ViewModel) -> Effect:

@@ -7,7 +7,7 @@ from typing import Generic, TypeVar
 from ..campaign.commands import Command, Pause
 from ..campaign.preconditions import check
 from ..errors import UserError
-from . import handlers
+from . import campaign_handlers, handlers
 from .effects import Effect, Question
 from .navigation import PANES, Navigation
 from .pages.help import help_page
@@ -143,6 +143,25 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
         ),
         Browse("S", "settings", "Each setting's tried values against the score.", Navigation.settings),
     ),
+    "Use the result": (
+        Control(
+            "B", "train best", "Train the best code again, and keep its files.", campaign_handlers.train_best
+        ),
+        Control(
+            "O",
+            "export weights",
+            "Write the best model's weights to a file.",
+            campaign_handlers.export_weights,
+        ),
+        Control("P", "report", "Write the report, as HTML and Markdown.", campaign_handlers.report),
+    ),
+    "Campaigns": (
+        Browse("L", "campaigns", "List all campaigns, with their progress together.", Navigation.campaigns),
+        Browse(
+            "C", "switch campaign", "Switch to another campaign.", lambda n: campaign_handlers.switch(n.view)
+        ),
+        Control("K", "delete campaign", "Delete another campaign.", campaign_handlers.delete),
+    ),
     "Look": (
         Browse("enter", "details", "Details: reason, runs, traceback and log.", Navigation.details, 4, PANES),
         Browse("c", "compare", "Compare: press on one row, then another.", Navigation.compare, 10, PANES),
@@ -150,10 +169,6 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             "b", "baseline to best", "The whole diff from baseline to best.", Navigation.whole_diff, 16, PANES
         ),
         Browse("i", "campaign", "The campaign: gain, conditions, notebook.", Navigation.campaign, 17, PANES),
-        Browse("L", "campaigns", "All campaigns, with their progress together.", Navigation.campaigns),
-        Browse(
-            "C", "switch campaign", "Switch to another campaign.", lambda n: handlers.switch_campaign(n.view)
-        ),
         Browse("l", "log", "The run's raw output, or its curves again.", Navigation.toggle_log, 8, PANES),
         Browse("v", "axis", "Chart by time or by tokens.", Navigation.toggle_axis, 6, ("training",)),
         Browse(

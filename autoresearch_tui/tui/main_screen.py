@@ -20,10 +20,11 @@ from .bars.footer import Footer
 from .bars.header import Header, WorkerStrip
 from .bars.notices import Notices
 from .editor import edit_script
-from .effects import Deferred, Effect, Leave, OpenEditor, Question, Restart, TextPrompt
+from .effects import Deferred, Effect, Leave, OpenEditor, Question, Restart, Subcommand, TextPrompt
 from .keymap import BY_KEY
 from .navigation import Navigation
 from .sender import Sender
+from .subcommand import run_subcommand
 from .view_model import ViewModel
 from .widgets.dialog import Dialog, TextField
 from .widgets.pane import LineWidget, Pane
@@ -142,6 +143,9 @@ class MainScreen(Screen[None]):
                 self._begin_prompt(effect)
             case OpenEditor():
                 self.perform(edit_script(self.app, self.view, effect.experiment))
+            case Subcommand():
+                run_subcommand(self.app, self.view.require_own().folder.workspace, effect.arguments)
+                self.view.forget_fetched()
             case Deferred():
                 self._sender.defer(effect)
             case Restart():

@@ -146,6 +146,9 @@ class ViewModel:
         value: T | UserError | None = cache[key]
         return value
 
+    def forget_fetched(self) -> None:
+        self._fetched = {}
+
 
 def _pending_labels(state: State) -> dict[int, StatusLabel]:
     return {experiment.id: status_label(state, experiment) for experiment in state.undecided()}

@@ -29,7 +29,12 @@ def campaigns_page(view: ViewModel, height: Callable[[], int]) -> Page:
         ours = view.derived(own_overview)
         rows = overview.table([ours, *others])
         rows = [row[:-2] for row in rows] if width < 110 else rows
-        hint = "C switches to another. " * bool(others) + "A gain with ? is unverified."
+        keys = (
+            "C switches to another, and K deletes one."
+            if view.attachment.controls
+            else "C switches to another."
+        )
+        hint = "A gain with ? is unverified." + f" {keys}" * bool(others)
         table = [*grid(rows, width), Block(hint, "dim")]
         return [*table, *_overlay(ours, others, width, height() - len(table))]
 
