@@ -87,10 +87,10 @@ class Tail(Generic[T]):
             self.records, self._offset, self._first_line = [], 0, b""
 
 
-def acquire_lock(path: Path, patience: float) -> IO[bytes] | None:
+def acquire_lock(path: Path, timeout: float) -> IO[bytes] | None:
     """The locked file, which holds the lock until it is closed; None if another process keeps it."""
     file = path.open("ab")
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + timeout
     while not _try_lock(file, fcntl.LOCK_EX):
         if time.monotonic() >= deadline:
             file.close()

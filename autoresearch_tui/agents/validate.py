@@ -1,7 +1,10 @@
 """What an edit must pass before any training time is spent on it. Reasons are worded for the agent."""
 
+from typing import NamedTuple
+
 from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
+from ..campaign.reader import CampaignReader
 from ..campaign.settings import Settings
 from ..campaign.state import Experiment, State
 from ..script.config_literals import config_error
@@ -20,6 +23,11 @@ class Refused(Exception):
     """The edit will not be run. The message is for the agent."""
 
 
+class Tampering(NamedTuple):
+    what: str  # follows "The edit"
+    advice: str
+
+
 def refusal(task: Task, files: Files) -> str | None:
     """Why this edit of the task's files will not be run, or None if it may be."""
     state, settings = task.campaign.state, task.campaign.state.settings
@@ -32,11 +40,8 @@ def refusal(task: Task, files: Files) -> str | None:
     if editable.is_same_code(settings, files, task.files):
         what = "comments or layout" if settings.own_script else "comments, docstrings or layout"
         return f"The edit changes only {what}. Change what the code does."
-    for path in changed_paths(task.files, files):
-        if reason := _forbidden(path, task.files.get(path, ""), files.get(path, "")):
-            return reason
-    if reason := _patching(task, files):
-        return reason
+    if found := tampering(task.campaign, task.commit, task.files, files):
+        return f"The edit {found.what}. {found.advice}"
     base = task.campaign.files(state.experiments[task.base].code.commit)
     if base and editable.is_same_code(settings, files, base):
         return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
@@ -47,29 +52,29 @@ def refusal(task: Task, files: Files) -> str | None:
     return None
 
 
-def _forbidden(path: str, old: str, new: str) -> str | None:
-    if locked_text(old) != locked_text(new):
-        return f"The edit changes a locked region of {path}, or its marks. Put that back."
-    if place := changed_seed(path, old, new):
-        return (
-            f"The edit changes the seed ({one_line(place, 60)}), and a lucky seed is no gain. Put that back. "
-            "If the idea needs random numbers of its own, draw them from a new, private generator."
-        )
-    return None
-
-
-def _patching(task: Task, files: Files) -> str | None:
-    """The included trainer's harness guards itself as it runs."""
-    paths = [path for path in changed_paths(task.files, files) if is_python(path, files.get(path, ""))]
-    if not paths or not task.campaign.state.settings.own_script:
+def tampering(campaign: CampaignReader, commit: str, before: Files, files: Files) -> Tampering | None:
+    """What this edit of a commit's files does that could improve the score without improving the method."""
+    edits = [(path, before.get(path, ""), files.get(path, "")) for path in changed_paths(before, files)]
+    for path, old, new in edits:
+        if locked_text(old) != locked_text(new):
+            return Tampering(f"changes a locked region of {path}, or its marks", "Put that back.")
+        if place := changed_seed(path, old, new):
+            return Tampering(
+                f"changes the seed ({one_line(place, 60)}), and a lucky seed is no gain",
+                "Put that back. "
+                "If the idea needs random numbers of its own, draw them from a new, private generator.",
+            )
+    scripts = [(path, old, new) for path, old, new in edits if is_python(path, new)]
+    if not scripts or not campaign.state.settings.own_script:  # the included trainer's harness guards itself
         return None
-    ours, others = module_names(files), module_names(task.campaign.git.files(task.commit))
-    for path in paths:
-        old, new = task.files.get(path, ""), files.get(path, "")
+    ours, others = module_names(files), module_names(campaign.git.files(commit))
+    for path, old, new in scripts:
         if name := new_patch(old, new, ours, others):
-            return f"The edit patches {one_line(name, 60)}, which is not its to change. Take that out."
+            return Tampering(f"patches {one_line(name, 60)}, which is not its to change", "Take that out.")
         if name := new_redefinition(old, new):
-            return f"The edit redefines {name}, which a locked region of {path} defines. Use another name."
+            return Tampering(
+                f"redefines {name}, which a locked region of {path} defines", "Use another name."
+            )
     return None
 
 

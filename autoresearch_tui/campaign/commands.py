@@ -72,6 +72,7 @@ class Edit(Command, frozen=True):
     # Where `files` was merged from the user's own files: those, if they differ from the campaign's start.
     as_written: dict[str, str | None] = {}
     awaited: bool = False  # the user waits for its verdict, so it is decided even in a stopped campaign
+    force: bool = False  # run it even if it changes what agents may not, such as the seed
 
 
 class Say(Command, frozen=True):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from ..errors import UserError
 from ..text import listed, one_line
-from .limits import Limit
+from .settings import Limit
 from .state import Experiment, State
 from .values import Result
 

@@ -9,8 +9,9 @@ from ..errors import UserError
 from ..text import clean
 from . import commands as c
 from .metrics import require_measurable
-from .settings import SETTABLE, changed, flag
+from .settings import SETTABLE, Settings, changed, flag
 from .state import Experiment, State
+from .values import Conditions
 
 STANDING_MESSAGES = 20
 
@@ -83,6 +84,15 @@ def abort_effect(
         if needed or (experiment is state.best and not state.is_measured(experiment))
         else "end repeat"
     )
+
+
+def require_consent(settings: Settings, conditions: Conditions | None) -> None:
+    exposed = conditions is not None and not conditions.files_protected
+    if exposed and settings.agent_kind.language_model and not settings.allow_unsandboxed:
+        raise UserError(
+            "No sandbox works on this machine, so a language model's code would run with access to your "
+            "files. `autoresearch doctor` says how to get one; --allow-unsandboxed accepts the risk."
+        )
 
 
 def last_revert(state: State) -> Experiment:

@@ -11,7 +11,7 @@ from ..files import Tail
 from ..script.edits import Files
 from . import editable, metrics, refs
 from .folder import CampaignFolder
-from .git import Git
+from .git import Git, GitFailed
 from .journal import Journal
 from .state import Experiment, Run, State
 from .streams import Activity, Entry, Step
@@ -87,6 +87,15 @@ class CampaignReader:
     def files(self, commit: str) -> Files | None:
         if (files := self._files(commit, self.state.settings.file)) is None:
             self._files.cache_clear()  # the failure may pass
+        return files
+
+    def files_at(self, commit: str) -> Files:
+        """As `files`, for work that cannot go on without them."""
+        if (files := self.files(commit)) is None:
+            raise GitFailed(
+                f"The repository has no {editable.names(self.state.settings)} at commit {commit[:7]}. "
+                "A campaign needs the .git folder that it was made with."
+            )
         return files
 
     def shown_to_agents(self, commit: str) -> dict[str, int]:

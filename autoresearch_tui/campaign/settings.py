@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import msgspec
 import msgspec.inspect
@@ -15,7 +15,6 @@ from ..errors import UsageError
 from ..redact import HIDDEN, redact
 from ..registry import AGENTS, DEFAULT_AGENT, AgentKind
 from ..text import clean
-from .limits import Limit, parse_limit
 
 if TYPE_CHECKING:
     AgentName = str
@@ -35,6 +34,34 @@ HARNESS = "trainer/harness"
 PROGRAM = "program.md"
 ORDERS = (PROGRAM, ".auto/prompt.md", "autoresearch.md")  # the last two are pi-autoresearch's
 ROOM_FOR_RECIPES = 20  # with fewer --experiments, they would leave a model few ideas or none
+
+
+class Limit(NamedTuple):
+    """A --limit: a bound on one of a run's metrics."""
+
+    name: str
+    sign: str  # <= or >=
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.name}{self.sign}{self.bound:.12g}"
+
+    def allows(self, value: float) -> bool:
+        return value <= self.bound if self.sign == "<=" else value >= self.bound
+
+
+def _parse_limit(text: str) -> Limit:
+    if not (found := re.fullmatch(r"\s*([^<>=\s][^<>=]*?)\s*([<>]=)\s*(\S.*)", text)):
+        raise UsageError(f"--limit cannot be {text!r}: write 'NAME<=NUMBER' or 'NAME>=NUMBER', in quotes.")
+    try:
+        bound = float(found[3])
+    except ValueError:
+        bound = math.nan
+    if not math.isfinite(bound):
+        raise UsageError(
+            f"--limit cannot be {text!r}: expected a plain number, in the unit that the baseline prints."
+        )
+    return Limit(found[1], found[2], bound)
 
 
 def _help(text: str) -> Meta:
@@ -95,7 +122,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def limits(self) -> list[Limit]:
-        return [parse_limit(text) for text in self.limit]
+        return [_parse_limit(text) for text in self.limit]
 
     def is_held_out(self, path: str) -> bool:
         return any(f"{path}/".startswith(f"{name}/") for name in self.held_out)
@@ -178,6 +205,13 @@ def changed(settings: Settings, options: Mapping[str, object]) -> Settings:
     return Settings(**values)
 
 
+def reconfigured(settings: Settings, options: Mapping[str, object]) -> Settings:
+    """The settings with these options. One agent's model means nothing to another, so it is dropped."""
+    switched = options.get("agent", settings.agent) != settings.agent
+    forgotten = {"model": None} if switched and settings.agent_kind.language_model else {}
+    return changed(settings, {**forgotten, **options})
+
+
 def _checked(name: str, value: object) -> object:
     if name not in OPTIONS:
         raise UsageError(f"There is no option {name!r}. {nearest(name, OPTIONS)}")
@@ -197,7 +231,7 @@ def _checked(name: str, value: object) -> object:
         _check_text(name, checked)
     if name == "limit":
         _check_text(name, " ".join(checked))
-        return tuple(dict.fromkeys(str(parse_limit(text)) for text in checked))
+        return tuple(dict.fromkeys(str(_parse_limit(text)) for text in checked))
     if name == "file" and isinstance(checked, tuple):
         if not checked:
             raise UsageError("--file cannot be an empty list: agents need a file to edit.")

@@ -63,7 +63,7 @@ class Controls(Protocol):
 
     def send(self, command: Command) -> Reply: ...
 
-    def start(self, *, verify_only: bool = False) -> None:
+    def start(self, *, requests_only: bool = False) -> None:
         """Start a detached supervisor on a campaign that has none, perhaps only for the runs asked for."""
 
 

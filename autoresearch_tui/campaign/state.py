@@ -197,6 +197,11 @@ class State(Struct, kw_only=True):
             raise UserError(f"There is no experiment #{number}.")
         return self.experiments[number]
 
+    def require_best(self) -> Experiment:
+        if self.best is None:
+            raise UserError("The baseline has not been measured yet.")
+        return self.best
+
     def subject(self, experiment: int, variant: int | None) -> Experiment:
         """What a run is a run of."""
         return self.experiments[experiment] if variant is None else self.variants[variant]

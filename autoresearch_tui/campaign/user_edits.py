@@ -53,10 +53,9 @@ class UserEdits:
 
     def __init__(self, campaign: CampaignReader) -> None:
         self.campaign, self.state, self.git = campaign, campaign.state, campaign.git
-        if not self.state.best:
-            raise UserError("There is no best to edit until the baseline is measured.")
-        self.best = self.state.best
-        self.files, self._start = self._files_at(self.best.code.commit), self._files_at(self.state.start)
+        self.best = self.state.require_best()
+        self.files = campaign.files_at(self.best.code.commit)
+        self._start = campaign.files_at(self.state.start)
 
     def of_values(self, assignments: Sequence[str]) -> Edit:
         """Each is NAME=VALUE."""
@@ -89,7 +88,7 @@ class UserEdits:
             if fixed := [path for path in changes if not editable.is_editable(self.state.settings, path)]:
                 raise UserError(f"{name} changes {listed(fixed)}; only {self._names} may change.")
             texts = {path: None if data is None else as_text(data) for path, data in changes.items()}
-            return self._edit(self._merged(self._files_at(version), texts, name))
+            return self._edit(self._merged(self.campaign.files_at(version), texts, name))
         raise UserError(f"{name} does not apply to the best, #{self.best.id}: {one_line(failures[0], 400)}")
 
     def on_disk(self) -> Edit:
@@ -114,11 +113,6 @@ class UserEdits:
     @property
     def _names(self) -> str:
         return editable.names(self.state.settings)
-
-    def _files_at(self, commit: str) -> Files:
-        if (files := self.campaign.files(commit)) is None:
-            raise UserError(f"Git does not have {self._names} at commit {commit[:7]}.")
-        return files
 
     def _edit(self, files: Files) -> Edit:
         return Edit(self.best.id, self.best.code.commit, files)
@@ -146,7 +140,7 @@ class UserEdits:
     def _carried(self, written: dict[str, str | None], what: str) -> Edit:
         """The user's change is what sets their files apart from the version that is most like them."""
         origin = self._closest(written)
-        base = edits.with_changes(self._files_at(origin.commit), origin.changes)
+        base = edits.with_changes(self.campaign.files_at(origin.commit), origin.changes)
         if edits.with_changes(base, written) == base:
             raise NoEdit(f"{what} is the same as {origin.name}, so there is no edit to try.")
         edit = self._edit(self._merged(base, written, what))

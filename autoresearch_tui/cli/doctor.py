@@ -14,7 +14,7 @@ from harness.protocol import cache_root
 from ..agents.base import make_agent
 from ..campaign.git import Git
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import Settings
+from ..campaign.settings import Settings, reconfigured
 from ..errors import UserError
 from ..process.launch import Launch
 from ..runner.builtin.trainer import ask_harness, data_option, harness_command
@@ -30,7 +30,6 @@ from ..runner.devices import (
 from ..runner.interpreter import our_python
 from ..runner.sandbox.detect import find_sandbox
 from ..runner.sandbox.policy import base_access, base_environment
-from ..supervisor.handlers import reconfigured
 from ..supervisor.notify import check_notifications, notification_urls
 from ..text import one_line
 from .locate import chosen_tag, find_folder, find_workspace, given_options

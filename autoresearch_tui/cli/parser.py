@@ -221,6 +221,7 @@ def _add_control(grammar: _Grammar) -> None:
     idea.add_argument(
         "--wait", action="store_true", help="wait for the verdict; with no supervisor, run it here"
     )
+    idea.add_argument("--force", action="store_true", help="run it even if it changes a seed or locked code")
     idea.add_argument("--json", action="store_true", help="print its row of the history, as JSON")
     options = control("set", "change the agent, model, limits or --ask of a campaign")
     options.add_argument("pairs", nargs="+", metavar="OPTION VALUE")

@@ -27,7 +27,10 @@ def try_edit(parsed: Namespace) -> None:
     campaign = CampaignReader(require_folder(parsed))
     user = UserEdits(campaign)
     edit = msgspec.structs.replace(
-        _edit(user, parsed.idea), description=one_line(parsed.message), awaited=parsed.wait
+        _edit(user, parsed.idea),
+        description=one_line(parsed.message),
+        awaited=parsed.wait,
+        force=parsed.force,
     )
     client = CampaignClient(campaign.folder, campaign)
     reply = client.send(edit)

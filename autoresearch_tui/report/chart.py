@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ..axes import depth, log_ticks, tick_format, tick_step, ticks, wants_log_scale
 from ..campaign.state import State
-from ..text import compact, depth, log_ticks, tick_format, tick_step, ticks, wants_log_scale
+from ..text import compact
 
 TICK_STEPS = 6  # at most, along each axis
 PLOT_SIZE = 660, 340  # pixels, about, on a wide page

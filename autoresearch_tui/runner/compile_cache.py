@@ -23,7 +23,7 @@ def in_use(folder: Path, cancel: threading.Event) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = folder.with_suffix(".lock")
     while _size(folder) > LIMIT:
-        if held := files.acquire_lock(lock, patience=0):
+        if held := files.acquire_lock(lock, timeout=0):
             with held:
                 _empty(folder)
             break

@@ -167,7 +167,7 @@ class GpuLocks:
     def _lock(self, gpu: Gpu) -> bool:
         path = _lock_path(gpu)
         path.parent.mkdir(parents=True, exist_ok=True)
-        held = files.acquire_lock(path, patience=0)
+        held = files.acquire_lock(path, timeout=0)
         self._held += [held] if held else []
         return held is not None
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from ..agents.base import Agent
 from ..errors import UserError
 
-PATIENCE = 20.0  # seconds; the sender of the command is waiting
+TIMEOUT = 20.0  # seconds; the sender of the command is waiting
 
 
 class StillChecking(Exception):
@@ -37,7 +37,7 @@ _checks: dict[str, _Check] = {}
 def confirm(agent: Agent, key: str) -> bool:
     """Whether it passed in time. Call it again with the same key for as long as it raises StillChecking."""
     if key not in _checks:
-        _checks[key] = _Check(time.monotonic() + PATIENCE)
+        _checks[key] = _Check(time.monotonic() + TIMEOUT)
         threading.Thread(target=_checks[key].run, args=(agent,), daemon=True).start()
     if not _checks[key].ended.is_set() and time.monotonic() < _checks[key].deadline:
         raise StillChecking

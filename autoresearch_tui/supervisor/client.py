@@ -12,7 +12,7 @@ from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
 from ..errors import UserError
 
-PATIENCE = 60.0  # seconds; an idle supervisor answers within a tenth of one
+REPLY_TIMEOUT = 60.0  # seconds; an idle supervisor answers within a tenth of one
 
 
 class CampaignClient:
@@ -24,7 +24,7 @@ class CampaignClient:
     def send(self, command: Command) -> Reply:
         with self._turn:
             self._campaign = campaign = self._campaign or CampaignReader(self.folder)
-            name, deadline = Inbox(self.folder.inbox).post(command), time.monotonic() + PATIENCE
+            name, deadline = Inbox(self.folder.inbox).post(command), time.monotonic() + REPLY_TIMEOUT
             while not (campaign.refresh() and name in campaign.state.replies):
                 if time.monotonic() > deadline:
                     raise UserError(
@@ -45,7 +45,7 @@ class CampaignClient:
         from .writer import Busy, writing
 
         try:
-            with suppress(Busy), writing(self.folder, patience=0) as writer:
+            with suppress(Busy), writing(self.folder, timeout=0) as writer:
                 serve(writer)
         except UserError:
             Inbox(self.folder.inbox).remove(name)  # or it would be applied some day, after this refusal
@@ -58,23 +58,23 @@ class CampaignClient:
 
         if not (self._campaign and self._campaign.alive):
             with suppress(Busy), writing(self.folder) as writer:
-                supervise(writer, verify_only=True)
+                supervise(writer, requests_only=True)
 
-    def start(self, *, verify_only: bool = False) -> None:
+    def start(self, *, requests_only: bool = False) -> None:
         from .start import one_at_a_time, resumed
         from .writer import Busy
 
         with suppress(Busy), one_at_a_time(self.folder.workspace):
             with resumed(self.folder, {}):
                 pass
-            detach(self.folder, verify_only=verify_only)
+            detach(self.folder, requests_only=requests_only)
 
 
-def detach(folder: CampaignFolder, *, verify_only: bool = False) -> CampaignReader:
+def detach(folder: CampaignFolder, *, requests_only: bool = False) -> CampaignReader:
     """Start a supervisor, under its daemon, in a session of its own. Returns once it is up."""
     campaign = CampaignReader(folder)
     before = campaign.state.pid, campaign.state.stopped
-    flags = ["--verify-only"] * verify_only
+    flags = ["--requests-only"] * requests_only
     with folder.supervisor_log.open("ab") as output:
         daemon = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.daemon", os.fspath(folder.path), *flags],

@@ -5,7 +5,7 @@ from itertools import islice
 from ..agents import recipes
 from ..campaign import editable
 from ..campaign.events import Amended, Opened
-from ..campaign.git import GitFailed, saved_like
+from ..campaign.git import saved_like
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
 from ..campaign.values import Change, Code, Kind
@@ -18,31 +18,15 @@ from ..text import one_line
 MOST_CHANGES = 64  # of constants, that are stored with one commit
 
 
-def files_at(campaign: CampaignReader, commit: str) -> Files:
-    files = campaign.files(commit)
-    if files is None:
-        raise GitFailed(
-            f"The repository has no {editable.names(campaign.state.settings)} at commit {commit[:7]}. "
-            "A campaign needs the .git folder that it was made with."
-        )
-    return files
-
-
 def best_files(campaign: CampaignReader) -> Files:
-    return files_at(campaign, best_of(campaign.state).code.commit)
-
-
-def best_of(state: State) -> Experiment:
-    if state.best is None:
-        raise UserError("The baseline has not been measured yet.")
-    return state.best
+    return campaign.files_at(campaign.state.require_best().code.commit)
 
 
 def commit(campaign: CampaignReader, files: Files, message: str, base: Experiment | None) -> Code:
     """Commit on top of `base`, or for the baseline on the files that the campaign starts from."""
     git, state = campaign.git, campaign.state
     parent = base.code.commit if base else state.start
-    before = files_at(campaign, parent)
+    before = campaign.files_at(parent)
     if place := edits.place_of_new_key(files, before, campaign.files(state.start) or {}):
         raise UserError(f"The edit seems to hold a key, in {place}, which would be committed. Take it out.")
     changes = {
@@ -110,14 +94,14 @@ def carried_over(campaign: CampaignReader, before: str, files: Files, author: st
 
     A language model's idea is paid for, so where it and the best have changed the same constant, it wins.
     """
-    base = files_at(campaign, before)
+    base = campaign.files_at(before)
     return edits.merged(base, best_files(campaign), files, give_way=is_language_model(author))
 
 
 def on_best(campaign: CampaignReader, experiment: Experiment) -> Files | None:
     """Its change, made to the best. On a conflict, its own files if they scored better than the best's."""
-    state, own = campaign.state, files_at(campaign, experiment.code.commit)
-    theirs, ours = best_of(state).score, experiment.full_score()
+    state, own = campaign.state, campaign.files_at(experiment.code.commit)
+    theirs, ours = state.require_best().score, experiment.full_score()
     is_better = theirs is not None and ours is not None and state.gain(theirs, ours) > 0
     return (
         with_recipe(state, experiment, best_files(campaign))
@@ -140,6 +124,6 @@ def is_best(campaign: CampaignReader, files: Files) -> bool:
 
 
 def merged(campaign: CampaignReader, experiment: Experiment, files: Files) -> Amended:
-    best = best_of(campaign.state)
+    best = campaign.state.require_best()
     text = message(experiment.id, experiment.description, f"Merged onto #{best.id}.")
     return Amended(experiment=experiment.id, why="merge", code=commit(campaign, files, text, best))

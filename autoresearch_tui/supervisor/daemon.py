@@ -44,7 +44,7 @@ def _supervise(folder: CampaignFolder, restart: bool) -> int:
 
         with writing(folder) as writer:
             if not (restart and writer.state.stopped):  # the user may have stopped it meanwhile
-                supervise(writer, verify_only="--verify-only" in sys.argv[2:])
+                supervise(writer, requests_only="--requests-only" in sys.argv[2:])
     except UserError as problem:
         print(problem, file=sys.stderr, flush=True)
         return 1

@@ -50,7 +50,7 @@ class Deletion:
         with one_at_a_time(folder.workspace), ExitStack() as locks:
             self._check()
             for path in (path for path in folder.locks if path.is_file()):
-                if (held := files.acquire_lock(path, patience=2)) is None:
+                if (held := files.acquire_lock(path, timeout=2)) is None:
                     raise self._running()
                 locks.enter_context(held)
             commands = "".join(f"delete {name} {commit}\n" for name, commit in self._refs().items())

@@ -62,7 +62,7 @@ class DraftQueue:
     def save(self, slot: int) -> None:
         draft, path = self.ready[slot], self.folder.proposal(slot)
         proposal = draft.proposal
-        if place_of_new_key(proposal.files, commits.files_at(self.writer.campaign, draft.commit)):
+        if place_of_new_key(proposal.files, self.writer.campaign.files_at(draft.commit)):
             return
         safe = Proposal(proposal.files, redact(proposal.description), redact(proposal.hypothesis))
         path.parent.mkdir(exist_ok=True)
@@ -80,7 +80,7 @@ class DraftQueue:
         it unrun, and the model learns of that and can apply it again. A command has no tool for that, so its
         edit is run as it was proposed, in place of the best's code.
         """
-        campaign, best, draft = self.writer.campaign, commits.best_of(self.state), self.ready[slot]
+        campaign, best, draft = self.writer.campaign, self.state.require_best(), self.ready[slot]
         proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
         files = commits.carried_over(campaign, draft.commit, proposal.files, draft.author)
         base, note = best, f"Merged onto #{best.id}, the new best."

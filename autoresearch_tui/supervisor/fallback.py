@@ -15,7 +15,7 @@ from ..text import one_line
 from .health import back_off
 from .writer import CampaignWriter
 
-PATIENCE = 3  # tries that come to nothing before there is any wait between them
+QUICK_TRIES = 3  # tries that come to nothing before there is any wait between them
 HOPELESS = 11  # likewise, before a campaign with no other source of ideas may stop
 ALERT_AFTER = 5  # likewise, before the user is called
 
@@ -64,7 +64,7 @@ class AgentFallback:
         situation = self.state.away, self.state.best_id, len(self.state.experiments), len(self.state.pending)
         if situation != self._tuner_saw:
             self._tuner_saw, self._tuner.failures = situation, 0
-        return self._tuner if self._tuner.failures < PATIENCE else None
+        return self._tuner if self._tuner.failures < QUICK_TRIES else None
 
     def dead_end(self) -> str | None:
         """Why no idea will ever come, if so."""
@@ -113,6 +113,6 @@ class AgentFallback:
         wait = (
             back_off(proposer.failures, 15.0)
             if is_model
-            else back_off(proposer.failures - PATIENCE + 1, 0.25)
+            else back_off(proposer.failures - QUICK_TRIES + 1, 0.25)
         )
         return e.AgentAway(why="waiting", reason=reason, until=now + wait) if wait else None

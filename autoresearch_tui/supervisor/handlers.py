@@ -2,27 +2,26 @@
 
 import os
 import time
-from collections.abc import Mapping
 from typing import assert_never
 
 import msgspec
 from msgspec.structs import replace
 
 from ..agents.base import make_agent
-from ..agents.validate import already_run, unusable
+from ..agents.validate import already_run, tampering, unusable
 from ..campaign import commands as c
 from ..campaign import events as e
 from ..campaign import preconditions
 from ..campaign.commands import Inbox
 from ..campaign.reader import CampaignReader
-from ..campaign.settings import AGENT_OPTIONS, Settings, changed, flag
+from ..campaign.settings import AGENT_OPTIONS, changed, flag, reconfigured
 from ..campaign.state import Experiment, State
-from ..campaign.values import Conditions, Result
+from ..campaign.values import Result
 from ..errors import UserError
 from ..files import replace_file
 from ..lifecycle import has_time_for_ideas, meets_target, patience_left
 from ..script.constants import describe
-from ..script.edits import changed_constants
+from ..script.edits import Files, changed_constants
 from ..text import clean, one_line
 from . import agent_check, commits, reverts, studies
 from .git_sync import branch_position
@@ -164,34 +163,43 @@ def _retry(campaign: CampaignReader, idea: Experiment) -> Outcome:
 
 
 def _edit(campaign: CampaignReader, command: c.Edit) -> Outcome:
-    state, experiment = campaign.state, campaign.state.experiment(command.experiment)
-    code = next(
-        (code for code in (*experiment.earlier, experiment.code) if code.commit == command.commit),
-        experiment.code,
-    )
-    before = code.commit if experiment.promoted else code.parent
-    if problem := unusable(state.settings, commits.files_at(campaign, before), command.files):
-        raise UserError(problem)
-    files = commits.carried_over(campaign, before, command.files)
-    if files is None:
-        raise UserError(f"Your edit conflicts with #{state.best_id}, which became the best meanwhile.")
-    if commits.is_best(campaign, files):
-        raise UserError("Your edit has the same code as the best, so there is nothing to run.")
-    summary = describe(changed_constants(commits.best_files(campaign), files))
+    state, best = campaign.state, campaign.state.require_best()
+    edited, before = state.experiment(command.experiment), commits.best_files(campaign)
+    files = _edit_on_best(campaign, edited, command)
+    tampered = tampering(campaign, best.code.commit, before, files)
+    if tampered and not command.force:
+        raise UserError(f"Your edit {tampered.what}. It could win falsely; `try --force` runs it anyway.")
+    summary = describe(changed_constants(before, files))
     description = command.description or (
-        f"Your edit: {summary}" if summary else f"Your edit of #{experiment.id}"
+        f"Your edit: {summary}" if summary else f"Your edit of #{edited.id}"
     )
     new = replace(commits.opened(campaign, files, description, author="user"), awaited=command.awaited)
     if command.as_written:  # if it is kept, the user's next edit is told from this one
         path = campaign.folder.as_written(new.experiment)
         path.parent.mkdir(exist_ok=True)
         replace_file(path, msgspec.json.encode(command.as_written))
-    replaced = (
-        [_turned_down(experiment, f"replaced by your edit, #{new.experiment}")] if experiment.question else []
-    )
-    twin = already_run(state, commits.best_of(state).id, new.code.fingerprint)
-    again = f" #{twin.id}, which is {twin.status}, has the same code." if twin else ""
-    return f"Your edit will run as #{new.experiment}.{again}", [new, *replaced]
+    reply = f"Your edit will run as #{new.experiment}."
+    if tampered:
+        reply += f" It {tampered.what}. If it is kept, it is flagged."
+    if twin := already_run(state, best.id, new.code.fingerprint):
+        reply += f" #{twin.id}, which is {twin.status}, has the same code."
+    replaced = [_turned_down(edited, f"replaced by your edit, #{new.experiment}")] if edited.question else []
+    return reply, [new, *replaced]
+
+
+def _edit_on_best(campaign: CampaignReader, edited: Experiment, command: c.Edit) -> Files:
+    """The best's files with the user's change, and with that of a waiting idea that they edited."""
+    state = campaign.state
+    code = next((code for code in edited.earlier if code.commit == command.commit), edited.code)
+    before = code.commit if edited.promoted else code.parent
+    if problem := unusable(state.settings, campaign.files_at(before), command.files):
+        raise UserError(problem)
+    files = commits.carried_over(campaign, before, command.files)
+    if files is None:
+        raise UserError(f"Your edit conflicts with #{state.best_id}, which became the best meanwhile.")
+    if commits.is_best(campaign, files):
+        raise UserError("Your edit has the same code as the best, so there is nothing to run.")
+    return files
 
 
 def _say(state: State, text: str, once: bool) -> Outcome:
@@ -206,26 +214,10 @@ def _set(state: State, options: dict[str, str]) -> Outcome:
     reply = ", ".join(f"{flag(name)} is now {options[name]}" for name in options) + "."
     if {*AGENT_OPTIONS} & {*options}:
         agent = make_agent(settings)
-        require_consent(settings, state.conditions)
+        preconditions.require_consent(settings, state.conditions)
         supervising = state.pid == os.getpid() and not state.stopped  # or else `run` will check it
         if settings.agent_kind.language_model and not (
             supervising and agent_check.confirm(agent, repr(settings))
         ):
             reply += " It is checked before its first idea, and `status` shows any fault."
     return reply, [e.Configured(settings=settings, names=tuple(options))]
-
-
-def reconfigured(settings: Settings, options: Mapping[str, object]) -> Settings:
-    """The settings with these options. One agent's model means nothing to another, so it is dropped."""
-    switched = options.get("agent", settings.agent) != settings.agent
-    forgotten = {"model": None} if switched and settings.agent_kind.language_model else {}
-    return changed(settings, {**forgotten, **options})
-
-
-def require_consent(settings: Settings, conditions: Conditions | None) -> None:
-    exposed = conditions is not None and not conditions.files_protected
-    if exposed and settings.agent_kind.language_model and not settings.allow_unsandboxed:
-        raise UserError(
-            "No sandbox works on this machine, so a language model's code would run with access to your "
-            "files. `autoresearch doctor` says how to get one; --allow-unsandboxed accepts the risk."
-        )

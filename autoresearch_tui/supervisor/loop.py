@@ -37,12 +37,12 @@ RESERVE = 256 * 1024  # bytes held back, and given up when the disk fills, so th
 
 
 class Supervisor:
-    def __init__(self, writer: CampaignWriter, runner: Runner, *, verify_only: bool = False) -> None:
+    def __init__(self, writer: CampaignWriter, runner: Runner, *, requests_only: bool = False) -> None:
         self.writer, self.state, self.runner = writer, writer.state, runner
         self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
         self.runs = Runs(writer, runner, self.tasks, self.live)
         proposals = ProposalQueue(writer, self.tasks, self.live, DryRuns(self.runs))
-        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, verify_only)
+        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, requests_only)
         self.ready = False
         self._stage = ""
         self._failures, self._not_before = 0, 0.0
@@ -69,9 +69,9 @@ class Supervisor:
         work = partial(prepare.prepare, self.writer.campaign, self.runner, self._progress)
         self.tasks.start(work, self._prepared)
 
-    def tick(self, patience: float) -> None:
+    def tick(self, timeout: float) -> None:
         try:
-            self.tasks.collect(patience)
+            self.tasks.collect(timeout)
             self._check_journal()
             handlers.serve(self.writer)
             self.runs.cancel_ended()
@@ -199,21 +199,21 @@ class DiskMonitor:
             self.writer.record(e.Resumed())
 
 
-def supervise(writer: CampaignWriter, *, verify_only: bool = False) -> None:
+def supervise(writer: CampaignWriter, *, requests_only: bool = False) -> None:
     """Run the campaign until it stops. Raises UserError where that was a failure.
 
-    With `verify_only` it makes only the runs that the user has asked for, and decides only awaited edits.
+    With `requests_only` it makes only the runs that the user has asked for, and decides only awaited edits.
     """
     folder, conditions = writer.folder, writer.state.conditions
     if writer.state.best and conditions and conditions.attention:
         # A faster back end that has become available since would pass for a gain.
         os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
     hide_keys_of(folder.workspace / Path(name).expanduser() for name in writer.state.settings.allow_read)
-    with reporting(writer, 2 if verify_only else 1):
+    with reporting(writer, 2 if requests_only else 1):
         supervisor = Supervisor(
             writer,
             make_runner(writer.state.settings, folder.workspace, folder.identity),
-            verify_only=verify_only,
+            requests_only=requests_only,
         )
         _take_signals(supervisor)
         stopped = supervisor.run()

@@ -19,7 +19,7 @@ def rows_to_halve(campaign: CampaignReader, idea: Experiment) -> int | None:
         return None
     if last not in failed or len({run.commit for run in failed}) > HALVINGS:
         return None
-    script = script_of(commits.files_at(campaign, idea.code.commit))
+    script = script_of(campaign.files_at(idea.code.commit))
     rows = constant.value if (constant := read_constants(script).get(MICRO_BATCH)) else None
     if type(rows) is not int or rows < 2:
         return None
@@ -36,7 +36,7 @@ def halved(campaign: CampaignReader, idea: Experiment, rows: int) -> Amended:
 
 
 def _with_rows(campaign: CampaignReader, idea: Experiment, rows: int) -> Files:
-    files = commits.files_at(campaign, idea.code.commit)
+    files = campaign.files_at(idea.code.commit)
     return with_script(files, rewrite(script_of(files), {MICRO_BATCH: str(rows)}))
 
 

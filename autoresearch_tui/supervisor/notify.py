@@ -135,8 +135,8 @@ class Outbox:
         with suppress(queue.Full):
             self._lines.put_nowait(line)
 
-    def drain(self, patience: float) -> None:
-        deadline = time.monotonic() + patience
+    def drain(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
         while self._lines.unfinished_tasks and time.monotonic() < deadline:
             time.sleep(0.005)
 

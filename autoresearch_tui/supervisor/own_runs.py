@@ -17,7 +17,7 @@ from ..errors import Cancelled, UserError
 from ..runner.base import Job
 from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, room, too_large, with_paths
 from ..runner.own_script.workspace_files import Listing, WorkspaceFiles
-from . import commits, scratch
+from . import scratch
 
 SENT = 4 * 2**20  # bytes of untracked files that are copied with Ray, where the copy travels with each run
 SETTLING = 0.3  # seconds for which changed files must stay as they are
@@ -51,7 +51,7 @@ class FilesOnDisk:
         self._state = state = campaign.state
         self.tracked = set(campaign.git.files(state.start))
         self._files = WorkspaceFiles(state.settings, campaign.folder.workspace, self.tracked)
-        self._editable_at = cache(lambda commit: [*commits.files_at(campaign, commit)])
+        self._editable_at = cache(lambda commit: [*campaign.files_at(commit)])
 
     def listing(self, outputs: set[str]) -> Listing:
         listing = _without(self._files.listing(), outputs)

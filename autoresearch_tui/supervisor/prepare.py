@@ -7,6 +7,7 @@ import msgspec
 from harness.protocol import FULL_TFLOPS
 
 from ..campaign import events as e
+from ..campaign.preconditions import require_consent
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS
 from ..campaign.state import State
@@ -17,7 +18,6 @@ from ..runner.builtin import installed
 from ..script.constants import rewrite
 from ..script.edits import script_of, with_script
 from . import commits, scratch
-from .handlers import require_consent
 
 
 def refusal_to_resume(state: State, difference: str) -> UserError:
@@ -92,7 +92,7 @@ def _baseline(campaign: CampaignReader, preparation: Preparation) -> list[e.Even
     state = campaign.state
     if state.best:
         return []
-    original = commits.files_at(campaign, state.start)
+    original = campaign.files_at(state.start)
     files = with_script(original, rewrite(script_of(original), preparation.sizes))
     body = f"Sized for {preparation.conditions.device}." if files != original else ""
     if not state.experiments:

@@ -84,7 +84,7 @@ class ProposalQueue:
 
     def start(self, proposer: Proposer, repair: Experiment | None = None, may_queue: int = 0) -> None:
         folder, slot = self.writer.folder, self._free_slot()
-        base = (self.state.base_of(repair) if repair else None) or commits.best_of(self.state)
+        base = (self.state.base_of(repair) if repair else None) or self.state.require_best()
         transcript = Transcript(folder.transcript(repair.id) if repair else folder.thinking(slot))
         commit = (repair or base).code.commit
         idea = self._next_idea() if proposer.kind.reads_messages and not repair else None
@@ -101,7 +101,7 @@ class ProposalQueue:
         )
         if idea:
             transcript.add("user", idea.text)
-        files = commits.files_at(self.writer.campaign, commit)
+        files = self.writer.campaign.files_at(commit)
         if repair:
             what = "The check failed" if failed_check(repair) else "The run crashed"
             transcript.add("note", f"{what}. Repair {repair.repairs + 1} of {REPAIRS}:")

@@ -11,6 +11,7 @@ import msgspec
 
 from harness.protocol import cache_root
 
+from ..campaign.preconditions import require_consent
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import Settings
 from ..campaign.state import Experiment
@@ -20,8 +21,6 @@ from ..files import temporary_folder
 from ..runner.base import Job, ProgressCallback, RunListener
 from ..runner.local import LocalRunner
 from ..runner.own_script.worker_copy import WorkerCopy, room, too_large, with_paths
-from . import commits
-from .handlers import require_consent
 from .own_runs import visible_files
 
 WEIGHTS = "weights.safetensors"
@@ -64,7 +63,7 @@ def _own_job(
 ) -> Iterator[Job]:
     """In a copy of the workspace. What it writes there is moved to `output`, even after a crash."""
     commit, listing = experiment.code.commit, visible_files(campaign)
-    editable = commits.files_at(campaign, commit)
+    editable = campaign.files_at(commit)
     linked = too_large(listing, campaign.git.files(commit), room(job.folder, 1, sandboxed=sandboxed))
     rest = replace(
         listing, files={path: stamp for path, stamp in listing.files.items() if path not in editable}

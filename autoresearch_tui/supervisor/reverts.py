@@ -29,7 +29,7 @@ def revert(campaign: CampaignReader, keep: Experiment) -> Outcome:
 
 
 def rewind(campaign: CampaignReader, keep: Experiment) -> Outcome:
-    bests, files = campaign.state.best_history, commits.files_at(campaign, keep.code.parent)
+    bests, files = campaign.state.best_history, campaign.files_at(keep.code.parent)
     return take_out(campaign, files, f"Revert #{keep.id} and every later keep", bests[bests.index(keep.id) :])
 
 
@@ -82,9 +82,7 @@ def applied_to_best(campaign: CampaignReader, experiment: Experiment) -> Files:
 
 
 def _without(campaign: CampaignReader, experiment: Experiment) -> Files | None:
-    return commits.carried_over(
-        campaign, experiment.code.commit, commits.files_at(campaign, experiment.code.parent)
-    )
+    return commits.carried_over(campaign, experiment.code.commit, campaign.files_at(experiment.code.parent))
 
 
 def _overturned(state: State, numbers: tuple[int, ...], status: Status, reason: str) -> list[e.Event]:

@@ -23,7 +23,7 @@ from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
 from ..runner.limits import stretched
 from ..text import listed, one_line
-from . import commits, health, scratch
+from . import health, scratch
 from .own_runs import InputsChanged, OwnRun, OwnRuns
 from .tasks import BackgroundTasks, LiveStatus
 from .writer import CampaignWriter, log
@@ -180,7 +180,7 @@ class Runs:
             return self._make(recorder, cancel, job(code, folder))
 
     def _measure_own(self, run: Run, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
-        files, first = (commits.files_at(self.writer.campaign, at) for at in (run.commit, self.state.start))
+        files, first = (self.writer.campaign.files_at(at) for at in (run.commit, self.state.start))
         edited = {path for path, text in files.items() if text != first.get(path)}
         own, make = (
             OwnRun(run.commit, files.keys(), edited, job, cancel),

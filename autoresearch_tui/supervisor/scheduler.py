@@ -3,8 +3,10 @@
 import time
 from typing import assert_never
 
+from ..agents.validate import tampering
 from ..campaign import events as e
-from ..campaign.state import Experiment, State
+from ..campaign.reader import CampaignReader
+from ..campaign.state import Experiment
 from ..campaign.values import RunSpec, Verdict
 from ..judge import headline
 from ..judge.keeps import spare_run
@@ -44,9 +46,9 @@ class Scheduler:
         runs: Runs,
         proposals: ProposalQueue,
         live: LiveStatus,
-        verify_only: bool,
+        requests_only: bool,
     ) -> None:
-        self._verify_only, self._stopped_before = verify_only, writer.state.stopped
+        self._requests_only, self._stopped_before = requests_only, writer.state.stopped
         self._paused_before = writer.state.pause
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
@@ -77,15 +79,15 @@ class Scheduler:
             return
         asked = requested_run(self.state)  # this is run even in a pause
         if run := run_to_measure_best(self.state):
-            self._measure_best(run, for_verifying=bool(asked) or self._verify_only)
+            self._measure_best(run, for_verifying=bool(asked) or self._requests_only)
             return
-        if self._verify_only and self.state.awaited and not asked:
+        if self._requests_only and self.state.awaited and not asked:
             self._advance_alone(self.state.experiments[self.state.awaited[0]])
             return
         version, holding = self.state.version, 0
         if asked and self.runs.healthy_workers():
             self.runs.start(asked)
-        if self._verify_only or self.state.version != version:
+        if self._requests_only or self.state.version != version:
             return
         for experiment in sorted(self.state.undecided(), key=self._gives_way):
             if experiment.id in self.runs.active:
@@ -107,7 +109,7 @@ class Scheduler:
         pause = self.state.pause
         if not (pause and not pause.by_user and pause is not self._paused_before):
             self.runs.start(run) if for_verifying else self._start(run)
-        elif self._verify_only:
+        elif self._requests_only:
             self.record(e.Stopped(reason=pause.reason, failed=True))
 
     def _advance_alone(self, experiment: Experiment) -> None:
@@ -120,7 +122,7 @@ class Scheduler:
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:
             case Queued() | Repairing() if self._suspects_worker(experiment):
-                self._start(health.check(self.state, commits.best_of(self.state), experiment.runs[-1].worker))
+                self._start(health.check(self.state, self.state.require_best(), experiment.runs[-1].worker))
             case Queued(run):
                 self._start(run)
             case Waiting(about, evidence):
@@ -150,7 +152,7 @@ class Scheduler:
         return self.agents.is_filler(experiment.author) and not has_its_turn(self.state, experiment)
 
     def _start(self, run: RunSpec) -> None:
-        if not self.state.pause or (self._verify_only and self.state.awaited):
+        if not self.state.pause or (self._requests_only and self.state.awaited):
             self.runs.start(run)
 
     def _ask(self, experiment: Experiment, question: e.Asked) -> None:
@@ -199,7 +201,7 @@ class Scheduler:
             self.record(*refusal)
             return
         promoted = [e.Promoted(experiment=experiment.id)] if verdict.status == "kept" else []
-        self.record(_decided(self.state, experiment, verdict), *promoted)
+        self.record(_decided(self.writer.campaign, experiment, verdict), *promoted)
         if self._ideas_wanted() > 0 and (pause := health.fruitless_streak(self.state)):
             self.record(pause)
 
@@ -268,7 +270,9 @@ class Scheduler:
         """Where the user has asked for it, or the campaign is about to end at a limit."""
         state = self.state
         ending = self._ideas_wanted() <= 0 and not self._is_undecided()
-        pairs = max(state.pairs_asked, headline.usual_pairs(state) if ending and not self._verify_only else 0)
+        pairs = max(
+            state.pairs_asked, headline.usual_pairs(state) if ending and not self._requests_only else 0
+        )
         return headline.verification_run(state, pairs) if pairs and self.runs.healthy_workers() else None
 
     def _is_undecided(self) -> bool:
@@ -297,9 +301,9 @@ class Scheduler:
         state = self.state
         if state.in_flight or self._verification_due() or (state.study and self.runs.healthy_workers()):
             return None
-        if self._verify_only and state.awaited:
+        if self._requests_only and state.awaited:
             return None
-        if self._verify_only:
+        if self._requests_only:
             done = "the runs that you asked for are made"
             return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else done)
         unfinished = not state.best or run_to_measure_best(state)
@@ -311,7 +315,7 @@ class Scheduler:
         return e.Stopped(reason=reason, failed=True) if reason else None
 
 
-def _decided(state: State, experiment: Experiment, verdict: Verdict) -> e.Decided:
+def _decided(campaign: CampaignReader, experiment: Experiment, verdict: Verdict) -> e.Decided:
     approved = verdict.status == "kept" and experiment.may_keep == "user"
     return e.Decided(
         experiment=experiment.id,
@@ -320,5 +324,14 @@ def _decided(state: State, experiment: Experiment, verdict: Verdict) -> e.Decide
         reason=verdict.reason,
         evidence=verdict.evidence,
         gain=verdict.gain,
-        flag=implausibility(state, experiment) if verdict.status == "kept" and not approved else "",
+        flag=_doubt(campaign, experiment) if verdict.status == "kept" and not approved else "",
     )
+
+
+def _doubt(campaign: CampaignReader, keep: Experiment) -> str:
+    """Why its gain is hard to believe, if it is. Only the user's own edit can have tampered and still run."""
+    if keep.author == "user" and keep.kind == "idea":
+        before, files = campaign.files_at(keep.code.parent), campaign.files_at(keep.code.commit)
+        if found := tampering(campaign, keep.code.parent, before, files):
+            return f"it {found.what}"
+    return implausibility(campaign.state, keep)

@@ -28,6 +28,7 @@ from ..campaign.settings import (
     Settings,
     changed,
     flag,
+    reconfigured,
 )
 from ..campaign.state import State
 from ..campaign.uncommitted import starting_commit
@@ -36,7 +37,6 @@ from ..errors import UsageError, UserError
 from ..runner.builtin import installed
 from ..runner.own_script import holdout
 from ..text import one_line
-from .handlers import reconfigured
 from .notify import check_notifications
 from .own_runs import has_same_files
 from .prepare import refusal_to_resume
@@ -60,7 +60,7 @@ def one_at_a_time(workspace: Path) -> Iterator[None]:
     """Two starts at once must find the same campaign, not make one each."""
     path = cache_root() / "locks" / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
     path.parent.mkdir(parents=True, exist_ok=True)
-    held = files.acquire_lock(path, patience=120)
+    held = files.acquire_lock(path, timeout=120)
     if held is None:
         raise UserError("Another `autoresearch` is starting a campaign in this workspace.")
     with held:

@@ -34,7 +34,7 @@ def verify(state: State, pairs: int | None, budget: float | None) -> Outcome:
 
 
 def _verify_at(state: State, pairs: int | None, budget: float) -> Outcome:
-    best, baseline = commits.best_of(state), state.experiments[0]
+    best, baseline = state.require_best(), state.experiments[0]
     doing = f"the baseline and #{best.id} for {budget:g} s each"
     if study := _current(state, budget):
         return _go_on(state, study, pairs, f"Running {doing}")
@@ -44,7 +44,7 @@ def _verify_at(state: State, pairs: int | None, budget: float) -> Outcome:
 
 
 def ablate(campaign: CampaignReader, seeds: int | None) -> Outcome:
-    state, best = campaign.state, commits.best_of(campaign.state)
+    state, best = campaign.state, campaign.state.require_best()
     if study := _current(state, None):
         return _go_on(state, study, seeds, f"Running #{best.id} without each keep")
     seeds = _more_seeds(0, seeds or studies.usual_seeds(state))
@@ -69,7 +69,7 @@ def drop(campaign: CampaignReader, keeps: tuple[int, ...]) -> Outcome:
     if not variant or variant.without != keeps:
         raise UserError("The best or its ablation has changed since you looked, so nothing was dropped.")
     description = f"Drop {names(keeps)}, which the best does not need"
-    return reverts.take_out(campaign, commits.files_at(campaign, variant.code.commit), description, [*keeps])
+    return reverts.take_out(campaign, campaign.files_at(variant.code.commit), description, [*keeps])
 
 
 def next_step(campaign: CampaignReader) -> e.Event | None:
@@ -81,7 +81,7 @@ def next_step(campaign: CampaignReader) -> e.Event | None:
         return None
     if not (group := Findings(state, study).next_group):
         return e.StudyEnded()
-    files = commits.files_at(campaign, group[0].code.commit)
+    files = campaign.files_at(group[0].code.commit)
     return _without(campaign, state.experiments[study.best], files, (*group[0].without, group[1]))
 
 
@@ -107,7 +107,7 @@ def _current(state: State, budget: float | None) -> Study | None:
 
 
 def _begun(state: State, seeds: int, budget: float | None) -> list[e.Event]:
-    best = commits.best_of(state)
+    best = state.require_best()
     return [e.StudyAsked(len(state.studies), seeds, budget), e.VariantMade(best.id, best.code)]
 
 
@@ -135,7 +135,7 @@ def _without(
 ) -> e.VariantMade:
     """`files` lack all of these keeps but the last."""
     keep = campaign.state.experiments[keeps[-1]]
-    after, before = (commits.files_at(campaign, commit) for commit in (keep.code.commit, keep.code.parent))
+    after, before = (campaign.files_at(commit) for commit in (keep.code.commit, keep.code.parent))
     rest = edits.merged(after, files, before)
     if rest is None or rest == files:
         return e.VariantMade(keep.id, Code(commit=""), keeps, CONFLICT if rest is None else UNDONE)
@@ -144,10 +144,10 @@ def _without(
 
 def _never_kept(campaign: CampaignReader, best: Experiment, keep: Experiment) -> e.VariantMade | None:
     """The later changes made again on the code before this keep, less those that conflict without it."""
-    state, files, dependents = campaign.state, commits.files_at(campaign, keep.code.parent), []
+    state, files, dependents = campaign.state, campaign.files_at(keep.code.parent), []
     bests = state.best_history
     for later in (state.experiments[number] for number in bests[bests.index(keep.id) + 1 :]):
-        before, after = (commits.files_at(campaign, each) for each in (later.code.parent, later.code.commit))
+        before, after = (campaign.files_at(each) for each in (later.code.parent, later.code.commit))
         if made := edits.merged(before, files, after) or commits.with_recipe(state, later, files):
             files = made
         elif later.kind == "idea" and later.status == "kept":

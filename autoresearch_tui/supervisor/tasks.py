@@ -47,17 +47,17 @@ class BackgroundTasks:
         """Safe from any thread, and from a signal handler."""
         self._calls.put(call)
 
-    def collect(self, patience: float) -> None:
+    def collect(self, timeout: float) -> None:
         """Make the calls that have been posted, waiting this long for the first."""
         with suppress(queue.Empty):
-            self._calls.get(timeout=patience)()
+            self._calls.get(timeout=timeout)()
             while True:
                 self._calls.get_nowait()()
 
-    def cancel_all(self, patience: float) -> None:
+    def cancel_all(self, timeout: float) -> None:
         for cancel in self._working.values():
             cancel.set()
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + timeout
         while self._working and time.monotonic() < deadline:
             with suppress(OSError):  # the campaign's files may be gone, and the rest must still end
                 self.collect(0.05)

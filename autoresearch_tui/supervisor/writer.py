@@ -108,13 +108,13 @@ def _without_keys(value: Any) -> Any:
 
 
 @contextmanager
-def writing(folder: CampaignFolder, patience: float = 5.0) -> Iterator[CampaignWriter]:
-    """Take the lock and recover. Patience is for a command that holds it for a moment."""
+def writing(folder: CampaignFolder, timeout: float = 5.0) -> Iterator[CampaignWriter]:
+    """Take the lock and recover. The timeout allows for a command that holds it for a moment."""
     folder.check_format()
     with ExitStack() as locks:
         for path in folder.locks:
             path.parent.mkdir(parents=True, exist_ok=True)
-            if (held := files.acquire_lock(path, patience)) is None:
+            if (held := files.acquire_lock(path, timeout)) is None:
                 raise already_running(folder)
             locks.enter_context(held)
         writer = CampaignWriter(folder)

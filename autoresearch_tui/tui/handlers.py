@@ -153,7 +153,7 @@ def edit_on_disk(view: ViewModel) -> Effect:
 
 def run_edit(title: str, detail: str, before: Files, command: commands.Edit) -> Question:
     """Shows the diff, and lets the user name it."""
-    command = replace(command, awaited=True)
+    command = replace(command, awaited=True, force=True)
 
     def named_as(name: str) -> Effect:
         return replace(command, description=name.strip()) if name.strip() else question

@@ -26,7 +26,7 @@ class Sender:
         def work() -> Reply:
             reply = controls.send(command)
             if reply.ok and needs_supervisor:
-                controls.start(verify_only=True)
+                controls.start(requests_only=True)
             return reply
 
         asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop | commands.Edit)

@@ -13,7 +13,6 @@ from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.script.edits import script_of
-from autoresearch_tui.supervisor.commits import files_at
 from benchmarks.race import agent
 from benchmarks.race.task import AUTORESEARCH, PYTHON, Night, Task
 
@@ -36,7 +35,7 @@ def campaign(task: Task, folder: Path, *options: str) -> Night:
     reader = CampaignReader(folder_for(workspace, TAG))
     experiments, decode = reader.state.experiments, msgspec.json.Decoder(list[events.Event]).decode
     bests = [
-        (event.at - began, script_of(files_at(reader, experiments[event.experiment].code.commit)))
+        (event.at - began, script_of(reader.files_at(experiments[event.experiment].code.commit)))
         for line in reader.folder.journal.read_bytes().splitlines()
         for event in decode(line)
         if isinstance(event, events.Promoted)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean, stdev
 from xml.sax.saxutils import escape
 
+from autoresearch_tui.axes import tick_format, tick_step, ticks
 from autoresearch_tui.judge.noise import student
-from autoresearch_tui.text import tick_format, tick_step, ticks
 
 Curve = list[float]  # from the start, where the gain is 0, to the end of the night
 COLOURS = ("#c9710d", "#2f81f7", "#2da44e", "#a371f7", "#db61a2", "#1b9aaa")  # all legible on white and black

@@ -27,7 +27,7 @@ from autoresearch_tui.runner import devices
 from autoresearch_tui.runner.builtin import trainer
 from autoresearch_tui.runner.local import LocalRunner
 from autoresearch_tui.script.constants import read_constants, rewrite
-from autoresearch_tui.supervisor import commits, start
+from autoresearch_tui.supervisor import start
 from autoresearch_tui.supervisor.prepare import events_after, prepare
 from autoresearch_tui.supervisor.writer import writing
 from harness import attention_probe, cli, protocol
@@ -112,7 +112,7 @@ def started(work, tag="test", origin=None):
         preparation = prepare(writer.campaign, runner, lambda *_: None, threading.Event())
         writer.record(*events_after(writer.campaign, preparation))
         state, environment = writer.state, runner.trainer.run_environment.environment
-        [script] = commits.files_at(writer.campaign, state.experiments[0].code.commit).values()
+        [script] = writer.campaign.files_at(state.experiments[0].code.commit).values()
     values = read_constants(script)
     return SimpleNamespace(
         state=state,

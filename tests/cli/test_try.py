@@ -80,6 +80,21 @@ def test_mistakes_open_nothing(shared, monkeypatch, capsys, arguments, status, w
     assert len(shared.state.experiments) == 2
 
 
+def test_a_changed_seed_or_locked_region_runs_only_when_forced_and_its_keep_is_flagged(
+    tmp_path, monkeypatch, capsys
+):
+    locked = "SEED = 1\n# autoresearch: lock\nC = 1.0\n# autoresearch: unlock\n"
+    workspace = Workspace.create(tmp_path / "work", SCRIPT.replace("C = 1.0\n", locked))
+    workspace.cli("run", *workspace.options(), "--experiments", 0)
+    monkeypatch.chdir(workspace.path)
+    for value, words in (("SEED=2", "changes the seed"), ("C=0.5", "locked region of train.py")):
+        assert main(["try", value]) == 1
+        assert words in capsys.readouterr().err
+    assert len(workspace.state.experiments) == 1
+    row = tried(workspace, "C=0.5", "--force")
+    assert row["status"] == "kept" and "locked region" in row["flag"]
+
+
 def test_an_edit_of_the_start_or_of_the_best_lands_on_the_best(shared, user):
     wanted = user.files["train.py"].replace("C = 1.0", "C = 0.1")
     for text in (SCRIPT.replace("C = 1.0", "C = 0.1"), wanted):

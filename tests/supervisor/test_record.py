@@ -166,7 +166,7 @@ def test_the_lock_outlives_the_folder(night):
     with writing(night.folder):
         shutil.rmtree(night.folder.path)
         assert campaigns(night.path) == [night.folder] and night.folder.is_locked()
-        with pytest.raises(Busy), writing(night.folder, patience=0):
+        with pytest.raises(Busy), writing(night.folder, timeout=0):
             pass
 
 

@@ -4,9 +4,10 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from typing import Literal, NamedTuple
 
+from ...axes import wants_log_scale
 from ...campaign.state import Experiment, State
 from ...campaign.streams import Step
-from ...text import compact, wants_log_scale
+from ...text import compact
 from .lines import Line, joined
 from .plot import Chart, Layer, Point, is_drawable
 

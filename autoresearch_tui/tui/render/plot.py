@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from ...text import compact, depth, log_ticks, tick_format, tick_step, ticks
+from ...axes import depth, log_ticks, tick_format, tick_step, ticks
+from ...text import compact
 from .lines import Line
 
 Point = tuple[float, float]
