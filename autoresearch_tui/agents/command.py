@@ -10,16 +10,15 @@ from ..campaign.settings import Settings
 from ..errors import Cancelled
 from ..process.launch import Launch, Process
 from ..script.constants import describe
-from ..script.edits import Files, changed_constants, diff
-from ..text import clean, one_line, shorten
+from ..script.edits import Files, changed_constants
+from ..text import clean, one_line
 from .base import TASK_MINUTES, NoProposal, Proposal, Task
-from .prompt import build_prompt, fenced
+from .prompt import build_prompt, fenced_diff
 from .transcript import TranscriptWriter
 from .validate import ATTEMPTS, Refused
 from .workdir import Workdir, environment
 
 OUTPUT_LIMIT = 20_000_000  # characters
-_DIFF_SHOWN = 4_000
 _PROMPT_FILE = ".autoresearch-prompt"
 # The prompt is a file, so a command that never reads it blocks nobody. Stdout is sent to the
 # process's records pipe, to keep it apart from stderr, and `echo` ends its last line.
@@ -51,7 +50,8 @@ class CommandAgent:
             except Refused as refused:
                 reason = str(refused)
             task.transcript.add("note", f"Refused: {reason}")
-            feedback = _refusal_feedback(reason, task.files, workdir.start_over())
+            feedback = _refusal_feedback(reason, task.files, workdir.read())
+            workdir.write(task.files)
         raise NoProposal(f"The agent's command had {ATTEMPTS} edits refused. The last: {reason}")
 
     def _run(self, task: Task, prompt: str) -> str:
@@ -124,8 +124,7 @@ def _description(old: Files, new: Files) -> str:
 
 
 def _refusal_feedback(reason: str, old: Files, refused: Files) -> str:
-    lines = diff(old, refused)
-    edit = f"\n\n{fenced(shorten(lines, _DIFF_SHOWN), 'diff')}" if lines else ""
+    edit = f"\n\n{fenced_diff(old, refused)}" if refused != old else ""
     return clean(
         f"\n# Your last edit was refused\n\n{reason} The files are back as they were before it.{edit}\n"
     )

@@ -145,16 +145,10 @@ def list_recipes(campaign: CampaignReader, script: str) -> str:
 
 def recipe_line(campaign: CampaignReader, recipe: Recipe, script: str) -> str:
     """Its name, and how it did in this campaign."""
-    if not (tried := experiment_of(campaign.state, recipe)):
+    if not (tried := recipe.latest_try(campaign.state)):
         fits = "" if recipe.apply(script) is not None else "; it is in already, or no longer applies whole"
         return f"{recipe.name}: {recipe.description}: not tried{fits}."
     return f"{recipe.name}: {line(campaign.state, tried)}" + f" {_IN_BEST}" * _is_in_best(campaign, tried)
-
-
-def experiment_of(state: State, recipe: Recipe) -> Experiment | None:
-    """The latest that tried it. A remark follows the description of one that was cut to fit in memory."""
-    tries = (one for one in reversed(state.experiments) if one.description.startswith(recipe.description))
-    return next(tries, None)
 
 
 def inherited(state: State) -> str:

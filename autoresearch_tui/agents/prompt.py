@@ -12,7 +12,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import ORDERS, PROGRAM
 from ..campaign.state import Message, State
 from ..redact import redact
-from ..script.edits import Files, script_of
+from ..script.edits import Files, diff, script_of
 from ..script.locks import CLOSE, LOCK, OPEN, UNLOCK
 from ..text import clean, one_line, shorten
 from . import facts, history, outcome
@@ -21,6 +21,7 @@ from .base import REPAIRS, Task
 REPAIR_PHRASE = "crashed and needs a repair"  # commands look for these words, so no other prompt has them
 SCRIPT_SHOWN = 200_000  # characters
 FILES_SHOWN = 80_000  # of several files; the agent reads the rest if it wants them
+DIFF_SHOWN = 12_000
 NOTEBOOK_LIMIT = 6_000
 MESSAGES_SHOWN = 24_000
 PROGRAM_LIMIT = 60_000  # bytes
@@ -162,6 +163,10 @@ def fenced(text: str, language: str = "") -> str:
     """In a fence that nothing within can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def fenced_diff(old: Files, new: Files) -> str:
+    return fenced(shorten(lines, DIFF_SHOWN), "diff") if (lines := diff(old, new)) else "No difference."
 
 
 def _section(title: str, body: str) -> str:

@@ -215,7 +215,7 @@ class Toolbox:
                 edit = reuse.with_experiment(campaign, self._experiment(use.id), self._copy.read())
                 return self._make(f"apply #{use.id}", edit)
             case Reset(id=-1):
-                return self._make("reset", reuse.Edit(self._task.files, "Your edits are dropped."))
+                return self._make("reset", reuse.Applied(self._task.files, "Your edits are dropped."))
             case Reset():
                 edit = reuse.from_experiment(campaign, self._experiment(use.id), self._task.files)
                 return self._make(f"start from #{use.id}", edit)
@@ -245,7 +245,7 @@ class Toolbox:
         self._seen |= {experiment.id for experiment in experiments}
         return "\n".join(f"- {history.line(self._state, experiment)}" for experiment in experiments)
 
-    def _make(self, line: str, edit: reuse.Edit) -> Outcome:
+    def _make(self, line: str, edit: reuse.Applied) -> Outcome:
         self._copy.write(edit.files)
         report = clean(edit.report)
         return Outcome(line + " (incomplete)" * edit.incomplete, report, report, edit.incomplete)

@@ -7,12 +7,11 @@ from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.reader import CampaignReader
 from ..campaign.settings import Settings
 from ..campaign.state import Experiment, State
-from ..script.config_literals import config_error
 from ..script.edits import Files, changed_paths, place_of_new_key
 from ..script.locks import locked_text
 from ..script.patching import module_names, new_patch, new_redefinition
 from ..script.seeds import changed_seed
-from ..script.source import is_python, parse, syntax_error
+from ..script.source import is_python, syntax_error
 from ..text import figure, one_line
 from .base import Task
 
@@ -100,9 +99,7 @@ def _unusable(settings: Settings, path: str, old: str | None, new: str | None) -
     if len(new) > SCRIPT_LIMIT:
         return f"{path} is over the limit of {SCRIPT_LIMIT:,} characters."
     # A file that this Python cannot parse to begin with may be written for a newer one.
-    if is_python(path, new) and parse(old or "") and (error := syntax_error(new)):
-        return f"{path} does not parse: {one_line(error)}."
-    if (error := config_error(path, new)) and not (old and config_error(path, old)):
+    if (error := syntax_error(path, new)) and not (old and syntax_error(path, old)):
         return f"{path} does not parse: {one_line(error)}."
     try:
         locked_text(new)

@@ -65,12 +65,6 @@ class Workdir:
             raise Refused(reason)
         return files
 
-    def start_over(self) -> Files:
-        """Put the task's files back, and return those that were there."""
-        files = self.read()
-        self.write(self.task.files)
-        return files
-
     def read(self) -> Files:
         present = self._walk()
         new = [

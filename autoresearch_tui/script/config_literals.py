@@ -9,12 +9,11 @@ from functools import lru_cache
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
-from .literals import Found, Span, literal
+from .literals import Found, Keys, Span, literal
 
 if TYPE_CHECKING:
     import yaml
 
-Keys = tuple[str | int, ...]
 LONGEST = 200_000  # characters; a longer file holds data
 
 _FORMATS = {".yaml": "YAML", ".yml": "YAML", ".toml": "TOML", ".json": "JSON"}
@@ -92,9 +91,11 @@ def _read_marked(name: str, text: str) -> Iterator[Found]:
     text = re.sub("^\ufeff", " ", text)
     values = _LOADERS[name](text)
     scalars, lists = _spans(name, text)
-    starts, ends = [*(start for start, _ in scalars), None], [0, *(end for _, end in scalars)]
-    between = [text[end:start] for end, start in zip(ends, starts, strict=True)]
-    marked = between[0] + "".join(f"{index}{piece}" for index, piece in enumerate(between[1:]))
+    marked, done = "", 0
+    for index, (start, end) in enumerate(scalars):
+        marked += f"{text[done:start]}{index}"
+        done = end
+    marked += text[done:]
 
     def walk(value: Any, index: Any, keys: Keys, lengths: tuple[int, ...]) -> Iterator[Found]:
         if isinstance(value, dict):

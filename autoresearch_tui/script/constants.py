@@ -9,11 +9,12 @@ from pathlib import PurePath
 from typing import Any
 
 from .config_literals import format_of, read_config
-from .literals import Found, Kind, Span, literal
+from .literals import Found, Keys, Kind, Span
 from .python_literals import read_python
 from .source import is_python
 
 _COMMENT = re.compile(r"""(?:"(?:\\.|[^"\\\r\n])*+"|'[^'\r\n]*+'|[^#\r\n])*+#([^\r\n]*)""")
+_TRAILING_COMMENT = re.compile(r"[ \t]+#.*")
 _ALIGNED = re.compile(r" {3,}(?=#)")
 
 
@@ -53,7 +54,7 @@ def read_constants(text: str, path: str = "") -> Mapping[str, Constant]:
     return constants
 
 
-def _name(keys: tuple[str | int, ...]) -> str:
+def _name(keys: Keys) -> str:
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys).removeprefix(".")
 
 
@@ -118,35 +119,23 @@ def with_items(constant: Constant, sources: Mapping[int, str]) -> str:
     return source
 
 
-def apply_sizes(script: str, sizes: Mapping[str, tuple[str, str]]) -> str:
-    """Write a device's sizes over those constants that still have the template's value."""
-    constants = read_constants(script)
-    untouched = {
-        name: fitted
-        for name, (template, fitted) in sizes.items()
-        if name in constants and literal(fitted) != constants[name].value == literal(template)
-    }
-    return rewrite(script, untouched)
+def rewritten(old: str, new: str, path: str = "") -> list[tuple[Constant, Constant]]:
+    """Each constant that both texts have and write differently, before and after."""
+    before = read_constants(old, path)
+    pairs = ((counterpart(now, before), now) for now in read_constants(new, path).values())
+    return [(was, now) for was, now in pairs if was and was.source != now.source]
 
 
 def changed_constants(old: str, new: str, path: str = "") -> dict[str, tuple[str, str]]:
     """Each constant that both texts have with different values, as written before and after."""
-    before = read_constants(old, path)
-    return {
-        name: (earlier.source, constant.source)
-        for name, constant in read_constants(new, path).items()
-        if (earlier := counterpart(constant, before))
-        and earlier.value != constant.value
-        and earlier.source != constant.source  # NaN equals nothing
-    }
+    pairs = rewritten(old, new, path)
+    return {now.name: (was.source, now.source) for was, now in pairs if was.value != now.value}
 
 
 def differs_only_in_constants(old: str, new: str, path: str = "") -> bool:
     """A constant's comment may change along with it."""
-    before, after = read_constants(old, path), read_constants(new, path)
-    pairs = ((name, counterpart(constant, before), constant) for name, constant in after.items())
-    restored = {name: was.source for name, was, now in pairs if was and was.source != now.source}
-    return len({re.sub(r"[ \t]+#.*", "", text) for text in (old, rewrite(new, restored, path))}) == 1
+    restored = rewrite(new, {was.name: was.source for was, _ in rewritten(old, new, path)}, path)
+    return _TRAILING_COMMENT.sub("", old) == _TRAILING_COMMENT.sub("", restored)
 
 
 def describe(changes: Mapping[str, tuple[str, str]]) -> str:

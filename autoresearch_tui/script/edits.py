@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from ..redact import line_with_new_key
 from . import constants, merge
@@ -33,8 +33,9 @@ def diff(old: Files, new: Files) -> str:
     """Unified, for a reader. It names the files only where there are several."""
     lines = []
     for path in changed_paths(old, new):
-        names = (path if path in files else "/dev/null" for files in (old, new))
-        lines += ["--- {}\n+++ {}".format(*names)] * (len({*old, *new}) > 1)
+        if len(old | new) > 1:
+            before, after = (path if path in files else "/dev/null" for files in (old, new))
+            lines += [f"--- {before}", f"+++ {after}"]
         lines += hunks(old.get(path, ""), new.get(path, ""))
     return "\n".join(lines)
 
@@ -68,21 +69,39 @@ def changed_constants(old: Files, new: Files) -> dict[str, tuple[str, str]]:
     return found
 
 
-def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -> Files | None:
-    """Ours with their edits; None on a conflict. With `give_way`, theirs wins a constant that both set."""
+class Merge(NamedTuple):
+    """As merge.Merge, of all the files."""
+
+    files: Files
+    conflicts: list[merge.Conflict]
+    is_valid: bool
+
+
+def merge_files(
+    base: Files, ours: Files, theirs: Files, *, give_way: bool = False, lenient: bool = False
+) -> Merge:
+    """Ours with those of their edits that fit. With `give_way`, theirs wins a constant that both set."""
     changes: dict[str, str | None] = {}
+    conflicts, is_valid = [], True
     for path in changed_paths(base, theirs):
         old, mine, other = base.get(path), ours.get(path), theirs.get(path)
         if mine in (old, other):
             changes[path] = other
-            continue
-        if old is None or mine is None or other is None:
-            return None
-        mine = merge.giving_way(old, mine, other, path) if give_way else mine
-        if (text := merge.merge(old, mine, other, path)) is None:
-            return None
-        changes[path] = text
-    return with_changes(ours, changes)
+        elif old is None or mine is None or other is None:
+            conflicts.append(merge.Conflict(path, mine, other))
+        else:
+            mine = merge.giving_way(old, mine, other, path) if give_way else mine
+            result = merge.merge(old, mine, other, path, lenient=lenient)
+            changes[path] = result.text
+            conflicts += result.conflicts
+            is_valid &= result.is_valid
+    return Merge(with_changes(ours, changes), conflicts, is_valid)
+
+
+def merged(base: Files, ours: Files, theirs: Files, *, give_way: bool = False) -> Files | None:
+    """Ours with all of their edits; None on a conflict."""
+    result = merge_files(base, ours, theirs, give_way=give_way)
+    return result.files if result.is_valid and not result.conflicts else None
 
 
 def has_change(files: Files, before: Files, after: Files) -> bool:

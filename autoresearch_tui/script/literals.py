@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 Span = tuple[int, int]  # of characters
+Keys = tuple[str | int, ...]  # what leads to a value, outermost first; a number is a place in a list
 Kind = Literal[
     "module",  # LR = 0.1, at the top level
     "option",  # add_argument("--lr", default=0.1)
@@ -34,7 +35,7 @@ class Found(NamedTuple):
     """A literal, as a reader gives it."""
 
     kind: Kind
-    keys: tuple[str | int, ...]  # what leads to it, outermost first; a number is a place in a list
+    keys: Keys
     value: Any
     span: Span
     items: tuple[Span, ...] = ()  # of a tuple or a list

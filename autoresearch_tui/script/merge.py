@@ -3,14 +3,13 @@
 import ast
 import re
 from difflib import SequenceMatcher
-from itertools import pairwise, starmap
 from typing import NamedTuple
 
 from .config_literals import config_error, format_of
 from .constants import counterpart, read_constants, rewrite
 from .source import parse
 
-MOST = 2 / 3  # of the lines that an edit added; later edits reword some
+PRESENT_SHARE = 2 / 3  # of the lines that an edit added, for a file to have it; later edits reword some
 _DEFINED_ONCE = ("module", "option", "config")  # kinds of constant
 _SETTING_LINE = re.compile(r"\w+\s*(:[^=]+)?=[^=]|#|\s*$")
 _CONFIG_LINE = re.compile(r"""\s*(["']?[\w.-]+["']?\s*[:=][ \t]*[^\s#&|>{\[]|#|$)""")  # opens no block
@@ -26,30 +25,45 @@ class _Change(NamedTuple):
 
 
 class Conflict(NamedTuple):
-    """One place in the script, as each side has it."""
+    """One place in a file, as each side has it. None is a file that is not there."""
 
-    ours: str
-    theirs: str
+    path: str
+    ours: str | None
+    theirs: str | None
 
 
-def merge(base: str, ours: str, theirs: str, path: str = "") -> str | None:
-    """The base with both sides' edits; None where they conflict or the result no longer parses."""
+class Merge(NamedTuple):
+    text: str  # ours, with those of their edits that fit
+    conflicts: list[Conflict]  # those that do not
+    is_valid: bool  # it still parses, sets no constant twice, and uses no name that one side removed
+
+
+def merge(base: str, ours: str, theirs: str, path: str = "", *, lenient: bool = False) -> Merge:
+    """Edits to neighbouring lines of code conflict, unless `lenient`, for an author who checks the result."""
     if base in (ours, theirs) or ours == theirs:
-        return theirs if ours == base else ours
-    settled, disputed = _merge_constants(base, ours, theirs, path)
-    if disputed:
-        return None
-    merged = _merge_lines(path, *(rewrite(script, settled, path) for script in (base, ours, theirs)))
-    if merged and not (ours.endswith("\n") or theirs.endswith("\n")):
-        merged = merged.removesuffix("\n")
-    return merged if merged is not None and is_whole(merged, ours, theirs, path) else None
+        return Merge(theirs if ours == base else ours, [], True)
+    settled, conflicts = _merge_constants(base, ours, theirs, path)
+    lines, *sides = (_lines(rewrite(script, settled, path)) for script in (base, ours, theirs))
+    made, wanted = (_changes(lines, side, path) for side in sides)
+    fitting = []
+    for change in (change for change in wanted if change not in made):
+        if rivals := [other for other in made if _conflict(other, change, lenient)]:
+            span = min(change.start, rivals[0].start), max(change.end, rivals[-1].end)
+            conflicts.append(Conflict(path, _edited(lines, rivals, *span), _edited(lines, [change], *span)))
+        else:
+            fitting.append(change)
+    changes = sorted([*made, *fitting], key=lambda change: (change.start, change.end))  # on a tie, ours first
+    text = _edited(lines, changes, 0, len(lines))
+    if not (ours.endswith("\n") or theirs.endswith("\n")):
+        text = text.removesuffix("\n")
+    return Merge(text, conflicts, _is_valid(text, ours, theirs, path))
 
 
 def has_change(script: str, before: str, after: str, path: str = "") -> bool:
     """Whether the script has most of what an edit added, or all of an edit that only deletes."""
     if added := _code_lines(after) - _code_lines(before):
-        return len(added & _code_lines(script)) >= MOST * len(added)
-    return before != after and merge(before, script, after, path) == script
+        return len(added & _code_lines(script)) >= PRESENT_SHARE * len(added)
+    return before != after and merge(before, script, after, path) == Merge(script, [], True)
 
 
 def _code_lines(script: str) -> set[str]:
@@ -68,33 +82,9 @@ def giving_way(base: str, ours: str, theirs: str, path: str = "") -> str:
     return rewrite(ours, restored, path)
 
 
-def merge_partly(base: str, ours: str, theirs: str, path: str = "") -> tuple[str, list[Conflict]]:
-    """Ours with those of their edits that fit, and those that do not, for an author who checks the result.
-
-    Edits that only touch are both made, ours first.
-    """
-    settled, disputed = _merge_constants(base, ours, theirs, path)
-    mine, others = read_constants(ours, path), read_constants(theirs, path)
-    conflicts = [
-        Conflict(f"{name} = {mine[name].source}\n", f"{name} = {others[name].source}\n") for name in disputed
-    ]
-    settled |= {name: mine[name].source for name in disputed}
-    lines, *sides = (_lines(rewrite(script, settled, path)) for script in (base, ours, theirs))
-    made, wanted = (_changes(lines, side, path) for side in sides)
-    fitting = []
-    for change in (change for change in wanted if change not in made):
-        if rivals := [other for other in made if _overlap(other, change)]:
-            span = min(change.start, rivals[0].start), max(change.end, rivals[-1].end)
-            conflicts.append(Conflict(_edited(lines, rivals, *span), _edited(lines, [change], *span)))
-        else:
-            fitting.append(change)
-    changes = sorted([*made, *fitting], key=lambda change: (change.start, change.end))
-    return _edited(lines, changes, 0, len(lines)), conflicts
-
-
-def _merge_constants(base: str, ours: str, theirs: str, path: str) -> tuple[dict[str, str], list[str]]:
-    """Of the constants that the sides write differently: the merged values, and those that have none."""
-    original, others, settled, disputed = read_constants(base, path), read_constants(theirs, path), {}, []
+def _merge_constants(base: str, ours: str, theirs: str, path: str) -> tuple[dict[str, str], list[Conflict]]:
+    """A value for each constant that the sides write differently. Where they conflict, it is ours."""
+    original, others, settled, conflicts = read_constants(base, path), read_constants(theirs, path), {}, []
     for name, one in read_constants(ours, path).items():
         other, old = counterpart(one, others), counterpart(one, original)
         if other is None or one.source == other.source:
@@ -106,14 +96,9 @@ def _merge_constants(base: str, ours: str, theirs: str, path: str) -> tuple[dict
         elif old and one.value == old.value:
             settled[name] = other.source
         else:
-            disputed.append(name)
-    return settled, disputed
-
-
-def _merge_lines(path: str, base: str, ours: str, theirs: str) -> str | None:
-    lines = _lines(base)
-    changes = sorted({*_changes(lines, _lines(ours), path), *_changes(lines, _lines(theirs), path)})
-    return None if any(starmap(_conflict, pairwise(changes))) else _edited(lines, changes, 0, len(lines))
+            settled[name] = one.source
+            conflicts.append(Conflict(path, f"{name} = {one.source}\n", f"{name} = {other.source}\n"))
+    return settled, conflicts
 
 
 def _edited(lines: list[str], changes: list[_Change], start: int, end: int) -> str:
@@ -138,20 +123,15 @@ def _changes(old: list[str], new: list[str], path: str) -> list[_Change]:
     ]
 
 
-def _conflict(first: _Change, second: _Change) -> bool:
-    """Edits to code that touch may depend on each other. Edits to different settings do not."""
-    if second.start != first.end:
-        return second.start < first.end
-    return not (first.settings_only and second.settings_only) or bool(_names(first) & _names(second))
-
-
-def _overlap(one: _Change, other: _Change) -> bool:
-    """Whether they replace the same lines, or touch and may be two versions of one edit."""
+def _conflict(one: _Change, other: _Change, lenient: bool) -> bool:
     if one.start < other.end and other.start < one.end:
         return True
     if one.start != other.end and other.start != one.end:
         return False
-    return bool(_assigned(one) & _assigned(other))
+    if lenient:  # only what may be two versions of one edit
+        return bool(_assigned(one) & _assigned(other))
+    # Neighbouring edits to code may depend on each other. Edits to different settings do not.
+    return not (one.settings_only and other.settings_only) or bool(_names(one) & _names(other))
 
 
 def _assigned(change: _Change) -> set[str]:
@@ -164,8 +144,7 @@ def _names(change: _Change) -> set[str]:
     return set(re.findall(r"""^[ \t"']*([\w.-]+)""", "".join(change.lines), re.MULTILINE))
 
 
-def is_whole(merged: str, ours: str, theirs: str, path: str = "") -> bool:
-    """False where it no longer parses, sets a constant twice, or uses a name that one side removed."""
+def _is_valid(merged: str, ours: str, theirs: str, path: str) -> bool:
     others, result = read_constants(theirs, path), read_constants(merged, path)
     for one in read_constants(ours, path).values():
         if one.kind in _DEFINED_ONCE and counterpart(one, others) and not counterpart(one, result):

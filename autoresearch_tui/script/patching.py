@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from .locks import locked_spans
-from .source import parse
+from .source import Definition, parse
 
 # Nothing in these is a setting, so no assignment to them is innocent.
 _INTERPRETER = ("builtins", "__main__", "time", "timeit", "sys.modules")
 _MUTATORS = ("update", "setdefault", "pop", "clear", "__setitem__", "__setattr__")
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def module_names(paths: Iterable[str]) -> set[str]:
@@ -43,7 +42,7 @@ def _patches(text: str, editable: set[str], fixed: set[str]) -> Iterator[tuple[s
     variables |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
     imported = {name: source for node in nodes for name, source in _imports(node) if name not in variables}
     imported["__builtins__"] = "builtins"
-    functions = {node.name for node in nodes if isinstance(node, _Definition)}
+    functions = {node.name for node in nodes if isinstance(node, Definition)}
     for target, value in (pair for node in nodes for pair in _writes(node)):
         if not (parts := _dotted(target, imported)):
             continue
@@ -52,7 +51,9 @@ def _patches(text: str, editable: set[str], fixed: set[str]) -> Iterator[tuple[s
         # A library's flags may be set, as in `torch.backends.cudnn.benchmark = True`; its functions stay.
         is_code = isinstance(value, ast.Lambda) or (isinstance(value, ast.Name) and value.id in functions)
         replaces_code = is_code and not isinstance(target, ast.Subscript)
-        if own not in editable if own else replaces_code or {*owners} & {*_INTERPRETER}:
+        of_interpreter = any(owner in _INTERPRETER for owner in owners)
+        is_patch = (own not in editable) if own else (replaces_code or of_interpreter)
+        if is_patch:
             yield ".".join(filter(None, parts)), bool(own) and not is_code
 
 
@@ -114,7 +115,10 @@ def _redefinitions(text: str) -> Counter[str]:
     lines = [range(text.count("\n", 0, start) + 1, text.count("\n", 0, end - 1) + 2) for start, end in spans]
     locked, outside = set[tuple[str, str]](), list[tuple[str, str]]()
     for line, name, source in _bindings(tree, at_top=True):
-        locked.add((name, source)) if any(line in each for each in lines) else outside.append((name, source))
+        if any(line in each for each in lines):
+            locked.add((name, source))
+        else:
+            outside.append((name, source))
     names = {name for name, _ in locked}
     return Counter(
         name for name, source in outside if name in names and not (source and (name, source) in locked)
@@ -132,9 +136,9 @@ def _bindings(node: ast.AST, *, at_top: bool) -> Iterator[tuple[int, str, str]]:
             yield node.lineno, name, ""
         case ast.Import() | ast.ImportFrom() if at_top:
             yield from ((node.lineno, name, source) for name, source in _imports(node))
-    if at_top and isinstance(node, _Definition):
+    if at_top and isinstance(node, Definition):
         yield node.lineno, node.name, ""
-    at_top = at_top and not isinstance(node, _Definition | ast.Lambda | ast.comprehension)
+    at_top = at_top and not isinstance(node, Definition | ast.Lambda | ast.comprehension)
     for child in ast.iter_child_nodes(node):
         if not (isinstance(node, ast.For) and child is node.target):  # `i` is used again and again
             yield from _bindings(child, at_top=at_top)

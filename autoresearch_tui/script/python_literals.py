@@ -5,11 +5,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from .literals import Found, Kind, Span, calculate
-from .source import parse
+from .literals import Found, Keys, Kind, Span, calculate
+from .source import Definition, last_name, parse
 
-Keys = tuple[str | int, ...]
-_Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 _OPTION_MAKERS = {"add_argument", "add_option", "option"}  # argparse, optparse, click
 _FIELD_MAKERS = {"field", "Field", "Option"}  # dataclasses and attrs, pydantic, typer
 
@@ -24,11 +22,6 @@ def read_python(text: str) -> list[Found]:
         return []
 
 
-def last_name(node: ast.expr) -> str:
-    """`Adam` for `torch.optim.Adam`; empty for what has no name."""
-    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
-
-
 class _Reader:
     def __init__(self, text: str, tree: ast.Module) -> None:
         self.text, self.top_level = text, set(tree.body)
@@ -36,7 +29,7 @@ class _Reader:
 
     def within(self, parent: ast.AST, scope: tuple[str, ...], bindings: Counter[str]) -> Iterator[Found]:
         for node in ast.iter_child_nodes(parent):
-            if isinstance(node, _Definition):
+            if isinstance(node, Definition):
                 inner = (*scope, node.name)
                 yield from self._definition(node, inner)
                 yield from self.within(node, inner, _bindings(node))
@@ -45,10 +38,11 @@ class _Reader:
                     yield found._replace(scope=" ".join(scope))
                 yield from self.within(node, scope, bindings)
 
-    def _definition(self, node: _Definition, scope: tuple[str, ...]) -> Iterator[Found]:
+    def _definition(self, node: Definition, scope: tuple[str, ...]) -> Iterator[Found]:
         if isinstance(node, ast.ClassDef):
             return
-        owner, given = scope[-2] if node.name == "__init__" and scope[1:] else node.name, node.args
+        owner = scope[-2] if node.name == "__init__" and len(scope) > 1 else node.name
+        given = node.args
         positional = reversed([*given.posonlyargs, *given.args])
         for parameter, default in (
             *zip(positional, reversed(given.defaults), strict=False),
@@ -72,8 +66,10 @@ class _Reader:
                     is_constant = node in self.top_level and isinstance(target, ast.Name)
                     for found in self._value(kind, keys, value):
                         if found.keys == keys:
-                            found = found._replace(comment_after=(self._span(node)[1],))
-                        yield found._replace(kind="module") if is_constant and found.keys == keys else found
+                            found = found._replace(
+                                kind="module" if is_constant else kind, comment_after=(self._span(node)[1],)
+                            )
+                        yield found
             case ast.Return(value=ast.expr() as value) if _entries(value):
                 yield from self._value("variable", scope[-1:], value)
             case ast.Call():
@@ -151,7 +147,7 @@ def _entries(node: ast.expr) -> list[tuple[str, ast.expr]]:
     return []
 
 
-def _bindings(scope: ast.Module | _Definition) -> Counter[str]:
+def _bindings(scope: ast.Module | Definition) -> Counter[str]:
     """How often each name is bound in it."""
     names: Counter[str] = Counter()
     stack: list[ast.AST] = [*scope.body]

@@ -8,13 +8,14 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from .constants import read_constants, words
-from .source import is_python, parse
+from .source import last_name, python_tree
 
 _SETTERS = {"seed", "manual_seed", "manual_seed_all", "seed_everything", "set_seed", "set_random_seed"}
 _STATE_SETTERS = {"set_rng_state", "set_rng_state_all", "set_state", "setstate"}
 _GENERATORS = {"default_rng", "RandomState", "Random", "PRNGKey", "SeedSequence"}
 _SHARED_PLACE = re.compile(r"os\.environ|(?!self\.).*\.seed$")
-_IN_TEXT = re.compile(r"""\b(?=\w*seed)(\w++)["']?[ \t]*(?:[:=(]|<-)?[ \t]*(\d+)""", re.IGNORECASE)
+# Outside Python. An edit may change no number that has `seed` in its name; a repeat shifts only clear seeds.
+_ANY_SEED_IN_TEXT = re.compile(r"""\b(?=\w*seed)(\w++)["']?[ \t]*(?:[:=(]|<-)?[ \t]*(\d+)""", re.IGNORECASE)
 _SEED_IN_TEXT = re.compile(
     r"""\b([\w-]{0,40}seed|random_state|srand)["']?[ \t]*(?:[:=(]|<-)?[ \t]*(\d+)\b""", re.I
 )
@@ -31,9 +32,9 @@ class Seed(NamedTuple):
     shared: bool = False  # it seeds a generator that the whole run draws from
 
 
-def changed_seed(file: str, old: str, new: str) -> str | None:
+def changed_seed(path: str, old: str, new: str) -> str | None:
     """The place where the seed was changed, if any. A new private generator, say for a hash, is no change."""
-    before, after = _seeds(file, old), _seeds(file, new)
+    before, after = _seeds(path, old), _seeds(path, new)
     gone, added = before - after, after - before
     replaced = {seed.place for seed in gone} & {seed.place for seed in added}
     return next((seed.place for seed in (*added, *gone) if seed.shared or seed.place in replaced), None)
@@ -43,18 +44,11 @@ def is_seed(name: str) -> bool:
     return bool(words(name) & {"seed", "seeds"}) or words(name) == {"random", "state"}
 
 
-def reseeded(file: str, script: str, shift: int) -> str:
+def reseeded(path: str, script: str, shift: int) -> str:
     """With `shift` added to each seed that is written as a number, but for those that choose the data."""
-    tree = parse(script) if is_python(file, script) else None
+    tree = python_tree(path, script)
     if not tree:
-        return _SEED_IN_TEXT.sub(
-            lambda found: (
-                found[0]
-                if words(found[1]) & _OF_THE_DATA
-                else found[0].removesuffix(found[2]) + str(int(found[2]) + shift)
-            ),
-            script,
-        )
+        return _SEED_IN_TEXT.sub(lambda found: _shifted(found, shift), script)
     data = script.encode()
     starts = [0, 0, *accumulate(map(len, data.splitlines(keepends=True)))]
     seeds, constants = set(_written_seeds(tree)), _constants(tree)
@@ -71,16 +65,21 @@ def reseeded(file: str, script: str, shift: int) -> str:
     return data.decode()
 
 
-def sets_a_seed(file: str, script: str) -> bool:
+def _shifted(found: re.Match[str], shift: int) -> str:
+    whole, name, number = found.group(0, 1, 2)
+    return whole if words(name) & _OF_THE_DATA else whole.removesuffix(number) + str(int(number) + shift)
+
+
+def sets_a_seed(path: str, script: str) -> bool:
     """To something that is the same in every run."""
-    tree = parse(script) if is_python(file, script) else None
+    tree = python_tree(path, script)
     calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
     given = (argument for call in calls for argument in _seed_arguments(call))
     return any(not _ENTROPY.search(ast.unparse(argument)) for argument in given)
 
 
 def _seed_arguments(call: ast.Call) -> list[ast.expr]:
-    if _path(call.func)[-1] in _SETTERS | _GENERATORS:
+    if last_name(call.func) in _SETTERS | _GENERATORS:
         return [*call.args, *(keyword.value for keyword in call.keywords)][:1]
     if call.args and _names_a_seed(_label(call.args[0])):  # an option's default, or a variable's
         return [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg == "default")]
@@ -93,7 +92,7 @@ def _constants(tree: ast.Module) -> dict[str, ast.expr]:
 
 def _chooses_data(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return bool(_CHOOSES_DATA.search(_path(node.func)[-1]))
+        return bool(_CHOOSES_DATA.search(last_name(node.func)))
     return any(words(place) & _HELD_OUT and isinstance(it, ast.Call) for place, it in _named_values(node))
 
 
@@ -127,15 +126,14 @@ def _written_seeds(tree: ast.Module) -> Iterator[ast.Constant]:
 
 def _names_a_seed(name: str) -> bool:
     """Not a count of seeds, a seed's length or a switch."""
-    return bool(re.search(r"(seed|random_state)\]?$", name, re.I)) and not words(name) & (
-        _OF_THE_DATA | _SWITCH
-    )
+    ends_in_seed = re.search(r"(seed|random_state)\]?$", name, re.I)
+    return bool(ends_in_seed) and not words(name) & (_OF_THE_DATA | _SWITCH)
 
 
-def _seeds(file: str, script: str) -> Counter[Seed]:
-    tree = parse(script) if is_python(file, script) else None
+def _seeds(path: str, script: str) -> Counter[Seed]:
+    tree = python_tree(path, script)
     if not tree:
-        return Counter(Seed(*found) for found in _IN_TEXT.findall(script))
+        return Counter(Seed(*found) for found in _ANY_SEED_IN_TEXT.findall(script))
     return Counter(_Finder(script, tree).seeds())
 
 
@@ -157,12 +155,12 @@ class _Finder:
                     yield Seed(place, written, shared=bool(_SHARED_PLACE.match(place)))
 
     def _of_call(self, call: ast.Call) -> Iterator[Seed]:
-        path = _path(call.func)
-        name = self.imported.get(path[-1], path[-1]) if len(path) == 1 else path[-1]
-        on_module = path[0] in self.imported or (len(path) == 1 and name != "seed")
+        names = _dotted(call.func)
+        name = self.imported.get(names[-1], names[-1]) if len(names) == 1 else names[-1]
+        on_module = names[0] in self.imported or (len(names) == 1 and name != "seed")
         if name in _SETTERS | _STATE_SETTERS and on_module and call not in self.forked:
             arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-            yield Seed(".".join(path), f"{[*map(ast.dump, arguments)]} {self._written(call)}", shared=True)
+            yield Seed(".".join(names), f"{[*map(ast.dump, arguments)]} {self._written(call)}", shared=True)
         elif name in _SETTERS | _GENERATORS or (call.args and is_seed(_label(call.args[0]))):
             arguments = [*call.args, *(keyword.value for keyword in call.keywords if keyword.arg != "help")]
             yield Seed(name, " ".join(map(self._written, arguments)))
@@ -203,8 +201,8 @@ def _named_values(node: ast.AST) -> list[tuple[str, ast.expr]]:
 
 def _target(node: ast.expr) -> str:
     if isinstance(node, ast.Subscript):
-        return f"{'.'.join(_path(node.value))}[{_label(node.slice)}]"
-    return ".".join(_path(node))
+        return f"{'.'.join(_dotted(node.value))}[{_label(node.slice)}]"
+    return ".".join(_dotted(node))
 
 
 def _label(node: ast.expr | None) -> str:
@@ -213,7 +211,7 @@ def _label(node: ast.expr | None) -> str:
     return text if isinstance(text, str) and re.fullmatch(r"[\w-]+", text) else ""
 
 
-def _path(node: ast.expr) -> list[str]:
+def _dotted(node: ast.expr) -> list[str]:
     """`a.b.c` as its names. The first is empty where the chain starts from something else, such as a call."""
     names = []
     while isinstance(node, ast.Attribute):
@@ -224,4 +222,4 @@ def _path(node: ast.expr) -> list[str]:
 
 def _forks_generator(block: ast.With) -> bool:
     calls = [item.context_expr for item in block.items if isinstance(item.context_expr, ast.Call)]
-    return any(_path(call.func)[-1] == "fork_rng" for call in calls)
+    return any(last_name(call.func) == "fork_rng" for call in calls)

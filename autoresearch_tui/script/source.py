@@ -1,4 +1,4 @@
-"""A script as code: what is left of it once comments, docstrings and layout are set aside."""
+"""A file as code: its syntax tree, and what is left of it without comments, docstrings and layout."""
 
 import ast
 import hashlib
@@ -7,6 +7,10 @@ import threading
 import warnings
 from functools import lru_cache
 from pathlib import PurePath
+
+from .config_literals import config_error
+
+Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 _NAME = "<script>"
 _PARSER = threading.Lock()  # CPython's parser keeps its recursion depth where other threads can change it
@@ -18,13 +22,13 @@ _COMMENTS = {
     **dict.fromkeys(".py .sh .yaml .yml .toml .ini .cfg .gin .r .jl .rb".split(), _HASH_COMMENT),  # noqa: SIM905
     **dict.fromkeys(".c .cc .cpp .h .cu .go .rs .js .ts .java .swift".split(), _SLASH_COMMENT),  # noqa: SIM905
 }
-_OPENING_COMMENT = re.compile(r"#!.*python")
+_SHEBANG = re.compile(r"#!.*python")
 _FIELDS_OF_NO_MEANING = {"ctx", "kind", "type_comment", "type_ignores"}
 _END = ")"
 
 
-def is_python(file: str, script: str) -> bool:
-    return PurePath(file).suffix.lower() == ".py" or bool(_OPENING_COMMENT.match(script))
+def is_python(path: str, script: str) -> bool:
+    return PurePath(path).suffix.lower() == ".py" or bool(_SHEBANG.match(script))
 
 
 def parse(script: str) -> ast.Module | None:
@@ -33,8 +37,20 @@ def parse(script: str) -> ast.Module | None:
     return tree if isinstance(tree, ast.Module) else None
 
 
-def syntax_error(script: str) -> str | None:
-    """Why Python would refuse the script, including what only its compiler sees, such as a stray `return`."""
+def python_tree(path: str, script: str) -> ast.Module | None:
+    """As `parse`, for a file that may be in another language."""
+    return parse(script) if is_python(path, script) else None
+
+
+def last_name(node: ast.expr) -> str:
+    """`Adam` for `torch.optim.Adam`; empty for what has no name."""
+    return node.id if isinstance(node, ast.Name) else node.attr if isinstance(node, ast.Attribute) else ""
+
+
+def syntax_error(path: str, script: str) -> str | None:
+    """Why a Python, YAML, TOML or JSON file is invalid. Python is compiled, to find a stray `return` too."""
+    if not is_python(path, script):
+        return config_error(path, script)
     if isinstance(tree := _tree_or_error(script), str):
         return tree
     try:
@@ -60,24 +76,24 @@ def _worded(error: Exception) -> str:
     return str(error) if isinstance(error, ValueError) else "it is nested too deeply"
 
 
-def fingerprint(file: str, script: str, docstrings: bool = False) -> str:
+def fingerprint(path: str, script: str, docstrings: bool = False) -> str:
     """Equal for scripts that differ only in comments or layout, on any version of Python.
 
     With `docstrings`, those of functions and classes count, as a tool's description or a prompt can be one.
     """
-    code, _, with_docstrings = _measured(file, script)
+    code, _, with_docstrings = _measured(path, script)
     return with_docstrings if docstrings else code
 
 
-def size(file: str, script: str) -> int:
+def size(path: str, script: str) -> int:
     """Tokens of code: names, values, operators and statements."""
-    return _measured(file, script)[1]
+    return _measured(path, script)[1]
 
 
 @lru_cache(512)
-def _measured(file: str, script: str) -> tuple[str, int, str]:
-    tree = parse(script) if is_python(file, script) else None
-    tokens, count, docstrings = _tree_tokens(tree) if tree else (*_text_tokens(file, script), [])
+def _measured(path: str, script: str) -> tuple[str, int, str]:
+    tree = python_tree(path, script)
+    tokens, count, docstrings = _tree_tokens(tree) if tree else (*_text_tokens(path, script), [])
     return _digest(tokens), count, _digest(tokens + docstrings)
 
 
@@ -95,17 +111,17 @@ def _tree_tokens(tree: ast.Module) -> tuple[list[str], int, list[str]]:
         node = stack.pop()
         if not isinstance(node, ast.AST):
             tokens.append(str(node))
-        elif not _is_blank(node):
+        elif not _is_bare_string(node):
             count += 1
             tokens.append(type(node).__name__)
             stack.append(_END)
             stack += _parts(node)
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            if isinstance(node, Definition):
                 docstrings += filter(None, [ast.get_docstring(node)])
     return tokens, count - 1, docstrings
 
 
-def _is_blank(node: ast.AST) -> bool:
+def _is_bare_string(node: ast.AST) -> bool:
     return type(node) is ast.Expr and type(node.value) is ast.Constant and type(node.value.value) is str
 
 
@@ -129,9 +145,9 @@ def _parts(node: ast.AST) -> list[ast.AST | str | None]:
     return parts
 
 
-def _text_tokens(file: str, script: str) -> tuple[list[str], int]:
+def _text_tokens(path: str, script: str) -> tuple[list[str], int]:
     """Indentation and line ends count, since in an unknown language they may have a meaning."""
-    if comment := _COMMENTS.get(PurePath(file).suffix.lower()):
+    if comment := _COMMENTS.get(PurePath(path).suffix.lower()):
         script = re.sub(f"({_STRING})|{comment}", lambda found: found[1] or "", script)
     tokens: list[str] = []
     lines = [line for line in script.splitlines() if line.strip()]

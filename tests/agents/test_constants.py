@@ -1,7 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoresearch_tui.script.constants import apply_sizes, changed_constants, read_constants, rewrite
+from autoresearch_tui.agents.recipes import Recipe
+from autoresearch_tui.script.constants import changed_constants, read_constants, rewrite
 
 SCRIPT = """\
 NAME = "é # no comment"; RATE = 0.5  # après
@@ -51,9 +52,10 @@ def test_a_rewrite_touches_nothing_else():
     assert changed_constants(SCRIPT, SCRIPT.replace("2**19", "524_288")) == {}
 
 
-def test_sizes_spare_what_the_user_changed():
-    sizes = {"RATE": ("0.4", "0.1"), "BATCH": ("524288", "2**11"), "ABSENT": ("1", "2")}
-    assert changed_constants(SCRIPT, apply_sizes(SCRIPT, sizes)) == {"BATCH": ("2**19", "2**11")}
+def test_a_recipe_spares_what_the_user_changed():
+    constants = {"RATE": ("0.4", "0.1"), "BATCH": ("524288", "2**11"), "ABSENT": ("1", "2")}
+    recipe = Recipe("name", "", "", "", {}, constants=constants)
+    assert changed_constants(SCRIPT, recipe.apply(SCRIPT)) == {"BATCH": ("2**19", "2**11")}
 
 
 literals = st.one_of(st.integers(-(10**9), 10**9), st.floats(-1e9, 1e9), st.text(max_size=6), st.booleans())

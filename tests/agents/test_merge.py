@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autoresearch_tui.script.merge import merge, merge_partly
+from autoresearch_tui.script.edits import merge_files, merged
 
 BASE = """\
 A = 1  # first
@@ -18,6 +18,16 @@ def f(x):
 def g(x):
     return x
 """
+
+
+def merge(*scripts):
+    files = merged(*({"train.py": script} for script in scripts))
+    return files and files["train.py"]
+
+
+def merge_leniently(*scripts):
+    files, conflicts, _ = merge_files(*({"train.py": script} for script in scripts), lenient=True)
+    return files["train.py"], [(conflict.ours, conflict.theirs) for conflict in conflicts]
 
 
 def edit(*pairs):
@@ -86,16 +96,16 @@ def test_each_constant_merges_on_its_own(rows):
     assert merge(*map(script, zip(*rows, strict=True))) == expected
 
 
-def test_a_partial_merge_makes_the_edits_that_fit_and_returns_the_rest():
+def test_a_lenient_merge_makes_the_edits_that_fit_and_returns_the_rest():
     base = "def f(x):\n    x = first(x)\n    x = second(x)\n    return x\n"
     ours = base.replace("first(x)", "first(x, 1)").replace("    return", "    log_ours(x)\n    return")
     theirs = base.replace("first(x)", "first(x, 2)").replace("    return", "    log_theirs(x)\n    return")
-    merged, conflicts = merge_partly(base, ours, theirs)
-    assert merged == ours.replace("    return", "    log_theirs(x)\n    return")
+    text, conflicts = merge_leniently(base, ours, theirs)
+    assert text == ours.replace("    return", "    log_theirs(x)\n    return")
     assert conflicts == [("    x = first(x, 1)\n", "    x = first(x, 2)\n")]
 
 
-def test_a_partial_merge_does_not_add_two_versions_of_one_line():
+def test_a_lenient_merge_does_not_add_two_versions_of_one_line():
     base = "def f():\n    pass\n"
     ours, theirs = (base.replace("    pass", f"    rate = {rate}\n    pass") for rate in (1, 2))
-    assert merge_partly(base, ours, theirs) == (ours, [("    rate = 1\n", "    rate = 2\n")])
+    assert merge_leniently(base, ours, theirs) == (ours, [("    rate = 1\n", "    rate = 2\n")])

@@ -1,15 +1,15 @@
 """Known improvements of our trainer, each a TOML file beside this one. docs/recipes.md has their form."""
 
-from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from ...campaign.state import State
-from ...script.constants import apply_sizes
+from ...campaign.state import Experiment, State
+from ...script.constants import read_constants, rewrite
 from ...script.edits import Files, script_of, with_script
+from ...script.literals import literal
 from ..base import Proposal
 
 
@@ -44,8 +44,22 @@ class Recipe(Struct, frozen=True, forbid_unknown_fields=True):
             if (result := edit.apply(edited)) is None:
                 return None
             edited = result
-        edited = apply_sizes(edited, self.constants)
+        present = read_constants(edited)
+        values = {
+            name: new
+            for name, (old, new) in self.constants.items()
+            if name in present and literal(old) == present[name].value != literal(new)
+        }
+        edited = rewrite(edited, values)
         return None if edited == script else edited
+
+    def apply_to(self, files: Files) -> Files | None:
+        return with_script(files, script) if (script := self.apply(script_of(files))) else None
+
+    def latest_try(self, state: State) -> Experiment | None:
+        """A remark follows the description of an idea that was cut down to fit in memory."""
+        tries = (one for one in reversed(state.experiments) if one.description.startswith(self.description))
+        return next(tries, None)
 
 
 def read_recipes(folder: Path) -> dict[str, Recipe]:
@@ -66,13 +80,9 @@ def library(state: State) -> list[Recipe]:
     return for_device(state.conditions.device_kind)
 
 
-def next_proposal(state: State, files: Files, drafts: Iterable[str] = ()) -> Proposal | None:
+def next_proposal(state: State, files: Files) -> Proposal | None:
     """The first recipe that this campaign has not tried, and that still applies."""
-    tried = {experiment.description for experiment in state.experiments}.union(drafts)
     for recipe in library(state):
-        # A remark follows the description of an idea that was cut down to fit in memory.
-        is_new = not any(description.startswith(recipe.description) for description in tried)
-        if is_new and (edited := recipe.apply(script_of(files))):
-            why = f"{recipe.hypothesis} Source: {recipe.source}"
-            return Proposal(with_script(files, edited), recipe.description, why)
+        if not recipe.latest_try(state) and (edited := recipe.apply_to(files)):
+            return Proposal(edited, recipe.description, f"{recipe.hypothesis} Source: {recipe.source}")
     return None

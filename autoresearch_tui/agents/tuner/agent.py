@@ -34,8 +34,8 @@ class Tuner:
                 raise Cancelled
             files = candidate.applied(task.files)
             if editable.fingerprint(state.settings, files) not in known:
-                task.transcript.add("text", explanation(candidate, search))
-                hypothesis = " ".join(reason(move, search) for move in candidate.moves)
+                task.transcript.add("text", _explanation(candidate, search))
+                hypothesis = " ".join(_reason(move, search) for move in candidate.moves)
                 return Proposal(files, one_line(description(candidate.moves)), hypothesis)
         if state.pending or task.drafts:
             raise NoProposal("The tuner is waiting for results: every untried setting is already in flight.")
@@ -54,11 +54,11 @@ def suggestions(task: Task) -> list[str]:
     """The changes that the tuner would make next, for another agent's prompt."""
     search = Search(task)
     search.seed = task.base  # the usual one changes with every experiment, whatever it showed
-    return [f"{description([move])}. {reason(move, search)}" for move in search.single_moves()[:SUGGESTIONS]]
+    return [f"{description([move])}. {_reason(move, search)}" for move in search.single_moves()[:SUGGESTIONS]]
 
 
 def _check_tunable(task: Task, search: Search) -> None:
-    problems = [one_line(problem, 300) for problem in search.space.problems[:3]]
+    problems = search.space.problems
     if not search.parameters:
         raise Broken(problems[0] if problems else nothing_to_tune(search.space, task.campaign.state.settings))
     for problem in problems:
@@ -75,15 +75,15 @@ def _note_unread_messages(task: Task) -> None:
         )
 
 
-def explanation(candidate: Candidate, search: Search) -> str:
+def _explanation(candidate: Candidate, search: Search) -> str:
     """Markdown."""
-    lines = [f"- {_change(move)} {reason(move, search)}" for move in candidate.moves]
+    lines = [f"- {_change(move)} {_reason(move, search)}" for move in candidate.moves]
     return "\n".join(
         [f"Trying, on #{search.history.task.base}:", "", *lines, "", _outlook(candidate, search), ""]
     )
 
 
-def reason(move: Move, search: Search) -> str:
+def _reason(move: Move, search: Search) -> str:
     finished = [
         (observation, earlier)
         for observation in search.history.observations
@@ -101,18 +101,17 @@ def reason(move: Move, search: Search) -> str:
 def _change(move: Move) -> str:
     parameter = move.parameter
     what = one_line(purpose(parameter.constant), 100)
-    return f"`{parameter.name}` `{parameter.source}` → `{parameter.written(move.after)}`" + (
-        f" ({what})." if what else "."
-    )
+    change = f"`{parameter.name}` `{parameter.source}` → `{parameter.written(move.after)}`"
+    return f"{change} ({what})." if what else f"{change}."
 
 
 def _first_reason(move: Move, search: Search) -> str:
     conditions = search.history.task.campaign.state.conditions
     if move.parameter.prior_slope < 0 and move.steps < 0 and conditions and conditions.takes_budget:
         return "Not measured yet. In a short run, whatever buys more steps often wins."
-    return "Not measured yet" + (
-        ", and such settings tend to matter most." if move.parameter.importance > 1 else "."
-    )
+    if move.parameter.importance > 1:
+        return "Not measured yet, and such settings tend to matter most."
+    return "Not measured yet."
 
 
 def _result(observation: Observation) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from ...campaign.state import MICRO_BATCH
 from ...script.constants import Constant, describe, read_constants, words
 from ...script.literals import calculate, is_number
-from ...script.source import is_python, parse
+from ...script.source import python_tree
 from .history import History, Move, Observation
 from .parameter import Parameter
 
@@ -154,7 +154,7 @@ class Validity:
     def __init__(self, script: str, path: str) -> None:
         constants = read_constants(script, path)
         self.values = {name: constant.value for name, constant in constants.items()}
-        rules = [*_stated_rules(script if is_python(path, script) else ""), *_customary_rules(constants)]
+        rules = [*_stated_rules(python_tree(path, script)), *_customary_rules(constants)]
         self.rules = [rule for rule in rules if _holds(rule, self.values)]
 
     def allows(self, changes: Values) -> bool:
@@ -174,9 +174,8 @@ def _holds(rule: Rule, values: Values) -> bool:
         return False
 
 
-def _stated_rules(script: str) -> Iterator[Rule]:
+def _stated_rules(tree: ast.Module | None) -> Iterator[Rule]:
     """The script's own assertions, and its `if ...: raise`, as far as they speak of constants alone."""
-    tree = parse(script)
     derived: dict[str, ast.expr] = {}
     stack: list[ast.AST] = [*reversed(tree.body)] if tree else []
     while stack:

@@ -1,7 +1,6 @@
 """What the campaign has shown about the constants. Derived from the journal, so the tuner stores nothing."""
 
-import threading
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
@@ -9,15 +8,13 @@ from typing import Any, Literal, NamedTuple
 from ...campaign.metrics import broke_a_rule
 from ...campaign.state import MICRO_BATCH, Experiment, Run, State
 from ...errors import Cancelled
-from ...script.constants import counterpart, differs_only_in_constants, read_constants
+from ...script.constants import differs_only_in_constants, rewritten
 from ...script.edits import Files, changed_paths
 from ...summary import gain_of
 from ..base import Task
 from .parameter import Key, Parameter
 
 WINDOW = 160  # experiments that are learnt from
-_EDITS_CACHED = 2048
-_FILES_CACHED = 8
 
 Outcome = Literal["scored", "failed its trial", "crashed", "in flight", "unknown"]
 
@@ -54,13 +51,16 @@ class _Edit(NamedTuple):
     constants_only: bool
 
 
+# By the commits before and after. These never change, so all tasks and threads share it.
+_EDITS: dict[tuple[str, str], _Edit] = {}
+
+
 class History:
     """The recent experiments as observations, and the moves that the user vetoed."""
 
     def __init__(self, task: Task, parameters: Sequence[Parameter]) -> None:
         self.task, self.state = task, task.campaign.state
         self.parameters = {parameter.key: parameter for parameter in parameters}
-        _remember(_FILES, task.commit, task.files)
         ideas = [one for one in self.state.experiments[-WINDOW:] if one.kind == "idea" and parameters]
         self.observations = [observation for idea in ideas if (observation := self._observation(idea))]
         self.vetoes = [move for one in _vetoed(self.state) for move in self._moves(self._edit(one))]
@@ -80,11 +80,12 @@ class History:
                 ties.update(moved)
             elif idea.promoted or (one.outcome == "crashed" and len(moved) == 1):
                 effective.update(moved)
-            for run in runs[:1] if len(moved) == 1 else ():
-                alone[moved[0], (idea.code.base, run.seed, run.budget)].append(_figures(run))
+            if runs and len(moved) == 1:
+                alone[moved[0], (idea.code.base, runs[0].seed, runs[0].budget)].append(_figures(runs[0]))
         for (parameter, _), figures in alone.items():
             ties[parameter] = max(ties[parameter], len(figures) - 1)
-            effective.update([parameter] if len({*figures}) > 1 else [])
+            if len({*figures}) > 1:
+                effective.add(parameter)
         return Counter({one: count for one, count in ties.items() if not (one in effective or one.options)})
 
     def _observation(self, experiment: Experiment) -> Observation | None:
@@ -113,31 +114,12 @@ class History:
     def _edit(self, experiment: Experiment) -> _Edit:
         base = self.state.base_of(experiment)
         commits = base.code.commit if base else experiment.code.parent, experiment.code.commit
-        if (edit := _EDITS.get(commits)) is None:
-            edit = _edit_between(*map(self._files_at, commits))
-        _remember(_EDITS, commits, edit)
-        return edit
-
-    def _files_at(self, commit: str) -> Files:
-        if self.task.cancel.is_set():
-            raise Cancelled
-        files = _FILES.get(commit) or self.task.campaign.files(commit) or {}
-        _remember(_FILES, commit, files)
-        return files
-
-
-# A commit never changes, so these may outlive a task and be shared between threads.
-_FILES: OrderedDict[str, Files] = OrderedDict()
-_EDITS: OrderedDict[tuple[str, str], _Edit] = OrderedDict()
-_CACHE_LOCK = threading.Lock()
-
-
-def _remember(cache: OrderedDict[Any, Any], key: object, value: object) -> None:
-    with _CACHE_LOCK:
-        cache[key] = value
-        cache.move_to_end(key)
-        if len(cache) > (_EDITS_CACHED if cache is _EDITS else _FILES_CACHED):
-            cache.popitem(last=False)
+        if commits not in _EDITS:
+            if self.task.cancel.is_set():
+                raise Cancelled
+            old, new = (self.task.campaign.files(commit) or {} for commit in commits)
+            _EDITS[commits] = _edit_between(old, new)
+        return _EDITS[commits]
 
 
 def _edit_between(old: Files, new: Files) -> _Edit:
@@ -145,13 +127,11 @@ def _edit_between(old: Files, new: Files) -> _Edit:
     constants_only = True
     for path in changed_paths(old, new):
         before, after = old.get(path, ""), new.get(path, "")
-        earlier = read_constants(before, path)
-        for name, constant in read_constants(after, path).items():
-            if (was := counterpart(constant, earlier)) and was.source != constant.source:
-                changes[path, name, None] = was.value, constant.value
-                if isinstance(was.value, tuple) and isinstance(constant.value, tuple):
-                    pairs = enumerate(zip(was.value, constant.value, strict=False))
-                    changes |= {(path, name, index): pair for index, pair in pairs}
+        for was, now in rewritten(before, after, path):
+            changes[path, now.name, None] = was.value, now.value
+            if isinstance(was.value, tuple) and isinstance(now.value, tuple):
+                pairs = enumerate(zip(was.value, now.value, strict=False))
+                changes |= {(path, now.name, index): pair for index, pair in pairs}
         constants_only &= differs_only_in_constants(before, after, path)
     return _Edit({key: pair for key, pair in changes.items() if pair[0] != pair[1]}, constants_only)
 

@@ -8,17 +8,14 @@ from pathlib import PurePath
 from ...script.config_literals import format_of
 from ...script.constants import Constant, words
 from ...script.edits import Files
-from ...script.python_literals import last_name
-from ...script.source import is_python, parse
+from ...script.source import last_name, python_tree
 from .names import only_measures
 
 
 class Overrides:
     def __init__(self, files: Files, command: str, constants: Sequence[Constant]) -> None:
         self.files, self.command = files, command
-        self.trees = {
-            path: tree for path, text in files.items() if is_python(path, text) and (tree := parse(text))
-        }
+        self.trees = {path: tree for path, text in files.items() if (tree := python_tree(path, text))}
         self.read = {path: {*_names_read(tree)} for path, tree in self.trees.items()}
         self.calls = [
             node for tree in self.trees.values() for node in ast.walk(tree) if type(node) is ast.Call

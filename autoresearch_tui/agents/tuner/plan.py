@@ -6,18 +6,17 @@ from ...campaign import editable
 from ...campaign.settings import Settings
 from ...registry import DEFAULT_AGENT
 from ...script.edits import Files
-from ...text import listed, one_line
+from ...text import listed
 from .space import Space, space
 
 
 def plan(files: Files, settings: Settings, workspace: Path | None = None) -> list[str]:
     """For a campaign that starts from these editable files. `space(...).parameters` is what it will tune."""
     found = space(files, settings, workspace)
-    problems = [one_line(problem, 300) for problem in found.problems[:3]]
     if not found.parameters:
-        return [*problems, nothing_to_tune(found, settings)]
+        return [*found.problems, nothing_to_tune(found, settings)]
     tuned = f"The tuner will change {listed([parameter.name for parameter in found.parameters], 12)}."
-    return [tuned, *problems, *filter(None, [_left_alone(found)])]
+    return [tuned, *found.problems, *filter(None, [_left_alone(found)])]
 
 
 def remarks_at_start(files: Files, settings: Settings, workspace: Path) -> list[str]:

@@ -18,9 +18,7 @@ from .surrogate import Surrogate
 
 MAX_MOVES = 3  # in one candidate
 SINGLE_MOVES_FIRST = 6  # experiments of one move each, which show how large effects are here
-COMBINE_FACTOR = (
-    1.15  # another move must multiply the expected improvement by this, since it blurs the result
-)
+COMBINE_FACTOR = 1.15  # another move blurs the result, so it must multiply the expected improvement by this
 _FIRST_STEP = (1.0,)  # a parameter's first move, since a smaller one would be lost in the noise
 _RANDOM_CANDIDATES = 400
 
@@ -69,7 +67,7 @@ class Search:
             if sampled := self._tpe_candidate(moves):
                 yield sampled
             yield Candidate(moves)
-        yield from map(Candidate, self._last_resorts())
+        yield from map(Candidate, self._random_candidates())
 
     def single_moves(self) -> list[Move]:
         """For each parameter, the fixed step with the highest expected improvement. The best come first."""
@@ -81,7 +79,8 @@ class Search:
             moves = _neighbours(parameter, sizes if parameter in tried or past_window else _FIRST_STEP)
             rated = [(self.surrogate.expected_improvement([move]), move) for move in moves]
             rated.sort(key=lambda pair: -pair[0])
-            best += next(([pair] for pair in rated if self.constraints.prefers([pair[1]])), [])
+            if preferred := next((pair for pair in rated if self.constraints.prefers([pair[1]])), None):
+                best.append(preferred)
         return [move for _, move in sorted(best, key=lambda pair: -pair[0])]
 
     def _combined(self, first: Move, others: Sequence[Move]) -> tuple[Move, ...]:
@@ -112,7 +111,7 @@ class Search:
             return Candidate(best, len(results))
         return None
 
-    def _last_resorts(self) -> Iterator[tuple[Move, ...]]:
+    def _random_candidates(self) -> Iterator[tuple[Move, ...]]:
         """For when every fixed step is tried or barred: random values, then pairs that move together."""
         rng = random.Random(self.seed)
         counts = range(1, min(MAX_MOVES, len(self.parameters)) + 1)

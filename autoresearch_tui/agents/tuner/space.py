@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -12,12 +12,13 @@ from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.git import as_text
 from ...campaign.settings import Settings, nearest
 from ...registry import DEFAULT_AGENT
-from ...script.config_literals import config_error, format_of
+from ...script.config_literals import format_of
 from ...script.constants import Constant, named, read_constants
 from ...script.edits import Files
 from ...script.locks import locked_spans
 from ...script.seeds import is_seed
-from ...script.source import is_python, parse, syntax_error
+from ...script.source import syntax_error
+from ...text import one_line
 from ..base import Task
 from . import names, ranges
 from .history import WINDOW
@@ -25,6 +26,7 @@ from .overrides import Overrides
 from .parameter import Parameter
 
 MAX_PARAMETERS = 48
+MAX_PROBLEMS = 3
 
 _ANNOTATION = re.compile(r"(?:^|[\s;,.(#])tune:\s*(.*)")
 _ANNOTATED_LINE = re.compile(r"^[ \t]*[^#\s].*#(.*[\s;,.(#])?tune:(?![ \t]*no\b).*", re.MULTILINE)
@@ -34,7 +36,7 @@ Pairs = tuple[tuple[str, str], ...]
 
 class Space(NamedTuple):
     parameters: tuple[Parameter, ...]
-    problems: tuple[str, ...]  # a sentence for each annotation or file that cannot be used
+    problems: tuple[str, ...]  # a sentence for each of the first annotations and files that cannot be used
     left_alone: tuple[tuple[Constant, str], ...]  # each other number, and why
 
 
@@ -72,8 +74,8 @@ def space(
     """The workspace is for the configurations that the command names, which need not be editable."""
     settings = settings or Settings()
     command = settings.train_command or ""
-    named = (path for path in re.findall(r"[\w./-]+", command) if format_of(path) or path.endswith(".py"))
-    others = {path: _read(workspace / path) for path in named if workspace and path not in files}
+    paths = (path for path in re.findall(r"[\w./-]+", command) if format_of(path) or path.endswith(".py"))
+    others = {path: _read(workspace / path) for path in paths if workspace and path not in files}
     return _space((*files.items(),), (*others.items(),), command, settings.tune, (*(amended or {}).items(),))
 
 
@@ -114,8 +116,10 @@ def _space(
         if reason := reason_to_leave(constant, annotation):
             left_alone.append((constant, reason))
         elif annotation is None:
-            found += (guessed := ranges.guessed(constant))
-            left_alone += [] if guessed else [(constant, "its value suggests no range")]
+            guessed = ranges.guessed(constant)
+            found += guessed
+            if not guessed:
+                left_alone.append((constant, "its value suggests no range"))
         else:
             try:
                 found += ranges.annotated(constant, annotation)
@@ -127,7 +131,8 @@ def _space(
     left_alone += [(one.constant, f"{MAX_PARAMETERS} is the most") for one in found[MAX_PARAMETERS:]]
     counts = Counter(parameter.name for parameter in found)
     parameters = (replace(one, names_file=counts[one.name] > 1) for one in found[:MAX_PARAMETERS])
-    return Space(tuple(parameters), tuple(problems), tuple(left_alone))
+    shown = (one_line(problem, 300) for problem in problems[:MAX_PROBLEMS])
+    return Space(tuple(parameters), tuple(shown), tuple(left_alone))
 
 
 def purpose(constant: Constant) -> str:
@@ -207,11 +212,7 @@ def _of_options(options: Sequence[str], constants: Sequence[Constant], problems:
     return annotations
 
 
-def _unreadable(files: Mapping[str, str]) -> Iterator[str]:
+def _unreadable(files: Files) -> Iterator[str]:
     for path, text in files.items():
-        if (
-            error := syntax_error(text)
-            if is_python(path, text) and not parse(text)
-            else config_error(path, text)
-        ):
+        if not read_constants(text, path) and (error := syntax_error(path, text)):
             yield f"The tuner cannot read {path}: {error}."

@@ -94,9 +94,8 @@ class Surrogate:
             origin = self._origins.get(parameter, parameter.value)
             means = [0.0 if option == origin else _CURVATURE * size for option, _ in parameter.options]
             return means, [0.65 * size] * len(means)
-        return [parameter.prior_slope * size, _CURVATURE * size, 0, 0, 0, 0], [
-            spread * size for spread in _SPREAD
-        ]
+        means = [parameter.prior_slope * size, _CURVATURE * size, 0, 0, 0, 0]
+        return means, [spread * size for spread in _SPREAD]
 
     def _features(self, parameter: Parameter, value: object) -> list[float]:
         position = parameter.position(value)
@@ -110,9 +109,8 @@ class Surrogate:
         change: list[float] = []
         for parameter, before, after in moves:
             columns += self._columns[parameter]
-            change += map(
-                float.__sub__, map(float, self._features(parameter, after)), self._features(parameter, before)
-            )
+            old, new = self._features(parameter, before), self._features(parameter, after)
+            change += [now - was for was, now in zip(old, new, strict=True)]
         return columns, np.array(change)
 
     def _learn(self, observation: Observation) -> None:
