@@ -101,6 +101,14 @@ class Git:
         lines = self.text("for-each-ref", "--format=%(refname) %(objectname)", *prefixes).splitlines()
         return dict(line.split(" ") for line in lines)
 
+    def worktrees(self) -> list[Path]:
+        lines = self.text("worktree", "list", "--porcelain").split("\n")
+        return [Path(line.removeprefix("worktree ")) for line in lines if line.startswith("worktree ")]
+
+    def worktree_with(self, branch: str) -> str:
+        """The one that has this ref checked out; empty if none has."""
+        return self.text("for-each-ref", "--format=%(worktreepath)", branch).strip()
+
     def notes(self, ref: str) -> dict[str, bytes]:
         """The first line of each note under a ref, by commit. A note of ours has no other."""
         listing = self.run("notes", "--ref", ref, "list")

@@ -65,16 +65,15 @@ class UserEdits:
             constant = _only_one(name.strip(), constants)
             if constant.name in sources.setdefault(constant.path, {}):
                 raise UsageError(f"{constant.name} is given twice.")
-            sources[constant.path][constant.name] = _source(constant, value.strip())
+            sources[constant.path][constant.name] = _as_source(constant, value.strip())
         return self._edit(
             self.files | {path: rewrite(self.files[path], new, path) for path, new in sources.items()}
         )
 
     def of_file(self, path: str, data: bytes) -> Edit:
         """A whole editable file. `path` is where the user has it, relative to the workspace if inside it."""
-        if (text := strict_text(data)) is None:
-            raise UserError(f"{path} is not UTF-8 text.")
-        return self._carried({self._file_meant(path, text): text}, path)
+        text = _text(path, data)
+        return self._of_written({self._file_meant(path, text): text}, path)
 
     def of_patch(self, name: str, patch: bytes) -> Edit:
         """Made on the best or, where it does not apply there, on the files that the campaign started from."""
@@ -87,7 +86,7 @@ class UserEdits:
                 continue
             if fixed := [path for path in changes if not editable.is_editable(self.state.settings, path)]:
                 raise UserError(f"{name} changes {listed(fixed)}; only {self._names} may change.")
-            texts = {path: None if data is None else as_text(data) for path, data in changes.items()}
+            texts = {path: None if data is None else _text(path, data) for path, data in changes.items()}
             return self._edit(self._merged(self.campaign.files_at(version), texts, name))
         raise UserError(f"{name} does not apply to the best, #{self.best.id}: {one_line(failures[0], 400)}")
 
@@ -108,7 +107,7 @@ class UserEdits:
                 found[path] = text
             elif path in found:
                 raise UserError(f"{path} is too large to edit, or is not UTF-8 text.")
-        return self._carried(found, f"{self._names} on disk")
+        return self._of_written(found, f"{self._names} on disk")
 
     @property
     def _names(self) -> str:
@@ -118,26 +117,29 @@ class UserEdits:
         return Edit(self.best.id, self.best.code.commit, files)
 
     def _file_meant(self, path: str, text: str) -> str:
-        """A copy is known by its name, or else by the lines that it shares with the original."""
-        if editable.is_editable(self.state.settings, path):
+        """The editable file that it replaces, or itself. A copy is known by its name, or by its lines."""
+        if path in self.files:
             return path
-        named_alike = [each for each in self.files if PurePath(each).name == PurePath(path).name]
+        name, is_new = PurePath(path).name, editable.is_editable(self.state.settings, path)
+        named_alike = [] if is_new else [each for each in self.files if PurePath(each).name == name]
         if len(named_alike) == 1:
             return named_alike[0]
         lines = {*text.split("\n")} - {""}
         shared = {each: len(lines & {*self.files[each].split("\n")}) for each in named_alike or self.files}
         closest = max(shared, key=shared.__getitem__)
+        if lines and shared[closest] >= ALIKE * len(lines):
+            return closest
+        if is_new:
+            return path
         is_rewrite = len(self.files) == 1 and PurePath(path).suffix == PurePath(closest).suffix
-        if shared[closest] >= ALIKE * len(lines) or (
-            is_rewrite and not self.git.read(self.state.start, path)
-        ):
+        if is_rewrite and not self.git.read(self.state.start, path):
             return closest
         raise UsageError(
             f"{path} is not editable, and does not look like a copy of {listed([*shared])}. If it is to "
             "replace one, give it that file's name."
         )
 
-    def _carried(self, written: dict[str, str | None], what: str) -> Edit:
+    def _of_written(self, written: dict[str, str | None], what: str) -> Edit:
         """The user's change is what sets their files apart from the version that is most like them."""
         origin = self._closest(written)
         base = edits.with_changes(self.campaign.files_at(origin.commit), origin.changes)
@@ -164,16 +166,20 @@ class UserEdits:
             versions.append(
                 _Version(name if number else "the baseline", state.experiments[number].code.commit)
             )
-            with suppress(FileNotFoundError, ValueError):
-                stored = self.campaign.folder.as_written(number).read_bytes()
-                changes = msgspec.json.decode(stored, type=dict[str, str | None])
-                if state.experiments[number].status == "kept":
-                    versions.append(_Version(f"your edit #{number}, which was kept", state.start, changes))
+            if state.experiments[number].status == "kept" and (changes := self._as_written(number)):
+                versions.append(_Version(f"your edit #{number}, which was kept", state.start, changes))
         before = self.git.resolve(f"{state.start}^") if state.carried else None
         starts = filter(None, (state.start, before))
         return versions + [_Version("when the campaign started", commit) for commit in starts]
 
+    def _as_written(self, number: int) -> dict[str, str | None]:
+        with suppress(FileNotFoundError, ValueError):
+            stored = self.campaign.folder.as_written(number).read_bytes()
+            return msgspec.json.decode(stored, type=dict[str, str | None])
+        return {}
+
     def _closest(self, written: dict[str, str | None]) -> _Version:
+        """A quick measure picks the likely ones, and an exact one decides. In a tie, the newer wins."""
         versions = self._versions()
         paths = [
             path
@@ -193,8 +199,13 @@ class UserEdits:
         return min(sorted(likely, key=versions.index), key=partial(distance, _lines_edited))
 
 
+def _text(path: str, data: bytes) -> str:
+    if (text := strict_text(data)) is None:
+        raise UserError(f"{path} is not UTF-8 text.")
+    return text
+
+
 def _lines_not_shared(old: str, new: str) -> int:
-    """Rough and quick."""
     return len({*old.split("\n")} ^ {*new.split("\n")})
 
 
@@ -220,7 +231,7 @@ def _only_one(name: str, constants: Sequence[Constant]) -> Constant:
             raise UsageError(f"{name} may mean {listed([f'{one.path}:{one.name}' for one in several])}.")
 
 
-def _source(constant: Constant, typed: str) -> str:
+def _as_source(constant: Constant, typed: str) -> str:
     """As its file spells such a value. A word needs no quotes where the value is text already."""
     was_text = isinstance(constant.value, str)
     try:

@@ -1,6 +1,5 @@
 """Removes all that a campaign stored, even a damaged one, so that its tag is free."""
 
-import shutil
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -17,13 +16,22 @@ from .start import one_at_a_time
 
 class Deletion:
     def __init__(self, workspace: Path, tag: str) -> None:
+        """Raises UserError where there is no such campaign, or it may not be deleted now."""
         self.tag, self.git, self.folder = tag, Git(workspace), folder_for(workspace, tag)
         self._branch = refs.branch_ref(tag)
         self._has_folder = self.folder.holds_campaign()  # a folder of the user's with this name stays
-        if not (self._has_folder or self.folder.has_backup() or self._refs().keys() - {self._branch}):
-            others = [folder.path.name for folder in campaigns(workspace)]
-            raise UserError(f"There is no campaign {tag}. {nearest(tag, others) if others else ''}".strip())
-        self._check()
+        self._worktree = _other_worktree(self.git, tag)
+        # Without a .git here, git would find a repository further up, whose refs are not this copy's.
+        self._owns_refs = (workspace / ".git").exists() and not self._worktree
+        tags = [folder.path.name for folder in campaigns(workspace)]
+        # Where the file system ignores case, that would be the other campaign's folder.
+        differs_in_case = tag not in tags and tag.lower() in map(str.lower, tags)
+        has_remains = self._has_folder or self.folder.has_backup() or self._refs().keys() - {self._branch}
+        if differs_in_case or not has_remains:
+            raise UserError(f"There is no campaign {tag}. {nearest(tag, tags) if tags else ''}".strip())
+        self._require_unused()
+        if self._worktree and not self._has_folder:
+            raise UserError(f"Campaign {tag} belongs to the worktree {self._worktree}. Delete it there.")
 
     def losses(self) -> str:
         lines = [f"Deleting campaign {self.tag} removes, for good:"]
@@ -48,30 +56,38 @@ class Deletion:
         """The refs go first: with them, a campaign that has lost its folder would be restored."""
         folder = self.folder
         with one_at_a_time(folder.workspace), ExitStack() as locks:
-            self._check()
-            for path in (path for path in folder.locks if path.is_file()):
+            self._require_unused()
+            for path in filter(Path.is_file, folder.locks):
                 if (held := files.acquire_lock(path, timeout=2)) is None:
                     raise self._running()
                 locks.enter_context(held)
-            commands = "".join(f"delete {name} {commit}\n" for name, commit in self._refs().items())
-            self.git.run("update-ref", "--stdin", data=commands.encode())
+            self._delete_refs()
             if self._has_folder:
-                folder.path.unlink() if folder.path.is_symlink() else shutil.rmtree(folder.path)
-            if folder.backup and folder.backup.parent.is_dir():
-                shutil.rmtree(folder.backup.parent)
-        scratch.clear(folder)
+                files.remove(folder.path)
+            if folder.backup and self._owns_refs:
+                files.remove(folder.backup.parent)
+            scratch.clear(folder)
         overview.cache_file(folder).unlink(missing_ok=True)
 
+    def _delete_refs(self) -> None:
+        present = self._refs()
+        if present.pop(self._branch, None):  # git refuses this in a rebase or a bisection of the branch
+            self.git.run("branch", "-D", f"autoresearch/{self.tag}")
+        if commands := "".join(f"delete {name} {commit}\n" for name, commit in present.items()):
+            self.git.run("update-ref", "--no-deref", "--stdin", data=commands.encode())
+
     def _refs(self) -> dict[str, str]:
+        if not self._owns_refs:
+            return {}
         whole = self._branch, refs.notes_ref(self.tag)
         prefixes = refs.experiment_refs(self.tag), refs.earlier_refs(self.tag)
         found = self.git.refs(*whole, *prefixes)
         return {name: commit for name, commit in found.items() if name in whole or name.startswith(prefixes)}
 
-    def _check(self) -> None:
+    def _require_unused(self) -> None:
         if self.folder.is_locked():
             raise self._running()
-        if worktree := self.git.text("for-each-ref", "--format=%(worktreepath)", self._branch).strip():
+        if self._owns_refs and (worktree := self.git.worktree_with(self._branch)):
             raise UserError(
                 f"autoresearch/{self.tag} is checked out in {worktree}. Switch away from it first."
             )
@@ -80,16 +96,14 @@ class Deletion:
         return UserError(f"Campaign {self.tag} is running. Stop it first: autoresearch stop --tag {self.tag}")
 
     def _elsewhere(self, tip: str) -> str:
-        listing = (
-            "for-each-ref",
-            "--format=%(refname)",
-            "--contains",
-            tip,
-            "refs/heads",
-            "refs/remotes",
-            "refs/tags",
-        )
-        holders = [name.split("/", 2)[2] for name in self.git.text(*listing).split() if name != self._branch]
-        if holders:
+        found = self.git.refs(f"--contains={tip}", "refs/heads", "refs/remotes", "refs/tags")
+        if holders := [name.split("/", 2)[2] for name in found if name != self._branch]:
             return f"whose code stays in {listed(holders)}"
         return f"which is merged nowhere; `git branch NAME {tip[:12]}` keeps its code"
+
+
+def _other_worktree(git: Git, tag: str) -> Path | None:
+    """One that has a folder of this campaign. All worktrees share the refs and the journal's backup."""
+    worktrees = git.worktrees() if (git.workspace / ".git").exists() else []
+    others = (path for path in worktrees if path.resolve() != git.workspace.resolve())
+    return next((path for path in others if folder_for(path, tag).holds_campaign()), None)

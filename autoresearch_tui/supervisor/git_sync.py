@@ -18,18 +18,15 @@ from ..files import keep_damaged, replace_file
 log = logging.getLogger("autoresearch")
 
 
-def branch_position(git: Git, state: State) -> tuple[str, str]:
-    """The tip of the campaign's branch, and a notice if any worktree has it checked out."""
-    found = git.text("for-each-ref", "--format=%(objectname) %(worktreepath)", refs.branch_ref(state.tag))
-    tip, _, worktree = found.partition(" ")
-    notice = (
-        f"{state.branch} is checked out in {worktree}, so it will not move until you switch away from it."
-    )
-    return tip, worktree and notice
+def checked_out_notice(git: Git, state: State) -> str:
+    """Empty unless a worktree has the campaign's branch checked out."""
+    if not (worktree := git.worktree_with(refs.branch_ref(state.tag))):
+        return ""
+    return f"{state.branch} is checked out in {worktree}, so it will not move until you switch away from it."
 
 
 class GitSync:
-    """`note` marks what events have outdated and `flush` writes it. What fails stays marked."""
+    """`mark` notes what events have outdated and `flush` writes it. What fails stays marked."""
 
     def __init__(self, campaign: CampaignReader) -> None:
         self.state, self.git, self.folder = campaign.state, campaign.git, campaign.folder
@@ -86,7 +83,7 @@ class GitSync:
             if stored.get(experiment.code.commit) != self._note(experiment)
         }
 
-    def note(self, events: Sequence[e.Event]) -> None:
+    def mark(self, events: Sequence[e.Event]) -> None:
         for event in events:
             match event:
                 case e.Created() | e.Configured() | e.Prepared():
@@ -98,13 +95,13 @@ class GitSync:
                 case e.Amended():
                     self._refs |= self._refs_of(self.state.experiments[event.experiment])
                 case e.Decided() | e.RunFinished() | e.Reassessed():
-                    self._note_verdict(self.state.experiments[event.experiment])
+                    self._mark_verdict(self.state.experiments[event.experiment])
                 case e.VariantMade():
                     self._refs |= self._variant_refs(self.state.variants[-len(events) :])
                 case e.Promoted():
                     self._branch = True
 
-    def _note_verdict(self, experiment: Experiment) -> None:
+    def _mark_verdict(self, experiment: Experiment) -> None:
         self._weights.add(experiment.id)
         row = derived.results_row(experiment)
         if row or self._rows[experiment.id]:
@@ -113,7 +110,7 @@ class GitSync:
 
     def flush(self) -> None:
         if self.folder.journal.exists():
-            self._sort_weights()
+            self._prune_weights()
             self._write_files()
         if self._refs:
             updates = "".join(f"update {name} {commit}\n" for name, commit in self._refs.items())
@@ -138,7 +135,7 @@ class GitSync:
             )
         self._manifest = self._results = False
 
-    def _sort_weights(self) -> None:
+    def _prune_weights(self) -> None:
         """Keep those of undecided experiments, of the best, and of each best that `undo` can bring back."""
         state, weights = self.state, self.folder.weights
         wanted = set(state.pending)
@@ -160,10 +157,11 @@ class GitSync:
         if not self.state.best:
             return True
         name, commit = refs.branch_ref(self.state.tag), self.state.best.code.commit
-        tip, notice = branch_position(self.git, self.state)
-        self._give_notice(notice if tip != commit else "")
+        tip = self.git.refs(name).get(name, "")
+        notice = checked_out_notice(self.git, self.state) if tip not in ("", commit) else ""
+        self._give_notice(notice)
         if tip == commit or notice:
-            return tip == commit
+            return not notice
         if tip and not self.git.is_ancestor(tip, commit):
             self.git.run("update-ref", f"{name}-yours-{tip[:7]}", tip)  # the user committed on our branch
         self.git.run("update-ref", "-m", f"keep #{self.state.best.id}", name, commit, tip)

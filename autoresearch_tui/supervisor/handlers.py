@@ -24,7 +24,7 @@ from ..script.constants import describe
 from ..script.edits import Files, changed_constants
 from ..text import clean, one_line
 from . import agent_check, commits, reverts, studies
-from .git_sync import branch_position
+from .git_sync import checked_out_notice
 from .reverts import Outcome
 from .writer import CampaignWriter
 
@@ -51,7 +51,7 @@ def _answer(writer: CampaignWriter, name: str, command: c.AnyCommand | None) -> 
             e.Acknowledged(name, False, str(refusal), conflict=isinstance(refusal, reverts.RevertConflict))
         ]
     if any(isinstance(event, e.Promoted) for event in events):
-        message = f"{message} {branch_position(writer.campaign.git, writer.state)[1]}".rstrip()
+        message = f"{message} {checked_out_notice(writer.campaign.git, writer.state)}".rstrip()
     opened = next((event.experiment for event in events if isinstance(event, e.Opened)), None)
     return [*events, e.Acknowledged(name, True, message, experiment=opened)]
 

@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 from .. import overview
 from ..campaign import events as e
@@ -208,7 +207,7 @@ def supervise(writer: CampaignWriter, *, requests_only: bool = False) -> None:
     if writer.state.best and conditions and conditions.attention:
         # A faster back end that has become available since would pass for a gain.
         os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
-    hide_keys_of(folder.workspace / Path(name).expanduser() for name in writer.state.settings.allow_read)
+    hide_keys_of(folder.workspace, writer.state.settings.allow_read)
     with reporting(writer, 2 if requests_only else 1):
         supervisor = Supervisor(
             writer,

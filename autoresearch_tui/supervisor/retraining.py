@@ -18,6 +18,7 @@ from ..campaign.state import Experiment
 from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec
 from ..errors import UsageError
 from ..files import temporary_folder
+from ..redact import hide_keys_of
 from ..runner.base import Job, ProgressCallback, RunListener
 from ..runner.local import LocalRunner
 from ..runner.own_script.worker_copy import WorkerCopy, room, too_large, with_paths
@@ -37,6 +38,7 @@ def retrain(
     """Nothing goes into the journal. It claims no GPU, so that it works beside a running campaign."""
     settings, never = msgspec.structs.replace(settings, workers=1), threading.Event()
     before = campaign.state.conditions
+    hide_keys_of(campaign.folder.workspace, settings.allow_read)
     with (
         closing(LocalRunner(settings, campaign.folder.workspace, "by hand", exclusive=False)) as runner,
         temporary_folder(cache_root() / "scratch") as root,
@@ -48,12 +50,12 @@ def retrain(
         if settings.budget != campaign.state.settings.budget and not here.takes_budget:
             raise UsageError("--budget cannot change this script's length: it keeps its own time.")
         spec = RunSpec(experiment.id, seed=FIRST_SEED, budget=here.budget)
+        job = Job(spec, code, folder, timeout=settings.timeout)
         if not settings.own_script:
             output.mkdir(parents=True, exist_ok=True)
-            return runner.run(Job(spec, code, folder, weights=output / WEIGHTS), listener, never), here
-        with _own_job(
-            campaign, experiment, Job(spec, root / "copy", folder), output, sandboxed=here.files_protected
-        ) as job:
+            return runner.run(replace(job, weights=output / WEIGHTS), listener, never), here
+        job = replace(job, code=root / "copy")
+        with _own_job(campaign, experiment, job, output, sandboxed=here.files_protected) as job:
             return runner.run(job, listener, never), here
 
 

@@ -57,7 +57,7 @@ class CampaignWriter:
         events = _without_keys(events)
         if events:
             self._append(events)
-            self._sync.note(events)
+            self._sync.mark(events)
         self._flush(pack=any(isinstance(e, Opened) and (e.experiment + 1) % PACK_EVERY == 0 for e in events))
         for event in events:
             for listener in self.listeners:

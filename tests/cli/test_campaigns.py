@@ -84,6 +84,39 @@ def test_deleting_what_is_left_of_a_campaign_spares_a_folder_of_the_users(copy, 
     assert len([*copy.path.glob("experiments/*/*.txt")]) == 2
 
 
+def test_deleting_a_copy_below_the_repository_leaves_the_originals_refs(copy, says, monkeypatch):
+    refs = copy.git("for-each-ref")
+    saved = shutil.copytree(copy.folder.path, copy.path / "saved/experiments/test")
+    monkeypatch.chdir(copy.path / "saved")
+    says("delete", "test", "--yes")
+    assert not saved.exists()
+    assert copy.git("for-each-ref") == refs
+
+
+def test_a_campaign_of_another_worktree_is_not_deleted(copy, says, monkeypatch, tmp_path):
+    copy.git("worktree", "add", "-q", "--detach", str(tmp_path / "other"))
+    monkeypatch.chdir(tmp_path / "other")
+    assert str(copy.path) in says("delete", "test", "--yes", status=1)
+    shutil.copytree(copy.folder.path, tmp_path / "other/experiments/test")
+    says("delete", "test", "--yes")
+    assert not (tmp_path / "other/experiments/test").exists()
+    assert copy.folder.has_backup() and copy.git("branch", "--list", "autoresearch/test")
+
+
+def test_a_branch_that_is_being_rebased_is_not_deleted(copy, says):
+    refs = copy.git("for-each-ref")
+    copy.git("-c", "sequence.editor=echo break >", "rebase", "-qi", "main", "autoresearch/test")
+    says("delete", "test", "--yes", status=1)
+    assert copy.git("for-each-ref") == refs
+
+
+def test_deleting_follows_no_symbolic_ref(copy, says):
+    copy.git("branch", "mine")
+    copy.git("symbolic-ref", "refs/autoresearch/test/alias", "refs/heads/mine")
+    says("delete", "test", "--yes")
+    assert copy.git("branch", "--list", "mine")
+
+
 @pytest.mark.slow
 def test_a_running_campaign_is_not_deleted(workspace):
     workspace.start(*workspace.options(), "--ask", "always")
@@ -100,6 +133,11 @@ def test_training_an_experiment_keeps_what_it_saves(copy, says):
     assert "not an empty folder" in says("train", "0", "-o", ".", status=2)
     assert "no experiment #7" in says("train", "7", status=1)
     assert "train best" in says("export", "--weights", "w.safetensors", status=1)
+
+
+def test_training_an_experiment_ends_at_the_timeout(copy, says):
+    command = f"{PYTHON} -c 'import time; time.sleep(5)'"
+    assert "timeout" in says("train", "0", "--train-command", command, "--timeout", "0.2", status=1)
 
 
 def test_plain_train_runs_the_files_on_disk_with_the_campaigns_command(copy, says):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.settings import changed
 from autoresearch_tui.campaign.user_edits import NoEdit, UserEdits
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.errors import UserError
@@ -106,6 +107,15 @@ def test_an_edit_of_the_start_or_of_the_best_lands_on_the_best(shared, user):
     shared.write({"train.py": user.files["train.py"]})
     with pytest.raises(NoEdit, match="the best, #1"):
         user.on_disk()
+
+
+def test_a_copy_that_a_glob_has_too_replaces_its_original_and_an_empty_file_none(user, monkeypatch):
+    monkeypatch.setattr(user.state, "settings", changed(user.state.settings, {"file": ["*.py", "*.yaml"]}))
+    text = user.files["train.py"].replace("C = 1.0", "C = 0.1")
+    assert user.of_file("idea.py", text.encode()).files == user.files | {"train.py": text}
+    assert user.of_file("new.py", b"Y = 2\n").files == user.files | {"new.py": "Y = 2\n"}
+    with pytest.raises(UserError, match="does not look like a copy"):
+        user.of_file("/elsewhere/idea.py", b"")
 
 
 def test_patches(shared, user):
