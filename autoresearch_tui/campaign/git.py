@@ -32,11 +32,12 @@ _CONFIG = (
     "maintenance.auto=false",
     "protocol.allow=never",  # a partial clone would fetch a missing object, running the configured commands
 )
+AUTHOR_EMAIL = "autoresearch@localhost"
 _ENVIRONMENT = {
     "GIT_AUTHOR_NAME": "autoresearch",
-    "GIT_AUTHOR_EMAIL": "autoresearch@localhost",
+    "GIT_AUTHOR_EMAIL": AUTHOR_EMAIL,
     "GIT_COMMITTER_NAME": "autoresearch",
-    "GIT_COMMITTER_EMAIL": "autoresearch@localhost",
+    "GIT_COMMITTER_EMAIL": AUTHOR_EMAIL,
     "GIT_ALLOW_PROTOCOL": "",
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_NO_LAZY_FETCH": "1",

@@ -3,6 +3,8 @@
 import math
 import textwrap
 import time
+from dataclasses import replace
+from decimal import Decimal
 from pathlib import Path
 
 from ..campaign.events import Stopped
@@ -16,20 +18,21 @@ from ..text import date_and_time
 from .decode import Stamp, read_lines, stamp
 from .history import ImportedHistory, promote_if_best, state_of
 from .jsonl import is_jsonl, read_jsonl
-from .layout import Layout, layout_of
+from .layout import Layout, layout_of, log_of
 from .logs import Log
 from .repository import ImportedCode, Repository
 from .table.read import empty_history, read_table
 from .vocabulary import is_hash, names_commit
 
 QUIET = 15 * 60  # seconds without a change, after which the loop counts as stopped
-TOGETHER = 2.0  # seconds: files written within this may have been copied, and their order means nothing
-CURVES = 50  # of runs that were seen before their log was overwritten
+SAME_TIME = 2.0  # seconds: files written within this may have been copied, and their order means nothing
+MOST_CURVES = 50  # of runs that were seen before their log was overwritten
 NO_GIT = "Git shows no commit here, so there are no diffs. If another user owns this, see safe.directory."
 
 
 def _rounds_to(printed: float, recorded: float) -> bool:
-    return math.isclose(round(printed, len(f"{recorded!r}".partition(".")[2])), recorded)
+    places = -int(Decimal(repr(recorded)).as_tuple().exponent)
+    return math.isclose(round(printed, places), recorded)
 
 
 class Checkout:
@@ -42,6 +45,7 @@ class Checkout:
         self.alive = False
         self.activities: list[Activity] = []
         self.warnings: list[str] = []
+        self.knows_goal = False  # if not, the direction in the state's settings is only a default
         self._metric, self._goal = metric, goal
         self._stamps: dict[str, Stamp | None] = {}
         self._last_change = 0.0
@@ -53,7 +57,7 @@ class Checkout:
         self.refresh()
 
     def refresh(self) -> bool:
-        before, stamps = (self.alive, self.activities), self._look()
+        before, stamps = (self.alive, self.activities), self._read_stamps()
         changed = {name for name in stamps if name not in self._stamps or stamps[name] != self._stamps[name]}
         first, self._stamps = not self._stamps, stamps
         if changed:
@@ -66,13 +70,22 @@ class Checkout:
         self.state.version += moved
         return moved
 
-    def _look(self) -> dict[str, Stamp | None]:
-        if self.layout.is_checkout and self._stamps and not self._stamps["table"]:
-            self.layout = layout_of(self.layout.folder)  # the first row may go to another file
+    def _read_stamps(self) -> dict[str, Stamp | None]:
+        if self.layout.is_checkout and self._stamps:
+            self._find_missing_files()
         paths = {"table": self.layout.table, "log": self.layout.log}
         if self.layout.script:
             paths |= {"script": self.layout.folder / self.layout.script, **self.code.repository.head_files}
         return {name: stamp(path) for name, path in paths.items()}
+
+    def _find_missing_files(self) -> None:
+        """A table or a log that is not there yet may appear under another of its usual names."""
+        if not self._stamps["table"]:
+            self.layout = layout_of(self.layout.folder)
+        elif not self._stamps["log"] and self.layout.table:
+            self.layout = replace(self.layout, log=log_of(self.layout.folder, self.layout.table))
+        if self._log and self.layout.log and self._log.path != self.layout.log:
+            self._log = Log(self.layout.log)
 
     def _catch_up(self, changed: set[str], first: bool) -> None:
         if "log" in changed and self._log:
@@ -83,7 +96,7 @@ class Checkout:
             self.code.catch_up()
         if "table" in changed or not self._stamps["table"]:
             self._reload(first)
-        self._place_present()
+        self._add_unrecorded()
         written = (self._stamps.get(name) for name in ("table", "log", "script"))
         self.state.updated = max((found.modified for found in written if found), default=0.0)
         if not first or self.state.pending:
@@ -99,32 +112,31 @@ class Checkout:
             return
         old, self._rows = self.state, len(history.rows)
         self.code.commits_keeps_only = history.commits_keeps_only
+        self.knows_goal = history.goal is not None
         self.state = state_of(history, self.code.file)
         self.state.version, self.state.tag = old.version, self.layout.name
         self.state.experiments += old.experiments[self._rows :]  # for when they were opened
         has_no_git = self.layout.script and not self.code.head and (self.layout.folder / ".git").exists()
-        self.warnings = history.warnings + [NO_GIT] * bool(has_no_git)
+        self.warnings = [*history.warnings, NO_GIT] if has_no_git else history.warnings
 
     def _history(self) -> ImportedHistory:
         table = self.layout.table
         if table is None or not self._stamps["table"]:
             metric = self._log.choose_metric(self._metric) if self._log else self._metric
-            return empty_history(metric or "val_bpb", self._goal)
+            return empty_history(metric, self._goal)
         lines = read_lines(table)
         try:
             return (read_jsonl if is_jsonl(lines) else read_table)(lines, self._metric, self._goal)
         except UserError as error:
             raise type(error)(f"{table.name}: {error}") from None
 
-    def _place_present(self) -> None:
+    def _add_unrecorded(self) -> None:
         """Add what has no row yet: a new commit or a run, and an uncommitted edit."""
         state, code, number = self.state, self.code, self._rows
         opened = [experiment.opened for experiment in state.experiments[number:]]
         del state.experiments[number:]
         state.pending, state.in_flight = {}, {}
-        self._log_owner = number - 1 if self._log_is_recorded() else number if self._log_is_new() else None
-        if self._log_owner == number and self._is_as_recorded():
-            self._log_owner = None
+        self._log_owner = self._find_log_owner()
         if self._head_is_new() or (self._log_owner == number and code.edit is None):
             subject = code.repository.message(code.head)[1].partition("\n")[0] if code.head else ""
             self._add(code.head or "", subject or self.layout.name)
@@ -134,14 +146,20 @@ class Checkout:
             experiment.opened = since
         if self._log and self._log_owner is not None:
             self._curves[self._log_owner] = self._log.steps
-            self._curves = dict(sorted(self._curves.items())[-CURVES:])
+            self._curves = dict(sorted(self._curves.items())[-MOST_CURVES:])
             if self._log_owner == number:
                 self._add_run(state.experiments[number], self._log)
+
+    def _find_log_owner(self) -> int | None:
+        """The experiment whose run wrote the log: the last row's, the next one, or none."""
+        if self._log_is_recorded():
+            return self._rows - 1
+        return self._rows if self._log_is_new() and not self._log_repeats_a_row() else None
 
     def _log_is_recorded(self) -> bool:
         """True where the log is that of the table's last row."""
         log, table = self._stamps["log"], self._stamps["table"]
-        if not (self._log and log and table and self._rows) or log.modified > table.modified + TOGETHER:
+        if not (self._log and log and table and self._rows) or log.modified > table.modified + SAME_TIME:
             return False
         if (score := self.state.experiments[self._rows - 1].score) is not None:
             matches = _rounds_to if log.modified <= table.modified else math.isclose
@@ -153,7 +171,7 @@ class Checkout:
         log, table = self._stamps["log"], self._stamps["table"]
         return log is not None and (table is None or not self._rows or log.modified >= table.modified)
 
-    def _is_as_recorded(self) -> bool:
+    def _log_repeats_a_row(self) -> bool:
         """True where the log repeats the score of a row, and no code has changed since its commit."""
         code, log = self.code, self._log
         score = log.closing.get(self.state.settings.metric) if log else None
@@ -197,10 +215,11 @@ class Checkout:
         if run.result is None:
             state.in_flight[experiment.id] = run
             return
-        experiment.score, experiment.reason = run.score, log.summary(metric).reason
+        summary = log.summary(metric)
+        experiment.score, experiment.reason = run.score, summary.reason
         if self.layout.table is None:  # a lone log gets no verdict, so this is its end
             experiment.status = "crashed" if run.score is None else "other"
-            experiment.status_as_written = log.summary(metric).outcome
+            experiment.status_as_written = summary.outcome
             state.pending.clear()
             promote_if_best(state, experiment)
 

@@ -8,7 +8,7 @@ import msgspec
 from ..campaign import editable
 from ..campaign.events import Stopped
 from ..campaign.folder import CampaignFolder
-from ..campaign.git import GitFailed
+from ..campaign.git import AUTHOR_EMAIL, GitFailed
 from ..campaign.refs import Note, branch_ref, experiment_refs, notes_ref
 from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.state import Experiment, Run, State
@@ -21,8 +21,7 @@ FETCH = (
     "git fetch origin '+refs/autoresearch/*:refs/autoresearch/*' "
     "'+refs/notes/autoresearch/*:refs/notes/autoresearch/*'"
 )
-OUR_AUTHOR = "autoresearch@localhost"
-MOST = 1_000_000  # experiments
+MOST_EXPERIMENTS = 1_000_000
 _NUMBERED = re.compile(r"(.*) \(#(\d{1,6})\)")  # the subject of one of our commits
 
 
@@ -32,7 +31,7 @@ def find_tags(repository: Repository) -> list[str]:
     listing = repository.ask(
         "for-each-ref", "--sort=-committerdate", "--format=%(refname) %(authoremail)", *patterns
     )
-    ours = (line.split()[0] for line in listing.splitlines() if line.endswith(f"<{OUR_AUTHOR}>"))
+    ours = (line.split()[0] for line in listing.splitlines() if line.endswith(f"<{AUTHOR_EMAIL}>"))
     return list(dict.fromkeys(name.partition("/autoresearch/")[2].partition("/")[0] for name in ours))
 
 
@@ -46,7 +45,7 @@ class Clone:
         self.activities: list[Activity] = []
         self.warnings: list[str] = []
         self.state = state = State(imported=True, tag=tag, stopped=Stopped("read from git alone"), version=1)
-        on_branch, notes = self._kept_line(), self._notes()
+        on_branch, notes = self._on_branch(), self._notes()
         known = on_branch | self._referenced()
         # A verdict that was overruled leaves its note on the commit that a merge replaced.
         in_order = sorted(notes.items(), key=lambda noted: noted[1].decided or 0.0)
@@ -54,15 +53,11 @@ class Clone:
         state.experiments = [
             known.get(number) or _unknown(number) for number in range(max(known, default=-1) + 1)
         ]
-        self._connect(
-            list(on_branch)
-            or [experiment.id for experiment in state.experiments if experiment.status == "kept"],
-            bool(notes),
-        )
+        kept = [experiment.id for experiment in state.experiments if experiment.status == "kept"]
+        self._set_best_history(list(on_branch) or kept, bool(notes))
         state.settings = self._settings(next(iter(notes.values()), None))
-        if (
-            folder := CampaignFolder(repository.folder / "experiments" / tag)
-        ).has_backup() and not folder.path.exists():
+        folder = CampaignFolder(repository.folder / "experiments" / tag)
+        if folder.has_backup() and not folder.path.exists():
             self.warnings.append(
                 f"Its folder was deleted. `autoresearch run --tag {tag}` restores it and carries on."
             )
@@ -71,7 +66,7 @@ class Clone:
                 f"The scores and verdicts are in git notes, which are not here. Try: {FETCH}"
             )
 
-    def _kept_line(self) -> dict[int, Experiment]:
+    def _on_branch(self) -> dict[int, Experiment]:
         """The branch's experiments, oldest first."""
         tag, ask = self.state.tag, self.repository.ask
         names = branch_ref(tag), f"refs/remotes/*/autoresearch/{tag}"
@@ -79,8 +74,7 @@ class Clone:
         line: dict[int, Experiment] = {}
         listing = ask("rev-list", "--first-parent", "--format=%H %s", tip, "--") if tip else ""
         for entry in listing.split("\n")[1::2]:
-            commit, _, subject = entry.partition(" ")
-            if (experiment := _committed(commit, subject)) is not None:
+            if (experiment := _committed(entry)) is not None:
                 line[experiment.id] = experiment
                 if experiment.id == 0:
                     break
@@ -89,14 +83,14 @@ class Clone:
     def _referenced(self) -> dict[int, Experiment]:
         prefix = experiment_refs(self.state.tag)
         listing = self.repository.ask("for-each-ref", "--format=%(objectname) %(subject)", prefix)
-        found = (_committed(*entry.partition(" ")[::2]) for entry in listing.split("\n"))
+        found = map(_committed, listing.split("\n"))
         return {experiment.id: experiment for experiment in found if experiment is not None}
 
     def _notes(self) -> dict[str, Note]:
         """By commit."""
-        git, ref, notes = self.repository.git, notes_ref(self.state.tag), {}
+        ref, notes = notes_ref(self.state.tag), {}
         try:
-            stored = git.notes(ref) if git.resolve(ref) else {}
+            stored = self.git.notes(ref) if self.git.resolve(ref) else {}
         except GitFailed as error:
             self.warnings.append(f"{ref} is damaged: {error}")
             return {}
@@ -105,9 +99,9 @@ class Clone:
                 notes[commit] = msgspec.json.decode(text, type=Note)
             except ValueError:
                 self.warnings.append(f"The note on {commit[:7]} could not be read.")
-        return {commit: note for commit, note in notes.items() if 0 <= note.id < MOST}
+        return {commit: note for commit, note in notes.items() if 0 <= note.id < MOST_EXPERIMENTS}
 
-    def _connect(self, line: list[int], has_notes: bool) -> None:
+    def _set_best_history(self, line: list[int], has_notes: bool) -> None:
         state = self.state
         state.best_history, state.best_id = line, line[-1] if line else None
         state.start = state.experiments[0].code.commit if state.experiments else ""
@@ -124,19 +118,19 @@ class Clone:
         if note:
             return Settings(file=note.file, metric=note.metric, goal=note.goal)
         best = self.state.best.code.commit if self.state.best else ""
-        has_template = self.repository.git.read_bytes(best, TEMPLATE_SCRIPT)
+        has_template = self.git.read_bytes(best, TEMPLATE_SCRIPT)
         return Settings() if has_template else Settings(file="train.py", metric="score")
 
     def refresh(self) -> bool:
         return False
 
     def files(self, commit: str) -> Files | None:
-        return editable.read(self.repository.git, self.state.settings, commit)
+        return editable.read(self.git, self.state.settings, commit)
 
     def diff(self, experiment: Experiment, against: Experiment | None = None) -> str | None:
         commit = experiment.code.commit
-        old = against.code.commit if against else self.repository.git.resolve(f"{commit}^")
-        return self.repository.git.diff(old or "", commit)
+        old = against.code.commit if against else self.git.resolve(f"{commit}^")
+        return self.git.diff(old or "", commit)
 
     def transcript(self, experiment: Experiment) -> list[Entry]:
         at, message = self.repository.message(experiment.code.commit) if experiment.code.commit else (0.0, "")
@@ -158,7 +152,9 @@ def _unknown(number: int) -> Experiment:
     )
 
 
-def _committed(commit: str, subject: str) -> Experiment | None:
+def _committed(entry: str) -> Experiment | None:
+    """From a commit's hash and subject."""
+    commit, _, subject = entry.partition(" ")
     if not (found := _NUMBERED.fullmatch(subject)):
         return None
     return Experiment(

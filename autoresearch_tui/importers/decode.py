@@ -1,4 +1,4 @@
-"""Other people's files, as text."""
+"""Other people's files: their text, in whatever encoding, and whether they have changed."""
 
 import stat
 from pathlib import Path
@@ -38,6 +38,6 @@ def stamp(path: Path | None) -> Stamp | None:
         found = path.stat() if path else None
     except OSError:
         return None
-    return (
-        Stamp(found.st_mtime, found.st_size, found.st_ino) if found and stat.S_ISREG(found.st_mode) else None
-    )
+    if found is None or not stat.S_ISREG(found.st_mode):
+        return None
+    return Stamp(found.st_mtime, found.st_size, found.st_ino)

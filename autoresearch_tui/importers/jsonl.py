@@ -2,14 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..campaign.goal import goal_said
 from ..campaign.settings import Goal
-from ..errors import UsageError
+from ..text import listed
 from .history import ImportedHistory, Row, quote_lines
-from .metric import choose_goal, find_named, listed
+from .metric import choose_goal, find_named, unclear_metric
 from .table.numbers import read_numbers, without_placeholders
 from .table.read import history_of
 from .table.split import Grid
@@ -17,17 +18,18 @@ from .vocabulary import status_of
 
 Json = dict[str, Any]
 MOST_COLUMNS = 200
+UNNAMED = "metric"  # the name of a score that no config line names
 
 
 @dataclass
 class _Segment:
-    metric: str = "metric"
+    metric: str = UNNAMED
     goal: Goal | None = None
     runs: list[Json] = field(default_factory=list)
 
 
 def is_jsonl(lines: list[str]) -> bool:
-    return any(line.lstrip().startswith('{"') or line.lstrip().startswith('{ "') for line in lines[:5])
+    return any(line.lstrip().startswith(('{"', '{ "')) for line in lines[:5])
 
 
 def read_jsonl(lines: list[str], metric: str | None, goal: Goal | None) -> ImportedHistory:
@@ -65,7 +67,7 @@ def _segments(records: dict[int, Json], unreadable: list[int]) -> list[_Segment]
     segments = [_Segment()]
     for number, record in records.items():
         if record.get("type") == "config" or "metricName" in record:
-            name = _text(record.get("metricName") or record.get("metric_name")) or "metric"
+            name = _text(record.get("metricName") or record.get("metric_name")) or UNNAMED
             direction = _text(record.get("bestDirection") or record.get("direction"))
             segments.append(_Segment(name, goal_said(f"direction: {direction}")))
         elif "status" in record or "metric" in record:
@@ -88,7 +90,7 @@ def _history(segments: list[_Segment], metric: str | None, goal: Goal | None) ->
             rows = _rows(segment, segment.metric, f"segment {number}, measured as {segment.metric}")
         history.rows += rows
     if len(segments) > 1:
-        others = listed(list(dict.fromkeys(segment.metric for segment in segments)))
+        others = listed(list(dict.fromkeys(segment.metric for segment in segments)), 20)
         history.warnings.append(
             f"Each of the {len(segments)} segments has its own baseline, so only the last one on {name} "
             f"counts towards the best. --metric chooses among: {others}."
@@ -102,52 +104,54 @@ def _choose(segments: list[_Segment], metric: str | None) -> tuple[_Segment, str
         return segments[-1], segments[-1].metric
     choices = [(segment, segment.metric) for segment in reversed(segments)]
     for segment in reversed(segments):
-        choices += ((segment, name) for name in {name: 0 for run in segment.runs for name in _secondary(run)})
+        choices += ((segment, name) for name in _keys(map(_secondary, segment.runs)))
     names = list(dict.fromkeys(name for _, name in choices))
     if (found := find_named(metric, names)) is None:
-        if segments[-1].metric == "metric":  # no config line named it
+        if segments[-1].metric == UNNAMED:
             segments[-1].metric = metric
             return segments[-1], metric
-        raise UsageError(f"There is no metric {metric!r}. Choose with --metric: {listed(names)}.")
+        raise unclear_metric(f"There is no metric {metric!r}", names)
     return next(choice for choice in choices if choice[1] == found)
 
 
-def _rows(segment: _Segment, metric: str, aside: str) -> list[Row]:
+def _rows(segment: _Segment, metric: str, incomparable: str) -> list[Row]:
     runs = segment.runs
     cells = [
         _text(run.get("metric") if metric == segment.metric else _secondary(run).get(metric)) for run in runs
     ]
     statuses = [status_of(_text(run.get("status"))) for run in runs]
+    scores = without_placeholders(cells, read_numbers(cells), statuses)
     return [
         Row(
             commit=_text(run.get("commit")),
             score=score,
             status=status,
-            written=_text(run.get("status")),
+            status_as_written=_text(run.get("status")),
             description=_text(run.get("description")),
             at=_seconds(run.get("timestamp")),
-            aside=aside,
+            incomparable=incomparable,
         )
-        for run, score, status in zip(
-            runs, without_placeholders(cells, read_numbers(cells), statuses), statuses, strict=True
-        )
+        for run, score, status in zip(runs, scores, statuses, strict=True)
     ]
 
 
 def _as_grid(records: dict[int, Json]) -> Grid:
     """Other JSON Lines are a table, with a column for each key."""
     flat = [_with_named_value(record) for record in records.values()]
-    header = list({name: 0 for record in flat for name in record})[:MOST_COLUMNS]
+    header = _keys(flat)[:MOST_COLUMNS]
     return Grid(header, [[_text(record.get(name)) for name in header] for record in flat], list(records))
+
+
+def _keys(records: Iterable[Json]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record))
 
 
 def _with_named_value(record: Json) -> Json:
     """`"metric": "bleu", "value": 2.9` is `"bleu": 2.9`."""
     if not (isinstance(name := record.get("metric"), str) and "value" in record):
         return record
-    return {key: value for key, value in record.items() if key not in ("metric", "value")} | {
-        name: record["value"]
-    }
+    others = {key: value for key, value in record.items() if key not in ("metric", "value")}
+    return others | {name: record["value"]}
 
 
 def _secondary(run: Json) -> Json:
@@ -156,9 +160,8 @@ def _secondary(run: Json) -> Json:
 
 
 def _text(value: object) -> str:
-    return (
-        str(value).strip().encode(errors="replace").decode() if isinstance(value, str | int | float) else ""
-    )
+    text = str(value).strip() if isinstance(value, str | int | float) else ""
+    return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair; UTF-8 cannot
 
 
 def _seconds(timestamp: object) -> float | None:

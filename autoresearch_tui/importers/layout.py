@@ -16,7 +16,7 @@ class PiFiles(NamedTuple):
 
     measure: str
     checks: str
-    orders: str
+    prompt: str
 
 
 _PI_FILES = {
@@ -57,8 +57,12 @@ def layout_of(folder: Path) -> Layout:
     usual = [path for name in _TABLES if stamp(path := folder / name)]
     tables = usual or [path for pattern in _OTHER_TABLES for path in folder.glob(pattern) if stamp(path)]
     table = max(tables, key=lambda path: stamp(path) or (), default=folder / _TABLES[0])
+    return Layout(folder, table, log_of(folder, table), _script(folder))
+
+
+def log_of(folder: Path, table: Path) -> Path:
     beside = table.with_name("run.log")
-    return Layout(folder, table, beside if stamp(beside) else folder / "run.log", _script(folder))
+    return beside if stamp(beside) else folder / "run.log"
 
 
 def _script(folder: Path) -> str | None:
@@ -66,6 +70,6 @@ def _script(folder: Path) -> str | None:
         return "train.py"
     others = [path.name for path in folder.glob("train*.py") if stamp(path)]
     if len(others) > 1 and stamp(program := folder / PROGRAM):
-        orders = program.read_text(encoding="utf-8", errors="replace")
-        others = [max(sorted(others), key=orders.count)]
+        instructions = program.read_text(encoding="utf-8", errors="replace")
+        others = [max(sorted(others), key=instructions.count)]
     return others[0] if len(others) == 1 else None

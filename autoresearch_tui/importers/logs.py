@@ -21,13 +21,13 @@ from ..runner.output.reader import OutputReader
 from ..runner.output.scores import Score
 from ..runner.output.steps import is_evaluation
 from .decode import decode, stamp
-from .metric import listed
+from .metric import DEFAULT_METRIC, unclear_metric
 from .vocabulary import is_incidental
 
 PIECE = 1 << 16
-CLOSELY = 1 << 21  # bytes that are read line by line; of more, all but the end are skimmed
+READ_WHOLE = 1 << 21  # bytes that are read line by line; of more, all but the end are skimmed
 SAMPLES = 300  # steps of the skimmed part that are drawn
-NEARLY_DONE = 0.9
+NEARLY_DONE = 0.9  # progress from which a score among the steps may be the last
 MARK = 256  # bytes that tell a log that grew from one that was written anew
 _HALF_SCORE = re.compile(rb"\nval_bpb: {2,}\d*\.?\d{0,5}\Z")  # the original pads it, and gives six decimals
 LogOutcome = Literal["complete", "incomplete", "crashed"]
@@ -56,13 +56,13 @@ def is_log(path: Path) -> bool:
         return False
     reader = OutputReader()
     steps = reader.feed(text + b"\n")
-    return bool(steps or reader.stated("val_bpb") is not None or crashes.read_crash(text))
+    return bool(steps or reader.stated(DEFAULT_METRIC) is not None or crashes.read_crash(text))
 
 
 def read_log(
     path: Path, metric: str | None = None, pattern: str | None = None, aggregate: Aggregate | None = None
 ) -> LogSummary:
-    log = Log(path, OutputReader(metric or "val_bpb", pattern), aggregate)
+    log = Log(path, OutputReader(metric or DEFAULT_METRIC, pattern), aggregate)
     if not log.catch_up():
         raise UserError(f"{path} is not a file that can be read.")
     name = metric or "score" if pattern else log.choose_metric(metric)
@@ -75,13 +75,14 @@ class Log:
     def __init__(
         self, path: Path, reader: OutputReader | None = None, aggregate: Aggregate | None = None
     ) -> None:
-        self.path, self._unused, self._aggregate = path, reader or OutputReader(), aggregate
+        self.path, self._blank_reader, self._aggregate = path, reader or OutputReader(), aggregate
         self._start_over()
 
     def _start_over(self) -> None:
         self.steps: list[Step] = []
         self.closing: dict[str, float] = {}  # the figures that no more training follows
-        self._reader = self._output = copy.deepcopy(self._unused)  # the second has read the last line too
+        self._reader = copy.deepcopy(self._blank_reader)
+        self._output = self._reader  # as if the log ended here, so with its unfinished last line
         self._offset = 0
         self._mark = b""
         self._decoder: codecs.IncrementalDecoder | None = None
@@ -104,10 +105,9 @@ class Log:
         if file.read(len(self._mark)) != self._mark or self._offset < MARK:
             self._start_over()
         file.seek(self._offset)
-        if (unread := size - self._offset) > CLOSELY:
-            for piece in self._pieces(
-                file, size - min(CLOSELY, 2 * PIECE), min(unread // SAMPLES, 8 * PIECE)
-            ):
+        if (unread := size - self._offset) > READ_WHOLE:
+            skimmed_to = size - min(READ_WHOLE, 2 * PIECE)
+            for piece in self._pieces(file, skimmed_to, min(unread // SAMPLES, 8 * PIECE)):
                 self.steps += self._reader.skim(piece)
         for piece in self._pieces(file, size, PIECE):
             self.steps += self._reader.feed(piece)
@@ -145,26 +145,27 @@ class Log:
 
     def choose_metric(self, metric: str | None) -> str:
         """The name of the line that holds the score."""
-        if found := self._output.score(name=metric or "val_bpb"):
+        if found := self._output.score(name=metric or DEFAULT_METRIC):
             return found.name
         names = [score.name for score in self._output.figures() if self._is_result(score)]
         likely = [
             name for name in names if (goal_named(name) or "score" in parts(name)) and not is_incidental(name)
         ]
         if not likely or self._crash():
-            return metric or "val_bpb"
+            return metric or DEFAULT_METRIC
         if metric is None and len(likely) == 1:
             return likely[0]
-        raise UsageError(
-            f"The log reports no {metric or 'val_bpb'}. Choose with --metric: {listed(sorted(names))}."
-        )
+        raise unclear_metric(f"The log reports no {metric or DEFAULT_METRIC}", sorted(names))
+
+    def _ending(self, metric: str) -> tuple[Score | None, crashes.Crash | None]:
+        """The final score or the crash; neither while the run is under way."""
+        score = self.score(metric)
+        if score and not math.isfinite(score.value):
+            return None, crashes.Crash("divergence", f"{metric} is {score.value}")
+        return score, None if score else self._crash()
 
     def summary(self, metric: str) -> LogSummary:
-        found = self.score(metric)
-        score = found.value if found else None
-        crash = self._crash() if score is None else None
-        if score is not None and not math.isfinite(score):
-            score, crash = None, crashes.Crash("divergence", f"{metric} is {score}")
+        score, crash = self._ending(metric)
         last = self._output.curve.last
         reached = f" at {last.progress:.1%}" if last and last.progress is not None else ""
         unfinished = f"The log ends{reached} with no {metric}: the run is under way, or was killed."
@@ -172,9 +173,9 @@ class Log:
             steps=self._output.curve.count,
             last_loss=last.loss if last else None,
             metric=metric,
-            score=score,
-            unit=found.unit if found else "",
-            line=found.line if found else "",
+            score=score.value if score else None,
+            unit=score.unit if score else "",
+            line=score.line if score else "",
             outcome="crashed" if crash else "incomplete" if score is None else "complete",
             cause=crash.cause if crash else None,
             reason=f"{crash.cause}: {crash.detail}" if crash else unfinished if score is None else "",
@@ -182,18 +183,19 @@ class Log:
 
     def result(self, metric: str) -> Result | None:
         """None while the run has neither a score nor a crash."""
-        summary, memory = self.summary(metric), self.closing.get("peak_vram_mb")
-        if summary.outcome == "incomplete":
+        score, crash = self._ending(metric)
+        if not (score or crash):
             return None
+        curve, memory = self._output.curve, self.closing.get("peak_vram_mb")
         return Result(
-            score=summary.score,
-            unit=summary.unit,
-            score_line=summary.line,
-            cause=summary.cause,
-            detail=summary.reason.partition(": ")[2],
-            excerpt=self.excerpt() if summary.cause else "",
-            steps=summary.steps,
-            last_loss=summary.last_loss,
+            score=score.value if score else None,
+            unit=score.unit if score else "",
+            score_line=score.line if score else "",
+            cause=crash.cause if crash else None,
+            detail=crash.detail if crash else "",
+            excerpt=self.excerpt() if crash else "",
+            steps=curve.count,
+            last_loss=curve.last.loss if curve.last else None,
             training_seconds=self.closing.get("training_seconds"),
             memory_gb=memory and memory / 1024,
             mfu=self.closing.get("mfu_percent"),

@@ -10,8 +10,9 @@ from ..text import one_line
 from .vocabulary import is_incidental
 
 Scores = Sequence[float | None]
-ENOUGH = 5  # verdicts, before they count as evidence
-AGREEMENT = 0.85
+DEFAULT_METRIC = "val_bpb"  # the original's
+FEWEST_VERDICTS = 5  # that count as evidence of a direction
+AGREEMENT = 0.85  # the share of them that must agree
 
 
 def choose_metric(names: list[str], follows_verdicts: Callable[[str], bool]) -> tuple[str, list[str]]:
@@ -24,21 +25,21 @@ def choose_metric(names: list[str], follows_verdicts: Callable[[str], bool]) -> 
     if by_name or follows_verdicts(plausible[0]):
         why = "by its name" if by_name else "which the keeps follow"
         return plausible[0], [f"The metric is taken to be {plausible[0]}, {why}; --metric chooses another."]
-    raise UsageError(f"Several columns could be the metric. Choose with --metric: {listed(plausible)}.")
+    raise unclear_metric("Several columns could be the metric", plausible)
 
 
 def find_named(metric: str, names: Sequence[str]) -> str | None:
     return metric if metric in names else next((name for name in names if parts(name) == parts(metric)), None)
 
 
-def listed(names: Sequence[str]) -> str:
-    return one_line(", ".join(names), 300)
+def unclear_metric(problem: str, names: Sequence[str]) -> UsageError:
+    return UsageError(f"{problem}. Choose with --metric: {one_line(', '.join(names), 300)}.")
 
 
 def choose_goal(
     metric: str, comments: list[str], scores: Scores, statuses: Sequence[Status]
-) -> tuple[Goal, list[str]]:
-    """The direction, and a warning where only the verdicts tell it."""
+) -> tuple[Goal | None, list[str]]:
+    """The direction, and a warning where only the verdicts tell it. With no scores it may stay unknown."""
     named, shown = goal_named(metric), goal_shown(scores, statuses)
     if named and "bpb" in parts(metric):
         return named, []
@@ -52,7 +53,7 @@ def choose_goal(
         better = "Lower" if shown == "min" else "Higher"
         return shown, [f"{better} {metric} is taken as better, as the keeps show; --goal overrides."]
     if not any(score is not None for score in scores):
-        return named or "min", []  # there is nothing to rank yet
+        return None, []
     raise unclear_goal(metric)
 
 
@@ -60,7 +61,9 @@ def _goals_said(metric: str, named: Goal | None, comments: list[str]) -> set[Goa
     """A comment that does not name the metric may be about another column, so it cannot outweigh the name."""
     said = {comment: goal for comment in comments if (goal := goal_said(comment))}
     about = {goal for comment, goal in said.items() if {*parts(metric)} <= {*parts(comment)}}
-    return about or {*said.values(), *([named] if named and said else [])}
+    if about or not said:
+        return about
+    return {*said.values(), named} if named else {*said.values()}
 
 
 def goal_shown(scores: Scores, statuses: Sequence[Status]) -> Goal | None:
@@ -73,7 +76,7 @@ def goal_shown(scores: Scores, statuses: Sequence[Status]) -> Goal | None:
             votes.append((score < standing) == (status == "kept"))
         if status == "kept":
             standing = score
-    if len(votes) < ENOUGH:
+    if len(votes) < FEWEST_VERDICTS:
         return None
     lower = sum(votes) / len(votes)
     return "min" if lower >= AGREEMENT else "max" if 1 - lower >= AGREEMENT else None

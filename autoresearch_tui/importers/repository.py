@@ -12,7 +12,8 @@ from .decode import stamp
 from .vocabulary import hash_in, is_hash
 
 RECENT = 5_000  # commits that are searched for a row that names none
-_RECORDS = (".tsv", ".log", ".jsonl")
+MOST_FILES = 200  # in a diff
+_RESULT_SUFFIXES = (".tsv", ".log", ".jsonl")
 ON_DISK = "on disk"  # in place of the commit of an uncommitted edit
 
 
@@ -59,8 +60,8 @@ class Repository:
     def _diff(self, old: str, new: str) -> str | None:
         """Of the code: some loops commit their table and log too."""
         changed = self.ask("diff-tree", "-r", "-z", "--name-only", "--relative", old, new).split("\0")[:-1]
-        code = [name for name in changed if not name.endswith(_RECORDS)]
-        return self.git.diff(old, new, *code[:200]) if code else ""
+        code = [name for name in changed if not name.endswith(_RESULT_SUFFIXES)]
+        return self.git.diff(old, new, *code[:MOST_FILES]) if code else ""
 
     def _changes_code(self, commit: str) -> bool:
         parent = self.git.resolve(f"{commit}^")
@@ -73,6 +74,8 @@ class Repository:
 
 
 class ImportedCode:
+    """The script and the diff of each row of a table, and of an edit that is not committed."""
+
     def __init__(self, repository: Repository, file: str) -> None:
         self.repository = repository
         self.file = file

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..campaign.git import as_text
-from ..campaign.goal import goal_named, unclear_goal
+from ..campaign.goal import unclear_goal
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
 from ..errors import UsageError
@@ -18,6 +18,7 @@ from ..text import figure, listed, one_line, plural
 from .checkout import Checkout
 from .decode import decode, stamp
 from .layout import PiFiles, layout_of
+from .metric import DEFAULT_METRIC
 
 INHERITED = 1_000  # the latest old ideas, besides every older keep
 
@@ -38,57 +39,56 @@ class Takeover:
 
     @property
     def options(self) -> dict[str, object]:
-        known = {"train_command": self.train_command, "metric": self.metric, "goal": self.goal}
-        return {
-            name: value
-            for name, value in (*known.items(), ("file", self.files), ("check", self.check))
-            if value
-        }
+        always = {"train_command": self.train_command, "metric": self.metric, "goal": self.goal}
+        options = {**always, "file": self.files, "check": self.check}
+        return {name: value for name, value in options.items() if value}
 
 
 def find_takeover(folder: Path, metric: str | None = None, goal: Goal | None = None) -> Takeover | None:
     """None where this is no checkout of the original, a fork or pi. An unclear metric is a UsageError."""
     layout = layout_of(folder.resolve())
     if layout.pi:
-        return _of_pi(Checkout(layout, metric, goal), layout.pi, goal)
+        return _of_pi(Checkout(layout, metric, goal), layout.pi)
     if layout.script is None or not (layout.has_results or stamp(folder / PROGRAM)):
         return None
+    if not (metric or layout.has_results or _mentions_default_metric(layout.folder)):
+        raise UsageError(
+            f"{layout.script} prints no {DEFAULT_METRIC}. Name its `name: value` line with --metric."
+        )
     checkout = Checkout(layout, metric, goal)
     state, command = checkout.state, f"{python_for(layout.folder)} {shlex.quote(layout.script)}"
-    if state.best is None:
-        _check_first_metric(checkout, metric, goal)
     script, origin = _best_code(checkout)
-    summary = _summary(checkout, origin, command)
-    settings = state.settings
     return Takeover(
-        (layout.script,),
-        command,
-        settings.metric,
-        settings.goal,
-        _inherited(state),
-        summary,
-        any(row.promoted for row in state.experiments),
-        script,
+        files=(layout.script,),
+        train_command=command,
+        metric=state.settings.metric,
+        goal=_known_goal(checkout),
+        inherited=_inherited(state),
+        summary=_summary(checkout, origin, command),
+        has_verdicts=any(row.promoted for row in state.experiments),
+        script=script,
     )
 
 
-def _of_pi(checkout: Checkout, pi: PiFiles, goal: Goal | None) -> Takeover:
+def _of_pi(checkout: Checkout, pi: PiFiles) -> Takeover:
     """pi commits each keep and undoes the rest, so the code on disk is its best."""
-    state, folder, command = checkout.state, checkout.layout.folder, f"bash {pi.measure}"
-    metric = state.settings.metric
-    if state.best is None and not (goal or goal_named(metric) or state.settings.goal == "max"):
-        raise unclear_goal(metric)
-    files = _in_scope(folder, pi.orders)
-    summary = _summary(checkout, f"{listed(files) or 'the code'} as on disk", command)
-    check = f"bash {pi.checks}" if stamp(folder / pi.checks) else None
+    folder, command = checkout.layout.folder, f"bash {pi.measure}"
+    files = _in_scope(folder, pi.prompt)
     return Takeover(
-        files, command, metric, state.settings.goal, _inherited(state), summary, True, check=check
+        files=files,
+        train_command=command,
+        metric=checkout.state.settings.metric,
+        goal=_known_goal(checkout),
+        inherited=_inherited(checkout.state),
+        summary=_summary(checkout, f"{listed(files) or 'the code'} as on disk", command),
+        has_verdicts=True,
+        check=f"bash {pi.checks}" if stamp(folder / pi.checks) else None,
     )
 
 
-def _in_scope(folder: Path, orders: str) -> tuple[str, ...]:
+def _in_scope(folder: Path, prompt: str) -> tuple[str, ...]:
     """The paths that open the lines under the heading `Files in Scope`."""
-    text = decode((folder / orders).read_bytes()) if stamp(folder / orders) else ""
+    text = decode((folder / prompt).read_bytes()) if stamp(folder / prompt) else ""
     section = re.search(r"^#+ *files in scope *\r?$(.*?)(?=^#|\Z)", text, re.I | re.M | re.S)
     named = re.findall(r"^[-*|`\s]*([\w.][\w./*-]*)", section[1] if section else "", re.M)
     paths = dict.fromkeys(os.path.normpath(name.removesuffix("**")) for name in named if ".." not in name)
@@ -107,14 +107,15 @@ def _summary(checkout: Checkout, origin: str, command: str) -> str:
     return summary
 
 
-def _check_first_metric(checkout: Checkout, metric: str | None, goal: Goal | None) -> None:
-    """With no scores to go by, the metric and its direction may be mere defaults."""
-    name, layout = checkout.state.settings.metric, checkout.layout
-    sources = (path for path in (*layout.folder.glob("*.py"), layout.folder / PROGRAM) if stamp(path))
-    if not (metric or layout.has_results or any(b"val_bpb" in path.read_bytes() for path in sources)):
-        raise UsageError(f"{layout.script} prints no val_bpb. Name its `name: value` line with --metric.")
-    if not (goal or goal_named(name)):
-        raise unclear_goal(name)
+def _mentions_default_metric(folder: Path) -> bool:
+    sources = (path for path in (*folder.glob("*.py"), folder / PROGRAM) if stamp(path))
+    return any(DEFAULT_METRIC.encode() in path.read_bytes() for path in sources)
+
+
+def _known_goal(checkout: Checkout) -> Goal:
+    if not checkout.knows_goal:
+        raise unclear_goal(checkout.state.settings.metric)
+    return checkout.state.settings.goal
 
 
 def _best_code(checkout: Checkout) -> tuple[bytes | None, str]:

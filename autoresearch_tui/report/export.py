@@ -9,7 +9,7 @@ from typing import NamedTuple, Protocol
 
 from .. import summary
 from ..campaign import editable
-from ..campaign.git import Git, as_text, saved_like
+from ..campaign.git import AUTHOR_EMAIL, Git, as_text, saved_like
 from ..campaign.state import Experiment, State
 from ..errors import UserError
 from ..script.edits import changed_paths, merged
@@ -101,7 +101,7 @@ def _mail(state: State, patch: _Patch, place: str) -> str:
     # Mail is text with plain line ends, so `git am` would drop carriage returns that were not encoded.
     is_plain = b"\r" not in body and body.decode(errors="replace").encode() == body
     headers = {
-        "From": "autoresearch <autoresearch@localhost>",
+        "From": f"autoresearch <{AUTHOR_EMAIL}>",
         "Date": formatdate(experiment.decided or state.created),
         "Subject": f"[PATCH {place}] {_subject(experiment)}",
         "MIME-Version": "1.0",

@@ -56,7 +56,7 @@ def test_another_metric_is_named_or_asked_for(tmp_path):
 
 
 def test_a_long_log_has_every_step_counted_and_a_sampled_curve(tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "CLOSELY", 10_000)
+    monkeypatch.setattr(logs, "READ_WHOLE", 10_000)
     monkeypatch.setattr(logs, "PIECE", 4_096)
     (tmp_path / "run.log").write_text(START + steps(5_000) + END)
     source = open_path(tmp_path / "run.log", None, None)
@@ -67,7 +67,7 @@ def test_a_long_log_has_every_step_counted_and_a_sampled_curve(tmp_path, monkeyp
 
 
 def test_a_score_is_found_in_the_skimmed_part(tmp_path, monkeypatch):
-    monkeypatch.setattr(logs, "CLOSELY", 10_000)
+    monkeypatch.setattr(logs, "READ_WHOLE", 10_000)
     (tmp_path / "run.log").write_text(START + steps(3_000) + END + "chatter\n" * 10_000)
     found = read_log(tmp_path / "run.log")
     assert (found.steps, found.score) == (3_000, 1.25)

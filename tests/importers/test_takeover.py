@@ -72,3 +72,11 @@ def test_a_campaign_continues_from_the_best_code_in_the_checkouts_own_environmen
     workspace.cli("run", "--tag", workspace.tag, "--experiments", 1, "--tune", "A")
     assert (workspace.state.experiments[0].score, len(workspace.state.inherited)) == (2.5, 3)
     assert theirs == {name: (checkout.path / name).read_bytes() for name in theirs}
+
+
+def test_a_direction_that_pi_states_needs_no_runs(repository):
+    config = '{"type": "config", "metricName": "widgets"%s}\n'
+    files = {"autoresearch.sh": "", "autoresearch.jsonl": config % ', "bestDirection": "lower"'}
+    assert find_takeover(repository(files).path).goal == "min"
+    with pytest.raises(UsageError, match="--goal"):
+        find_takeover(repository(files | {"autoresearch.jsonl": config % ""}).path)

@@ -158,3 +158,23 @@ def test_a_baseline_row_that_names_no_commit_still_gives_the_whole_diff(outside)
     outside.experiment("A = 1.0", "A = 0.5", 0.9, "keep")
     source = open_path(outside.path, None, None)
     assert "-A = 1.0\n+A = 0.5" in source.diff(source.state.best, source.state.experiments[0])
+
+
+def test_a_table_and_a_log_that_appear_in_a_subfolder_are_followed(outside):
+    header = (outside.path / "results.tsv").read_text()
+    (outside.path / "results.tsv").unlink()
+    source = open_path(outside.path, None, None)
+    (outside.path / "autoresearch").mkdir()
+    outside.write("autoresearch/results.tsv", header)
+    source.refresh()
+    outside.write("autoresearch/run.log", "step 00000 (0.0%) | loss: 9.0 | remaining: 1s    ")
+    source.refresh()
+    assert [losses(source, row) for row in source.state.experiments] == [[9]]
+
+
+def test_a_very_small_score_keeps_its_curve(outside):
+    outside.train(0, 2, "w")
+    outside.score(0.000015)
+    outside.record(0.000015, "keep", "baseline")
+    source = open_path(outside.path, None, None)
+    assert [losses(source, row) for row in source.state.experiments] == [[9, 8]]

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable
 
 from ...campaign.goal import parts
-from ...errors import UsageError, UserError
-from ..metric import choose_metric, find_named, listed
+from ...errors import UserError
+from ..metric import DEFAULT_METRIC, choose_metric, find_named, unclear_metric
 from ..vocabulary import columns_for, is_bookkeeping, is_status, status_of
 from .numbers import is_ambiguous, is_nothing, is_number
 from .split import Cells, Grid
@@ -58,7 +58,7 @@ class Columns:
         self, metric: str | None, follows_verdicts: Callable[[int], bool]
     ) -> tuple[int, list[str]]:
         """Its column, and a warning where it took reasoning to find."""
-        if found := find_named(metric or "val_bpb", self.header):
+        if found := find_named(metric or DEFAULT_METRIC, self.header):
             return self.header.index(found), []
         free = self._besides(self.status, self.commit, self.description)
         free = [at for at in free if not is_bookkeeping(self.header[at])]
@@ -66,7 +66,7 @@ class Columns:
         names = [self.header[at] for at in numeric or [at for at in free if not self.filled(at)][:1]]
         if metric or not names:
             fault = f"There is no column {metric!r}" if metric else "No column holds scores"
-            raise UsageError(f"{fault}. Choose with --metric: {listed(names or self.header)}.")
+            raise unclear_metric(fault, names or self.header)
         name, warnings = choose_metric(names, lambda name: follows_verdicts(self.header.index(name)))
         return self.header.index(name), warnings
 
@@ -92,6 +92,6 @@ def _missing_header(rows: list[Cells], metric: str | None) -> Cells:
         raise UserError("This is no table of experiments: it has neither a header nor rows with a status.")
     status = places.most_common(1)[0][0]
     if status == 3:
-        return ["commit", metric or "val_bpb", "memory_gb", "status", "description"]
+        return ["commit", metric or DEFAULT_METRIC, "memory_gb", "status", "description"]
     between = [metric] if metric and status == 2 else [f"column_{at + 1}" for at in range(1, status)]
     return ["commit", *between, "status", "description"]

@@ -3,15 +3,15 @@
 import math
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Sequence
-from statistics import median
+from statistics import median, mode
 
 from ...campaign.values import Status
+from ...runner.output.units import convert
 
 _NUMBER = re.compile(
-    r"[~≈$*'`]*\s*([-+]?(?:\d[\d.,_'’ ]*|[.,]\d+)(?<! )(?:[eE][-+]?\d+)?)"
-    r"\s*(%|[a-zA-Zµμ×/]{0,6})\s*(?:±.*|\+/-.*|\(.*\)|\[.*\])?[*`]*"
+    r"[~≈$*'`]*\s*(?P<digits>[-+]?(?:\d[\d.,_'’ ]*|[.,]\d+)(?<! )(?:[eE][-+]?\d+)?)"
+    r"\s*(?P<unit>%|[a-zA-Zµμ×/]{0,6})\s*(?:±.*|\+/-.*|\(.*\)|\[.*\])?[*`]*"
 )
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _SMALL = re.compile(r"\d(\.\d+)?")
@@ -29,21 +29,18 @@ def is_nothing(cell: str) -> bool:
 
 
 def is_number(cell: str) -> bool:
-    return len(cell) < 60 and _NUMBER.fullmatch(_ascii(cell)) is not None
+    return _match(cell) is not None
 
 
 def read_numbers(cells: Sequence[str], decimal_comma: bool = False) -> list[float | None]:
-    """None for a cell that is no finite number, or is in another unit than the rest."""
+    """In the cells' commonest unit. None for what is no finite number, or does not convert to that unit."""
     values = [_float(cell) for cell in cells]
-    odd = (index for index, value in enumerate(values) if value is None and len(cells[index]) < 60)
-    found = {index: match for index in odd if (match := _NUMBER.fullmatch(_ascii(cells[index])))}
-    if found:
-        digits = [match[1] for match in found.values()]
-        comma = decimal_comma or any(map(_has_decimal_comma, digits))
-        unit = Counter(match[2] for match in found.values() if match[2]).most_common(1)
-        for index, match in found.items():
-            if not match[2] or match[2] == unit[0][0]:
-                values[index] = _float(_plain(match[1], comma))
+    found = {at: match for at, value in enumerate(values) if value is None and (match := _match(cells[at]))}
+    comma = decimal_comma or any(_has_decimal_comma(match["digits"]) for match in found.values())
+    usual_unit = mode([match["unit"] for match in found.values() if match["unit"]] or [""])
+    for at, match in found.items():
+        if (value := _float(_plain(match["digits"], comma))) is not None:
+            values[at] = convert(value, match["unit"] or usual_unit, usual_unit)
     return values
 
 
@@ -54,9 +51,11 @@ def is_ambiguous(cells: Sequence[str]) -> bool:
     return all(cell.count(",") == 1 and _GROUPED.fullmatch(cell) for cell in (first, *numbers))
 
 
-def _ascii(cell: str) -> str:
-    """Full-width digits, no-break spaces and the true minus sign, as their plain forms."""
-    return unicodedata.normalize("NFKC", cell).replace("−", "-")
+def _match(cell: str) -> re.Match[str] | None:
+    """Full-width digits, no-break spaces and the true minus sign count as their plain forms."""
+    if len(cell) >= 60:
+        return None
+    return _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).replace("−", "-"))
 
 
 def _has_decimal_comma(digits: str) -> bool:

@@ -40,7 +40,7 @@ def split_cells(lines: list[str]) -> Grid:
         elif grid.header and grid.header[-1] in cells and {*grid.header} <= {*cells}:
             later = [] if cells == grid.header else cells
         else:
-            for row in _unglued(cells, len(later or grid.header) or 5):
+            for row in _separated(cells, len(later or grid.header) or 5):
                 grid.rows.append(_reordered(row, later, grid.header))
                 grid.lines.append(number)
     if not grid.header and _starts_with_names(grid.rows):
@@ -64,7 +64,7 @@ def _reordered(row: Cells, written: Cells, header: Cells) -> Cells:
     return [row[written.index(name)] for name in header] + row[len(written) :]
 
 
-def _unglued(cells: Cells, width: int) -> list[Cells]:
+def _separated(cells: Cells, width: int) -> list[Cells]:
     """A row that is appended to a file with no last line end lands on the line of the row before."""
     if len(cells) == 2 * width - 1 and any(map(is_status, cells[:width])):
         joint, second = cells[width - 1], cells[width:]
@@ -124,9 +124,8 @@ def _delimiter(lines: list[str]) -> str:
         return "\t"
     sample = sample[-SAMPLE // 2 :]  # past any title
     for delimiter in ";|,":  # descriptions may have the others in them
-        if 2 * sum(
-            any(is_status(cell.strip(' "')) for cell in line.split(delimiter)) for line in sample
-        ) > len(sample):
+        with_status = (any(is_status(cell.strip(' "')) for cell in line.split(delimiter)) for line in sample)
+        if 2 * sum(with_status) > len(sample):
             return delimiter
     for least in (2, 1):
         for delimiter in ("\t", ";", "|", ",", "  "):
