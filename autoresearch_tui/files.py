@@ -1,11 +1,12 @@
 """Files that readers never see half of, files that grow, temporary folders, and locks."""
 
 import fcntl
+import os
 import shutil
 import time
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Generic, TypeVar
 
@@ -29,6 +30,16 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     elif path.parent.is_dir():
         path.unlink(missing_ok=True)
+
+
+def folder_size(folder: Path) -> int:
+    """In bytes. Links are not followed."""
+    size = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(OSError):  # deleted meanwhile
+                size += os.lstat(f"{parent}/{name}").st_size
+    return size
 
 
 def replace_file(path: Path, data: bytes) -> None:

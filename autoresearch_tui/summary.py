@@ -126,6 +126,11 @@ def describe_holdout(state: State) -> str:
     """Whether the gain carries over to held-out data. Empty without --holdout-command."""
     if not state.settings.holdout_command:
         return ""
+    exposed = state.conditions and not state.conditions.files_protected and holdout(state)
+    return _holdout_outcome(state) + (" (no sandbox kept training from reading that data)" if exposed else "")
+
+
+def _holdout_outcome(state: State) -> str:
     if not (found := holdout(state)):
         why = one_line(failure(state), 500)
         return f"--holdout-command failed for {why}" if why else f"not measured yet: `{VERIFY}` measures it"

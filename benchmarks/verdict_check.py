@@ -22,7 +22,7 @@ from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.state import Experiment
 from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.files import temporary_folder
-from autoresearch_tui.runner.base import Job
+from autoresearch_tui.runner.base import Job, NullListener
 from autoresearch_tui.runner.local import LocalRunner
 from autoresearch_tui.summary import describe_gain
 from harness.protocol import cache_root
@@ -41,14 +41,6 @@ done
 cd "$3" && nohup $4 stop > /dev/null 2>&1 &
 sleep 60
 """
-
-
-class Silent:
-    def phase(self, phase: object) -> None: ...
-
-    def step(self, step: object) -> None: ...
-
-    def output(self, data: object) -> None: ...
 
 
 def run_campaign(given: argparse.Namespace, workspace: Path) -> None:
@@ -79,7 +71,7 @@ def scores_with_new_seeds(campaign: CampaignReader, wanted: list[Experiment], fi
                     campaign.git.export(experiment.code.commit, code)
                     spec = RunSpec(experiment.id, seed=seed, budget=state.conditions.budget)
                     result = runner.run(
-                        Job(spec, code, folder, reference=reference), Silent(), threading.Event()
+                        Job(spec, code, folder, reference=reference), NullListener(), threading.Event()
                     )
                 assert result.score is not None, result.detail
                 scores[key] = result.score

@@ -26,7 +26,7 @@ IDEAS = ("HEAD_LR = 0.000001", "HEAD_LR = 0.004"), ("MATRIX_LR = 0.04", "MATRIX_
 REPORT = """\
 print("\\nreport", __import__("json").dumps({
     "counters": torch._dynamo.utils.counters, "rate": rate_multiplier(run.progress),
-    "stream": str(model.wte.weight.dtype), "forked": "again" in sys.orig_argv,
+    "stream": str(model.wte.weight.dtype), "forked": "fork" in sys.orig_argv,
 }))"""
 EDITS = {'here.bf16 and here.device == "cuda"': "here.bf16"} | after(LOOP, REPORT)
 

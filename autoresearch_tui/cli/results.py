@@ -6,13 +6,12 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from harness.protocol import cache_root
-
 from ..campaign.editable import is_one_file
 from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
+from ..runner.cache import cache_folder
 from ..text import clean, listed
 from .locate import open_source, require_folder
 from .stored import open_own
@@ -31,7 +30,7 @@ def report(parsed: Namespace) -> None:
         except UserError as problem:
             print(f"The report has no sample. {clean(str(problem))}", file=sys.stderr)
     else:  # viewing another's campaign runs none of its code, and writes nothing beside it
-        folder = cache_root() / "reports" / CampaignFolder(Path(parsed.path or ".").resolve()).identity
+        folder = cache_folder("reports") / CampaignFolder(Path(parsed.path or ".").resolve()).identity
     folder = Path(parsed.output).absolute() if parsed.output else folder
     folder.mkdir(parents=True, exist_ok=True)
     for path in write_report(source, folder, text):

@@ -20,6 +20,7 @@ from ..supervisor import start
 from ..supervisor.client import detach
 from ..supervisor.notify import needs_from_user
 from ..supervisor.writer import CampaignWriter
+from ..text import clean
 from .init import ready_workspace
 from .locate import chosen_tag, find_folder, given_options, metric_and_goal, own_project, settled, stored_tag
 
@@ -37,7 +38,8 @@ def run(parsed: Namespace) -> None:
         advice = (
             needs_from_user(state) or "`autoresearch` opens its screen, and `autoresearch stop` stops it."
         )
-        print(f"Campaign {state.tag} is up. {advice}", *state.remarks, sep="\n")
+        remarks = state.conditions.remarks if state.conditions else state.remarks  # the former include these
+        print(f"Campaign {state.tag} is up. {advice}", *map(clean, remarks), sep="\n")
     else:
         request.in_foreground()
 

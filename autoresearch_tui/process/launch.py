@@ -1,10 +1,13 @@
 """Starting a command under the reaper, and following its output."""
 
 import contextlib
+import math
 import os
 import selectors
 import subprocess
 import sys
+import threading
+import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +17,8 @@ from typing import Self
 import psutil
 
 from harness.protocol import RECORDS_FD
+
+from ..errors import Cancelled
 
 MARK = "AUTORESEARCH_RUN"  # identity:supervisor's pid:a word for this launch
 TICK = 0.05
@@ -105,6 +110,14 @@ class Process:
             return None
         self._drain()
         return status if status >= 0 else 128 - status
+
+    def wait(self, cancel: threading.Event | None = None, timeout: float | None = None) -> int | None:
+        """Follow it to its end. Returns the exit status, or None after the timeout. Raises Cancelled."""
+        deadline = time.monotonic() + (timeout or math.inf)
+        while (status := self.follow()) is None and time.monotonic() < deadline:
+            if cancel and cancel.is_set():
+                raise Cancelled
+        return status
 
     def _drain(self) -> None:
         for _ in range(32):  # bounded, since a stray may be writing

@@ -54,6 +54,16 @@ class RunListener(Protocol):
     def output(self, data: bytes) -> None: ...
 
 
+class NullListener:
+    """A RunListener for a run of which nothing is kept."""
+
+    def phase(self, phase: Phase) -> None: ...
+
+    def step(self, step: Step) -> None: ...
+
+    def output(self, data: bytes) -> None: ...
+
+
 class RunLost(Exception):
     """The worker went away. The run is queued again, unless that keeps happening to it."""
 

@@ -2,8 +2,6 @@
 
 import contextlib
 import fcntl
-import os
-import shutil
 import threading
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +20,7 @@ def in_use(folder: Path, cancel: threading.Event) -> Iterator[None]:
     """
     folder.mkdir(parents=True, exist_ok=True)
     lock = folder.with_suffix(".lock")
-    while _size(folder) > LIMIT:
+    while files.folder_size(folder) > LIMIT:
         if held := files.acquire_lock(lock, timeout=0):
             with held:
                 _empty(folder)
@@ -34,19 +32,8 @@ def in_use(folder: Path, cancel: threading.Event) -> Iterator[None]:
         yield
 
 
-def _size(folder: Path) -> int:
-    size = 0
-    for parent, _, names in os.walk(folder):
-        for name in names:
-            with contextlib.suppress(OSError):  # another run's temporary file
-                size += os.lstat(f"{parent}/{name}").st_size
-    return size
-
-
 def _empty(folder: Path) -> None:
     """The folder itself stays, since a waiting sandbox may hold it."""
     for entry in folder.iterdir():
-        if entry.is_dir() and not entry.is_symlink():
-            shutil.rmtree(entry, ignore_errors=True)
-        else:
-            entry.unlink()
+        with contextlib.suppress(OSError):
+            files.remove(entry)

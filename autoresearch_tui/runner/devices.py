@@ -13,11 +13,12 @@ from typing import IO, Any
 
 import psutil
 
-from harness.protocol import Device, cache_root, processor_name
+from harness.protocol import Device, processor_name
 
 from .. import files
 from ..campaign.settings import Settings
 from ..errors import UserError
+from .cache import cache_folder
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
 _SEVERAL_GPUS = re.compile(r"torchrun|torch\.distributed|accelerate +launch|deepspeed|mpirun")
@@ -166,7 +167,6 @@ class GpuLocks:
 
     def _lock(self, gpu: Gpu) -> bool:
         path = _lock_path(gpu)
-        path.parent.mkdir(parents=True, exist_ok=True)
         held = files.acquire_lock(path, timeout=0)
         self._held += [held] if held else []
         return held is not None
@@ -178,7 +178,7 @@ class GpuLocks:
 
 def _lock_path(gpu: Gpu) -> Path:
     name = gpu.uuid or f"{platform.node()}-{gpu.word}"
-    return cache_root() / "devices" / f"{name.replace('/', '-')}.lock"
+    return cache_folder("devices") / f"{name.replace('/', '-')}.lock"
 
 
 def claimed_gpus() -> list[Gpu]:

@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 import signal
-from pathlib import Path
 
 from ..campaign.values import Result
+from ..files import folder_size
 from ..text import one_line
 from .base import Job
 from .monitor import RunFailed
@@ -77,9 +77,5 @@ def check_disk(job: Job, said: bytes) -> None:
     free = shutil.disk_usage(job.folder).free
     complained = b"No space left on device" in said and free < NEARLY_FULL
     full = complained or b"Disk quota exceeded" in said or free < 2**16
-    if full and _size(job.folder) + _size(job.code) < WRITE_LIMIT:
+    if full and folder_size(job.folder) + folder_size(job.code) < WRITE_LIMIT:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(job.folder))
-
-
-def _size(folder: Path) -> int:
-    return sum(Path(above, name).lstat().st_size for above, _, names in os.walk(folder) for name in names)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..campaign.values import Conditions
 from ..process.launch import Launch
-from .devices import DeviceSlot, describe
+from .devices import DeviceSlot, describe, idle_remarks
 from .sandbox.backends import Sandbox
 from .sandbox.policy import Access
 
@@ -51,7 +51,7 @@ class RunEnvironment:
             sandbox=self.sandbox.name,
             files_protected=self.sandbox.files_protected,
             network_protected=self.sandbox.network_protected,
-            remarks=(*remarks, *self._sandbox_remarks()),
+            remarks=(*remarks, *idle_remarks(self.slots), *self._sandbox_remarks()),
         )
 
     def _sandbox_remarks(self) -> list[str]:

@@ -43,18 +43,25 @@ def lost_seconds(used: CpuTime) -> float:
 
 @dataclass
 class Interference:
+    """What the samples of one run add up to, in seconds unless it says otherwise."""
+
     seconds: float = 0.0  # sampled
-    own: float = 0.0
-    lost: float = 0.0
+    own: float = 0.0  # that the run worked
+    lost: float = 0.0  # to other processes
     waited: float = 0.0  # for a core, whoever had it
     ran: dict[Path, float] = field(default_factory=dict)  # by thread
     asleep: float = 0.0  # while the budget was being spent
-    stopped: float = 0.0
-    shared_gpu: float = 0.0
+    stopped: float = 0.0  # by a signal
+    shared_gpu: float = 0.0  # with another process
     gpu_was_busy: bool = False  # all through the run's start; NVML does not list other containers' processes
     rates: list[float] = field(default_factory=list)  # tokens a second, while on the clock
 
-    def verdict(self, seconds: float, rate: float | None, best_rate: float | None, *, on_gpu: bool) -> str:
+    def forget_load(self) -> None:
+        """All that was counted in seconds."""
+        self.seconds = self.own = self.lost = self.waited = self.shared_gpu = self.asleep = self.stopped = 0.0
+        self.ran.clear()
+
+    def spoiled_by(self, seconds: float, rate: float | None, best_rate: float | None, *, on_gpu: bool) -> str:
         """What spoiled a run that took this long, or nothing."""
         if self.asleep > max(GAP, 0.01 * seconds):
             return f"the machine slept or stood still for {self.asleep:.0f} s"
@@ -87,7 +94,7 @@ class Interference:
 
 
 class Sampler:
-    """Adds to the evidence from the system's counters, each time it is called."""
+    """Adds to an Interference from the system's counters, each time it is called."""
 
     def __init__(self, slot: DeviceSlot, interference: Interference) -> None:
         self.slot, self.interference = slot, interference

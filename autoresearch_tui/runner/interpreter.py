@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..errors import Cancelled, UserError
+from ..errors import UserError
 from ..process.launch import Launch, Process
 from .base import ProgressCallback
 
+ENVIRONMENTS = (".venv", "venv")  # the folders that a project keeps its Python in
 _ASK = """
 import sys
 sys.path = [entry for entry in sys.path if entry]
@@ -81,9 +82,7 @@ def write_bytecode(
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     launch = Launch([str(python.executable), "-c", _IMPORTS[module]], Path("/"), environment)
     with Process(launch, lambda _: None) as process:
-        while process.follow() is None:
-            if cancel.is_set():
-                raise Cancelled
+        process.wait(cancel)
 
 
 def _is_compiled(source: Path) -> bool:
@@ -92,7 +91,7 @@ def _is_compiled(source: Path) -> bool:
 
 def python_for(folder: Path) -> str:
     """How a project's commands name Python. Runs have no network, so `uv run` cannot make an environment."""
-    for name in (".venv", "venv"):
+    for name in ENVIRONMENTS:
         if (folder / (python := f"{name}/bin/python")).exists():
             return python
     if os.environ.get("UV_PROJECT_ENVIRONMENT") and (folder / "uv.lock").is_file():

@@ -12,8 +12,8 @@ from ..campaign.values import Result
 
 SLACK = 30.0  # seconds, for a loaded machine
 COMPILE_SLACK = 600.0  # the baseline may have found its kernels in the cache
-STILLNESS = 900.0  # seconds with no output and no work, which ends even a baseline
-FACTOR = 3.0
+IDLE_LIMIT = 900.0  # seconds with no output and no work, which ends even a baseline
+FACTOR = 3.0  # of the baseline's time
 SCORING_FACTOR = 4.0  # of the baseline's time for a token, for a model that trains as quickly
 LEAST_SCORING = 0.1  # seconds; less cannot be timed
 STRETCH = 1.15  # of the time that an own script should train for
@@ -34,7 +34,7 @@ _CGROUPS = (
 
 
 class TimeLimits(dict[str, float]):
-    """Seconds, by phase."""
+    """Seconds, by phase. One that is not named has no limit."""
 
     def __missing__(self, phase: str) -> float:
         return math.inf
@@ -131,7 +131,7 @@ def process_tree(pid: int) -> list[psutil.Process]:
         return []
 
 
-def hogged(pid: int) -> float | None:
+def exhausting_memory(pid: int) -> float | None:
     """The gigabytes that this process and its descendants hold, if memory is running out because of them."""
     available, total = memory_left()
     threshold = float(os.environ.get(KILL_THRESHOLD, math.inf))

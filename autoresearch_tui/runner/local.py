@@ -19,14 +19,16 @@ from ..process.launch import end_leftovers
 from . import compile_cache
 from .base import Job, Preparation, ProgressCallback, RunListener
 from .builtin.trainer import BuiltinTrainer, prepare_builtin
+from .cache import cache_folder
 from .devices import GpuLocks
 from .interference import gpu_memory_used
 from .own_script.trainer import OwnScriptTrainer, prepare_own_script
 
-CROWDED = 1.0  # gigabytes of a GPU that others hold, over what they held while the best ran
+# Gigabytes of a GPU. A run that lacks memory is spoiled if others hold this much more than when the best ran.
+OTHERS_MARGIN = 1.0
 
 # `cat` ends when its input closes, so the machine may sleep again however the supervisor ends.
-_COMMAND = (
+_STAY_AWAKE = (
     ["caffeinate", "-is", "cat"]
     if sys.platform == "darwin"
     else ["systemd-inhibit", "--what=sleep:idle", "--who=autoresearch", "--why=A campaign is running", "cat"]
@@ -47,8 +49,9 @@ class LocalRunner:
         self, code: Path, progress: ProgressCallback, cancel: threading.Event, tflops: int | None = None
     ) -> Preparation:
         self.close()
+        cache_folder()  # the harness would fail on it with a bare error
         end_leftovers(self.identity)
-        stay_awake(self._held)
+        _stay_awake(self._held)
         self._held.callback(self._locks.release)
         prepare = prepare_own_script if self.settings.own_script else partial(prepare_builtin, tflops=tflops)
         try:
@@ -68,14 +71,17 @@ class LocalRunner:
             raise Cancelled
         job = replace(job, code=job.code.resolve(), folder=job.folder.resolve())
         slots = self.trainer.run_environment.slots
-        slot, mixed = slots[job.worker], len({slot.name for slot in slots}) > 1
+        slot, has_several_kinds = slots[job.worker], len({slot.name for slot in slots}) > 1
         before = gpu_memory_used(slot)  # with no run on it, all of this is others', listed by NVML or not
         with compile_cache.in_use(self.trainer.run_environment.compile_cache, cancel):
             result = self.trainer.run(job, listener, cancel)
         others, spoiled = max(before, gpu_memory_used(slot)), result.spoiled
-        if result.cause == "out of memory" and others > (job.best.others_gb if job.best else 0) + CROWDED:
+        if (
+            result.cause == "out of memory"
+            and others > (job.best.others_gb if job.best else 0) + OTHERS_MARGIN
+        ):
             spoiled = f"other processes held {others:g} GB of the GPU's memory"
-        device = slot.name if mixed else result.device
+        device = slot.name if has_several_kinds else result.device
         return msgspec.structs.replace(result, device=device, others_gb=others, spoiled=spoiled)
 
     def dry_run(self, job: Job, cancel: threading.Event) -> DryRunRecord | Result:
@@ -88,11 +94,11 @@ class LocalRunner:
         self._held.close()
 
 
-def stay_awake(until: contextlib.ExitStack) -> None:
+def _stay_awake(until: contextlib.ExitStack) -> None:
     with contextlib.suppress(OSError):
         quiet = subprocess.DEVNULL
         holder = subprocess.Popen(
-            _COMMAND, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
+            _STAY_AWAKE, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, start_new_session=True
         )
         until.enter_context(holder)
         until.callback(holder.terminate)

@@ -14,11 +14,10 @@ from . import limits
 from .base import Job, RunListener
 from .devices import DeviceSlot
 from .interference import GAP, LOST, Interference, Sampler
-from .limits import hogged
 
 MEMORY_INTERVAL = 0.2
 SAMPLE_INTERVAL = 0.5
-RATE_LIMIT = 100_000  # steps whose throughput is remembered
+MOST_RATES = 100_000  # steps whose throughput is remembered
 SPENT = 0.99  # of the budget; a script's last step record can come just before its end
 
 
@@ -48,15 +47,17 @@ class RunMonitor:
         self._allowed, self._cancel = allowed, cancel
         self.interference = Interference()
         self._sampler = Sampler(slot, self.interference)
-        self._awake = 0.0  # seconds so far, without those in which the machine stood still
+        self._awake = 0.0  # what `now` last gave
         self._began = self._looked = clock()
         self._budget_spent = False
+        # When each last happened, by `now`.
         self._sampled = self._memory_checked = self._active = self._phase_began = 0.0
         self._last_step = self._counted_from = 0.0
         self.phase, self._phases = "starting", dict[str, float]()
         listener.phase("starting")
 
     def now(self) -> float:
+        """Seconds since the run began, without those in which the machine stood still."""
         before, self._looked = self._looked, clock()
         if (passed := self._looked - before) <= GAP:
             self._awake += passed
@@ -71,9 +72,8 @@ class RunMonitor:
 
     def forget_load(self) -> None:
         """What shared or held up the machine so far took nothing from the budget."""
-        seen, self._counted_from = self.interference, self.now()
-        seen.seconds = seen.own = seen.lost = seen.waited = seen.shared_gpu = seen.asleep = seen.stopped = 0.0
-        seen.ran.clear()
+        self._counted_from = self.now()
+        self.interference.forget_load()
 
     def budget_used(self, share: float) -> None:
         """For a script that does not announce when its clock starts and stops."""
@@ -95,7 +95,7 @@ class RunMonitor:
 
     def step(self, step: Step) -> None:
         rate = step.tokens_per_second or 0
-        if self.phase == "training" and rate > 0 and len(self.interference.rates) < RATE_LIMIT:
+        if self.phase == "training" and rate > 0 and len(self.interference.rates) < MOST_RATES:
             self.interference.rates.append(rate)
         use = self._sampler.gpu_use
         self.listener.step(step if use is None else replace(step, gpu_use=use))
@@ -117,15 +117,14 @@ class RunMonitor:
         self._close_phase()
         seconds = self._looked - self._began
         on_gpu, best = self.slot.kind != "cpu", self.job.best
-        spoiled = self.interference.verdict(
+        spoiled = self.interference.spoiled_by(
             seconds, _rate(found), _rate(best) if best else None, on_gpu=on_gpu and not found.slowdown
         )
         load = 0.0 if found.slowdown else self.interference.load
         if found.cause == "timeout" and load and load > LOST:
             spoiled = spoiled or f"other processes took {load:.0%} of its processor time"
-        if (
-            found.cause and not spoiled and (asleep := seconds - self._awake) > GAP
-        ):  # a GPU may not survive it
+        asleep = seconds - self._awake
+        if found.cause and not spoiled and asleep > GAP:  # a GPU may not survive it
             spoiled = f"the machine slept or stood still for {asleep:.0f} s"
         sampled_memory = None if on_gpu else self._sampler.peak_memory / 2**30 or None
         return replace(
@@ -152,7 +151,7 @@ class RunMonitor:
             raise RunFailed("timeout", f"The run was ended after {timeout:g} s, by --timeout.")
         if now - self._memory_checked > MEMORY_INTERVAL:
             self._memory_checked = now
-            if held := hogged(pid):
+            if held := limits.exhausting_memory(pid):
                 raise RunFailed(
                     "out of memory", f"The run held {held:.1f} GB, and the machine had almost none left."
                 )
@@ -168,9 +167,9 @@ class RunMonitor:
                 f"The run was still {self.phase if known else 'going'} after {limit:.0f} s, "
                 "far longer than the baseline. --timeout SECONDS sets another limit.",
             )
-        if now - self._active > limits.STILLNESS:
+        if now - self._active > limits.IDLE_LIMIT:
             raise RunFailed(
-                "timeout", f"The run printed nothing and did no work for {limits.STILLNESS:.0f} s."
+                "timeout", f"The run printed nothing and did no work for {limits.IDLE_LIMIT:.0f} s."
             )
 
     def _sample(self, pid: int, now: float) -> None:

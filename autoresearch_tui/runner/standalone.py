@@ -1,38 +1,36 @@
 """Training, preparing and sampling with no campaign."""
 
-import contextlib
-import math
 import os
 import subprocess
 import sys
-import tempfile
 import threading
-import time
-from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing
 from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 
 from harness import protocol
-from harness.protocol import BY_HAND_CACHE, cache_root
+from harness.protocol import BY_HAND_CACHE
 
 from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.values import FIRST_SEED, Conditions, RunSpec
 from ..errors import UserError
 from ..process.launch import Launch, Process
+from ..redact import hide_keys_of
 from . import compile_cache
 from .base import Job, ProgressCallback
 from .builtin import installed
 from .builtin.trainer import BuiltinTrainer, ask_harness, data_option, harness_command
+from .cache import cache_folder, scratch_folder
 from .devices import GpuLocks, own_script_slots
 from .local import LocalRunner
 from .monitor import RunFailed
 from .output.reader import OutputReader
 from .own_script import stopwatch
+from .own_script.command import budget_for, shell_command
 from .own_script.scoring import read_result
 from .own_script.toolchain import search_path
-from .own_script.trainer import budget_for, shell_command
 
 
 def train_once(settings: Settings, workspace: Path) -> int:
@@ -46,13 +44,13 @@ def train_once(settings: Settings, workspace: Path) -> int:
             print(remark, file=sys.stderr)
         environment = protocol.import_path()
     else:
-        kind = own_script_slots(_alone(settings), GpuLocks(exclusive=False))[0].kind
-        command, told = shell_command(
+        kind = own_script_slots(_one_worker(settings), GpuLocks(exclusive=False))[0].kind
+        command, environment = shell_command(
             settings.train_command, FIRST_SEED, budget_for(settings, workspace, kind)
         )
-        environment = told | {"PATH": search_path(settings.train_command, workspace)}
+        environment["PATH"] = search_path(settings.train_command, workspace)
     environment |= {"PYTHONDONTWRITEBYTECODE": "1"}  # the working tree stays as it was
-    with compile_cache.in_use(cache_root() / BY_HAND_CACHE, threading.Event()):
+    with compile_cache.in_use(cache_folder(BY_HAND_CACHE), threading.Event()):
         if settings.timeout or settings.metric_pattern or settings.metric_aggregate or settings.times_command:
             return _train_and_read(settings, command, workspace, os.environ | environment)
         return 1 if subprocess.call(command, cwd=workspace, env=os.environ | environment) else 0
@@ -68,11 +66,10 @@ def _train_and_read(settings: Settings, command: list[str], folder: Path, variab
         sys.stdout.buffer.flush()
 
     launch = Launch(stopwatch.timed(command) if settings.times_command else command, folder, variables)
-    deadline = time.monotonic() + (settings.timeout or math.inf)
     with Process(launch, printed, records.append if settings.times_command else None) as process:
-        while (status := process.follow()) is None:
-            if time.monotonic() > deadline:
-                raise UserError(f"The run was ended after {settings.timeout:g} s, by --timeout.")
+        status = process.wait(timeout=settings.timeout)
+    if status is None:
+        raise UserError(f"The run was ended after {settings.timeout:g} s, by --timeout.")
     if status or not settings.own_script:
         return min(status, 1)
     try:
@@ -85,7 +82,7 @@ def _train_and_read(settings: Settings, command: list[str], folder: Path, variab
 
 
 def prepare_only(settings: Settings, workspace: Path, progress: ProgressCallback) -> Conditions:
-    with _runner(settings, workspace) as runner:
+    with standalone_runner(settings, workspace) as runner:
         return runner.prepare(workspace, progress, threading.Event()).conditions
 
 
@@ -94,31 +91,26 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
 
     An agent wrote the model, so it runs in the sandbox; a run may be under way, so it gets only spare cores.
     """
-    with _runner(settings, workspace) as runner:
+    with standalone_runner(settings, workspace) as runner, scratch_folder() as folder:
         runner.prepare(code, lambda *_: None, threading.Event())
-        assert isinstance(runner.trainer, BuiltinTrainer)
-        with tempfile.TemporaryDirectory(prefix="sample-", dir=cache_root()) as folder:
-            job = Job(RunSpec(0), code.resolve(), Path(folder).resolve())
-            library = job.folder / "library"
-            installed.write_to(library / "harness")
-            files = f"--script={job.code / TEMPLATE_SCRIPT}", f"--weights={weights.resolve()}"
-            command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
-            launch = runner.trainer.launch(
-                command,
-                job,
-                runner.trainer.run_environment.access.given("read", [weights]),
-                library,
-            )
-            launch = replace(launch, command=["nice", "-n", "19", *launch.command])
-            return ask_harness(launch, protocol.SampleRecord).text
+        trainer, job = runner.trainer, Job(RunSpec(0), code.resolve(), folder)
+        assert isinstance(trainer, BuiltinTrainer)
+        library = folder / "library"
+        installed.write_to(library / "harness")
+        files = f"--script={job.code / TEMPLATE_SCRIPT}", f"--weights={weights.resolve()}"
+        command = harness_command("sample", *files, f"--prompt={prompt}", f"--tokens={tokens}", "--cpu")
+        launch = trainer.launch(
+            command, job, trainer.run_environment.access.given("read", [weights]), library
+        )
+        launch = replace(launch, command=["nice", "-n", "19", *launch.command])
+        return ask_harness(launch, protocol.SampleRecord).text
 
 
-def _alone(settings: Settings) -> Settings:
+def standalone_runner(settings: Settings, workspace: Path) -> AbstractContextManager[LocalRunner]:
+    """It has one worker and claims no GPU, so that it works beside a running campaign."""
+    hide_keys_of(workspace, settings.allow_read)
+    return closing(LocalRunner(_one_worker(settings), workspace, "by hand", exclusive=False))
+
+
+def _one_worker(settings: Settings) -> Settings:
     return msgspec.structs.replace(settings, workers=1)
-
-
-@contextlib.contextmanager
-def _runner(settings: Settings, workspace: Path) -> Iterator[LocalRunner]:
-    """It claims no GPU, so that it works beside a running campaign."""
-    with contextlib.closing(LocalRunner(_alone(settings), workspace, "by hand", exclusive=False)) as runner:
-        yield runner

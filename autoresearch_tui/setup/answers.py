@@ -13,7 +13,7 @@ from .preview import Preview
 from .project import Project
 
 Options = Mapping[str, object]
-_FOR_TONIGHT = (*AGENT_OPTIONS, "experiments", "hours", "allow_unsandboxed")  # and so not saved
+_NOT_SAVED = (*AGENT_OPTIONS, "experiments", "hours", "allow_unsandboxed")  # they are for one campaign
 
 
 @dataclass
@@ -32,7 +32,7 @@ class Answers:
     preview: Preview | None = None
 
     def __post_init__(self) -> None:
-        self.known = {*self.resolve(self.given)}
+        self.known = {*self.resolve(self.given)}  # the options that need no question
         self.check = None if "check" in self.known else suggest_check(self.project)
 
     @property
@@ -74,7 +74,7 @@ class Answers:
             here = {key: value for key, value in options.items() if key in ("train_command", "file", "check")}
             return program_text(changed(self.settings(), here))
         assert name == SETTINGS_FILE
-        values = {key: getattr(checked, key) for key in options if key not in _FOR_TONIGHT}
+        values = {key: getattr(checked, key) for key in options if key not in _NOT_SAVED}
         return settings_text({key: value for key, value in values.items() if value is not None})
 
     def begin(self, options: Options, documents: list[str]) -> Attachment:

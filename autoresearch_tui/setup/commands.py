@@ -111,41 +111,41 @@ def _scripts(project: Project) -> Iterator[Command]:
             if is_named or _PRINTS_A_SCORE.search(text):
                 yield Command(f"{_INTERPRETERS[file.suffix]} {shlex.quote(path)}", "a script", weight)
         elif file.name == "__main__.py" or (_STARTS_ITSELF.search(text) and file.stem != "__init__"):
-            if path.count("/") and (
-                str(file.with_name("__init__.py")) in project.files or file.stem == "__main__"
-            ):
-                module = (
-                    path.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
-                )
-                yield Command(
-                    f"{_python(project, path)} -m {shlex.quote(module)}", "a module that can be run", weight
-                )
-            else:
-                yield Command(f"{project.python} {shlex.quote(path)}", "a script", weight)
+            yield _python_command(project, path, weight)
+
+
+def _python_command(project: Project, path: str, weight: float) -> Command:
+    file = PurePosixPath(path)
+    in_package = str(file.with_name("__init__.py")) in project.files or file.stem == "__main__"
+    if "/" not in path or not in_package:
+        return Command(f"{project.python} {shlex.quote(path)}", "a script", weight)
+    module = path.removeprefix("src/").removesuffix(".py").removesuffix("/__main__").replace("/", ".")
+    return Command(f"{_python(project, path)} -m {shlex.quote(module)}", "a module that can be run", weight)
 
 
 def _python(project: Project, path: str) -> str:
     """For importing the package that has this file."""
-    return "PYTHONPATH=src " * path.startswith("src/") + project.python
+    return f"PYTHONPATH=src {project.python}" if path.startswith("src/") else project.python
 
 
 def suggest_check(project: Project) -> str | None:
-    tests = [path for path in project.files if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path)]
     if target := next((name for name in ("test", "tests", "check") if name in project.make_targets), None):
         return f"make {target}"
-    if tests := [path for path in tests[:MOST_SCRIPTS] if "def test" in project.text(path)]:
-        python = _python(
-            project, next((path for path in project.files if re.match(r"src/.*\.py$", path)), "")
-        )
-        if all(
-            "unittest.TestCase" in project.text(path) and "pytest" not in project.text(path) for path in tests
-        ):
-            return f"{python} -m unittest {shlex.join(tests) if len(tests) < 4 else 'discover'}"
-        return f"{python} -m pytest -q"
-    if "no test specified" not in str(
-        project.table("package.json", "scripts").get("test", "no test specified")
-    ):
+    if command := _python_check(project):
+        return command
+    npm_test = project.table("package.json", "scripts").get("test")
+    if npm_test and "no test specified" not in str(npm_test):  # which `npm init` writes
         return "npm test"
     if "Cargo.toml" in project.files:
         return "cargo test --offline"
     return "go test ./..." if any(path.endswith("_test.go") for path in project.files) else None
+
+
+def _python_check(project: Project) -> str | None:
+    named = (path for path in project.files if re.search(r"(^|/)test_[^/]*\.py$|_test\.py$", path))
+    if not (tests := [path for path in islice(named, MOST_SCRIPTS) if "def test" in project.text(path)]):
+        return None
+    python = _python(project, next((path for path in project.files if re.match(r"src/.*\.py$", path)), ""))
+    if all("unittest.TestCase" in text and "pytest" not in text for text in map(project.text, tests)):
+        return f"{python} -m unittest {shlex.join(tests) if len(tests) < 4 else 'discover'}"
+    return f"{python} -m pytest -q"

@@ -132,7 +132,7 @@ def _named(project: Project, name: str, folder: str) -> str | None:
     paths = [posixpath.normpath(posixpath.join(root, name + end)) for root in (folder, "") for end in endings]
     if name.endswith(_CONFIGURATION):
         alike = [path for path in project.files if path.endswith(f"/{name}")]
-        paths += alike[: len(alike) == 1]
+        paths += alike if len(alike) == 1 else []
     return next((path for path in paths if path in project.files), None)
 
 
@@ -148,7 +148,7 @@ def _imports(text: str, folder: str) -> Iterator[tuple[str, str]]:
             yield from ((alias.name, folder) for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             above = "/".join(folder.split("/")[: None if node.level < 2 else 1 - node.level])
+            if node.module:
+                yield node.module, above
             prefix = f"{node.module}." if node.module else ""
-            yield from (
-                (name, above) for name in (prefix[:-1], *(prefix + each.name for each in node.names)) if name
-            )
+            yield from ((prefix + alias.name, above) for alias in node.names)

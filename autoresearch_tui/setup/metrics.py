@@ -6,7 +6,8 @@ from ..campaign.goal import goal_named, parts, word_set
 from ..runner.output.scores import Score
 from .preview import WALL_SECONDS, Preview
 
-_HELD_OUT = word_set("val valid validation dev cv eval")
+_KNOWN, _POSSIBLE, _UNLIKELY = range(3)
+_VALIDATION = word_set("val valid validation dev cv eval")
 _COSTS = word_set(
     "time sec secs seconds minutes ms us ns latency elapsed duration runtime throughput tok size bytes kb mb "
     "gb memory vram"
@@ -30,7 +31,7 @@ def suggest_metrics(preview: Preview, orders: str = "") -> list[Metric]:
     if quoted := [score for score in scores if f"`{score.name}`" in orders]:
         first = min(quoted, key=lambda score: orders.index(f"`{score.name}`"))
         scores.sort(key=lambda score: score is not first)
-    unlikely = [score for score in scores if _rank(score)[0] == 2]
+    unlikely = [score for score in scores if _rank(score)[0] == _UNLIKELY]
     seconds = f"{preview.seconds:.2f} s" if preview.result else ""
     time = Metric(WALL_SECONDS, seconds, "how long the whole command takes", {"metric": WALL_SECONDS})
     likely = [metric for score in scores if score not in unlikely for metric in _readings(score)]
@@ -41,12 +42,13 @@ def _rank(score: Score) -> tuple[int, bool, bool, bool, bool]:
     """Among equals the reader's order stands, which has results before progress."""
     words = {*parts(score.name)}
     is_known = goal_named(score.name) or words & {"score", "metric", "fitness"} or not score.name
-    kind = 0 if is_known else 2 if score.value.is_integer() or "lr" in words else 1
+    is_setting = score.value.is_integer() or "lr" in words
+    kind = _KNOWN if is_known else _UNLIKELY if is_setting else _POSSIBLE
     return (
         kind,
         bool(words & _COSTS),
         bool(words & {"train", "training"}),
-        not words & _HELD_OUT,
+        not words & _VALIDATION,
         score.series.place == "progress",
     )
 

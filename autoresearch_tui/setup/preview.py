@@ -1,24 +1,23 @@
 """One run of a command as a campaign would make it, in the sandbox and on a copy, to see what it prints."""
 
-import os
 import threading
 import time
-from contextlib import closing
 from pathlib import Path
 
-from harness.protocol import cache_root
-
 from ..campaign import editable
+from ..campaign.git import Git
 from ..campaign.settings import Settings, changed
 from ..campaign.streams import Phase, Step
 from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec
 from ..errors import Cancelled, UserError
-from ..files import temporary_folder
 from ..runner.base import Job
+from ..runner.cache import scratch_folder
 from ..runner.local import LocalRunner
 from ..runner.output.reader import OutputReader
 from ..runner.output.scores import Score
 from ..runner.own_script.worker_copy import on_own_copy
+from ..runner.own_script.workspace_files import WorkspaceFiles
+from ..runner.standalone import standalone_runner
 from ..text import clean
 
 WALL_SECONDS = "wall_seconds"
@@ -29,7 +28,7 @@ class Preview:
 
     def __init__(self, workspace: Path, settings: Settings) -> None:
         self.workspace = workspace
-        self.settings = changed(settings, {"metric": WALL_SECONDS, "workers": 1, "limit": ()})
+        self.settings = changed(settings, {"metric": WALL_SECONDS, "limit": ()})
         self.stage = "Getting ready"  # empty once the command itself runs
         self.failure = ""
         self.result: Result | None = None  # of a command that succeeded
@@ -79,8 +78,7 @@ class Preview:
 
     def _run(self) -> None:
         editable.check_on_disk(self.workspace, self.settings)
-        runner = LocalRunner(self.settings, self.workspace, f"set-up {os.getpid()}", exclusive=False)
-        with closing(runner):
+        with standalone_runner(self.settings, self.workspace) as runner:
             conditions = runner.prepare(self.workspace, self._progress, self._cancel).conditions
             self.stage = "Copying the files"
             if (result := self._measure(runner, conditions, check=False)).cause:
@@ -90,10 +88,12 @@ class Preview:
                 self.check_failure = self._measure(runner, conditions, check=True).detail
 
     def _measure(self, runner: LocalRunner, conditions: Conditions, *, check: bool) -> Result:
-        spec, scratch = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget), cache_root() / "scratch"
-        with temporary_folder(scratch) as code, temporary_folder(scratch) as folder:
+        spec, git = RunSpec(0, seed=FIRST_SEED, budget=conditions.budget), Git(self.workspace)
+        tracked = set(git.paths("ls-files", "-z"))
+        listing = WorkspaceFiles(self.settings, self.workspace, tracked).listing()
+        with scratch_folder() as code, scratch_folder() as folder:
             job = Job(spec, code, folder, check=check)
-            with on_own_copy(job, self.settings, self.workspace, sandboxed=conditions.files_protected) as job:
+            with on_own_copy(job, git, listing, tracked, sandboxed=conditions.files_protected) as job:
                 return runner.run(job, self, self._cancel)
 
     def _progress(self, stage: str, fraction: float | None) -> None:

@@ -7,6 +7,7 @@ from ..campaign import editable
 from ..campaign.goal import goal_named
 from ..campaign.settings import PROGRAM, TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..errors import UserError
+from ..runner.sandbox.policy import expand_home
 from ..text import plural
 from .answers import Answers
 from .commands import suggest_commands
@@ -105,7 +106,7 @@ class FilesStep(Step):
             pattern,
             plural(len(found), "file"),
             ticked=True,
-            file=pattern * (pattern in self.answers.project.files),
+            file=pattern if pattern in self.answers.project.files else "",
         )
         self.rows, self.cursor = [added, *(row for row in self.rows if row.label != pattern)], 0
 
@@ -118,7 +119,7 @@ class RunStep(Step):
 
     def refresh(self) -> None:
         preview = self.answers.preview
-        self.rows = [self._LAST] * bool(preview and not preview.failure)
+        self.rows = [self._LAST] if preview and not preview.failure else []
         self.rows.append(Row("Run it again" if preview else "Run it"))
         if not self.answers.settings().allow_network:
             grant = {"allow_network": True}
@@ -144,7 +145,7 @@ class RunStep(Step):
     def submit(self, text: str) -> Outcome:
         answers, grants = self.answers, dict(self.row.options if self.row else {})
         if text:
-            if not (answers.project.folder / os.path.expanduser(text)).exists():  # noqa: PTH111
+            if not (answers.project.folder / expand_home(text)).exists():
                 raise UserError(f"There is no such file or folder: {text}")
             grants["allow_read"] = (*changed(Settings(), answers.options).allow_read, text)
         if grants or self.row != self._LAST:
@@ -161,6 +162,7 @@ class MetricStep(Step):
     name, option = "Metric", "metric"
     question = "Which number should improve?"
     placeholder = "Type a name that it has not printed yet"
+    _is_running = False  # the command, when the rows were made
     _is_chosen = False  # until then the cursor stays on the likeliest, as more is printed
 
     def is_possible(self) -> bool:
@@ -176,11 +178,11 @@ class MetricStep(Step):
     def refresh(self) -> None:
         before, preview = self.row, self.answers.preview
         assert preview
-        is_running, metrics = preview.is_running, suggest_metrics(preview, self.answers.project.text(PROGRAM))
+        self._is_running = preview.is_running
+        metrics = suggest_metrics(preview, self.answers.project.text(PROGRAM))
         self.rows = [Row(one.name, one.line, one.value, one.name, options=one.options) for one in metrics]
-        self._is_running = is_running
         if not self._is_chosen:
-            self.cursor = None if is_running and metrics[0].name == WALL_SECONDS else 0
+            self.cursor = None if self._is_running and metrics[0].name == WALL_SECONDS else 0
         elif before:
             self.cursor = next((n for n, row in enumerate(self.rows) if row.options == before.options), None)
 
@@ -222,7 +224,7 @@ class DirectionStep(Step):
         self.rows = [
             Row(
                 f"A {word} {self._metric} is better",
-                "as its name suggests" * (goal == self._named),
+                "as its name suggests" if goal == self._named else "",
                 options={"goal": goal},
             )
             for word, goal in (("lower", "min"), ("higher", "max"))

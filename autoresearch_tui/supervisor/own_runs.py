@@ -149,15 +149,15 @@ class OwnRuns:
             self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)),
             self._linked(listing),
         )
-        files = {path: stamp for path, stamp in listing.files.items() if path not in run.editable}
         with (
-            copy.at(run.commit, run.editable, replace(listing, files=files), linked) as usage,
+            copy.at(run.commit, run.editable, listing, linked) as usage,
             scratch.fresh(self.folder) as folder,
         ):
             job = replace(run.job, code=place, folder=folder)
             result = make(with_paths(job, listing))
         if not self._knows_reads:
-            usage.read, usage.listed = {path for path in files if not is_note(path)}, {".", *listing.folders}
+            usage.read = {path for path in listing.files if path not in run.editable and not is_note(path)}
+            usage.listed = {".", *listing.folders}
         elif run.edited and run.edited <= usage.read_editable:
             result = msgspec.structs.replace(result, read_edit=True)
         return result, usage, linked

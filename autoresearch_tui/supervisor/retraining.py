@@ -3,13 +3,9 @@
 import shutil
 import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-
-import msgspec
-
-from harness.protocol import cache_root
 
 from ..campaign.preconditions import require_consent
 from ..campaign.reader import CampaignReader
@@ -17,11 +13,10 @@ from ..campaign.settings import Settings
 from ..campaign.state import Experiment
 from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec
 from ..errors import UsageError
-from ..files import temporary_folder
-from ..redact import hide_keys_of
 from ..runner.base import Job, ProgressCallback, RunListener
-from ..runner.local import LocalRunner
-from ..runner.own_script.worker_copy import WorkerCopy, room, too_large, with_paths
+from ..runner.cache import scratch_folder
+from ..runner.own_script.worker_copy import on_own_copy
+from ..runner.standalone import standalone_runner
 from .own_runs import visible_files
 
 WEIGHTS = "weights.safetensors"
@@ -35,14 +30,9 @@ def retrain(
     progress: ProgressCallback,
     listener: RunListener,
 ) -> tuple[Result, Conditions]:
-    """Nothing goes into the journal. It claims no GPU, so that it works beside a running campaign."""
-    settings, never = msgspec.structs.replace(settings, workers=1), threading.Event()
-    before = campaign.state.conditions
-    hide_keys_of(campaign.folder.workspace, settings.allow_read)
-    with (
-        closing(LocalRunner(settings, campaign.folder.workspace, "by hand", exclusive=False)) as runner,
-        temporary_folder(cache_root() / "scratch") as root,
-    ):
+    """Nothing goes into the journal."""
+    before, never = campaign.state.conditions, threading.Event()
+    with standalone_runner(settings, campaign.folder.workspace) as runner, scratch_folder() as root:
         (folder := root / "run").mkdir()
         campaign.git.export(experiment.code.commit, code := root / "code")
         here = runner.prepare(code, progress, never, before.tflops if before else None).conditions
@@ -66,14 +56,13 @@ def _own_job(
     """In a copy of the workspace. What it writes there is moved to `output`, even after a crash."""
     commit, listing = experiment.code.commit, visible_files(campaign)
     editable = campaign.files_at(commit)
-    linked = too_large(listing, campaign.git.files(commit), room(job.folder, 1, sandboxed=sandboxed))
-    rest = replace(
-        listing, files={path: stamp for path, stamp in listing.files.items() if path not in editable}
-    )
-    with WorkerCopy(campaign.git, job.code).at(commit, editable, rest, linked):
+    git, tracked = campaign.git, campaign.git.files(commit)
+    with on_own_copy(
+        job, git, listing, tracked, sandboxed=sandboxed, commit=commit, editable=editable
+    ) as job:
         before = _dates(job.code)
         try:
-            yield with_paths(job, listing)
+            yield job
         finally:
             for path, _ in _dates(job.code).items() - before.items():
                 (target := output / path.relative_to(job.code)).parent.mkdir(parents=True, exist_ok=True)

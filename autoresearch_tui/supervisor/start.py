@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
 
-from harness.protocol import FULL_SIZE, UNSIZED, cache_root
+from harness.protocol import FULL_SIZE, UNSIZED
 
 from .. import files
 from ..agents.base import make_agent
@@ -35,6 +35,7 @@ from ..campaign.uncommitted import starting_commit
 from ..campaign.values import Tried
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
+from ..runner.cache import cache_folder
 from ..runner.own_script import holdout
 from ..text import one_line
 from .notify import check_notifications
@@ -58,8 +59,7 @@ class Origin:
 @contextmanager
 def one_at_a_time(workspace: Path) -> Iterator[None]:
     """Two starts at once must find the same campaign, not make one each."""
-    path = cache_root() / "locks" / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
-    path.parent.mkdir(parents=True, exist_ok=True)
+    path = cache_folder("locks") / f"workspace-{zlib.crc32(bytes(workspace.resolve())):08x}"
     held = files.acquire_lock(path, timeout=120)
     if held is None:
         raise UserError("Another `autoresearch` is starting a campaign in this workspace.")

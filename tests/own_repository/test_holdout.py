@@ -23,7 +23,9 @@ HOLDOUT = "--holdout-command", f"{PYTHON} evaluate.py", "--holdout-path", "data/
 
 def test_a_gain_that_does_not_carry_over_is_said_plainly_and_changes_no_verdict(repository):
     workspace = repository(FILES)
-    said = workspace.cli("run", *workspace.options(("A = 1.0", "A = 0.5")), *HOLDOUT).stdout
+    options = *workspace.options(("A = 1.0", "A = 0.5")), *HOLDOUT
+    said = workspace.cli("run", *options, env={"AUTORESEARCH_SANDBOX": "none"}).stdout
+    assert "can open the held-out data" in said and "no sandbox kept training" in said.splitlines()[-1]
     status, words = workspace.json("status"), "the gain does not carry over"
     assert (status["holdout"]["baseline"], status["holdout"]["best"]) == (700.125, 700.375)
     assert status["best"]["id"] == 1 and words in said.splitlines()[-1]

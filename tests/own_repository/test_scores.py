@@ -74,6 +74,13 @@ def test_a_number_that_could_be_two_is_not_read_as_its_first_part(number):
     assert reader.finished().score() is None
 
 
+@pytest.mark.parametrize(
+    "line", ["time: 12:00:01", "time: 9:30:00 AM", "time: 0:00:01,123", "time 9:30:00", "time: 1:30"]
+)
+def test_a_time_of_day_is_no_duration(line):
+    assert read(line, "time").score() is None
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_split_of_the_bytes_gives_the_same_reading(seed):
     chance = random.Random(seed)
@@ -111,6 +118,12 @@ def test_any_split_of_the_bytes_gives_the_same_reading(seed):
         ("METRIC parse_ms=12.5", "parse_ms", 12.5),
         ("latency (ms): 4", "latency", 4),
         ("real\t1m2.5s", "real", 62.5),
+        ("time: 0:00:01.5", "time", 1.5),
+        ("  train_runtime = 1:02:03.50", "train_runtime", 3723.5),
+        ("Training time: 00:01:05, loss: 2", "training_time", 65),
+        ("wall: 12:01.5", "wall", 721.5),
+        ("Elapsed 11:00:00", "elapsed", 39600),
+        ("Finished in 0:00:02", "finished_in", 2),
         ("top 5 accuracy: 0.9\ntop 1 accuracy: 0.7", "top 5 accuracy", 0.9),
         ("R^2: 0.9", "R^2", 0.9),
         ("2nd_loss: 3", "2nd_loss", 3),

@@ -14,6 +14,7 @@ from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.runner.base import Job
 from autoresearch_tui.runner.choose import make_runner
 from autoresearch_tui.runner.own_script.worker_copy import on_own_copy
+from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
 from harness.protocol import cache_root
 from tests.support import PYTHON
 
@@ -62,7 +63,10 @@ class Rig:
         job = Job(
             spec, self.scratch() if own else self.export(), self.scratch(), weights, baseline, best, reference
         )
-        with on_own_copy(job, self.settings, self.path, sandboxed=True) if own else nullcontext(job) as job:
+        listing = own and WorkspaceFiles(self.settings, self.path, set()).listing()
+        with (
+            on_own_copy(job, Git(self.path), listing, (), sandboxed=True) if own else nullcontext(job) as job
+        ):
             if script is not None:
                 (job.code / self.settings.file).write_text(textwrap.dedent(script))
             return self.runner.run(job, self.heard, self.cancel)

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from autoresearch_tui.campaign.values import Result
+from autoresearch_tui.cli.main import main
 from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner import limits
 from tests.runner.rig import Heard
@@ -65,7 +66,7 @@ def test_a_hang_or_an_endless_flood_times_out(rig, monkeypatch, script):
 def test_a_baseline_is_ended_only_by_standing_still(rig, monkeypatch):
     monkeypatch.setattr(limits, "SLACK", 0)
     assert rig.run("import time; time.sleep(0.3); print('val_bpb: 1')").score == 1
-    monkeypatch.setattr(limits, "STILLNESS", 0.3)
+    monkeypatch.setattr(limits, "IDLE_LIMIT", 0.3)
     assert rig.run("import time; time.sleep(120)").cause == "timeout"
 
 
@@ -152,9 +153,9 @@ def test_a_run_that_takes_what_memory_is_left_is_ended(rig, monkeypatch):
 
 def test_a_run_is_ended_before_ray_would_kill_its_worker(monkeypatch):
     monkeypatch.setattr(limits, "memory_left", lambda: (6, 100))
-    assert not limits.hogged(os.getpid())
+    assert not limits.exhausting_memory(os.getpid())
     monkeypatch.setenv(limits.KILL_THRESHOLD, "0.95")
-    assert limits.hogged(os.getpid())
+    assert limits.exhausting_memory(os.getpid())
 
 
 def test_a_script_cannot_blame_a_disk_that_has_room(rig):
@@ -181,3 +182,13 @@ except OSError as error:
         subprocess.call([*isolated, sys.executable, "-c", code], cwd=REPOSITORY, env=environment)
         == errno.ENOSPC
     )
+
+
+def test_a_cache_that_cannot_be_written_is_named_with_the_remedy(workspace, tmp_path, monkeypatch, capsys):
+    (tmp_path / "file").touch()  # unlike a folder's mode, it stops root too
+    monkeypatch.setenv("AUTORESEARCH_CACHE", str(tmp_path / "file/cache"))
+    monkeypatch.chdir(workspace.path)
+    for command in ("run", "train"):
+        assert main([command, "--train-command", "true", "--file", "train.py"]) == 1
+        said = capsys.readouterr().err
+        assert "cannot be written" in said and "AUTORESEARCH_CACHE" in said

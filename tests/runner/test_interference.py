@@ -21,7 +21,7 @@ def seen(used, **more):
 
 
 def verdict(used, rate=None, best=None, on_gpu=False, **more):
-    return seen(used, **more).verdict(20, rate, best, on_gpu=on_gpu)
+    return seen(used, **more).spoiled_by(20, rate, best, on_gpu=on_gpu)
 
 
 ALONE = CpuTime(own=39, waited=0, busy=39, idle=1)
@@ -80,7 +80,7 @@ def verdict_on_a_slower_idea(gpu, starting, training):
     gpu.use = training
     for _ in range(4):
         sampler.sample(OURS, 0.5, starting=False, counts=True)
-    return found.verdict(2, 80, 100, on_gpu=True)
+    return found.spoiled_by(2, 80, 100, on_gpu=True)
 
 
 @pytest.mark.parametrize("ours", [OURS, OURS_ON_THE_HOST], ids=["its own id", "the host's id"])
@@ -129,7 +129,7 @@ def test_a_machine_that_slept_spoils_the_run(rig, sleeps):
 
 @pytest.mark.parametrize(("ending", "cause"), [("time.sleep(60)", "timeout"), ("raise OSError", "exception")])
 def test_a_disturbed_run_that_crashes_is_spoiled_too(rig, sleeps, monkeypatch, ending, cause):
-    monkeypatch.setattr(limits, "STILLNESS", 1.5)
+    monkeypatch.setattr(limits, "IDLE_LIMIT", 1.5)
     result = rig.run(SCRIPT + f"print(flush=True)\n{ending}", sleeps("step"))
     assert result.cause == cause and "slept" in result.spoiled
 

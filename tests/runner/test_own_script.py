@@ -1,4 +1,5 @@
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -8,8 +9,9 @@ import pytest
 
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.errors import UserError
+from autoresearch_tui.errors import UsageError, UserError
 from autoresearch_tui.runner.interference import Interference
+from autoresearch_tui.runner.own_script.command import check_commands
 from autoresearch_tui.runner.standalone import train_once
 from tests.support import PYTHON
 
@@ -87,16 +89,30 @@ def test_a_script_with_no_steps_cannot_run_far_past_its_budget(rig, monkeypatch)
     rig.prepare(budget=0.1)
     longer = "import time; time.sleep(0.5); print('val_bpb: 1')"
     monkeypatch.setattr("autoresearch_tui.runner.limits.SPARE", 0)
-    monkeypatch.setattr(Interference, "verdict", lambda *_, **__: "")  # a busy machine would excuse the run
+    monkeypatch.setattr(
+        Interference, "spoiled_by", lambda *_, **__: ""
+    )  # a busy machine would excuse the run
     result = rig.run(longer, baseline=Result(seconds=0.1))
     assert result.cause == "timeout" and "budget of 0.1 s" in result.detail
     assert rig.run(longer, baseline=Result(seconds=60)).score == 1
+
+
+def test_a_check_may_name_a_program_of_the_workspaces_environment(workspace):
+    workspace.write({".venv/pyvenv.cfg": "", ".venv/bin/pytest": ""})
+    check = shlex.quote(str(workspace.path / ".venv/bin/pytest"))
+    settings = Settings(train_command="true", file="train.py", check=check)
+    check_commands(settings, workspace.path, workspace.path)  # as the set-up and `prepare` do
+    (workspace.path / ".venv/pyvenv.cfg").unlink()
+    with pytest.raises(UsageError, match="unedited"):
+        check_commands(settings, workspace.path, workspace.path)
 
 
 def test_a_command_that_would_run_the_unedited_script_is_refused(rig):
     for command in (f"python {rig.path}/train.py", f"cd {rig.path} && python train.py"):
         with pytest.raises(UserError, match="unedited"):
             rig.prepare(train_command=command)
+    with pytest.raises(UsageError, match="--check cannot be read"):
+        rig.prepare(check="pytest 'tests")
     with pytest.raises(UserError, match="quotation"):
         rig.prepare(train_command="python 'train.py")
 

@@ -5,48 +5,35 @@ from pathlib import Path
 
 from harness import protocol
 
-from ...campaign.streams import Phase, Step
 from ...campaign.values import Result
 from ...text import without_library_frames
-from ..base import Job
+from ..base import Job, NullListener
 from ..devices import DeviceSlot
 from ..diagnose import crashed
 from ..monitor import RunFailed
 from .forkserver import RunDirectory
-from .run import BuiltinRun
-
-
-class _Unheard:
-    """A RunListener. Nothing of a dry run is stored."""
-
-    def phase(self, phase: Phase) -> None: ...
-
-    def step(self, step: Step) -> None: ...
-
-    def output(self, data: bytes) -> None: ...
+from .run import ENDED_EARLY, BuiltinRun
 
 
 class DryRun(BuiltinRun):
     def __init__(
         self, job: Job, slot: DeviceSlot, cancel: threading.Event, prepared: protocol.PreparedRecord
     ) -> None:
-        super().__init__(job, slot, _Unheard(), cancel, prepared)
+        super().__init__(job, slot, NullListener(), cancel, prepared)
         self._found: protocol.DryRunRecord | None = None
 
-    def observe(self, directory: RunDirectory, script: str) -> protocol.DryRunRecord | Result:
+    def observe(self, directory: RunDirectory) -> protocol.DryRunRecord | Result:
         """A Result is a crash."""
         server, job = directory.servers["train"], self.job
         options = f"--seed={job.spec.seed}", f"--budget={self.budget}", f"--reference={job.reference or 0}"
-        server.request(
-            ["dry-run", f"--script={directory.code / script}", *options], self._printed, self._receive
-        )
+        server.request(["dry-run", f"--script={directory.script}", *options], self._printed, self._receive)
         try:
             self._follow(server, last="saving")
             self._check_printed_score()
             if not self._found:
-                raise RunFailed("no score", "The script ended its process before the harness had finished.")
+                raise RunFailed("no score", ENDED_EARLY)
         except RunFailed as ended:
-            directory.dismiss()
+            directory.stop_servers()
             return crashed(job, ended, _scripts_frames(self._output.tail, directory.code))
         return self._found
 

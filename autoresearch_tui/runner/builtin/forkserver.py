@@ -9,20 +9,21 @@ import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ...files import temporary_folder
+from ...campaign.settings import TEMPLATE_SCRIPT
+from ...files import remove, temporary_folder
 from ...process.launch import Launch, Process, Sink
 from . import installed
 
 _MAIN = Path(__file__).with_name("forkserver_main.py")
 _MAIN_SOURCE = _MAIN.read_bytes()
-LINE_FD = "AUTORESEARCH_LINE_FD"
+SOCKET_FD = "AUTORESEARCH_SOCKET_FD"
 
 
 class ForkServer(Process):
-    """forkserver_main.py, from outside. `follow` gives the status of the latest order."""
+    """forkserver_main.py, from outside. `follow` gives the status of the latest request."""
 
     def __init__(self, launch: Launch) -> None:
-        self._line, theirs = socket.socketpair()
+        self._socket, theirs = socket.socketpair()
         self._done = False
         self._output: Sink = lambda _: None
         self._records: Sink = lambda _: None
@@ -31,14 +32,14 @@ class ForkServer(Process):
                 launch,
                 lambda data: self._output(data),
                 lambda line: self._records(line),
-                {LINE_FD: theirs.fileno()},
+                {SOCKET_FD: theirs.fileno()},
             )
-        self._listen(self._line.dup().detach(), self._hear_done)
+        self._listen(self._socket.dup().detach(), self._on_done)
 
     def request(self, arguments: Sequence[str], output: Sink, record: Sink) -> None:
         self._done, self._output, self._records = False, output, record
         with contextlib.suppress(OSError):  # it has died, and `follow` will say how
-            self._line.sendall(json.dumps(arguments).encode() + b"\n")
+            self._socket.sendall(json.dumps(arguments).encode() + b"\n")
 
     def follow(self) -> int | None:
         if (status := super().follow()) is not None:
@@ -50,9 +51,9 @@ class ForkServer(Process):
 
     def close(self) -> None:
         super().close()
-        self._line.close()
+        self._socket.close()
 
-    def _hear_done(self, _: bytes) -> None:
+    def _on_done(self, _: bytes) -> None:
         self._done = True
 
 
@@ -63,6 +64,7 @@ class RunDirectory:
         self._held = contextlib.ExitStack()
         root = self._held.enter_context(temporary_folder(parent))
         self.code, self.folder = root / "code", root / "run"
+        self.script = self.code / TEMPLATE_SCRIPT
         self.weights = self.folder / "weights" / "weights.safetensors"
         self.library = root / "library"
         installed.write_to(self.library / "harness")
@@ -73,8 +75,8 @@ class RunDirectory:
         self.servers: dict[str, ForkServer] = {}  # by the harness's command
         self._checkout: Path | None = None  # where the code came from
 
-    def command(self, *, again: bool) -> list[str]:
-        return [sys.executable, "-P", str(self.library / _MAIN.name), "again" if again else "once"]
+    def command(self, *, forks: bool) -> list[str]:
+        return [sys.executable, "-P", str(self.library / _MAIN.name), "fork" if forks else "once"]
 
     def move_in(self, code: Path) -> None:
         self._checkout = code
@@ -103,16 +105,16 @@ class RunDirectory:
         try:
             for folder in (self.code, *self.folder.iterdir()):
                 for entry in folder.iterdir():
-                    shutil.rmtree(entry) if entry.is_dir() and not entry.is_symlink() else entry.unlink()
+                    remove(entry)
         except OSError:
             return False
         return True
 
-    def dismiss(self) -> None:
+    def stop_servers(self) -> None:
         for server in self.servers.values():
             server.close()
 
     def close(self) -> None:
-        self.dismiss()
+        self.stop_servers()
         self._move_back()
         self._held.close()

@@ -1,7 +1,7 @@
 """`python -m harness`, except that it imports torch first and then waits for its arguments.
 
-Run in the sandbox, as `python -P forkserver_main.py once|again`. Each request is a line of JSON on the socket
-in AUTORESEARCH_LINE_FD. With `again` a fork carries it out, so that this process stays as it is for the next.
+Run in the sandbox, as `python -P forkserver_main.py once|fork`. Each request is a line of JSON on the socket
+in AUTORESEARCH_SOCKET_FD. With `fork` a child carries it out, and this process stays as it is for the next.
 A run that fails, or leaves a process behind, ends this one too: the reaper clears up after it.
 """
 
@@ -23,7 +23,7 @@ def _prctl(option: int, value: int) -> None:
     ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0)
 
 
-def _carry_out(request: bytes) -> NoReturn:
+def _run_harness(request: bytes) -> NoReturn:
     """Leaves at once: unloading torch takes half a second, and no exit handler belongs after the clock."""
     sys.argv[1:] = json.loads(request)
     importlib.invalidate_caches()  # the code's folder has been filled anew
@@ -45,38 +45,38 @@ def _has_children() -> bool:
     return True
 
 
-def _serve(line: int) -> None:
+def _serve(socket_fd: int) -> None:
     _prctl(PR_SET_CHILD_SUBREAPER, 1)
     _prctl(PR_SET_DUMPABLE, 0)  # a run may not reach into the process that later ones are copied from
     gc.freeze()
-    while request := _next_request(line):
+    while request := _next_request(socket_fd):
         if not (child := os.fork()):
-            os.close(line)
+            os.close(socket_fd)
             _prctl(PR_SET_DUMPABLE, 1)
-            _carry_out(request)
+            _run_harness(request)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status or _has_children():
             os._exit(status if status >= 0 else 128 - status)
-        os.write(line, b"done")
+        os.write(socket_fd, b"done")
 
 
-def _next_request(line: int) -> bytes:
-    with open(line, "rb", closefd=False) as requests:
+def _next_request(socket_fd: int) -> bytes:
+    with open(socket_fd, "rb", closefd=False) as requests:
         return requests.readline()
 
 
 def main() -> None:
-    line = int(os.environ.pop("AUTORESEARCH_LINE_FD"))
+    socket_fd = int(os.environ.pop("AUTORESEARCH_SOCKET_FD"))
     names = ["safetensors.torch", "msgspec", "psutil", "tiktoken"]
     names += ["torch._inductor.compile_fx"] * conditions().compiles
     names += ["kernels"] * bool(conditions().kernel_path)
     for name in names:
         importlib.import_module(name)
-    if sys.argv[1] == "again":
-        _serve(line)
-    elif request := _next_request(line):
-        os.close(line)
-        _carry_out(request)
+    if sys.argv[1] == "fork":
+        _serve(socket_fd)
+    elif request := _next_request(socket_fd):
+        os.close(socket_fd)
+        _run_harness(request)
 
 
 if __name__ == "__main__":

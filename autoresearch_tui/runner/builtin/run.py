@@ -21,9 +21,11 @@ from ..output.reader import OutputReader
 from .forkserver import ForkServer, RunDirectory
 
 CAUSES: dict[str, Cause] = {"oom": "out of memory", "diverged": "divergence"}
+# What the records of a run announce, in the only order that the harness sends them in.
 ORDER = ("compiling", "training", "saving", "trained", "evaluate", "scoring", "score")
 DELIVERY = 1.0  # seconds by which a record can be late on a loaded machine
 OVERRUN = 5.0  # seconds past the budget that any idea's last step may take
+ENDED_EARLY = "The script ended its process before the harness had finished."
 
 
 class BuiltinRun:
@@ -57,11 +59,9 @@ class BuiltinRun:
         self._trained: protocol.TrainedRecord | None = None
         self._score: protocol.ScoreRecord | None = None
 
-    def measure(
-        self, directory: RunDirectory, script: str, share: float, while_scoring: Callable[[], None]
-    ) -> Result:
+    def measure(self, directory: RunDirectory, share: float, while_scoring: Callable[[], None]) -> Result:
         """`share` is of the campaign's budget."""
-        files = f"--script={directory.code / script}", f"--weights={directory.weights}"
+        files = f"--script={directory.script}", f"--weights={directory.weights}"
         try:
             training = ["train", *files, f"--seed={self.job.spec.seed}", f"--budget={self.budget}"]
             training += [f"--share={min(1.0, share)}", f"--reference={self.job.reference or 0}"]
@@ -74,7 +74,7 @@ class BuiltinRun:
             self._follow(evaluator, last="score")
             scored = self._scored()
         except RunFailed as ended:
-            directory.dismiss()
+            directory.stop_servers()
             return self._monitor.result(crashed(self.job, ended, self._output.tail))
         result = self._monitor.result(scored)
         if self.job.weights:
@@ -94,7 +94,7 @@ class BuiltinRun:
             raise diagnose(status, self._output.tail)
         if last not in self._reached:
             self._check_printed_score()
-            raise RunFailed("no score", "The script ended its process before the harness had finished.")
+            raise RunFailed("no score", ENDED_EARLY)
 
     def _printed(self, data: bytes) -> None:
         self._output.feed(data)
@@ -106,7 +106,7 @@ class BuiltinRun:
                 if record.seconds:  # on the clock
                     self._step_ends.append(self._monitor.now())
                 self._loss = record.loss
-                self._monitor.step(_shown(record))
+                self._monitor.step(_as_step(record))
             case protocol.PhaseRecord(phase=phase):
                 self._enter(phase)
             case protocol.TrainedRecord():
@@ -194,11 +194,11 @@ class BuiltinRun:
         trained, reference = self._trained, self._reference
         slowness = reference.step_seconds / self.job.reference if reference and self.job.reference else 1.0
         slowdown = round(trained.real_seconds / trained.seconds, 3) if self.job.reference else None
-        too_slow = (slowdown or 0) >= protocol.MOST_SLOWDOWN
+        slow_machine = f"the machine was over {protocol.MOST_SLOWDOWN:g} times slower than usual"
         result = Result(
             score=self._score.val_bpb,
             slowdown=slowdown,
-            spoiled=f"the machine was over {protocol.MOST_SLOWDOWN:g} times slower than usual" * too_slow,
+            spoiled=slow_machine if (slowdown or 0) >= protocol.MOST_SLOWDOWN else "",
             training_seconds=trained.seconds,
             steps=trained.steps,
             pace=trained.pace,
@@ -214,7 +214,7 @@ class BuiltinRun:
         return result
 
 
-def _shown(record: protocol.StepRecord) -> Step:
+def _as_step(record: protocol.StepRecord) -> Step:
     shared = {name: getattr(record, name) for name in Step.__struct_fields__ if hasattr(record, name)}
     return Step(**shared, memory_gb=record.memory_mb / 1024)
 

@@ -17,11 +17,11 @@ from harness.protocol import cache_root
 
 from ...campaign.settings import TEMPLATE_SCRIPT, Settings
 from ...campaign.values import Result
-from ...errors import Cancelled, UserError
+from ...errors import UserError
 from ...process.launch import Launch, Process
 from ...text import one_line
 from ..base import Job, Preparation, ProgressCallback, RunListener
-from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, cpu_slots, describe, idle_remarks
+from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, cpu_slots, describe
 from ..diagnose import diagnose
 from ..environment import RunEnvironment
 from ..interpreter import our_python, write_bytecode
@@ -61,9 +61,8 @@ def ask_harness(
             last[type(record)] = record
 
     with Process(launch, output.feed, receive) as process:
-        while (status := process.follow()) is None:
-            if cancel and cancel.is_set():
-                raise Cancelled
+        status = process.wait(cancel)
+    assert status is not None
     match last.get(protocol.CheatRecord) or last.get(protocol.ErrorRecord) or last.get(wanted):
         case protocol.CheatRecord(reason=message) | protocol.ErrorRecord(message=message):
             raise UserError(one_line(message, 1000))
@@ -75,7 +74,6 @@ def ask_harness(
 @dataclass(frozen=True)
 class BuiltinTrainer:
     run_environment: RunEnvironment
-    script: str
     prepared: protocol.PreparedRecord
     preparation: Preparation
     directories: dict[int, RunDirectory] = field(default_factory=dict)  # by worker, between its runs
@@ -103,27 +101,26 @@ class BuiltinTrainer:
         job = replace(job, spec=msgspec.structs.replace(job.spec, budget=budget))
         with self._moved_in(job) as (directory, inside):
             run = BuiltinRun(inside, self.run_environment.slots[job.worker], listener, cancel, self.prepared)
-            directory.start_servers(partial(self._server_launch, directory, job))
-            return run.measure(directory, self.script, budget / full, partial(self._start_next, job))
+            return run.measure(directory, budget / full, partial(self._start_next, job))
 
     def dry_run(self, job: Job, cancel: threading.Event) -> protocol.DryRunRecord | Result:
         with self._moved_in(job) as (directory, inside):
             run = DryRun(inside, self.run_environment.slots[job.worker], cancel, self.prepared)
-            directory.start_servers(partial(self._server_launch, directory, job))
             self._start_next(job)
-            return run.observe(directory, self.script)
+            return run.observe(directory)
 
     @contextlib.contextmanager
     def _moved_in(self, job: Job) -> Iterator[tuple[RunDirectory, Job]]:
-        """The worker's directory with the job's code in it, and the job as it is there."""
+        """The worker's directory with its servers and the job's code, and the job as it is there."""
         directory = self._directory_for(job)
-        with contextlib.ExitStack() as ending:
-            ending.callback(directory.close)
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(directory.close)
             directory.move_in(job.code)
+            directory.start_servers(partial(self._server_launch, directory, job))
             yield directory, replace(job, code=directory.code, folder=directory.folder)
             if self.forks and directory.is_ready and directory.clear():
                 self.directories[job.worker] = directory
-                ending.pop_all()
+                cleanup.pop_all()
 
     def close(self) -> None:
         while self.directories:
@@ -152,7 +149,7 @@ class BuiltinTrainer:
                 "read", [directory.weights.parent, *map(Path, self.prepared.validation_paths)]
             )
         job = replace(job, code=directory.code, folder=directory.folder)
-        return self.launch(directory.command(again=self.forks), job, access, directory.library)
+        return self.launch(directory.command(forks=self.forks), job, access, directory.library)
 
 
 def prepare_builtin(
@@ -184,10 +181,7 @@ def prepare_builtin(
         settings, workspace, identity, slots, prepared, try_device=locks.exclusive
     )
     return BuiltinTrainer(
-        run_environment,
-        TEMPLATE_SCRIPT,
-        prepared,
-        _preparation(settings, run_environment, prepared, remarks),
+        run_environment, prepared, _preparation(settings, run_environment, prepared, remarks)
     )
 
 
@@ -217,10 +211,7 @@ def _preparation(
 ) -> Preparation:
     slot = run_environment.slots[0]
     conditions = msgspec.structs.replace(
-        run_environment.conditions(
-            settings.budget or prepared.budget,
-            [*remarks, *prepared.notes, *idle_remarks(run_environment.slots)],
-        ),
+        run_environment.conditions(settings.budget or prepared.budget, [*remarks, *prepared.notes]),
         takes_budget=True,
         reference_seconds=prepared.reference_seconds,
         wall_clock=slot.kind == "cuda",

@@ -16,6 +16,7 @@ _FIGURE = re.compile(
     rf"""
     (?=[-+.\dnNiI])(?<![\w.@^])(?<!\w-)(?:
         (?P<duration>(?:\d{{1,4}}h\ ?)?\d{{1,4}}m(?:in)?\ ?[\d.]{{1,12}}s|\d{{1,4}}h\ ?\d\d?m(?:in)?)(?!\w)
+      | (?P<clock>\d{{1,4}}:[0-5]\d(?::[0-5]\d(?:\.\d+)?|\.\d+))(?![\d:]|[.,]\d|\ ?[AaPp][Mm]\b)
       | \d+(?:(?::\d\d)+(?:[.,]\d+)?(?!\d)|,(?!\d{{3}}(?!\d))\d+)  # a time of day or a decimal comma
       | (?<=[:=\s])(?<![^:=]\s)\d{{1,3}}(?:[\ '’\xa0\u202f]\d{{3}})+(?:[.,]\d+)?(?![\d/%])  # 1 234.5, or two
       | (?P<number>(?>[-+]?(?:(?:\d{{1,3}}(?:,\d{{3}})+(?!\d)|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?))
@@ -32,6 +33,7 @@ _DELIMITER = re.compile(r"[|│┃,;:=\[\]{}()<>\"\t]|(?<!\w)'|\s[-–—]+\s|\s
 _ASIDE = re.compile(r" ?\([^()]{1,24}\)$")  # as in `latency (ms)`
 _NAME = re.compile(r"[^\W\d].*")
 _BOXED = re.compile(r"\s*[|│┃]([^|│┃]+)[|│┃]([^|│┃]+)[|│┃]\s*")
+_DURATION_NAME = re.compile(r"elapsed|duration|took|taken|runtime|\bin$", re.IGNORECASE)
 _VERBS = ("took", "takes", "is", "was")
 
 
@@ -63,7 +65,7 @@ def unboxed(line: str) -> str:
 def read_figures(line: str) -> list[Figure]:
     figures, end, line = [], 0, line.replace("−", "-")
     for found in _FIGURE.finditer(line):
-        duration, number, total, unit, missing = found.groups()
+        duration, clock, number, total, unit, missing = found.groups()
         start, first = found.start(), not end
         before, end = line[max(end, start - 200) : start], found.end()
         name, labelled, whole = _label(before)
@@ -73,6 +75,8 @@ def read_figures(line: str) -> list[Figure]:
             value = float(number.replace(",", ""))
         elif duration:
             value, unit = _seconds(duration), "s"
+        elif clock and _is_duration(clock, name, labelled=labelled):
+            value, unit = _clock_seconds(clock), "s"
         elif missing and (labelled or missing[-1] in "nNf"):
             value = float(missing) if missing[-1] in "nNfFy" else math.nan
         else:
@@ -83,7 +87,7 @@ def read_figures(line: str) -> list[Figure]:
                 value,
                 unit.lstrip() if unit else "",
                 int(total) if total else None,
-                number or duration or missing,
+                number or duration or clock or missing,
                 start,
                 labelled,
                 first and whole,
@@ -95,6 +99,16 @@ def read_figures(line: str) -> list[Figure]:
 def _seconds(duration: str) -> float:
     parts = re.findall(r"(\d+\.?\d*)([hms])", duration)
     return sum(float(number) * {"h": 3600, "m": 60, "s": 1}[unit] for number, unit in parts)
+
+
+def _is_duration(clock: str, name: str, *, labelled: bool) -> bool:
+    """`12:00:01` may be a time of day, so its name must tell. `0:00:01.5` and `12:01.5` are not."""
+    could_be_time_of_day = re.match(r"(?!00)\d\d:\d\d:", clock)
+    return (labelled and not could_be_time_of_day) or bool(_DURATION_NAME.search(name))
+
+
+def _clock_seconds(clock: str) -> float:
+    return sum(float(part) * 60.0**place for place, part in enumerate(reversed(clock.split(":"))))
 
 
 @lru_cache(4096)

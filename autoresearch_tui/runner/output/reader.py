@@ -18,7 +18,7 @@ from .scores import Place, Score, Series, choose, score_of
 from .steps import Curve, Position, is_record, role
 
 LINE_LIMIT = 16384  # bytes; a longer line is read only this far
-SERIES_LIMIT = 500  # the longest unseen make room for more
+SERIES_LIMIT = 500  # past that, the one that was printed longest ago is dropped
 VALUE_LIMIT, SCORE_LIMIT = 100, 100_000  # values of one series, and of one that may be the score
 METRIC_LIMIT = 40
 

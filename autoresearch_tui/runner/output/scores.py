@@ -107,7 +107,7 @@ def choose(metric: str, printed: Iterable[Series], aggregate: Aggregate | None =
     others = [series for series in found if key(series.figure.name) != wanted]
     if not found:
         return None
-    taken = _last_word(named or others)
+    taken = _preferred(named or others)
     final = [series for series in others if key(series.figure.name) == f"final_{wanted}"]
     if final and (taken.place != "own" or not named) and _latest(final).line >= taken.line:
         return score_of(_latest(final), aggregate)
@@ -132,7 +132,7 @@ def _latest(found: Iterable[Series]) -> Series:
     return max(found, key=lambda series: (series.line, series.figure.start))
 
 
-def _last_word(found: list[Series]) -> Series:
+def _preferred(found: list[Series]) -> Series:
     """A line of its own outranks a later mention, unless it came before training began."""
     own = [series for series in found if series.place == "own"]
     training = [series for series in found if series.place == "progress"]

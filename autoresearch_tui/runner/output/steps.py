@@ -75,7 +75,7 @@ class Curve:
         self._first_epoch = 1.0
         self._at: tuple[float | None, float | None] = None, None  # the last step's epoch and count
         self._offset = 0
-        self._detail = False, False, False
+        self._detail = False, False, False  # whether steps have had a loss, a training loss and a count
 
     def add(self, line: str, figures: list[Figure], position: Position) -> Step | None:
         if position.epoch:

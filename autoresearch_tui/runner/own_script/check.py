@@ -1,14 +1,11 @@
 """The user's --check: a command that a commit must pass before it is measured."""
 
-import os
 import re
 import threading
-from pathlib import Path
 
 from msgspec.structs import replace
 
 from ...campaign.values import Result
-from ...errors import UsageError
 from ...process.launch import Launch, Process
 from ...text import one_line
 from ..base import Job, RunListener
@@ -17,7 +14,6 @@ from ..diagnose import check_disk
 from ..limits import FACTOR, SLACK, TimeLimits
 from ..monitor import RunFailed, RunMonitor
 from ..output.crashes import excerpt
-from .toolchain import words_of
 
 FIRST_LIMIT = 1800.0  # seconds, until a check has passed and shown how long it takes
 KEPT_OUTPUT = 2**20  # bytes
@@ -27,18 +23,6 @@ _FAILED_TEST = re.compile(
     r"^(?:FAILED \S+::|FAIL: \w+ \(|--- FAIL: |test result: FAILED|Tests: +\d+ failed).*", re.MULTILINE
 )
 _IN_TEST_FILE = re.compile(r'^  File "(?:.*/)?(?:tests?|test_\w+|\w+_test)\.py"', re.MULTILINE)
-
-
-def require_relative_paths(command: str, workspace: Path, code: Path) -> None:
-    """A test that is run where it lies imports the unedited files beside it, and passes whatever the edit."""
-    for word in words_of(command):
-        path = Path(os.path.expanduser(word))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
-        inside = path.is_absolute() and path.resolve().is_relative_to(workspace)
-        if inside and (code / path.resolve().relative_to(workspace)).exists():
-            raise UsageError(
-                f"--check names {word}, so it would check your unedited files. "
-                "Give the path relative to the workspace."
-            )
 
 
 def run_check(

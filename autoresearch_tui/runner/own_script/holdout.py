@@ -5,25 +5,11 @@ import shutil
 from pathlib import Path
 
 from ...campaign.settings import Settings
-from ...campaign.streams import Phase, Step
 from ...errors import UsageError, UserError
 from ..sandbox.backends import Sandbox
 from ..sandbox.policy import granted, held_out
 
 USUAL_SECONDS = 300.0  # the command's time limit is that of a run that takes as long, or as long as training
-
-
-class Unrecorded:
-    """A RunListener. Agents read the logs and curves of runs."""
-
-    def phase(self, phase: Phase) -> None:
-        pass
-
-    def step(self, step: Step) -> None:
-        pass
-
-    def output(self, data: bytes) -> None:
-        pass
 
 
 def check_settings(settings: Settings, workspace: Path) -> None:
@@ -46,7 +32,7 @@ def remarks(settings: Settings, sandbox: Sandbox) -> list[str]:
     if settings.holdout_command and not settings.held_out:
         return ["No --holdout-path is given, so nothing keeps training from reading the held-out data."]
     if settings.held_out and not sandbox.files_protected:
-        return ["The held-out data is not in a run's copy, but no sandbox hides it from an absolute path."]
+        return ["With no sandbox, training can open the held-out data by its absolute path."]
     return []
 
 

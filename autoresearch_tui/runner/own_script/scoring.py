@@ -98,7 +98,8 @@ def _check_errors(output: OutputReader, score: Score | None, baseline: Result | 
 
 
 def _survived(output: OutputReader) -> tuple[str, ...]:
-    return (*output.errors.kinds, *[NAN_LOSS] * (output.curve.most_diverged >= NAN_STEPS))
+    nan_loss = [NAN_LOSS] if output.curve.most_diverged >= NAN_STEPS else []
+    return (*output.errors.kinds, *nan_loss)
 
 
 def _check_finished(output: OutputReader, score: Score, baseline: Result | None, *, timed: bool) -> None:
@@ -120,7 +121,8 @@ def _check_finished(output: OutputReader, score: Score, baseline: Result | None,
     periodic = series.place == "progress" or series.spans_training or output.curve.count == 1
     interrupted = baseline and (baseline.steps or 0) > 1 and periodic and series.is_monotonic
     usual = (baseline.progress or 0.0) if baseline else 1.0
-    if last.progress < usual * (0.5 if interrupted else BARELY_BEGUN if last.step > 1 else 0):
+    least = 0.5 if interrupted else BARELY_BEGUN if last.step > 1 else 0
+    if last.progress < usual * least:
         raise RunFailed(
             "no score",
             f"The script stopped early, {last.progress:.1%} of the way through its steps. "
@@ -153,8 +155,8 @@ def _in_baselines_unit(score: Score, baseline: Result | None) -> tuple[float, st
         return score.series.figure.value, ""
     unit = baseline.unit if baseline and (baseline.score_line or baseline.unit) else score.unit
     if (value := convert(score.value, score.unit, unit)) is None:
-        units = (name or "no unit" for name in (score.unit, unit))
-        raise RunFailed("no score", "The score came in {} and the baseline's in {}.".format(*units))
+        own, wanted = score.unit or "no unit", unit or "no unit"
+        raise RunFailed("no score", f"The score came in {own} and the baseline's in {wanted}.")
     return value, unit
 
 

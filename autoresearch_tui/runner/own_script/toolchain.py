@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import UsageError
-from ..interpreter import Python, ask
-from ..sandbox.policy import is_environment
+from ..interpreter import ENVIRONMENTS, Python, ask
+from ..sandbox.policy import expand_home, is_environment
 
-_ENVIRONMENTS = (".venv", "venv")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 
 
@@ -47,7 +46,7 @@ def find_toolchain(command: str, workspace: Path) -> Toolchain:
         str(python.executable.parent) for word, python in pythons.items() if _is_shim(interpreters[word])
     ]
     environment["PATH"] = os.pathsep.join([*first, path])
-    named = [Path(word).expanduser() for word in words if word.startswith(("/", "~/"))]
+    named = [expand_home(word) for word in words if word.startswith(("/", "~/"))]
     files = [*programs.values(), *named, *(file for python in pythons.values() for file in python.files)]
     return Toolchain(files, list(pythons.values()), environment)
 
@@ -70,19 +69,19 @@ def _start(command: str, workspace: Path) -> Path:
 def _project(command: str, workspace: Path) -> Path:
     """The folder whose environment the command uses."""
     start = _start(command, workspace)
-    return start if any(is_environment(start / name) for name in _ENVIRONMENTS) else workspace
+    return start if any(is_environment(start / name) for name in ENVIRONMENTS) else workspace
 
 
 def search_path(command: str, workspace: Path) -> str:
     """The user's PATH; the project's environment first, unless another is active; our Python last."""
     active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_DEFAULT_ENV", "base") != "base"
-    places = (_project(command, workspace) / name for name in _ENVIRONMENTS)
+    places = (_project(command, workspace) / name for name in ENVIRONMENTS)
     own = [place / "bin" for place in places if not active and is_environment(place)]
     return os.pathsep.join(map(str, [*own, os.environ.get("PATH", os.defpath), Path(sys.executable).parent]))
 
 
 def _program(word: str, workspace: Path, path: str) -> Path | None:
-    found = shutil.which(workspace / os.path.expanduser(word) if "/" in word else word, path=path)  # noqa: PTH111
+    found = shutil.which(workspace / expand_home(word) if "/" in word else word, path=path)
     return Path(found) if found else None
 
 

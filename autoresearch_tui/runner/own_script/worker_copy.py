@@ -11,10 +11,9 @@ from pathlib import Path
 
 from ...campaign.checkout import Stamp, stamp_of
 from ...campaign.git import Git
-from ...campaign.settings import Settings
 from ...files import remove
 from ..base import Job
-from .workspace_files import Listing, WorkspaceFiles
+from .workspace_files import Listing
 
 COPIED = 2**30  # bytes of untracked files in a copy; the rest are links, which the sandbox guards
 _NEVER = 0  # the access time of a file that no run has read
@@ -55,11 +54,19 @@ def with_paths(job: Job, listing: Listing) -> Job:
 
 
 @contextmanager
-def on_own_copy(job: Job, settings: Settings, workspace: Path, *, sandboxed: bool) -> Iterator[Job]:
-    """For a run outside a campaign: the job, with the files on disk in its `code` folder."""
-    listing = WorkspaceFiles(settings, workspace, set()).listing()
-    linked = too_large(listing, (), room(job.folder, 1, sandboxed=sandboxed))
-    with WorkerCopy(Git(workspace), job.code).at("", (), listing, linked):
+def on_own_copy(
+    job: Job,
+    git: Git,
+    listing: Listing,
+    tracked: Collection[str],
+    *,
+    sandboxed: bool,
+    commit: str = "",
+    editable: Collection[str] = (),
+) -> Iterator[Job]:
+    """For a run outside a campaign: the job, with a copy as `WorkerCopy.at` makes it in its `code` folder."""
+    linked = too_large(listing, tracked, room(job.folder, 1, sandboxed=sandboxed))
+    with WorkerCopy(git, job.code).at(commit, editable, listing, linked):
         yield with_paths(job, listing)
 
 
@@ -87,8 +94,9 @@ class WorkerCopy:
         """The listed files, and the commit's editable ones. The usage is filled in afterwards."""
         usage, workspace = Usage(), self.git.workspace.resolve()
         try:
-            links = {path: f"{workspace}/{path}" for path in linked if path in listing.files}
-            self._fill({**listing.files, **links, **listing.links}, listing.folders)
+            files = {path: stamp for path, stamp in listing.files.items() if path not in editable}
+            links = {path: f"{workspace}/{path}" for path in linked if path in files}
+            self._fill({**files, **links, **listing.links}, listing.folders)
             if editable:  # written afresh, they are newer than anything that a build tool made from them
                 self.git.write_files(commit, [*editable], self.folder, lfs=False)
             for path in editable:

@@ -1,6 +1,6 @@
 """One worker on a node of a Ray cluster: the local runner, driven from afar.
 
-The supervisor starts a piece of work and then asks for its news, which travel as MessagePack.
+The supervisor starts a piece of work and then asks for its updates, which travel as MessagePack.
 """
 
 import io
@@ -19,14 +19,13 @@ import msgspec
 import psutil
 from msgspec import Struct
 
-from harness.protocol import cache_root
-
 from ...campaign.settings import Settings
 from ...campaign.streams import Phase, Step
 from ...campaign.values import Result
 from ...errors import Cancelled, is_disk_full
 from ...files import temporary_folder
 from ..base import Job, Preparation
+from ..cache import cache_folder
 from ..limits import KILL_THRESHOLD
 from ..local import LocalRunner
 
@@ -54,19 +53,17 @@ def pack(code: Path) -> bytes:
 
 class NodeActor:
     def __init__(
-        self, settings: bytes, workspace: str, identity: str, slot: int, told: dict[str, str]
+        self, settings: bytes, workspace: str, identity: str, slot: int, variables: dict[str, str]
     ) -> None:
-        os.environ.update(told)  # an actor has its process to itself
-        os.environ.setdefault(
-            KILL_THRESHOLD, "0.95"
-        )  # Ray's default, unless the node was started with another
+        os.environ.update(variables)  # an actor has its process to itself
+        os.environ.setdefault(KILL_THRESHOLD, "0.95")  # Ray's default; a node may be started with another
         self._folder, self._slot = _fresh_folder(identity), slot
         # Untracked data is looked for where the supervisor has it; a node need not have that folder.
         place = Path(workspace) if Path(workspace).is_dir() else Path(tempfile.mkdtemp(dir=self._folder))
         chosen = msgspec.msgpack.decode(settings, type=Settings)
         self._runner = LocalRunner(chosen, place, identity)
         self._weights = self._folder / "weights.safetensors"
-        self._news: queue.Queue[NodeUpdate] = queue.Queue(1000)  # a run that floods waits for the network
+        self._updates: queue.Queue[NodeUpdate] = queue.Queue(1000)  # a run that floods waits for the network
         self._cancel = threading.Event()
         self._thread: threading.Thread | None = None
 
@@ -86,12 +83,12 @@ class NodeActor:
 
         self._start(code, work)
 
-    def news(self) -> bytes:
+    def updates(self) -> bytes:
         try:
-            batch = [self._news.get(timeout=0.5)]
+            batch = [self._updates.get(timeout=0.5)]
         except queue.Empty:
             batch = []
-        return msgspec.msgpack.encode(batch + self._take_news())
+        return msgspec.msgpack.encode(batch + self._take_updates())
 
     def weights(self, offset: int) -> bytes:
         if not self._weights.exists():
@@ -101,12 +98,12 @@ class NodeActor:
             return file.read(PIECE)
 
     def stop(self) -> None:
-        """End the work in hand, and forget its news."""
+        """End the work in hand, and forget its updates."""
         self._cancel.set()
         while self._thread and self._thread.is_alive():
             self._thread.join(0.02)
-            self._take_news()
-        self._take_news()
+            self._take_updates()
+        self._take_updates()
         self._cancel.clear()
         self._weights.unlink(missing_ok=True)
 
@@ -116,19 +113,19 @@ class NodeActor:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def phase(self, phase: Phase) -> None:
-        self._news.put(NodeUpdate(phase=phase))
+        self._updates.put(NodeUpdate(phase=phase))
 
     def step(self, step: Step) -> None:
-        self._news.put(NodeUpdate(step=step))
+        self._updates.put(NodeUpdate(step=step))
 
     def output(self, data: bytes) -> None:
-        self._news.put(NodeUpdate(output=data))
+        self._updates.put(NodeUpdate(output=data))
 
-    def _take_news(self) -> list[NodeUpdate]:
-        return [self._news.get() for _ in range(self._news.qsize())]
+    def _take_updates(self) -> list[NodeUpdate]:
+        return [self._updates.get() for _ in range(self._updates.qsize())]
 
     def _progress(self, stage: str, fraction: float | None) -> None:
-        self._news.put(NodeUpdate(progress=(stage, fraction)))
+        self._updates.put(NodeUpdate(progress=(stage, fraction)))
 
     def _start(self, code: bytes, work: Callable[[Path, Path], NodeUpdate]) -> None:
         self.stop()
@@ -147,12 +144,12 @@ class NodeActor:
         except Exception as error:
             reason = "Its disk is full." if is_disk_full(error) else str(error) or type(error).__name__
             last = NodeUpdate(failure=f"{platform.node()}: {reason}")
-        self._news.put(last)
+        self._updates.put(last)
 
 
 def _fresh_folder(identity: str) -> Path:
     """Named for this process, so that what a killed one left can be told and removed."""
-    root = cache_root() / "scratch" / f"{identity}@{platform.node()}"
+    root = cache_folder("scratch") / f"{identity}@{platform.node()}"
     for old in root.glob("[0-9]*"):
         if int(old.name) == os.getpid() or not psutil.pid_exists(int(old.name)):
             shutil.rmtree(old, ignore_errors=True)

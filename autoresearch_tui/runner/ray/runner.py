@@ -31,11 +31,9 @@ SURVEY = 1.0  # seconds between looks at the cluster
 RETRY = 30.0  # seconds until a place whose worker failed is tried again
 # Variables that hold for the campaign, not for one machine.
 SHARED_CHOICES = ("AUTORESEARCH_ATTENTION", "TORCH_COMPILE_DISABLE")
-SILENCE = 120.0  # seconds without an answer from a worker that has started
+ANSWER_TIMEOUT = 120.0  # seconds without an answer from a worker that has started
 PENDING = 60.0  # seconds for Ray to start a worker, which it queues while another job holds the GPU or cores
 SHUTDOWN = 2.0  # seconds between a dying node killing its runs and going away
-
-
 NO_GPUS = (
     "The Ray cluster had no GPU when this campaign started, so it trains on CPUs. "
     "To wait for GPU nodes, start a new campaign with AUTORESEARCH_DEVICE=cuda."
@@ -177,7 +175,7 @@ class RayRunner:
         """A worker's whole life."""
         remote = self._remotes[place] = RemoteWorker(self._actor(place))
         try:
-            prepare = partial(remote.prepare, self._code, lambda *news: self._progress(*news), self._closed)
+            prepare = partial(remote.prepare, self._code, lambda *stage: self._progress(*stage), self._closed)
             self._prepared.append(prepared := prepare(self._tflops))
             if (first := self._prepared[0].conditions.tflops) != prepared.conditions.tflops:
                 prepared = prepare(first)  # every node scores the same tokens
@@ -212,8 +210,8 @@ class RayRunner:
             scheduling_strategy=where,
             runtime_env={"env_vars": variables},
         )(NodeActor)
-        told = {name: os.environ[name] for name in SHARED_CHOICES if name in os.environ}
-        return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots, told)
+        shared = {name: os.environ[name] for name in SHARED_CHOICES if name in os.environ}
+        return actor.remote(settings, str(self.workspace), self.identity, place.slot % place.slots, shared)
 
 
 class RemoteWorker:
@@ -230,12 +228,12 @@ class RemoteWorker:
             f"Ray did not start a worker in {PENDING:.0f} s. `ray status` shows if other jobs hold its node."
         )
         self._answer(self._actor.prepare.remote(code, tflops), cancel, PENDING, queued)
-        for news in self._news(cancel):
-            if news.progress:
-                progress(*news.progress)
-            if news.prepared:
-                self.device = news.prepared.conditions.device
-                return news.prepared
+        for update in self._updates(cancel):
+            if update.progress:
+                progress(*update.progress)
+            if update.prepared:
+                self.device = update.prepared.conditions.device
+                return update.prepared
         raise AssertionError
 
     def run(self, job: Job, listener: RunListener, cancel: threading.Event) -> Result:
@@ -267,15 +265,15 @@ class RemoteWorker:
             ray.kill(self._actor)
 
     def _result(self, listener: RunListener, cancel: threading.Event) -> Result:
-        for news in self._news(cancel):
-            if news.phase:
-                listener.phase(news.phase)
-            if news.step:
-                listener.step(news.step)
-            if news.output:
-                listener.output(news.output)
-            if news.result:
-                return news.result
+        for update in self._updates(cancel):
+            if update.phase:
+                listener.phase(update.phase)
+            if update.step:
+                listener.step(update.step)
+            if update.output:
+                listener.output(update.output)
+            if update.result:
+                return update.result
         raise AssertionError
 
     def _fetch_weights(self, fetched: Path, target: Path, cancel: threading.Event) -> None:
@@ -285,22 +283,22 @@ class RemoteWorker:
         if fetched.stat().st_size:  # a user's own script leaves none
             store_weights(fetched, target)
 
-    def _news(self, cancel: threading.Event) -> Iterator[NodeUpdate]:
+    def _updates(self, cancel: threading.Event) -> Iterator[NodeUpdate]:
         while True:
-            for news in msgspec.msgpack.decode(
-                self._answer(self._actor.news.remote(), cancel), type=list[NodeUpdate]
+            for update in msgspec.msgpack.decode(
+                self._answer(self._actor.updates.remote(), cancel), type=list[NodeUpdate]
             ):
-                if news.failure:
-                    raise self._lose(news.failure)
-                yield news
+                if update.failure:
+                    raise self._lose(update.failure)
+                yield update
             cancel.wait(0.05)  # lets steps gather into one message
 
     def _answer(
-        self, promise: Any, cancel: threading.Event, patience: float = SILENCE, late: str = ""
+        self, promise: Any, cancel: threading.Event, timeout: float = ANSWER_TIMEOUT, late: str = ""
     ) -> Any:
         began = time.monotonic()
         while not cancel.is_set():
-            if self.lost.is_set() or time.monotonic() - began > patience:
+            if self.lost.is_set() or time.monotonic() - began > timeout:
                 raise self._lose(late or "The node stopped answering.")
             try:
                 return ray.get(promise, timeout=0.2)

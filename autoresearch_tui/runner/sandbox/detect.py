@@ -4,22 +4,21 @@ import os
 import socket
 import sys
 import tempfile
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.protocol import cache_root
-
 from ...errors import UsageError
+from ...files import temporary_folder
 from ...process.launch import Launch, Process
 from ...text import one_line
+from ..cache import cache_folder
 from ..devices import DeviceSlot
 from .backends import CANDIDATES, WRAPPERS, Sandbox
 from .policy import Access
 
 CHOICE = "AUTORESEARCH_SANDBOX"
-PATIENCE = 180  # seconds; a first import of torch from a network disk is slow
+TIMEOUT = 180  # seconds; a first import of torch from a network disk is slow
 
 _ATTEMPTS = """
 import _socket, os, sys
@@ -65,10 +64,9 @@ class _SandboxTest:
         temporary = tempfile.mkdtemp(dir=self.folder)
         command = Sandbox(name).wrap([sys.executable, *arguments], self.access, Path(temporary))
         environment = {**self.environment, "TMPDIR": temporary, "HOME": temporary}
-        output, deadline = bytearray(), time.monotonic() + PATIENCE
+        output = bytearray()
         with Process(Launch(command, Path("/"), environment), output.extend) as process:
-            while (status := process.follow()) is None and time.monotonic() < deadline:
-                pass
+            status = process.wait(timeout=TIMEOUT)
         text = output.decode(errors="replace").strip()
         if status != 0:
             raise _Unusable(one_line(text.rpartition("\n")[2]) or "it did not finish")
@@ -109,10 +107,9 @@ def find_sandbox(
 ) -> Sandbox:
     """`access` must cover this Python."""
     operation = _operation(slot, with_torch=with_torch)
-    cache_root().mkdir(parents=True, exist_ok=True)
     passed_over: list[str] = []
-    with tempfile.TemporaryDirectory(prefix="probe-", dir=cache_root()) as folder:
-        test = _SandboxTest(Path(folder), access, {**environment, **slot.environment()})
+    with temporary_folder(cache_folder()) as folder:
+        test = _SandboxTest(folder, access, {**environment, **slot.environment()})
         for name in _candidates():
             try:
                 files, network = test.protection(name)

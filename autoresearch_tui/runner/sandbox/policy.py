@@ -45,6 +45,7 @@ class Access:
     lasting: bool = False  # the sandbox serves many runs, so it may have no scratch space but what is cleared
 
     def given(self, mode: Mode, paths: Iterable[Path]) -> "Access":
+        """With a rule for each of these that exists."""
         rules, links = dict(self.rules), dict(self.links)
         for path in paths:
             if os.path.exists(path):  # noqa: PTH110 (Path.exists raises where a folder is closed to us)
@@ -132,8 +133,12 @@ def _compiler_files() -> list[Path]:
     return [Path(str(compiler)).resolve().parent.parent / part for part in parts]
 
 
+def expand_home(name: str) -> Path:
+    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
+
+
 def granted(names: Iterable[str], workspace: Path) -> list[Path]:
-    paths = [workspace / Path(name).expanduser() for name in names]
+    paths = [workspace / expand_home(name) for name in names]
     for path in paths:
         if not path.exists():
             raise UserError(f"Runs were granted {path}, which does not exist.")
