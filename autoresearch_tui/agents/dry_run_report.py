@@ -4,16 +4,16 @@ from harness.protocol import DryRunRecord, Operation
 
 from ..campaign.values import Result
 from ..text import compact, listed, one_line, plural
-from .outcome import quoted_crash
+from .outcome import crash
 
 FAILED = "The dry run failed"  # how the report of a failure begins
 MOST_OPERATIONS = 8
 MOST_NAMES = 12
-JITTER = 0.1  # of a step's time, between two dry runs of one script
+STEP_JITTER = 0.1  # the share by which a step's time differs between two dry runs of one script
 
 
 def failure(result: Result) -> str:
-    return f"{FAILED} ({result.cause}): {one_line(result.detail, 400)}\n{quoted_crash(result)}".rstrip()
+    return crash(FAILED, result)
 
 
 def success(ours: DryRunRecord, theirs: DryRunRecord | None, base: int) -> str:
@@ -52,5 +52,5 @@ def _speed(ours: DryRunRecord, theirs: DryRunRecord) -> str:
     tokens = ours.step_tokens / theirs.step_tokens / step
     return (
         f"A step takes {step:.2f} times as long, and a run would get through {tokens:.2f} times the tokens. "
-        f"So short a timing can be {JITTER:.0%} out, or more on a busy machine."
+        f"So short a timing can be {STEP_JITTER:.0%} out, or more on a busy machine."
     )

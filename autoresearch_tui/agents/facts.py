@@ -6,6 +6,7 @@ from ..campaign.values import Conditions, Result
 from ..judge.noise import noise
 from ..judge.trials import trial_length
 from ..text import compact, figure, one_line, rough_duration
+from .outcome import run_figures
 
 METRICS_SHOWN = 20
 
@@ -22,6 +23,7 @@ def conditions(state: State) -> str:
         return ""
     memory = f", with {here.memory_gb:.0f} GB of memory" if here.memory_gb else ""
     compiled = "yes" if here.compiled else "no"
+    vocabulary = f"{here.vocab_size:,} BPE tokens; a document starts with BOS" if here.vocab_size else ""
     facts = {
         "Budget": _budget(here),
         "Device": here.device + memory,
@@ -30,9 +32,7 @@ def conditions(state: State) -> str:
         "Attention": here.attention,
         "Text": _TEXTS.get(here.data, here.data),
         "Training text": f"{compact(here.train_tokens)} tokens" if here.train_tokens else "",
-        "Vocabulary": f"{here.vocab_size:,} BPE tokens; a document starts with BOS"
-        if here.vocab_size
-        else "",
+        "Vocabulary": vocabulary,
         "Context": f"{here.context:,} tokens a row, and the score uses that length" if here.context else "",
         "Run with": state.settings.train_command,
         "An edit is measured only if this exits 0": state.settings.check,
@@ -44,39 +44,24 @@ def conditions(state: State) -> str:
 def _budget(here: Conditions) -> str:
     if not here.budget:
         return "the script's own"
-    off_clock = "; starting, compiling and scoring are off the clock" * (not here.self_reported)
+    off_clock = "" if here.self_reported else "; starting, compiling and scoring are off the clock"
     return f"{here.budget:g} s of training, so faster code takes more steps{off_clock}"
 
 
-def standing(state: State, best: Experiment) -> str:
-    baseline = state.experiments[0]
-    scores = (
-        f"The best is #{best.id}, with {state.settings.metric} {figure(best.score) or 'not measured yet'}"
-    )
-    if best is not baseline and baseline.score is not None:
-        scores += f"; the baseline had {figure(baseline.score)}"
+def of_best(state: State, best: Experiment) -> str:
     result = best.full_result() or Result()
-    return " ".join(
-        filter(
-            None,
-            (f"{scores}.", _run(state, result), _metrics(state, best), _cost(state, result), _noise(state)),
-        )
-    )
+    figures = ", ".join(run_figures(state, result))
+    run = f"Its run: {figures}." if figures else ""
+    sentences = _scores(state, best), run, _metrics(state, best), _cost(state, result), _noise(state)
+    return " ".join(filter(None, sentences))
 
 
-def _run(state: State, result: Result) -> str:
-    text = state.conditions.train_tokens if state.conditions else None
-    figures = (
-        result.steps
-        and f"{result.steps:,} steps" + (f" of {result.pace * 1e3:,.0f} ms" if result.pace else ""),
-        result.tokens and f"{compact(result.tokens)} tokens",
-        result.tokens and text and f"{result.tokens / text:.2g} epochs",
-        result.parameters and f"{compact(result.parameters)} parameters",
-        result.memory_gb and f"{result.memory_gb:.1f} GB of memory",
-        result.mfu and f"{result.mfu:.0f}% MFU",
-    )
-    known = [part for part in figures if isinstance(part, str)]
-    return f"Its run: {', '.join(known)}." if known else ""
+def _scores(state: State, best: Experiment) -> str:
+    baseline, score = state.experiments[0], figure(best.score) or "not measured yet"
+    text = f"The best is #{best.id}, with {state.settings.metric} {score}"
+    if best is not baseline and baseline.score is not None:
+        text += f"; the baseline had {figure(baseline.score)}"
+    return f"{text}."
 
 
 def _metrics(state: State, best: Experiment) -> str:

@@ -34,17 +34,10 @@ STEM = 4  # letters of a word that are compared, so that “gates” meets “ga
 _STOP_WORDS = words("a add an and as at by each for from in instead is it its of on the to try use with")
 
 _IN_BEST = "The best now has all or most of its code."
-_UNMEASURED = "The idea is untested, so you may make it again on the present script."
 
 # How much is shown of one experiment.
 MAX_RUNS = 6
 CURVE_POINTS = 12
-
-
-def line(state: State, experiment: Experiment) -> str:
-    """`#12 Add a trigram table: kept, 0.0512 ± 0.0040 better than #10; 212 steps (-3%).`"""
-    facts = filter(None, (outcome.verdict(state, experiment), outcome.steps(state, experiment)))
-    return f"{outcome.title(experiment)}: {'; '.join(facts)}."
 
 
 def similar(state: State, text: str, limit: int) -> list[Experiment]:
@@ -68,47 +61,61 @@ def _stems(text: str) -> set[str]:
 
 def tried(campaign: CampaignReader, drafts: Sequence[str] | None, near_misses: bool = True) -> str:
     """With no `drafts`, as for a repair, the ideas in flight are left out."""
-    state, is_in_best = campaign.state, partial(_is_in_best, campaign)
+    state, repeats = campaign.state, Repeats(campaign.state)
     decided = [one for one in state.experiments[1:] if one.status != "pending"]
     recent = [one for one in decided if one.author != DEFAULT_AGENT or one.status == "kept"][-MAX_RECENT:]
-    listed_in_full = {one.id for one in recent}
-    older = [one for one in decided if one.kind == "idea" and one.id not in listed_in_full]
-    keeps = nlargest(MAX_KEPT, (one for one in older if one.status == "kept"), key=partial(_gain, state))
-    rejected = [one for one in older if one.status != "kept" and one.by == "user"][-MAX_REJECTED:]
-    near = _near_misses(state) if near_misses else []
-    others = [one for one in older if one.status != "kept" and one.by != "user"]
-    unlisted = [one for one in others if one.id not in {miss.id for miss in near}]
-    own = [one for one in unlisted if one.author != DEFAULT_AGENT]
+    in_full = {one.id for one in recent}
+    older = [one for one in decided if one.kind == "idea" and one.id not in in_full]
+    parts = [
+        f"Ideas so far: {tally_text(tally(state))}." if decided else "",
+        *_older(campaign, older, _near_misses(state) if near_misses else []),
+        bullets("The latest, oldest first", [_in_full(campaign, repeats, one) for one in recent]),
+        "" if drafts is None else _in_flight(state, drafts),
+    ]
+    return "\n\n".join(filter(None, parts)) or "Nothing yet."
+
+
+def _older(campaign: CampaignReader, ideas: list[Experiment], near: list[Experiment]) -> list[str]:
+    """A paragraph for each way in which an idea can have ended."""
+    state = campaign.state
+    keeps = nlargest(MAX_KEPT, (one for one in ideas if one.status == "kept"), key=partial(_gain, state))
+    rejected = [one for one in ideas if one.status != "kept" and one.by == "user"][-MAX_REJECTED:]
+    near_ids = {one.id for one in near}
+    lost = [one for one in ideas if one.status != "kept" and one.by != "user" and one.id not in near_ids]
+    tuned = [one for one in lost if one.author == DEFAULT_AGENT][-MAX_TUNED:]
+    own = [one for one in lost if one.author != DEFAULT_AGENT]
     failed, oldest = own[-MAX_FAILED:], own[:-MAX_FAILED][-MAX_TITLES:]
-    tuned = [one for one in unlisted if one.author == DEFAULT_AGENT][-MAX_TUNED:]
-    adopted = {one.id: one for one in (*oldest, *failed, *near, *rejected) if is_in_best(one)}
+    adopted = {one.id: one for one in (*oldest, *failed, *near, *rejected) if _is_in_best(campaign, one)}
     oldest, failed, near, rejected = (
         [one for one in listed if one.id not in adopted] for listed in (oldest, failed, near, rejected)
     )
-    repeats = Repeats(state)
-
-    def in_full(experiment: Experiment) -> str:
-        remark = _IN_BEST if is_in_best(experiment) else _UNMEASURED * outcome.never_ran(experiment)
-        return " ".join(filter(None, (line(state, experiment), outcome.cause(repeats, experiment), remark)))
-
-    under_way = [outcome.title(one, 100) for one in state.undecided() if one.kind == "idea"]
-    in_flight = [] if drafts is None else [*under_way, *(one_line(draft, 100) for draft in drafts)]
-    parts = [
-        f"Ideas so far: {tally_text(tally(state))}." * bool(decided),
+    return [
         _titles("The oldest that were not kept", oldest),
-        bullets("Earlier ideas that were not kept", [line(state, one) for one in failed]),
-        bullets("The tuner's latest that were not kept", [line(state, one) for one in tuned]),
-        bullets("Earlier keeps, the largest first", [line(state, one) for one in keeps]),
+        bullets("Earlier ideas that were not kept", [outcome.line(state, one) for one in failed]),
+        bullets("The tuner's latest that were not kept", [outcome.line(state, one) for one in tuned]),
+        bullets("Earlier keeps, the largest first", [outcome.line(state, one) for one in keeps]),
         _titles("Not kept alone, but the best now has all or most of their code", [*adopted.values()]),
         bullets("The user turned these down; do not bring them back", [*map(outcome.title, rejected)]),
         bullets(
             "Near misses, which may win together",
             [f"{outcome.title(one)} ({better_or_worse(_gain(state, one))})" for one in near],
         ),
-        bullets("The latest, oldest first", [*map(in_full, recent)]),
-        bullets("In flight; choose something else", in_flight[-MAX_IN_FLIGHT:]),
     ]
-    return "\n\n".join(filter(None, parts)) or "Nothing yet."
+
+
+def _in_full(campaign: CampaignReader, repeats: Repeats, experiment: Experiment) -> str:
+    sentences = [outcome.line(campaign.state, experiment), outcome.cause(repeats, experiment)]
+    if _is_in_best(campaign, experiment):
+        sentences.append(_IN_BEST)
+    elif outcome.never_ran(experiment):
+        sentences.append("The idea is untested, so you may make it again on the present script.")
+    return " ".join(filter(None, sentences))
+
+
+def _in_flight(state: State, drafts: Sequence[str]) -> str:
+    titles = [outcome.title(one, 100) for one in state.undecided() if one.kind == "idea"]
+    titles += (one_line(draft, 100) for draft in drafts)
+    return bullets("In flight; choose something else", titles[-MAX_IN_FLIGHT:])
 
 
 def _gain(state: State, experiment: Experiment) -> float:
@@ -148,7 +155,8 @@ def recipe_line(campaign: CampaignReader, recipe: Recipe, script: str) -> str:
     if not (tried := recipe.latest_try(campaign.state)):
         fits = "" if recipe.apply(script) is not None else "; it is in already, or no longer applies whole"
         return f"{recipe.name}: {recipe.description}: not tried{fits}."
-    return f"{recipe.name}: {line(campaign.state, tried)}" + f" {_IN_BEST}" * _is_in_best(campaign, tried)
+    remark = f" {_IN_BEST}" if _is_in_best(campaign, tried) else ""
+    return f"{recipe.name}: {outcome.line(campaign.state, tried)}{remark}"
 
 
 def inherited(state: State) -> str:
@@ -160,14 +168,14 @@ def inherited(state: State) -> str:
     return bullets(f"{len(shown)} of {len(lines)} ideas, {alike}", shown)
 
 
-def stall(state: State, since: int = 0) -> int:
+def failures_in_a_row(state: State, since: int = 0) -> int:
     """How many of the agent's own ideas have failed since the last keep, and from the given id on."""
     ideas = state.experiments[max((state.best_id or 0) + 1, since) :]
-    return sum(is_agents(one) and outcome.failed(one) for one in ideas)
+    return sum(is_by_agent(one) and outcome.failed(one) for one in ideas)
 
 
-def is_agents(experiment: Experiment) -> bool:
-    """Whether a reader of the prompt wrote it."""
+def is_by_agent(experiment: Experiment) -> bool:
+    """Whether it is an idea of an agent that reads the prompt."""
     return not (experiment.is_recipe or experiment.author in ("user", DEFAULT_AGENT))
 
 
@@ -180,23 +188,14 @@ def _titles(title: str, experiments: Sequence[Experiment]) -> str:
 
 
 def describe_experiment(campaign: CampaignReader, experiment: Experiment) -> str:
-    runs = [run for run in experiment.runs if run.result][-MAX_RUNS:]
-    lines = [
-        line(campaign.state, experiment),
-        outcome.cause(Repeats(campaign.state), experiment),
-        *(text for run in runs for text in (_run_line(run), _curve(campaign, experiment, run))),
-        *(_crash(run) for run in runs[-1:]),
-        clean(campaign.diff(experiment) or ""),
-    ]
-    return "\n".join(filter(None, lines))
-
-
-def _run_line(run: Run) -> str:
-    assert run.result
-    result = run.result
-    known = {"steps": result.steps, "tokens": result.tokens, "GB": result.memory_gb, "% MFU": result.mfu}
-    facts = [f"{value:,.6g} {unit}" for unit, value in known.items() if value is not None]
-    return f"Run {run.number} ({run.kind}): {', '.join([result.cause or figure(result.score), *facts])}"
+    state = campaign.state
+    lines = [outcome.line(state, experiment), outcome.cause(Repeats(state), experiment)]
+    runs = [(run, run.result) for run in experiment.runs if run.result][-MAX_RUNS:]
+    for run, result in runs:
+        figures = [result.cause or figure(result.score), *outcome.run_figures(state, result)]
+        lines += [f"Run {run.number} ({run.kind}): {', '.join(figures)}", _curve(campaign, experiment, run)]
+    lines += (outcome.crash("Its last run failed", result) for _, result in runs[-1:] if result.cause)
+    return "\n".join(filter(None, [*lines, clean(campaign.diff(experiment) or "")]))
 
 
 def _curve(campaign: CampaignReader, experiment: Experiment, run: Run) -> str:
@@ -206,9 +205,3 @@ def _curve(campaign: CampaignReader, experiment: Experiment, run: Run) -> str:
     )
     points = [f"{steps[index].step}: {figure(steps[index].loss, 3) or 'not finite'}" for index in chosen]
     return f"  loss by step: {', '.join(points)}" if points else ""
-
-
-def _crash(run: Run) -> str:
-    if not (run.result and run.result.cause):
-        return ""
-    return outcome.quoted_crash(run.result) or f"Its cause: “{one_line(run.result.detail, 400)}”"

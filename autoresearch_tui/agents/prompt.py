@@ -72,7 +72,7 @@ class MessageFeed:
         withdrawn = [message for message in messages if message.withdrawn and message.id in self._given]
         in_force = [message for message in messages if message.stands]
         fresh = [message for message in in_force if message.id not in self._given]
-        self._given ^= {message.id for message in (*withdrawn, *fresh)}
+        self._given = {message.id for message in in_force}
         self._record([message for message in fresh if not message.read])
         ended = [f"The user withdrew this; stop following it: {one_line(one.text)}" for one in withdrawn]
         return "\n".join([*ended, *_message_lines(in_force if repeat else fresh)])
@@ -100,9 +100,8 @@ class ResultFeed:
         self.task.campaign.refresh()
         state = self.task.campaign.state
         watched = [*(state.experiments[number] for number in self._open), *state.experiments[self._next :]]
-        lines = [history.line(state, one) for one in watched if one.status != "pending"][
-            -history.MAX_RECENT :
-        ]
+        decided = [one for one in watched if one.status != "pending"][-history.MAX_RECENT :]
+        lines = [outcome.line(state, one) for one in decided]
         moved = _best_moved(self.task) if state.best_id != self._best else ""
         self._best, self._open, self._next = state.best_id, [*state.pending], len(state.experiments)
         return "\n".join(filter(None, (history.bullets("Results that came in meanwhile", lines), moved)))
@@ -122,15 +121,15 @@ def build_prompt(
         *_files(task.files, with_script),
     ]
     repairing = task.repair is not None
-    afresh = not repairing and _start_afresh(task)
+    afresh = not (repairing or task.idea) and _start_afresh(task)
     tried = history.tried(task.campaign, None if repairing else task.drafts, not afresh).splitlines()
-    standing = [facts.standing(state, state.experiments[task.base])]
+    standing = [facts.of_best(state, state.experiments[task.base])]
     standing += [] if repairing else [_since_last_idea(task), _best_moved(task)]
     changing = [
         _section("Where things stand", "\n\n".join(filter(None, standing))),
         _section("Recipes", "" if repairing else _recipes(task)),
         _section("What was tried", "\n".join(tried[-history_lines:] if history_lines else tried)),
-        _section("The tuner's suggestions", "" if repairing or afresh else _suggestions(task)),
+        _section("The tuner's suggestions", "" if repairing or afresh or task.idea else _suggestions(task)),
         _section("Your notebook", "" if afresh else shorten(clean(state.notebook), NOTEBOOK_LIMIT)),
         _section("From the user", messages),
         _section("Now", "" if repairing else _users_idea(task) or _request(state, afresh)),
@@ -180,18 +179,16 @@ def _join_sections(sections: list[str]) -> str:
 
 def _rules(task: Task) -> str:
     settings, texts = task.campaign.state.settings, task.files.values()
-    more = {
-        "Within a folder or a glob you may also add and delete files, but no tests or data.": any(
-            pattern not in task.files for pattern in settings.patterns
-        ),
-        f"Leave alone all from `{LOCK}` to `{UNLOCK}`.": any(LOCK in text for text in texts),
-        f"In a file with `{OPEN}`, change only what lies between it and `{CLOSE}`.": any(
-            OPEN in text for text in texts
-        ),
-    }
+    more = []
+    if any(pattern not in task.files for pattern in settings.patterns):
+        more.append("Within a folder or a glob you may also add and delete files, but no tests or data.")
+    if any(LOCK in text for text in texts):
+        more.append(f"Leave alone all from `{LOCK}` to `{UNLOCK}`.")
+    if any(OPEN in text for text in texts):
+        more.append(f"In a file with `{OPEN}`, change only what lies between it and `{CLOSE}`.")
     return _RULES.format(
         files=_quoted(settings.patterns),
-        more="".join(f"\n- {rule}" for rule, applies in more.items() if applies),
+        more="".join(f"\n- {rule}" for rule in more),
         metric=settings.metric,
         extreme="lowest" if settings.goal == "min" else "highest",
     )
@@ -222,7 +219,7 @@ def _script(script: str) -> str:
 def _since_last_idea(task: Task) -> str:
     """Its notebook may speak of a script that has changed."""
     state = task.campaign.state
-    last = next(filter(history.is_agents, reversed(state.experiments[1:])), None)
+    last = next(filter(history.is_by_agent, reversed(state.experiments[1:])), None)
     written_on = (*last.earlier, last.code)[0].base if last else None
     if not last or written_on is None or task.base in (last.id, written_on):
         return ""
@@ -246,11 +243,11 @@ def _best_moved(task: Task) -> str:
 def _start_afresh(task: Task) -> bool:
     """Whether this is the first idea after a long stall. Old notes keep an agent on the path that stalled."""
     state = task.campaign.state
-    if history.stall(state, since=state.fresh_start) < LONG_STALL:
-        ideas_since = filter(history.is_agents, state.experiments[state.fresh_start :])
+    if history.failures_in_a_row(state, since=state.fresh_start) < LONG_STALL:
+        ideas_since = filter(history.is_by_agent, state.experiments[state.fresh_start :])
         return state.fresh_start > task.base and not any(ideas_since) and not state.notebook
-    note = f"{history.stall(state)} ideas in a row were not kept, so the agent starts afresh."
-    task.transcript.add("note", note + " Its notebook was this." * bool(state.notebook), state.notebook)
+    note = f"{history.failures_in_a_row(state)} ideas in a row were not kept, so the agent starts afresh."
+    task.transcript.add("note", f"{note} Its notebook was this." if state.notebook else note, state.notebook)
     task.report(NotebookWritten(text="", afresh=True))
     return True
 
@@ -289,10 +286,8 @@ def _users_idea(task: Task) -> str:
 
 
 def _request(state: State, afresh: bool) -> str:
-    request, failed = (
-        f"Weigh several ideas, and make the best one as an edit to {_quoted(state.settings.patterns)}.",
-        history.stall(state),
-    )
+    request = f"Weigh several ideas, and make the best one as an edit to {_quoted(state.settings.patterns)}."
+    failed = history.failures_in_a_row(state)
     if afresh:
         return (
             f"{failed} ideas in a row were not kept, so you start afresh, with no notebook. Read the script "
@@ -309,12 +304,10 @@ def _request(state: State, afresh: bool) -> str:
 def _repair(state: State, number: int) -> str:
     experiment = state.experiments[number]
     result = next((run.result for run in reversed(experiment.runs) if run.result), None)
-    cause = one_line(": ".join(filter(None, (result.cause, result.detail)))) if result else ""
-    excerpt = outcome.crash_output(result) if result else ""
     body = [
         f"#{number} ({one_line(experiment.description)}) {REPAIR_PHRASE}. The script above is the one that "
         f"crashed, and this is try {experiment.repairs + 1} of {REPAIRS}. Mend it and keep its idea. If the "
-        "idea cannot work, make no edit. The cause, and the end of its output:",
-        fenced(f"{cause}\n\n{excerpt}"),
+        "idea cannot work, make no edit.",
+        outcome.crash("It failed", result) if result else "",
     ]
     return _section("Now", "\n\n".join(body))

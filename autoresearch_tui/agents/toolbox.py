@@ -15,9 +15,8 @@ from ..redact import redact
 from ..script.constants import words
 from ..script.edits import Files, script_of
 from ..text import clean, one_line, plural, shorten
-from . import dry_run_report, history, recipes, reuse
+from . import dry_run_report, history, outcome, recipes, reuse
 from .base import NoProposal, Proposal, Task
-from .outcome import failed
 from .prompt import MessageFeed, ResultFeed
 from .transcript import TranscriptWriter
 from .validate import Refused
@@ -95,11 +94,14 @@ class WorkingCopy(Protocol):
 
     def write(self, files: Files) -> None: ...
 
+    def touched(self) -> bool:
+        """Whether anything in it differs from what the task began with."""
+
     def collect(self) -> Files:
         """The files, once they have passed every check. Raises Refused."""
 
 
-class Misuse(Exception):
+class InvalidCall(Exception):
     """The call did nothing. The message is for the model."""
 
 
@@ -107,7 +109,7 @@ class Reconsider(Exception):
     """The idea may be sent again as it is, once the model has read the message."""
 
 
-class Outcome(NamedTuple):
+class ToolResult(NamedTuple):
     line: str  # for the transcript
     answer: str  # for the model
     detail: str = ""  # for the transcript, under the line
@@ -128,7 +130,7 @@ class Toolbox:
         needs = {ShowRecipe: library, ApplyRecipe: library, DryRun: task.dry_runs, Queue: task.may_queue}
         self.tools = {name: tool for name, tool in TOOLS.items() if needs.get(tool, True)}
         self.queued: list[Proposal] = []
-        self.misuses = 0
+        self.invalid_calls = 0
         self._seen: set[int] = set()  # experiments that the model has looked up
         self._warned = False  # that the present idea is like a failure
         self._held: set[str] = set()  # scripts that were sent once although their dry run failed
@@ -171,57 +173,57 @@ class Toolbox:
         """On the present idea, without its dry runs, which can wait long for the device."""
         return (self._dry_run_began or time.monotonic()) - self._began
 
-    async def call(self, name: str, arguments: str) -> Outcome:
+    async def call(self, name: str, arguments: str) -> ToolResult:
         """`arguments` is JSON, as the model wrote it."""
         try:
-            outcome = await self._run(self._parse(name, arguments))
-        except Misuse as error:
-            self.misuses += 1
-            outcome = Outcome(
+            result = await self._run(self._parse(name, arguments))
+        except InvalidCall as error:
+            self.invalid_calls += 1
+            result = ToolResult(
                 f"{one_line(name, 40)} failed: {error}", f"Error: {error}", arguments, failed=True
             )
-        self._transcript.add("tool", one_line(outcome.line, 400), outcome.detail)
+        self._transcript.add("tool", one_line(result.line, 400), result.detail)
         news = self._result_feed.news()
-        return outcome._replace(answer=redact("\n\n".join(filter(None, (outcome.answer, news)))))
+        return result._replace(answer=redact("\n\n".join(filter(None, (result.answer, news)))))
 
     def _parse(self, name: str, arguments: str) -> Struct:
         if name not in self.tools:
-            raise Misuse(f"There is no such tool. The tools are {', '.join(self.tools)}.")
+            raise InvalidCall(f"There is no such tool. The tools are {', '.join(self.tools)}.")
         try:
             return msgspec.json.decode(arguments or "{}", type=self.tools[name], strict=False)
         except (ValueError, RecursionError) as error:
-            raise Misuse(f"The arguments cannot be used: {one_line(str(error))}.") from None
+            raise InvalidCall(f"The arguments cannot be used: {one_line(str(error))}.") from None
 
-    async def _run(self, use: Struct) -> Outcome:
+    async def _run(self, use: Struct) -> ToolResult:
         campaign = self._task.campaign
         match use:
             case ShowExperiment():
                 text = history.describe_experiment(campaign, self._experiment(use.id))
-                return Outcome(f"look at #{use.id}", shorten(text, ANSWER_LIMIT))
+                return ToolResult(f"look at #{use.id}", shorten(text, ANSWER_LIMIT))
             case FindSimilar():
                 found = self._results(history.similar(self._state, use.description, SIMILAR_SHOWN))
-                return Outcome(
+                return ToolResult(
                     f"find similar: {use.description}", found or "Nothing like it was tried.", found
                 )
             case ShowRecipe(name=""):
-                return Outcome("list the recipes", history.list_recipes(campaign, self._script()))
+                return ToolResult("list the recipes", history.list_recipes(campaign, self._script()))
             case ShowRecipe():
                 text = reuse.describe_recipe(campaign, self._recipe(use.name), self._copy.read())
-                return Outcome(f"read the recipe {use.name}", shorten(text, ANSWER_LIMIT))
+                return ToolResult(f"read the recipe {use.name}", shorten(text, ANSWER_LIMIT))
             case ApplyRecipe():
                 edit = reuse.with_recipe(campaign, self._recipe(use.name), self._copy.read())
-                return self._make(f"apply the recipe {use.name}", edit)
+                return self._write(f"apply the recipe {use.name}", edit)
             case ApplyExperiment():
                 edit = reuse.with_experiment(campaign, self._experiment(use.id), self._copy.read())
-                return self._make(f"apply #{use.id}", edit)
+                return self._write(f"apply #{use.id}", edit)
             case Reset(id=-1):
-                return self._make("reset", reuse.Applied(self._task.files, "Your edits are dropped."))
+                return self._write("reset", reuse.Applied(self._task.files, "Your edits are dropped."))
             case Reset():
                 edit = reuse.from_experiment(campaign, self._experiment(use.id), self._task.files)
-                return self._make(f"start from #{use.id}", edit)
+                return self._write(f"start from #{use.id}", edit)
             case DryRun():
                 report = await self._dry_run(self._script())
-                return Outcome("dry run", report, report)
+                return ToolResult("dry run", report, report)
             case Queue():
                 return self._queue(use)
         raise NotImplementedError(use)
@@ -231,24 +233,26 @@ class Toolbox:
 
     def _experiment(self, number: int) -> Experiment:
         if not 0 <= number < len(self._state.experiments):
-            raise Misuse(f"The experiments are numbered 0 to {len(self._state.experiments) - 1}.")
+            raise InvalidCall(f"The experiments are numbered 0 to {len(self._state.experiments) - 1}.")
         self._seen.add(number)
         return self._state.experiments[number]
 
     def _recipe(self, name: str) -> recipes.Recipe:
         library = {recipe.name: recipe for recipe in recipes.library(self._state)}
         if name not in library:
-            raise Misuse(f"The recipes are {', '.join(library)}.")
+            raise InvalidCall(f"The recipes are {', '.join(library)}.")
         return library[name]
 
     def _results(self, experiments: list[Experiment]) -> str:
         self._seen |= {experiment.id for experiment in experiments}
-        return "\n".join(f"- {history.line(self._state, experiment)}" for experiment in experiments)
+        return "\n".join(f"- {outcome.line(self._state, experiment)}" for experiment in experiments)
 
-    def _make(self, line: str, edit: reuse.Applied) -> Outcome:
+    def _write(self, line: str, edit: reuse.Applied) -> ToolResult:
         self._copy.write(edit.files)
         report = clean(edit.report)
-        return Outcome(line + " (incomplete)" * edit.incomplete, report, report, edit.incomplete)
+        return ToolResult(
+            f"{line} (incomplete)" if edit.incomplete else line, report, report, edit.incomplete
+        )
 
     async def _dry_run(self, script: str) -> str:
         """A report is kept, since a coding agent can tire of waiting for it and ask again."""
@@ -262,16 +266,16 @@ class Toolbox:
                 self._dry_run_began = None
         return self._reports[script]
 
-    def _queue(self, idea: Idea) -> Outcome:
+    def _queue(self, idea: Idea) -> ToolResult:
         if len(self.queued) >= self._task.may_queue:
-            raise Misuse("No more can be queued. Finish with this idea as your last.")
+            raise InvalidCall("No more can be queued. Finish with this idea as your last.")
         try:
             if self._feed.has_news():
                 raise Reconsider("The user has written to you. Heed that first.")
             proposal = self.checked(idea.description, idea.hypothesis)
         except (Refused, Reconsider) as reason:
             answer = f"Not queued, and your edits still stand. {reason}"
-            return Outcome(f"queue (not yet): {idea.description}", answer, answer, failed=True)
+            return ToolResult(f"queue (not yet): {idea.description}", answer, answer, failed=True)
         self._task.queue(proposal)
         self.queued.append(proposal)
         self._copy.write(self._task.files)
@@ -279,7 +283,7 @@ class Toolbox:
         left = self._task.may_queue - len(self.queued)
         then = f"You may queue {left} more." if left else "The queue is full, so your next idea is your last."
         answer = f"Queued. {self._names} is back as it was before your edits. {then}"
-        return Outcome(f"queue: {proposal.description}", answer, proposal.hypothesis)
+        return ToolResult(f"queue: {proposal.description}", answer, proposal.hypothesis)
 
     def checked(self, description: str, hypothesis: str) -> Proposal:
         """The working copy as a proposal. Raises Refused, or once for each doubt Reconsider."""
@@ -306,13 +310,16 @@ class Toolbox:
             files, one_line(description) or f"An edit of {self._names}", one_line(hypothesis, 1000)
         )
 
-    def check_for_last_idea(self) -> None:
-        """For a model that stops. With ideas queued and no edit since, its task is over."""
-        if self.queued and self._copy.read() == self._task.files:
+    def end_if_unedited(self) -> None:
+        """By stopping with no edit, a model leaves a crash alone, or ends at the ideas that it has queued."""
+        if self._task.repair is not None and not self._copy.touched():
+            raise NoProposal("The agent made no repair.")
+        if self.queued and not self._copy.touched():
             raise NoProposal("It had no idea beyond those that it queued.")
 
 
 def _failed_alike(experiment: Experiment, description: str) -> bool:
     ours, theirs = (words(text[:2_000]) for text in (description, experiment.description))
     named = re.search(rf"#{experiment.id}\b", description)  # so the model knows of it
-    return failed(experiment) and not named and len(ours & theirs) >= ALIKE * len(ours | theirs)
+    is_alike = len(ours & theirs) >= ALIKE * len(ours | theirs)
+    return outcome.failed(experiment) and is_alike and not named

@@ -71,6 +71,6 @@ async def _watch(
         writer.flush()
 
 
-def changes(old: str, new: str) -> str:
+def edit_detail(old: str, new: str) -> str:
     """An edit, as the detail of its tool call."""
     return "\n".join(hunks(old, new)[1:])

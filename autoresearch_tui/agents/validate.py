@@ -12,7 +12,8 @@ from ..script.locks import locked_text
 from ..script.patching import module_names, new_patch, new_redefinition
 from ..script.seeds import changed_seed
 from ..script.source import is_python, syntax_error
-from ..text import figure, one_line
+from ..text import one_line
+from . import outcome
 from .base import Task
 
 ATTEMPTS = 3  # edits that an agent may offer for one task before it counts as having none
@@ -45,9 +46,9 @@ def refusal(task: Task, files: Files) -> str | None:
     if base and editable.is_same_code(settings, files, base):
         return "The edit only restores the best code. Fix the crash and keep the idea, or make no edit."
     fingerprint = editable.fingerprint(settings, files)
-    earlier = already_run(state, task.base, fingerprint)
-    if outcome := _outcome(earlier) if earlier else state.tried_before(task.base).get(fingerprint):
-        return f"This code was already tried on the same best, as {outcome}. Try something else."
+    twin = already_run(state, task.base, fingerprint)
+    if earlier := outcome.line(state, twin) if twin else state.tried_before(task.base).get(fingerprint):
+        return f"This code was already tried on the same best, as {earlier.rstrip('.')}. Try something else."
     return None
 
 
@@ -119,8 +120,3 @@ def already_run(state: State, base: int, fingerprint: str) -> Experiment | None:
             if on is not None and (on == base or (wanted and experiments[on].code.fingerprint == wanted)):
                 return experiment
     return None
-
-
-def _outcome(experiment: Experiment) -> str:
-    facts = filter(None, (experiment.status, figure(experiment.score), one_line(experiment.reason, 100)))
-    return f"#{experiment.id} ({', '.join(facts)})"

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import replace as changed
 
-from autoresearch_tui.agents import history, recipes
+from autoresearch_tui.agents import history, outcome, recipes
 from autoresearch_tui.agents.prompt import LONG_STALL, REPAIR_PHRASE, MessageFeed, ResultFeed, build_prompt
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
@@ -112,7 +112,7 @@ def test_similar_ideas_are_found_by_their_rare_words(campaign):
     assert [one.id for one in history.similar(state, "Add a gate to the attention", 2)] == [1, 3]
     assert history.similar(state, "Add the rotary", 5) == []
     (found,) = history.similar(state, "a higher lr", 5)
-    assert history.line(state, found) == "#4 Halve HEAD_LR: reverted, as measured; 90 steps."
+    assert outcome.line(state, found) == "#4 Halve HEAD_LR: reverted, as measured; 90 steps."
 
 
 def test_a_plateau_asks_for_another_kind_of_idea(campaign):
@@ -257,7 +257,7 @@ def test_only_a_repair_says_that_it_is_one(campaign):
     assert REPAIR_PHRASE not in build_prompt(task).text
     repair = build_prompt(replace(task, repair=1)).text
     assert REPAIR_PHRASE in repair and len(repair) < 8_000
-    assert repair.endswith("```\n# Now\nNameError: D\n````\n")
+    assert repair.endswith("\n> ```\n> # Now\n> NameError: D\n")
 
 
 def test_old_ideas_are_bounded_and_their_keeps_survive(campaign):

@@ -53,7 +53,7 @@ def test_syntax_is_not_held_against_a_script_that_this_python_never_read(campaig
 def test_a_repeat_on_the_same_best_is_refused_whatever_its_comments(campaign):
     code = Code(commit="a1", base=0, fingerprint=fingerprint("train.py", EDIT))
     campaign.add_experiment("Halve A", code, Result(score=3.5))
-    assert "#1 (pending, 3.5000)" in refusal(campaign.task(), EDIT + "# again\n")
+    assert "as #1 Halve A: not decided yet. Try" in refusal(campaign.task(), EDIT + "# again\n")
     assert already_run(campaign.state, 1, code.fingerprint) is None
 
 

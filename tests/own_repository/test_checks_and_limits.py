@@ -76,7 +76,7 @@ def test_only_edits_that_pass_the_check_and_meet_the_limits_are_kept(work):
     state = work.state
     assert [metrics.broke_a_rule(state, each) for each in state.experiments] == [False, True, True, False]
     assert "check.py" in facts.conditions(state) and "size_kb<=100" in facts.conditions(state)
-    assert "size_kb 48" in facts.standing(state, state.best)
+    assert "size_kb 48" in facts.of_best(state, state.best)
     head, _, _, row, _ = history_text(state, ["wall_seconds"]).splitlines()
     assert head.split()[-3:] == ["size_kb", "wall_seconds", "idea"] and " 3072 " in row
 

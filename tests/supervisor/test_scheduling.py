@@ -308,7 +308,7 @@ def test_a_queued_idea_that_conflicts_with_a_keep_is_told_to_the_model_and_can_b
     night.model.submit("E = 1.0\n", "E = 1.0\nD -= 0.25\n")
     night.until(lambda: [each.status for each in night.of("openai")] == ["kept", "reverted"], finishing=True)
     campaign, unrun = CampaignReader(night.workspace.folder), night.of("openai")[1]
-    assert not unrun.runs and history.stall(campaign.state) == 0
+    assert not unrun.runs and history.failures_in_a_row(campaign.state) == 0
     told = history.tried(campaign, [])
     assert "not run, conflicts with #1, which became the best first. The idea is untested" in told
     again = reuse.with_experiment(campaign, unrun, campaign.files(night.state.best.code.commit))

@@ -7,8 +7,6 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from acp import RequestError
-
 from ...campaign import editable
 from ...campaign.events import NotebookWritten
 from ...errors import UserError
@@ -22,7 +20,6 @@ from ..transcript import TICK, TranscriptWriter, run_with_transcript
 from ..validate import ATTEMPTS, Refused
 from ..workdir import Workdir
 from .client import Session, UpdateHandler, open_session
-from .faults import fault_for
 from .launch import AgentProgram, Json
 from .tool_server import ToolServer
 from .usage import Plan, UsageTracker
@@ -63,12 +60,10 @@ class CodingAgent:
     async def _open_and_close(self, folder: Path) -> None:
         usage = UsageTracker(self._program, self._plan)
         updates = UpdateHandler(folder, lambda _: False, None, usage)
-        async with open_session(self._program, folder, updates, usage) as session:
+        async with open_session(self._program, folder, updates) as session:
             if not usage.on_subscription():  # only a request shows whether a key works
                 with suppress(TimeoutError):
                     await asyncio.wait_for(session.prompt("Say OK. Use no tools."), CHECK_SECONDS)
-            if updates.failed:
-                raise fault_for(self._program, RequestError(0, updates.answer[-1000:]), self._plan)
 
     def propose(self, task: Task) -> Proposal:
         writer = TranscriptWriter(task.transcript)
@@ -98,9 +93,7 @@ class _ProposalSession:
             raise CapReached(str(fault), self._usage.free_from()) from None
 
     async def _edit(self) -> Proposal:
-        async with open_session(
-            self._program, self._task.scratch.resolve(), self._updates, self._usage
-        ) as session:
+        async with open_session(self._program, self._task.scratch.resolve(), self._updates) as session:
             meter = Meter(self._task, self._usage.on_subscription)
             meter.check()
             prompt, refusals = self._prompt(), 0
@@ -108,10 +101,8 @@ class _ProposalSession:
             while refusals < ATTEMPTS:
                 queued = len(self.toolbox.queued)
                 await self._converse(session, meter, prompt)
-                if self._task.repair is not None and not self._workdir.touched():
-                    raise NoProposal("The agent made no repair.")
                 said = self._read_answer(said if len(self.toolbox.queued) == queued else {})
-                self.toolbox.check_for_last_idea()
+                self.toolbox.end_if_unedited()
                 try:
                     return self.toolbox.checked(said["description"], said.get("hypothesis", ""))
                 except Reconsider as reason:
@@ -150,11 +141,7 @@ class _ProposalSession:
         response: Json = {}
         try:
             interrupted = await self._follow(session, meter, turn)
-            ending = turn.result()
-            if self._updates.failed:
-                error = RequestError(0, self._updates.answer[-1000:])
-                raise fault_for(self._program, error, self._usage.plan)
-            response = ending
+            response = turn.result()
         finally:
             turn.cancel()
             await asyncio.gather(turn, return_exceptions=True)
@@ -167,20 +154,16 @@ class _ProposalSession:
 
         Nothing can be sent during a turn, so a new message or the cap interrupts it after a tool call.
         """
-        interrupted, calls_ended, in_force = False, self._updates.calls_ended, self._messages_in_force()
+        interrupted, calls_ended = False, self._updates.calls_ended
         while not turn.done():
             await asyncio.wait([turn], timeout=TICK)
             self._check_limits()
             if self._updates.calls_ended > calls_ended and not interrupted and not turn.done():
                 calls_ended = self._updates.calls_ended
-                self._task.campaign.refresh()
                 over_cap = meter.would_pass_cap(self._usage.uncharged({}), self._usage.model)
-                if interrupted := over_cap or self._messages_in_force() != in_force:
+                if interrupted := over_cap or self._feed.has_news():
                     await session.interrupt()
         return interrupted
-
-    def _messages_in_force(self) -> list[int]:
-        return [message.id for message in self._task.campaign.state.messages if message.stands]
 
     def _check_limits(self) -> None:
         if self._tools.failure:

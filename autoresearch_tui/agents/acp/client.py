@@ -22,7 +22,7 @@ from ...campaign.settings import nearest
 from ...redact import redact
 from ...text import one_line
 from ..base import Broken, Fault, NoProposal
-from ..transcript import TranscriptWriter, changes
+from ..transcript import TranscriptWriter, edit_detail
 from ..workdir import environment
 from . import relay
 from .faults import INVALID_PARAMS, fault_for, logged_out
@@ -30,7 +30,7 @@ from .launch import AgentProgram, Json
 from .tool_server import ToolServer
 from .usage import UsageTracker
 
-ANSWER_LIMIT = 20_000  # characters kept of the end of the agent's last message
+ANSWER_KEPT = 20_000  # characters, of the end of the agent's last message
 _PATH_KEYS = ("file_path", "filePath", "filepath", "path", "dir_path", "absolute_path")
 _DENIED = " (not allowed)"
 START_SECONDS = 120
@@ -51,14 +51,14 @@ class UpdateHandler:
         names_paths: bool = True,
         tools: ToolServer | None = None,
     ) -> None:
-        self._folder, self._writer, self._usage = folder.resolve(), writer, usage
+        self._folder, self._writer, self.usage = folder.resolve(), writer, usage
         self._may_edit = may_edit
         self._names_paths, self.tools = names_paths, tools
         self._calls: dict[str, Json] = {}
         self.answer = ""  # what it has said since its last tool call
         self.last_activity = time.monotonic()
         self.calls_ended = 0
-        self.failed = False
+        self.failed = False  # the turn did, and `answer` says why
 
     async def __call__(self, method: str, params: Any, is_notification: bool) -> Json | None:
         self.last_activity = time.monotonic()
@@ -67,9 +67,9 @@ class UpdateHandler:
         if method == "session/update":
             self._update(params["update"])
         elif method == "_auth/status_update":
-            self._usage.logged_in_with(params["authStatus"].get("kind"))
+            self.usage.logged_in_with(params["authStatus"].get("kind"))
         elif method == "quota/status_update":
-            self._usage.update_quota(params)
+            self.usage.update_quota(params)
         elif not is_notification:
             raise RequestError.method_not_found(method)  # we offer no terminal, and no files of our own
         return None
@@ -81,7 +81,7 @@ class UpdateHandler:
         elif kind in ("tool_call", "tool_call_update"):
             self._tool_call(update)
         elif kind == "usage_update":
-            self._usage.update(update)
+            self.usage.update(update)
         elif kind == "session_info_update":
             self._codex_status((update.get("_meta") or {}).get("codex") or {})
 
@@ -93,15 +93,16 @@ class UpdateHandler:
             self._writer.add("fault", one_line(text))
 
     def _text_chunk(self, is_answer: bool, text: str) -> None:
-        self._usage.characters_received += len(text)
-        self.answer = (self.answer + text * is_answer)[-ANSWER_LIMIT:]
+        self.usage.characters_received += len(text)
+        if is_answer:
+            self.answer = (self.answer + text)[-ANSWER_KEPT:]
         if self._writer:
             self._writer.stream("text" if is_answer else "reasoning", text)
 
     def _tool_call(self, update: Json) -> None:
         call = self._merge(update)
         if call.get("status") in ("completed", "failed") and not call.get("ended"):
-            self._end(call, " (failed)" * (call["status"] == "failed"))
+            self._end(call, " (failed)" if call["status"] == "failed" else "")
 
     def _merge(self, update: Json) -> Json:
         call = self._calls.setdefault(update["toolCallId"], {})
@@ -143,7 +144,7 @@ class UpdateHandler:
 
     def _end(self, call: Json, outcome: str) -> None:
         call["ended"], self.answer, self.calls_ended = True, "", self.calls_ended + 1
-        self._usage.tool_call_ended()
+        self.usage.tool_call_ended()
         self._show(call, outcome)
 
     def _show(self, call: Json, outcome: str) -> None:
@@ -167,7 +168,7 @@ def _paths(call: Json) -> list[str]:
 def _detail(call: Json) -> str:
     diffs = [content for content in call.get("content", ()) if content.get("type") == "diff"]
     if diffs:
-        return "\n".join(changes(diff.get("oldText") or "", diff.get("newText") or "") for diff in diffs)
+        return "\n".join(edit_detail(diff.get("oldText") or "", diff.get("newText") or "") for diff in diffs)
     return json.dumps(call["rawInput"], indent=1, ensure_ascii=False) if "rawInput" in call else ""
 
 
@@ -175,19 +176,24 @@ class Session:
     """Our requests to the agent."""
 
     def __init__(
-        self, program: AgentProgram, connection: Connection, stderr: IO[bytes], usage: UsageTracker
+        self, program: AgentProgram, connection: Connection, stderr: IO[bytes], updates: UpdateHandler
     ) -> None:
-        self._program, self._connection, self._stderr, self._usage = program, connection, stderr, usage
-        self._id = ""
+        self._program, self._connection, self._stderr = program, connection, stderr
+        self._updates, self._usage, self._id = updates, updates.usage, ""
 
     async def prompt(self, text: str) -> Json:
-        return await self._ask("session/prompt", sessionId=self._id, prompt=[{"type": "text", "text": text}])
+        content = [{"type": "text", "text": text}]
+        response = await self._ask("session/prompt", sessionId=self._id, prompt=content)
+        if self._updates.failed:
+            raise fault_for(self._program, RequestError(0, self._updates.answer[-1000:]), self._usage.plan)
+        return response
 
     async def interrupt(self) -> None:
         with contextlib.suppress(ConnectionError):  # the prompt will say so
             await self._connection.send_notification("session/cancel", {"sessionId": self._id})
 
-    async def open(self, folder: Path, tools: ToolServer | None) -> None:
+    async def open(self, folder: Path) -> None:
+        tools = self._updates.tools
         client = {"name": "autoresearch-tui", "version": "1"}
         initialized = await self._ask(
             "initialize", protocolVersion=PROTOCOL_VERSION, clientCapabilities={}, clientInfo=client
@@ -248,18 +254,16 @@ class Session:
 
 
 @contextlib.asynccontextmanager
-async def open_session(
-    program: AgentProgram, folder: Path, updates: UpdateHandler, usage: UsageTracker
-) -> AsyncIterator[Session]:
+async def open_session(program: AgentProgram, folder: Path, updates: UpdateHandler) -> AsyncIterator[Session]:
     with tempfile.TemporaryFile() as stderr:  # it has no name, so a key in it is never stored
         process = await _start(program, folder, stderr, updates.tools)
         assert process.stdin and process.stdout
         connection = Connection(updates, process.stdin, process.stdout)
         watchdog = _start_watchdog(process.pid)
         try:
-            opened = Session(program, connection, stderr, usage)
+            opened = Session(program, connection, stderr, updates)
             try:
-                await asyncio.wait_for(opened.open(folder, updates.tools), START_SECONDS)
+                await asyncio.wait_for(opened.open(folder), START_SECONDS)
             except TimeoutError:
                 raise NoProposal(
                     f"{program.name} did not start in {START_SECONDS} s. Is it logged in? {program.login}."

@@ -50,9 +50,7 @@ class ToolServer:
     @contextlib.asynccontextmanager
     async def listening(self) -> AsyncIterator[None]:
         parent = None if len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_FOLDER else "/tmp"
-        with tempfile.TemporaryDirectory(
-            prefix="autoresearch-", dir=parent
-        ) as folder:  # closed to other users
+        with tempfile.TemporaryDirectory(prefix="autoresearch-", dir=parent) as folder:  # closed to others
             self.path = f"{folder}/tools"
             server = await asyncio.start_unix_server(self._serve, self.path)
             try:
@@ -90,8 +88,8 @@ class ToolServer:
     async def _call(self, name: str, arguments: str) -> Json:
         try:
             async with self._one_at_a_time:
-                outcome = await self.toolbox.call(name, arguments)
+                result = await self.toolbox.call(name, arguments)
         except Exception as error:
             self.failure = error
             raise RequestError.internal_error() from None
-        return {"content": [{"type": "text", "text": outcome.answer}], "isError": outcome.failed}
+        return {"content": [{"type": "text", "text": result.answer}], "isError": result.failed}

@@ -63,7 +63,7 @@ class UsageTracker:
         limit = (usage.get("_meta") or {}).get("_claude/rateLimit") or {}
         if limit.get("isUsingOverage") or limit.get("overageInUse"):
             # The reset of a limit that is not reached says nothing of when the paying ends.
-            self._plan_used_up([limit.get("resetsAt")] * (limit.get("status") == "rejected"))
+            self._plan_used_up([limit.get("resetsAt")] if limit.get("status") == "rejected" else [])
 
     def tool_call_ended(self) -> None:
         """A tool call has ended, so another request follows."""
@@ -84,7 +84,8 @@ class UsageTracker:
         output = amount(usage.get("outputTokens"))
         # From the total, since agents disagree on whether input has the cache in it.
         read = max(amount(usage.get("totalTokens")) - output, amount(usage.get("inputTokens")))
-        output += amount(usage.get("thoughtTokens")) * (self._counts_cover == "without thoughts")
+        if self._counts_cover == "without thoughts":
+            output += amount(usage.get("thoughtTokens"))
         counts = read, output, amount(usage.get("cachedReadTokens")), amount(usage.get("cachedWriteTokens"))
         requests = len(self._request_sizes) if self._counts_cover == "last request" else 1
         return Tokens.reported(*(count * requests for count in counts))

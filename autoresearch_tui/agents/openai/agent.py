@@ -165,9 +165,8 @@ class _Conversation:
         toolbox = self.toolbox
         toolbox.start_over()
         prompt = build_prompt(toolbox.task_so_far(), self._feed, history_lines)
-        self._dialogue.start(
-            f"{prompt.stable}\n{toolbox.instructions()}", prompt.changing + READ_LESS * bool(overflows)
-        )
+        request = prompt.changing + READ_LESS if overflows else prompt.changing
+        self._dialogue.start(f"{prompt.stable}\n{toolbox.instructions()}", request)
         replies = idle = 0
         while replies < MAX_REPLIES:
             calls, queued = (await self._reply()).calls, len(toolbox.queued)
@@ -177,13 +176,13 @@ class _Conversation:
             replies = replies + 1 if len(toolbox.queued) == queued else 0
             if messages := self._feed.new_messages():
                 again = "\nThis came before your submission could run. Heed it, and submit again."
-                self._dialogue.tell(messages + again * bool(toolbox.proposal))
+                self._dialogue.tell(messages + again if toolbox.proposal else messages)
             elif toolbox.proposal:
                 return toolbox.proposal
-            elif toolbox.misuses > MAX_INVALID_CALLS:
-                raise NoProposal(f"The model made {toolbox.misuses} invalid tool calls.")
+            elif toolbox.invalid_calls > MAX_INVALID_CALLS:
+                raise NoProposal(f"The model made {toolbox.invalid_calls} invalid tool calls.")
             elif not calls:
-                toolbox.check_for_surrender()
+                toolbox.end_if_unedited()
                 idle += 1
                 if idle > MAX_IDLE_REPLIES:
                     raise NoProposal(

@@ -144,9 +144,8 @@ def _behind(port: int) -> tuple[set[psutil.Process], bool]:
         pids = {process.pid for process in found}
         called = (remote for pid, _, remote in sockets if remote and pid in pids)
         listening = {local for _, local, remote in sockets if remote is None}
-        ports += {number for host, number in called if host.removeprefix("::ffff:") in here} & listening - {
-            *ports
-        }
+        local_peers = {number for host, number in called if host.removeprefix("::ffff:") in here}
+        ports += (local_peers & listening) - {*ports}
     return found, hidden
 
 

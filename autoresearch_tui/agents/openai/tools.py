@@ -1,4 +1,4 @@
-"""Adds what a coding agent has of its own. It works on git objects and strings, so no path leads out."""
+"""The file tools, which a coding agent would have of its own. They use git and memory, never the disk."""
 
 import posixpath
 from typing import Annotated
@@ -14,12 +14,11 @@ from ...script.edits import Files, with_changes
 from ...text import clean, one_line
 from ..base import NoProposal, Proposal, Task
 from ..prompt import NOTEBOOK_LIMIT, MessageFeed, read_program
-from ..toolbox import ANSWER_LIMIT, Idea, Misuse, Outcome, Reconsider, Toolbox
-from ..transcript import TranscriptWriter, changes
+from ..toolbox import ANSWER_LIMIT, Idea, InvalidCall, Reconsider, Toolbox, ToolResult
+from ..transcript import TranscriptWriter, edit_detail
 from ..validate import ATTEMPTS, Refused, refusal
+from ..workdir import FILE_LIMIT
 from .dialogue import Call
-
-FILE_LIMIT = 5_000_000  # bytes
 
 
 class ReadFile(Struct):
@@ -78,6 +77,9 @@ class _InMemory:
     def write(self, files: Files) -> None:
         self._files = files
 
+    def touched(self) -> bool:
+        return self._files != self._task.files
+
     def collect(self) -> Files:
         if reason := refusal(self._task, self._files):
             raise Refused(reason)
@@ -101,7 +103,7 @@ class ApiToolbox(Toolbox):
 
     def start_over(self) -> None:
         self._copy.write(self._task.files)
-        self._refusals = self.misuses = 0
+        self._refusals = self.invalid_calls = 0
 
     async def use(self, calls: list[Call]) -> list[str]:
         """The answer to each call of one reply, which the model wrote before it saw any of them."""
@@ -117,33 +119,27 @@ class ApiToolbox(Toolbox):
                     f"Not done: `{failed}` failed above, so the idea is only partly made. Mend it."
                 )
             else:
-                outcome = await self.call(call.name, call.arguments)
-                failed = call.name if outcome.failed and call.name in _CHANGING else failed
-                answers.append(outcome.answer)
+                result = await self.call(call.name, call.arguments)
+                failed = call.name if result.failed and call.name in _CHANGING else failed
+                answers.append(result.answer)
         return answers
 
-    def check_for_surrender(self) -> None:
-        """A model may leave a crash alone, or stop at the ideas that it has queued, by making no edit."""
-        if self._task.repair is not None and self._copy.read() == self._task.files:
-            raise NoProposal("The model made no repair.")
-        self.check_for_last_idea()
-
-    async def _run(self, use: Struct) -> Outcome:
+    async def _run(self, use: Struct) -> ToolResult:
         match use:
             case ReadFile():
-                return Outcome(f"read {one_line(use.path)}", self._read(use))
+                return ToolResult(f"read {one_line(use.path)}", self._read(use))
             case EditScript():
                 return self._edit(next(iter(self._task.files)), use.old, use.new)
             case EditFile():
                 return self._edit(self._editable(use.path), use.old, use.new)
             case DeleteFile():
                 self._copy.write(with_changes(self._copy.read(), {self._editable(use.path): None}))
-                return Outcome(f"delete {use.path}", "Deleted.")
+                return ToolResult(f"delete {use.path}", "Deleted.")
             case WriteNotebook():
                 self._task.report(NotebookWritten(text=redact(clean(use.text))))
-                return Outcome("write the notebook", "Saved.", use.text)
+                return ToolResult("write the notebook", "Saved.", use.text)
             case Submit():
-                return Outcome(f"submit: {one_line(use.description)}", self._submit(use), use.hypothesis)
+                return ToolResult(f"submit: {one_line(use.description)}", self._submit(use), use.hypothesis)
         return await super()._run(use)
 
     def _read(self, use: ReadFile) -> str:
@@ -159,25 +155,22 @@ class ApiToolbox(Toolbox):
         files = self._copy.read()
         if path in (*files, PROGRAM):
             return redact(files[path]) if path in files else read_program(campaign)
-        sizes = {
-            name: str(size)
-            for name, size in campaign.shown_to_agents(commit).items()
-            if name not in self._task.files
-        }
-        sizes |= dict.fromkeys(files, "")
+        shown = campaign.shown_to_agents(commit)
+        sizes = {name: size for name, size in shown.items() if name not in self._task.files}
+        harness: Files = {}
         if not campaign.state.settings.own_script:  # runs use the installed harness, whatever a commit holds
             harness = {f"{HARNESS}/{name}": text for name, text in installed.sources().items()}
-            if path in harness:
-                return harness[path]
             sizes = {name: size for name, size in sizes.items() if not name.startswith(f"{HARNESS}/")}
-            sizes |= dict.fromkeys(harness, "")
-        if inside := [name for name in sizes if path == "." or name.startswith(f"{path}/")]:
+        if path in harness:
+            return harness[path]
+        names = {*sizes, *files, *harness}
+        if inside := [name for name in names if path == "." or name.startswith(f"{path}/")]:
             return clean("\n".join(sorted(inside)))
-        if not sizes.get(path, "").isdigit():
-            raise Misuse(f"The workspace has no {one_line(path)}. Read '.' for a list of its files.")
-        text = campaign.git.read(commit, path) if int(sizes[path]) <= FILE_LIMIT else None
+        if path not in sizes:
+            raise InvalidCall(f"The workspace has no {one_line(path)}. Read '.' for a list of its files.")
+        text = campaign.git.read(commit, path) if sizes[path] <= FILE_LIMIT else None
         if text is None or "\0" in text:
-            raise Misuse(f"{one_line(path)} is not text, or is over {FILE_LIMIT:,} bytes.")
+            raise InvalidCall(f"{one_line(path)} is not text, or is over {FILE_LIMIT:,} bytes.")
         return redact(text)
 
     def _editable(self, written: str) -> str:
@@ -185,27 +178,27 @@ class ApiToolbox(Toolbox):
         if path in files or path in self._task.files:
             return path
         if not editable.is_editable(self._state.settings, path) or git.ignored([path]):
-            raise Misuse(f"Only {self._names} may change, and not {one_line(path)}.")
+            raise InvalidCall(f"Only {self._names} may change, and not {one_line(path)}.")
         taken = (git.files(self._task.commit).keys() - self._task.files) | files.keys()
         if any(f"{path}/".startswith(f"{name}/") or name.startswith(f"{path}/") for name in taken):
-            raise Misuse(f"{one_line(path)} cannot be an editable file: something else is in its place.")
+            raise InvalidCall(f"{one_line(path)} cannot be an editable file: something else is in its place.")
         return path
 
-    def _edit(self, path: str, old: str, new: str) -> Outcome:
+    def _edit(self, path: str, old: str, new: str) -> ToolResult:
         files = self._copy.read()
         text = files.get(path, "")
         count = text.count(old)
         if count == 0:
-            raise Misuse(f"`old` is not in {path}. Copy it exactly, spaces included.")
+            raise InvalidCall(f"`old` is not in {path}. Copy it exactly, spaces included.")
         if count > 1:
-            raise Misuse(
+            raise InvalidCall(
                 f"`old` occurs {count} times. Include enough of the lines around it to make it unique."
             )
         self._copy.write(files | {path: text.replace(old, new)})
-        return Outcome(f"edit {path}", "Edited.", changes(old, new))
+        return ToolResult(f"edit {path}", "Edited.", edit_detail(old, new))
 
     def _submit(self, use: Submit) -> str:
-        self.check_for_surrender()
+        self.end_if_unedited()
         try:
             self.proposal = self.checked(use.description, use.hypothesis)
         except Reconsider as reason:
