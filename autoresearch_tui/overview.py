@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from harness.protocol import cache_root
 
-from . import summary
+from . import gain_summary, summary
 from .campaign.folder import CampaignFolder, campaigns
 from .campaign.reader import CampaignReader
 from .campaign.settings import Goal
@@ -86,7 +86,7 @@ def _stamp(folder: CampaignFolder) -> str:
 
 def overview_of(campaign: CampaignReader) -> Overview:
     state, settings, here = campaign.state, campaign.state.settings, campaign.state.conditions
-    best, first, gain = state.best, summary.baseline(state), summary.overall_gain(state)
+    best, first, gain = state.best, summary.baseline(state), gain_summary.overall_gain(state)
     word, reason = state.running_state(campaign.alive)
     counts, result = summary.tally(state), first.full_result() if first else None
     scores = [(n, score) for n in state.best_history if (score := state.experiments[n].score) is not None]

@@ -12,11 +12,11 @@ from typing import Literal, NamedTuple
 from .campaign.metrics import broke_a_rule
 from .campaign.state import Experiment, State
 from .campaign.values import Change
+from .gain_summary import ONE_SEED
 from .judge.compare import SURE
 from .judge.noise import Noise, Repeats, noise, student
 from .judge.runs import scored
 from .script.literals import is_number, literal
-from .summary import ONE_SEED
 from .text import figure, one_line, plural
 
 RECENT = 1_000  # experiments that are looked at, beside the keeps

@@ -3,11 +3,12 @@
 from typing import Literal, NamedTuple
 
 from .campaign.state import Run, State, Study, Variant
+from .gain_summary import ONE_SEED, overall_gain
 from .judge import studies
 from .judge.findings import Difference, Findings, Worth, describe_crash
 from .judge.headline import verification_runs_left
 from .judge.runs import full_budget
-from .summary import LONG, ONE_SEED, overall_gain, unit
+from .summary import LONG, unit
 from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
 
 ABLATE = "autoresearch ablate"

@@ -73,7 +73,9 @@ def grow(folder: CampaignFolder, size: int) -> None:
         code = replace(original.code, commit=commits[f"{refs.experiment_refs(state.tag)}{number}"])
         for line in lines_of[original.id]:
             line = [replace(event, experiment=number, at=state.updated) for event in line]
-            line = [replace(event, code=code) if isinstance(event, events.Opened) else event for event in line]
+            line = [
+                replace(event, code=code) if isinstance(event, events.Opened) else event for event in line
+            ]
             fold(state, line)
             added += msgspec.json.encode(line) + b"\n"
         folder.experiment(number).mkdir()
@@ -168,7 +170,9 @@ def processor_time() -> float:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--sizes", type=int, nargs="+", default=[REAL, 10_000], help=f"{REAL} or more")
     parser.add_argument("--repeats", type=int, default=5, help="of which the median is given")
     parser.add_argument("--cpu", action="store_true", help="give processor time, for a busy machine")

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from .. import summary
+from .. import gain_summary, summary
 from ..campaign import metrics
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_line, usage_text
@@ -80,8 +80,8 @@ def status_json(source: CampaignSource) -> Json:
         "metric": state.settings.metric,
         "goal": state.settings.goal,
         "best": best and {"id": best.id, "score": best.score, "commit": best.code.commit},
-        "gain": summary.describe_gain(state),
-        "gain_parts": [part._asdict() for part in summary.gain_parts(state)],
+        "gain": gain_summary.describe_gain(state),
+        "gain_parts": [part._asdict() for part in gain_summary.gain_parts(state)],
         "headline": gain and asdict(gain),
         "holdout": (held_out := holdout(state)) and asdict(held_out),
         "noise": noise(state).sigma,
@@ -193,14 +193,14 @@ def status_text(source: CampaignSource) -> str:
         ("Limits", ", ".join(state.settings.limit)),
         ("Target", metrics.number(state.settings.target)),
         ("Best", _best(state)),
-        ("Gain", summary.describe_gain(state)),
+        ("Gain", gain_summary.describe_gain(state)),
         *(
             (("At budget" if study.budget else "Ablation"), outcome(state, study))
             for study in shown_studies(state)
         ),
         ("Measuring", progress(state) if source.alive else ""),
-        ("Gain from", summary.describe_gain_parts(state)),
-        ("Held out", summary.describe_holdout(state)),
+        ("Gain from", gain_summary.describe_gain_parts(state)),
+        ("Held out", gain_summary.describe_holdout(state)),
         ("To merge", summary.merge_command(state)),
         ("Changed", summary.describe_changed_files(state)),
         ("Old outputs", summary.describe_old_outputs(state)),

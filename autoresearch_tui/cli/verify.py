@@ -13,13 +13,14 @@ from ..campaign.commands import Ablate, Command, Drop, Verify
 from ..campaign.reader import CampaignReader
 from ..campaign.state import State, Study
 from ..errors import UsageError, UserError
+from ..gain_summary import describe_gain, describe_holdout
 from ..judge import studies
 from ..judge.findings import Difference, Findings
 from ..judge.headline import headline, last_crash, verification_runs_left
 from ..judge.holdout import holdout
 from ..judge.runs import full_budget
 from ..lifecycle import best_is_broken
-from ..summary import describe_gain, describe_holdout, run_result, running_state
+from ..summary import run_result, running_state
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line, plural
 from .locate import require_folder

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
 
-from .. import settings_summary, study_summary, summary
+from .. import gain_summary, settings_summary, study_summary, summary
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, State
@@ -102,14 +102,14 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     reverted = [idea for idea in ideas if idea.status == "reverted"]
     largest = _by_gain(state, keeps, KEPT)
     shown = sorted(largest, key=lambda experiment: experiment.id)
-    parts = summary.gain_parts(state)
+    parts = gain_summary.gain_parts(state)
     ablation = studies.latest(state)
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
         metric=summary.direction(state),
         gain=_gain(state),
-        held_out=summary.describe_holdout(state),
+        held_out=gain_summary.describe_holdout(state),
         parts=_parts(parts),
         parts_basis=_parts_basis(parts),
         worths=study_summary.keep_worths(state, ablation) if ablation else [],
@@ -153,25 +153,25 @@ def _when(source: CampaignSource) -> str:
 
 
 def _gain(state: State) -> GainText:
-    if gain := summary.overall_gain(state):
-        is_large = gain.ratio >= summary.LARGE_RATIO
+    if gain := gain_summary.overall_gain(state):
+        is_large = gain.ratio >= gain_summary.LARGE_RATIO
         title, aside = (gain.relative, gain.size) if is_large else (gain.size, gain.relative)
         scores = gain.scores + f" ({aside})" * bool(aside)
         return GainText(title if gain.amount else "Level with the baseline", scores, _basis(state, gain))
-    title = summary.describe_gain(state).capitalize()
+    title = gain_summary.describe_gain(state).capitalize()
     if state.best and state.best is summary.baseline(state):
         return GainText(title, score_figure(state.best.score), "Nothing has beaten the baseline.")
     return GainText(title)
 
 
-def _basis(state: State, gain: summary.OverallGain) -> str:
+def _basis(state: State, gain: gain_summary.OverallGain) -> str:
     if not (found := gain.verified):
         return (
             f"From the recorded scores of the baseline and #{state.best_id}. The gain is unverified: "
             "it has no interval, and a score that was picked as the best tends to be a lucky one."
-        ) + ("" if state.imported else f" `{summary.VERIFY}` measures it.")
+        ) + ("" if state.imported else f" `{gain_summary.VERIFY}` measures it.")
     if found.low is None or found.high is None:
-        return f"There is no interval: {summary.ONE_SEED}."
+        return f"There is no interval: {gain_summary.ONE_SEED}."
     runs = f"{found.baseline_runs} of the baseline and {found.best_runs} of #{found.best_id}"
     sentences = (
         f"90% interval {figure(found.low)} to {figure(found.high)}." * (found.low < found.high),
@@ -197,12 +197,12 @@ def _setbacks(state: State) -> list[str]:
     return found[-SETBACKS:]
 
 
-def _parts(parts: list[summary.GainPart]) -> list[PartText]:
+def _parts(parts: list[gain_summary.GainPart]) -> list[PartText]:
     largest = max((abs(part.amount) for part in parts), default=0.0) or 1.0
     return [
         PartText(
             part.source.capitalize(),
-            "" if part.source == summary.UNATTRIBUTED else f"{part.keeps:,} kept",
+            "" if part.source == gain_summary.UNATTRIBUTED else f"{part.keeps:,} kept",
             figure(part.amount),
             round(100 * max(part.amount, 0.0) / largest, 1),
         )
@@ -210,7 +210,7 @@ def _parts(parts: list[summary.GainPart]) -> list[PartText]:
     ]
 
 
-def _parts_basis(parts: list[summary.GainPart]) -> str:
+def _parts_basis(parts: list[gain_summary.GainPart]) -> str:
     rest = (
         " What is not attributed is the difference from the overall gain, which is measured apart: "
         "noise, the luck of the runs that won, and the effect of any revert."
@@ -218,7 +218,7 @@ def _parts_basis(parts: list[summary.GainPart]) -> str:
     return (
         "Recipes are known improvements that come with autoresearch. Each part is the sum of its kept "
         "changes, each against the best of its time, so the earlier ones had more to gain."
-    ) + rest * any(part.source == summary.UNATTRIBUTED for part in parts)
+    ) + rest * any(part.source == gain_summary.UNATTRIBUTED for part in parts)
 
 
 def _figures(state: State) -> dict[str, str]:

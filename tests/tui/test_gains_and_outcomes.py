@@ -2,7 +2,7 @@
 
 import pytest
 
-from autoresearch_tui import summary
+from autoresearch_tui import gain_summary, summary
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Entry
@@ -44,12 +44,14 @@ async def test_a_large_gain_has_its_unit_its_ratio_and_a_log_scale_everywhere(ca
     [(1, 0.976, "", "2.4% lower"), (2, 5, "MB/s", "2.5× higher"), (-3, -1, "", ""), (80, 90, "%", "")],
 )
 def test_a_gain_is_put_against_the_baseline_only_where_that_means_something(before, after, unit, relative):
-    assert summary.OverallGain(before, after, abs(after - before), None, unit).relative == relative
+    assert gain_summary.OverallGain(before, after, abs(after - before), None, unit).relative == relative
 
 
 def test_a_gain_is_green_only_if_its_interval_is_above_zero():
     def certainty(low):
-        return _certainty(summary.OverallGain(1, 0.9, 0.1, Headline(0.1, low, 0.2 - low, 1, 0.9, 1, 3, 3)))
+        return _certainty(
+            gain_summary.OverallGain(1, 0.9, 0.1, Headline(0.1, low, 0.2 - low, 1, 0.9, 1, 3, 3))
+        )
 
     assert certainty(0.05) == ("good bold", " ±0.0500")
     assert certainty(-0.05) == ("warn", " may be noise")

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from textual import events
 
-from ... import summary
+from ... import gain_summary, summary
 from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
@@ -111,18 +111,18 @@ def _score(state: State) -> list[Line]:
         ("best ", "dim"),
         (with_unit(score_figure(best.score), unit) or f"#{best.id} unmeasured", "bold"),
     ]
-    if not (gain := summary.overall_gain(state)):
+    if not (gain := gain_summary.overall_gain(state)):
         return [score]
     role, caveat = _certainty(gain)
     if not gain.amount:
         return [score, [("no gain" + caveat, "dim")]]
-    if gain.ratio >= summary.LARGE_RATIO:  # the difference would only repeat the larger score
+    if gain.ratio >= gain_summary.LARGE_RATIO:  # the difference would only repeat the larger score
         return [score, [(gain.relative, role), ("" if role == "good bold" else caveat, "dim")]]
     size = f"{'▼' if gain.after < gain.before else '▲'}{figure(abs(gain.amount))}"
     return [score, [(size, role), (caveat, "dim")], [(gain.relative, "dim")] if gain.relative else []]
 
 
-def _certainty(gain: summary.OverallGain) -> tuple[str, str]:
+def _certainty(gain: gain_summary.OverallGain) -> tuple[str, str]:
     """The gain's role, and the words after it. It is green only once it is known to be real."""
     role = "bold" if gain.amount > 0 else "bad"
     if not (found := gain.verified):

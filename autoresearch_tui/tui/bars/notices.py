@@ -3,7 +3,7 @@
 import time
 from collections.abc import Hashable, Iterator
 
-from ... import study_summary, summary
+from ... import gain_summary, study_summary, summary
 from ...campaign.state import State
 from ...text import listed, one_line
 from ..render.labels import countdown, has_failed, verdict
@@ -147,6 +147,6 @@ def _best(view: ViewModel, *, brief: bool) -> Line:
             (one_line(state.best.description), "dim"),
         ]
     # The keep's own evidence stays in its row: here it would read as a verdict on the whole gain.
-    gain = view.derived(summary.overall_gain)
+    gain = view.derived(gain_summary.overall_gain)
     name = f"#{state.best_id}{'' if brief else ' is the best'}"
     return [("★ ", "good"), (name, ""), (f": {gain.text if gain else 'not measured yet'}", "dim")]

@@ -1,6 +1,6 @@
 """The page on the campaign as a whole."""
 
-from ... import summary
+from ... import gain_summary, summary
 from ...campaign.spending import spend_line, usage_text
 from ...campaign.state import State
 from ...judge.noise import noise
@@ -41,9 +41,9 @@ def _facts(state: State) -> list[tuple[str, str]]:
             "best",
             f"{with_unit(score_figure(best.score, 6), summary.unit(state))}  {named(best)}" if best else "",
         ),
-        ("gain", summary.describe_gain(state)),
-        ("gain from", summary.describe_gain_parts(state)),
-        ("held out", summary.describe_holdout(state)),
+        ("gain", gain_summary.describe_gain(state)),
+        ("gain from", gain_summary.describe_gain_parts(state)),
+        ("held out", gain_summary.describe_holdout(state)),
         ("changed", summary.describe_changed_files(state)),
         ("old outputs", summary.describe_old_outputs(state)),
         ("metric", summary.direction(state)),

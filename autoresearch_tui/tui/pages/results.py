@@ -1,6 +1,6 @@
 """The page on the result: whether the gain is real, which changes made it, and whether it lasts."""
 
-from ... import study_summary, summary
+from ... import gain_summary, study_summary
 from ...campaign.state import State
 from ...judge import studies
 from ...study_summary import KeepWorth
@@ -35,8 +35,12 @@ def results_page(view: ViewModel) -> Page:
 
 
 def _gain(state: State) -> list[Block]:
-    gain, held_out = summary.describe_gain(state), summary.describe_holdout(state)
-    text = f"#{state.best_id} is {gain}." if summary.overall_gain(state) else f"{gain[0].upper()}{gain[1:]}."
+    gain, held_out = gain_summary.describe_gain(state), gain_summary.describe_holdout(state)
+    text = (
+        f"#{state.best_id} is {gain}."
+        if gain_summary.overall_gain(state)
+        else f"{gain[0].upper()}{gain[1:]}."
+    )
     return [Block(text), *([Block(f"Held out: {held_out}.")] if held_out else [])]
 
 
