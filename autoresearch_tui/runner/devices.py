@@ -147,7 +147,7 @@ class GpuLocks:
     """Locks that keep two campaigns off one GPU. The kernel frees them when their holder dies."""
 
     def __init__(self, *, exclusive: bool = True) -> None:
-        self.exclusive = exclusive
+        self._exclusive = exclusive
         self._held: list[IO[bytes]] = []
 
     def take(self, gpus: list[Gpu], count: int) -> list[Gpu]:
@@ -155,7 +155,7 @@ class GpuLocks:
             raise UserError(f"--workers {count} needs a GPU each, and {len(gpus)} can be seen here.")
         taken: list[Gpu] = []
         for gpu in sorted(gpus, key=lambda gpu: bool((load := gpu_load(gpu)) and load[1])):  # idle ones first
-            if len(taken) < count and (not self.exclusive or self._lock(gpu)):
+            if len(taken) < count and (not self._exclusive or self._lock(gpu)):
                 taken.append(gpu)
         if len(taken) < count:
             self.release()

@@ -1,15 +1,19 @@
-"""What was settled about this machine before the first run."""
+"""What is settled about this machine before the first run: its devices, its sandbox and the variables."""
 
 import tempfile
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..campaign.settings import Settings
 from ..campaign.values import Conditions
 from ..process.launch import Launch
-from .devices import DeviceSlot, describe, idle_remarks
+from .base import ProgressCallback
+from .devices import DeviceSlot, GpuLocks, describe, idle_remarks
 from .sandbox.backends import Sandbox
-from .sandbox.policy import Access
+from .sandbox.detect import find_sandbox
+from .sandbox.policy import Access, base_environment
 
 
 @dataclass(frozen=True)
@@ -59,3 +63,29 @@ class RunEnvironment:
             return []
         why = "; ".join(self.sandbox.passed_over) or "it was turned off"
         return [f"No sandbox protects your files from the training script ({why})."]
+
+
+@dataclass(frozen=True)
+class PrepareRequest:
+    """What either kind of trainer is prepared from."""
+
+    settings: Settings
+    workspace: Path
+    code: Path  # the files that the campaign starts from
+    identity: str
+    locks: GpuLocks
+    progress: ProgressCallback
+    cancel: threading.Event
+    tflops: int | None
+    trains: bool  # or else the device is left alone, since a campaign may be using it
+
+    def run_environment(
+        self, slots: Sequence[DeviceSlot], access: Access, variables: Mapping[str, str], compile_cache: Path
+    ) -> RunEnvironment:
+        """In the best sandbox that works here."""
+        self.progress("Checking the sandbox", None)
+        access = access.given("write", [compile_cache])
+        environment = {**base_environment(self.settings), **variables}
+        tried = slots[0] if self.trains else DeviceSlot("cpu", "")
+        sandbox = find_sandbox(access, environment, tried, with_torch=not self.settings.own_script)
+        return RunEnvironment(self.identity, slots, sandbox, access, environment, compile_cache)

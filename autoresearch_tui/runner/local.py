@@ -5,7 +5,6 @@ import subprocess
 import sys
 import threading
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -21,6 +20,7 @@ from .base import Job, Preparation, ProgressCallback, RunListener
 from .builtin.trainer import BuiltinTrainer, prepare_builtin
 from .cache import cache_folder
 from .devices import GpuLocks
+from .environment import PrepareRequest
 from .interference import gpu_memory_used
 from .own_script.trainer import OwnScriptTrainer, prepare_own_script
 
@@ -36,10 +36,19 @@ _STAY_AWAKE = (
 
 
 class LocalRunner:
-    def __init__(self, settings: Settings, workspace: Path, identity: str, *, exclusive: bool = True) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        workspace: Path,
+        identity: str,
+        *,
+        exclusive: bool = True,
+        trains: bool = True,
+    ) -> None:
+        """An `exclusive` one keeps other campaigns off its GPUs."""
         self.settings, self.workspace, self.identity = settings, workspace.resolve(), identity
         self.trainer: BuiltinTrainer | OwnScriptTrainer | None = None
-        self._locks = GpuLocks(exclusive=exclusive)
+        self._locks, self._trains = GpuLocks(exclusive=exclusive), trains
         self._held = contextlib.ExitStack()
 
     def workers(self) -> list[int]:
@@ -53,10 +62,20 @@ class LocalRunner:
         end_leftovers(self.identity)
         _stay_awake(self._held)
         self._held.callback(self._locks.release)
-        prepare = prepare_own_script if self.settings.own_script else partial(prepare_builtin, tflops=tflops)
+        request = PrepareRequest(
+            self.settings,
+            self.workspace,
+            code.resolve(),
+            self.identity,
+            self._locks,
+            progress,
+            cancel,
+            tflops,
+            self._trains,
+        )
         try:
-            self.trainer = prepare(
-                self.settings, self.workspace, code.resolve(), self.identity, self._locks, progress, cancel
+            self.trainer = (
+                prepare_own_script(request) if self.settings.own_script else prepare_builtin(request)
             )
         except BaseException:
             self.close()

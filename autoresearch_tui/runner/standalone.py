@@ -82,7 +82,7 @@ def _train_and_read(settings: Settings, command: list[str], folder: Path, variab
 
 
 def prepare_only(settings: Settings, workspace: Path, progress: ProgressCallback) -> Conditions:
-    with standalone_runner(settings, workspace) as runner:
+    with standalone_runner(settings, workspace, trains=False) as runner:
         return runner.prepare(workspace, progress, threading.Event()).conditions
 
 
@@ -91,7 +91,7 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
 
     An agent wrote the model, so it runs in the sandbox; a run may be under way, so it gets only spare cores.
     """
-    with standalone_runner(settings, workspace) as runner, scratch_folder() as folder:
+    with standalone_runner(settings, workspace, trains=False) as runner, scratch_folder() as folder:
         runner.prepare(code, lambda *_: None, threading.Event())
         trainer, job = runner.trainer, Job(RunSpec(0), code.resolve(), folder)
         assert isinstance(trainer, BuiltinTrainer)
@@ -106,10 +106,12 @@ def sample(settings: Settings, workspace: Path, code: Path, weights: Path, promp
         return ask_harness(launch, protocol.SampleRecord).text
 
 
-def standalone_runner(settings: Settings, workspace: Path) -> AbstractContextManager[LocalRunner]:
+def standalone_runner(
+    settings: Settings, workspace: Path, *, trains: bool = True
+) -> AbstractContextManager[LocalRunner]:
     """It has one worker and claims no GPU, so that it works beside a running campaign."""
     hide_keys_of(workspace, settings.allow_read)
-    return closing(LocalRunner(_one_worker(settings), workspace, "by hand", exclusive=False))
+    return closing(LocalRunner(_one_worker(settings), workspace, "by hand", exclusive=False, trains=trains))
 
 
 def _one_worker(settings: Settings) -> Settings:

@@ -8,13 +8,16 @@ import pytest
 from textual import events
 
 from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.cli.first_run import FirstRun
 from autoresearch_tui.cli.init import ready_workspace
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.cli.screen import _begun
 from autoresearch_tui.errors import UserError
+from autoresearch_tui.setup.preview import Preview
 from autoresearch_tui.tui.setup_screen import SetupApp
 from tests.own_repository.test_take_over import FLAT_PI, TWO_PROJECTS
+from tests.support import wait_for
 from tests.tui.driver import ScreenDriver
 
 FIT = """\
@@ -64,6 +67,16 @@ def test_it_opens_only_where_the_options_do_not_say_enough(repository, first_run
     assert not first_run(workspace, *GIVEN, "--metric", "loss").set_up()
     workspace.write({"fit.py": "print('val_bpb: 1')\n"})
     assert not first_run(workspace, *GIVEN).set_up()
+
+
+def test_a_key_that_the_command_is_granted_is_not_shown(repository):
+    workspace = repository({"fit.py": "LR = 1"})
+    workspace.write({".env": "SHOP_PASSWORD=correct-horse-battery\n"})
+    settings = Settings(train_command="cat .env | cut -d= -f2", file="fit.py", allow_read=(".env",))
+    preview = Preview(workspace.path, settings)
+    wait_for(lambda: not preview.is_running)
+    preview.stop()
+    assert preview.lines() == ["[key]"]
 
 
 def test_an_empty_folder_goes_straight_to_the_included_trainer(tmp_path, monkeypatch):

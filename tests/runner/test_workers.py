@@ -9,6 +9,7 @@ from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner import devices, monitor
 from autoresearch_tui.runner.devices import builtin_slots
 from autoresearch_tui.runner.sandbox import detect
+from autoresearch_tui.runner.standalone import standalone_runner
 from harness.protocol import Device
 from tests.runner.rig import Rig
 
@@ -62,6 +63,8 @@ def test_a_sandbox_that_breaks_the_device_is_passed_over(rig, four_gpus, monkeyp
     monkeypatch.setattr(detect, "CUDA_OPERATION", f"open({str(tmp_path / 'driver')!r})")
     rig.needs_sandbox = False
     assert not rig.prepare().files_protected
+    with standalone_runner(rig.settings, rig.path) as runner:  # as for `train best`
+        assert not runner.prepare(rig.path, lambda *_: None, rig.cancel).conditions.files_protected
 
 
 def test_steps_carry_the_gpus_use(rig, four_gpus, monkeypatch):

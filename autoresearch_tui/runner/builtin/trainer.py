@@ -21,13 +21,12 @@ from ...errors import UserError
 from ...process.launch import Launch, Process
 from ...text import one_line
 from ..base import Job, Preparation, ProgressCallback, RunListener
-from ..devices import DeviceSlot, GpuLocks, builtin_slots, claim_gpus, cpu_slots, describe
+from ..devices import DeviceSlot, Gpu, builtin_slots, claim_gpus, cpu_slots, describe
 from ..diagnose import diagnose
-from ..environment import RunEnvironment
+from ..environment import PrepareRequest, RunEnvironment
 from ..interpreter import our_python, write_bytecode
 from ..output.reader import OutputReader
-from ..sandbox.detect import find_sandbox
-from ..sandbox.policy import Access, base_access, base_environment
+from ..sandbox.policy import Access, base_access
 from . import installed
 from .dry_run import DryRun
 from .forkserver import RunDirectory
@@ -152,58 +151,33 @@ class BuiltinTrainer:
         return self.launch(directory.command(forks=self.forks), job, access, directory.library)
 
 
-def prepare_builtin(
-    settings: Settings,
-    workspace: Path,
-    code: Path,
-    identity: str,
-    locks: GpuLocks,
-    progress: ProgressCallback,
-    cancel: threading.Event,
-    tflops: int | None = None,
-) -> BuiltinTrainer:
-    remarks = installed.check_copy(workspace)
+def prepare_builtin(request: PrepareRequest) -> BuiltinTrainer:
+    settings, locks = request.settings, request.locks
+    remarks = installed.check_copy(request.workspace)
     gpus = claim_gpus(locks, settings.workers)
-    command = harness_command("prepare", f"--script={code / TEMPLATE_SCRIPT}", *data_option(settings))
-    command += [f"--tflops={tflops}"] if tflops else []
-    if cores := cpu_slots("", settings.workers)[0].cores:
-        command += ["--cores", *map(str, cores)]
-    chosen = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
-    environment = {**os.environ, **protocol.import_path(), **chosen}
-    progress("Preparing the data", None)
-    prepared = ask_harness(
-        Launch(command, workspace, environment, (), identity), protocol.PreparedRecord, progress, cancel
-    )
+    prepared = _prepare_data(request, gpus)
     slots = builtin_slots(prepared.device, gpus, locks, settings.workers)
-    write_bytecode(our_python(), progress, cancel, compiles=prepared.compiles)
-    progress("Checking the sandbox", None)
-    run_environment = _run_environment(
-        settings, workspace, identity, slots, prepared, try_device=locks.exclusive
-    )
-    return BuiltinTrainer(
-        run_environment, prepared, _preparation(settings, run_environment, prepared, remarks)
-    )
-
-
-def _run_environment(
-    settings: Settings,
-    workspace: Path,
-    identity: str,
-    slots: Sequence[DeviceSlot],
-    prepared: protocol.PreparedRecord,
-    *,
-    try_device: bool,
-) -> RunEnvironment:
-    access = base_access(settings, workspace, our_python().files, gpu=slots[0].kind != "cpu")
+    write_bytecode(our_python(), request.progress, request.cancel, compiles=prepared.compiles)
+    access = base_access(settings, request.workspace, our_python().files, gpu=slots[0].kind != "cpu")
     raw_text = [Path(prepared.data)] if Path(prepared.data).is_absolute() else []
     access = access.given("hide", [*raw_text, *map(Path, prepared.validation_paths)])
     access = access.given("read", map(Path, prepared.train_paths))
-    access = access.given("write", [Path(prepared.compile_cache)])
-    environment = base_environment(settings) | prepared.env
-    sandbox = find_sandbox(
-        access, environment, slots[0] if try_device else DeviceSlot("cpu", ""), with_torch=True
-    )
-    return RunEnvironment(identity, slots, sandbox, access, environment, Path(prepared.compile_cache))
+    environment = request.run_environment(slots, access, prepared.env, Path(prepared.compile_cache))
+    return BuiltinTrainer(environment, prepared, _preparation(settings, environment, prepared, remarks))
+
+
+def _prepare_data(request: PrepareRequest, gpus: list[Gpu]) -> protocol.PreparedRecord:
+    """The harness also measures the first worker's device, and sizes the script for it."""
+    script = request.code / TEMPLATE_SCRIPT
+    command = harness_command("prepare", f"--script={script}", *data_option(request.settings))
+    command += [f"--tflops={request.tflops}"] if request.tflops else []
+    if cores := cpu_slots("", request.settings.workers)[0].cores:
+        command += ["--cores", *map(str, cores)]
+    first_gpu = DeviceSlot("cuda", "", tuple(gpus[:1])).environment()
+    environment = {**os.environ, **protocol.import_path(), **first_gpu}
+    request.progress("Preparing the data", None)
+    launch = Launch(command, request.workspace, environment, (), request.identity)
+    return ask_harness(launch, protocol.PreparedRecord, request.progress, request.cancel)
 
 
 def _preparation(

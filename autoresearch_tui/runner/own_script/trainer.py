@@ -13,13 +13,12 @@ from ...campaign import editable
 from ...campaign.settings import Settings
 from ...campaign.values import FIRST_SEED, Result
 from ...process.launch import Launch
-from ..base import Job, NullListener, Preparation, ProgressCallback, RunListener
+from ..base import Job, NullListener, Preparation, RunListener
 from ..cache import cache_folder
-from ..devices import GpuLocks, describe, own_script_slots
-from ..environment import RunEnvironment
+from ..devices import describe, own_script_slots
+from ..environment import PrepareRequest, RunEnvironment
 from ..interpreter import our_python, write_bytecode
-from ..sandbox.detect import find_sandbox
-from ..sandbox.policy import Access, base_access, base_environment, granted, held_out, private_in, reachable
+from ..sandbox.policy import Access, base_access, granted, held_out, private_in, reachable
 from . import holdout, seeding, stopwatch
 from .check import run_check, with_advice
 from .command import BUDGET, budget_for, check_commands, mentions, program_files, shell_command, takes_budget
@@ -115,32 +114,22 @@ def _link(home: Path, name: Path, place: Path) -> None:
         (home / name).symlink_to(place)
 
 
-def prepare_own_script(
-    settings: Settings,
-    workspace: Path,
-    code: Path,
-    identity: str,
-    locks: GpuLocks,
-    progress: ProgressCallback,
-    cancel: threading.Event,
-) -> OwnScriptTrainer:
+def prepare_own_script(request: PrepareRequest) -> OwnScriptTrainer:
+    settings, workspace, code = request.settings, request.workspace, request.code
     check_commands(settings, workspace, code)
-    slots = own_script_slots(settings, locks)
+    slots = own_script_slots(settings, request.locks)
     commands = settings.train_command, settings.check, settings.holdout_command
     toolchain = find_toolchain("\n".join(filter(None, commands)), workspace)
-    uses_torch = any(mentions(file, "torch") for file in editable.in_folder(settings, code))
-    for python in toolchain.pythons if uses_torch else ():
-        write_bytecode(python, progress, cancel, compiles=True)
-    progress("Checking the sandbox", None)
+    if any(mentions(file, "torch") for file in editable.in_folder(settings, code)):
+        for python in toolchain.pythons:
+            write_bytecode(python, request.progress, request.cancel, compiles=True)
     compile_cache = cache_folder(f"compile-own/{hashlib.sha256(bytes(workspace)).hexdigest()[:16]}")
     software = [*toolchain.files, *our_python().interpreter_files, *shared_caches()]
     access = base_access(settings, workspace, software, gpu=slots[0].kind != "cpu", workspace_mode="read")
-    access = access.given("write", [compile_cache])
-    environment = base_environment(settings) | toolchain.environment | _cache_variables(compile_cache)
-    sandbox = find_sandbox(access, environment, slots[0], with_torch=False)
-    run_environment = RunEnvironment(identity, slots, sandbox, access, environment, compile_cache)
+    variables = toolchain.environment | _cache_variables(compile_cache)
+    environment = request.run_environment(slots, access, variables, compile_cache)
     return OwnScriptTrainer(
-        run_environment, settings, workspace, toolchain, _preparation(settings, run_environment, code)
+        environment, settings, workspace, toolchain, _preparation(settings, environment, code)
     )
 
 

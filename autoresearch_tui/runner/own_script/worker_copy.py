@@ -30,7 +30,10 @@ class Usage:
 
 
 def too_large(listing: Listing, tracked: Collection[str], limit: int) -> set[str]:
-    """The untracked files that are linked, not copied: of those alike in top folder and suffix, the most."""
+    """The untracked files that are linked, not copied.
+
+    Files are grouped by top folder and suffix, and the smallest groups are copied while they fit the limit.
+    """
     sizes = {path: stamp[0] for path, stamp in listing.files.items() if path not in tracked}
     if sum(sizes.values()) <= limit:
         return set()
@@ -45,7 +48,7 @@ def too_large(listing: Listing, tracked: Collection[str], limit: int) -> set[str
 
 
 def room(folder: Path, workers: int, *, sandboxed: bool) -> int:
-    """With no sandbox only a copy keeps a run from writing to the original, so the disk is the limit."""
+    """Bytes to copy. With no sandbox only a copy protects the original, so the disk is the limit."""
     return COPIED if sandboxed else shutil.disk_usage(folder).free // (2 * workers)
 
 

@@ -31,8 +31,8 @@ class Listing:
 class WorkspaceFiles:
     def __init__(self, settings: Settings, workspace: Path, tracked: set[str]) -> None:
         self.settings, self.workspace, self.tracked = settings, workspace.resolve(), tracked
-        # A Python package may be called `credentials`.
-        self._packages = {
+        # Tracked Python code whose path looks like that of keys, as a package called `credentials` does.
+        self.private_packages = {
             "/".join(parts[:end])
             for parts in (path.split("/") for path in tracked if path.endswith(".py"))
             for end in range(1, len(parts) + 1)
@@ -40,13 +40,16 @@ class WorkspaceFiles:
         }
 
     def listing(self) -> Listing:
-        return _Walk(self.settings, self.workspace, self._packages, self.tracked).listing
+        return _Walk(self).listing
 
 
 class _Walk:
-    def __init__(self, settings: Settings, workspace: Path, packages: set[str], tracked: set[str]) -> None:
-        self._settings, self._tracked = settings, tracked
-        self.listing, self._workspace, self._packages = Listing(), workspace, packages
+    """One pass over the workspace, which fills `listing`."""
+
+    def __init__(self, files: WorkspaceFiles) -> None:
+        settings, workspace = files.settings, files.workspace
+        self._settings, self._workspace, self._tracked = settings, workspace, files.tracked
+        self.listing, self._packages = Listing(), files.private_packages
         self._access = base_access(settings, workspace, [], gpu=False, workspace_mode="read")
         self._rules = {str(path): mode for path, mode in self._access.rules.items()}
         self._held_out = {str(path) for path in held_out(settings, workspace)}
