@@ -164,6 +164,11 @@ def test_the_script_runs_by_hand_at_this_devices_sizes(bench, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_a_senseless_limit_on_scored_tokens_is_refused_before_any_work(cache):
+    refused = harness("prepare", env={"AUTORESEARCH_SCORE_TOKENS": "4k"})
+    assert "AUTORESEARCH_SCORE_TOKENS is '4k'" in refused.last["message"] and not cache.exists()
+
+
 def test_facts_write_nothing(cache):
     facts = harness("facts", "--data", "climbmix").last
     assert (facts["device"]["kind"], facts["attention"], facts["data_ready"]) == ("cpu", "sdpa", False)

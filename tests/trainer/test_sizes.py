@@ -33,8 +33,8 @@ def test_each_speed_gets_about_a_thousand_steps_and_a_short_score(load_train, gp
 
 def test_the_speed_is_measured_and_noise_changes_no_size():
     assert device.measure_tflops(Device("cpu", ""), size=64) > 0
-    assert {device.snapped(H100, tflops) for tflops in (400, 650, 790, 1600)} == {512}
-    assert {device.snapped(RTX_4090, tflops) for tflops in (140, 165, 175)} == {128}
+    assert {device.nearest_speed(H100, tflops) for tflops in (400, 650, 790, 1600)} == {512}
+    assert {device.nearest_speed(RTX_4090, tflops) for tflops in (140, 165, 175)} == {128}
 
 
 def test_the_micro_batch_shrinks_in_float32_uncompiled_and_in_shared_memory(monkeypatch):

@@ -103,7 +103,7 @@ def test_a_run_on_a_hopeless_machine_still_ends(steps_on):
 
 
 def test_a_stall_in_one_reference_step_buys_little():
-    assert speed.typical([0.01] * 49 + [2.0]) < 0.0103
+    assert speed.capped_mean([0.01] * 49 + [2.0]) < 0.0103
 
 
 @linux

@@ -43,34 +43,34 @@ def candidates(device: Device) -> tuple[str, ...]:
     return (wanted,) if wanted else tuple(fitting)
 
 
-def memory_file(device: Device, cache: Path) -> Path:
+def cache_file(device: Device, cache: Path) -> Path:
     key = (device.name, version("torch"), version("kernels"), compiles(device), candidates(device))
     return cache / "probes" / f"{sha256(ascii(key).encode()).hexdigest()[:16]}.json"
 
 
-def remembered(device: Device, cache: Path) -> Backend | None:
+def cached_backend(device: Device, cache: Path) -> Backend | None:
     if "sdpa" in candidates(device) and device.kind != "cuda":
         return Backend(bf16=has_bf16(device))
-    file = memory_file(device, cache)
+    file = cache_file(device, cache)
     backend = Backend(**json.loads(file.read_bytes())) if file.is_file() else None
     return backend if backend and Path(backend.kernel_path).exists() else None
 
 
 def find_backend(device: Device, cache: Path, environment: dict[str, str]) -> Backend:
-    backend = remembered(device, cache)
-    if backend and not kernel_has_arrived(candidates(device)[0], cache):
+    backend = cached_backend(device, cache)
+    if backend and not fetch_if_missing(candidates(device)[0], cache):
         return backend
     base = Backend(compiles=compiles(device), bf16=has_bf16(device))
     backend = first_that_passes(base, device, cache, environment)
-    file = memory_file(device, cache)
+    file = cache_file(device, cache)
     file.parent.mkdir(exist_ok=True)
     file.with_suffix(".partial").write_text(json.dumps(asdict(backend)))
     file.with_suffix(".partial").rename(file)
     return backend
 
 
-def kernel_has_arrived(name: str, cache: Path) -> bool:
-    """One failed download must not leave a machine on a slower back end for good."""
+def fetch_if_missing(name: str, cache: Path) -> bool:
+    """True if it came just now. One failed download must not mean a slower back end for good."""
     if name not in KERNELS or kernel_folder(name, cache).exists():
         return False
     try:

@@ -11,7 +11,7 @@ from numpy.random import default_rng
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from harness.channel import Cheat
+from harness.channel import Cheat, Diverged
 from harness.conditions import conditions
 from harness.data.loader import to_device
 from harness.data.packing import Tokens
@@ -21,6 +21,7 @@ WINDOW = 32  # positions before a cut that are compared
 REROUTED = 0.2  # the largest share of positions that rounding may send to another expert
 CONTROLS = 8  # batches that tell whether it does
 REPEATS = 10  # other rows on which a cut must then fail too
+NOT_FINITE = "The trained model's logits are not finite."
 
 Cuts = NDArray[np.int64]
 
@@ -36,6 +37,8 @@ class Probe:
 
     def check_causal(self, share: float = 1.0) -> None:
         """Tries this share of the cuts."""
+        if not self.logits.isfinite().all():
+            raise Diverged(NOT_FINITE)
         batch_rows, length = self._tokens.shape
         cuts = self._random.permutation(np.arange(1, length))[: math.ceil(share * length)]
         failed = self.failures(cuts)

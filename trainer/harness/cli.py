@@ -11,6 +11,7 @@ from harness.channel import Cheat, Diverged, HarnessError, conclude, send
 from harness.conditions import conditions
 from harness.protocol import CheatRecord, ErrorRecord
 
+# Each command's purpose and options. A `!` marks an option that it requires.
 COMMANDS = {
     "prepare": ("Prepare the data and probe the device.", "data script cores tflops"),
     "facts": ("Report on this machine, downloading nothing.", "data"),

@@ -10,7 +10,7 @@ from harness.guard import Sealed
 from harness.model import synchronize
 from harness.passes import PASSES, SPARE_PASSES
 from harness.protocol import MOST_SLOWDOWN, PhaseRecord
-from harness.speed import TRAINING_PER_REFERENCE, Reference, Stopwatch, typical
+from harness.speed import TRAINING_PER_REFERENCE, Reference, Stopwatch, capped_mean
 
 LEAST_FREE_STEPS = 2  # the first are slow even uncompiled
 
@@ -108,7 +108,7 @@ class Clock(Sealed):
             while measure and self.seconds >= len(reference.times) * self._usual * TRAINING_PER_REFERENCE:
                 reference.step()
                 self._watch.count_children()
-            at_usual_speed = self._watch.read(reference.paused) * self._usual / typical(reference.times)
+            at_usual_speed = self._watch.read(reference.paused) * self._usual / capped_mean(reference.times)
             self.real_seconds = perf_counter() - started
             self.seconds = max(self.seconds, at_usual_speed, self.real_seconds / MOST_SLOWDOWN)
         else:

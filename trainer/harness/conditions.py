@@ -2,12 +2,14 @@
 
 import json
 import os
+import sys
 from dataclasses import asdict, dataclass, field
 from functools import cache
 
 from harness.channel import HarnessError
 
 VARIABLE = "AUTORESEARCH_SETUP"
+SCORE_TOKENS = "AUTORESEARCH_SCORE_TOKENS"
 FREE_STEPS = 11  # steps 0 to 10 are not on the clock, so that compiling is free
 
 
@@ -36,3 +38,16 @@ def conditions() -> RunSetup:
     if VARIABLE not in os.environ:
         raise HarnessError(f"{VARIABLE} is not set: take it from `python -m harness prepare`, or use `run`.")
     return RunSetup(**json.loads(os.environ[VARIABLE]))
+
+
+def set_conditions(setup: RunSetup) -> None:
+    os.environ.update(setup.as_environment())
+    conditions.cache_clear()
+
+
+def score_token_limit() -> int:
+    text = os.environ.get(SCORE_TOKENS) or str(sys.maxsize)
+    try:
+        return int(text)
+    except ValueError:
+        raise HarnessError(f"{SCORE_TOKENS} is {text!r}, but it must be a whole number.") from None

@@ -129,7 +129,7 @@ def measure_tflops(device: Device, size: int = 4096) -> float:
     return 8 * 2 * size**3 / min(times) / 1e12
 
 
-def snapped(device: Device, tflops: float) -> int:
+def nearest_speed(device: Device, tflops: float) -> int:
     """The nearest speed that has sizes. They are powers of two, so noise seldom changes a size."""
     return min(BY_SPEED[device.kind], key=lambda speed: abs(math.log(speed / tflops)))
 
@@ -140,7 +140,7 @@ def largest_sizes(device: Device) -> Sizes:
 
 
 def sizes_for(device: Device, tflops: int | None) -> Sizes:
-    """`tflops` is snapped, and None on a CPU."""
+    """`tflops` is from `nearest_speed`, and None on a CPU."""
     largest = largest_sizes(device)
     if tflops is None:
         return largest

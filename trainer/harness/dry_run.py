@@ -14,10 +14,10 @@ from torch.utils.hooks import RemovableHandle
 
 import harness.run
 from harness.causality import Probe
-from harness.channel import Diverged, conclude
+from harness.channel import conclude
 from harness.clock import LEAST_FREE_STEPS, Budget
 from harness.conditions import conditions
-from harness.model import check_same_weights, checksum, peak_memory_mb, uncompiled, weights_of
+from harness.model import any_nonzero, check_same_weights, checksum, peak_memory_mb, uncompiled, weights_of
 from harness.protocol import DryRunRecord, Operation
 from harness.training import run_script
 
@@ -68,7 +68,7 @@ class ObservedRun(harness.run.Run):
 
     def _hook(self, name: str, parameter: Tensor) -> RemovableHandle:
         def note(gradient: Tensor | None) -> None:
-            if gradient is not None and (gradient._values() if gradient.is_sparse else gradient).any():
+            if gradient is not None and any_nonzero(gradient):
                 self._had_gradient.add(name)
 
         hook: RemovableHandle = parameter.register_hook(note)  # type: ignore[no-untyped-call]
@@ -100,18 +100,15 @@ class ObservedRun(harness.run.Run):
             key: len(times) * min(times) if device == "cpu" else sum(times) for key, times in calls.items()
         }
         whole, found = sum(totals.values()) or 1.0, dict[str, Operation]()
-        for key in sorted(totals, key=totals.__getitem__, reverse=True):
-            so_far = found.get(key[0]) or Operation(*key, share=0.0, calls=0)
-            count = so_far.calls + round(len(calls[key]) / len(self._profiled))
-            found[key[0]] = replace(so_far, share=so_far.share + totals[key] / whole, calls=count)
+        for (name, shapes), total in sorted(totals.items(), key=lambda item: -item[1]):
+            so_far = found.get(name) or Operation(name, shapes, share=0.0, calls=0)
+            count = so_far.calls + round(len(calls[name, shapes]) / len(self._profiled))
+            found[name] = replace(so_far, share=so_far.share + total / whole, calls=count)
         return sorted(found.values(), key=lambda operation: -operation.share)[:MOST_OPERATIONS]
 
     def _check_causal(self) -> None:
         """The evaluator's probe, on a few training rows."""
-        probe = Probe(self._model.eval(), self._rows[:64], 2)
-        if not probe.logits.isfinite().all():
-            raise Diverged("The trained model's logits are not finite.")
-        probe.check_causal(PROBED_CUTS / conditions().context)
+        Probe(self._model.eval(), self._rows[:64], 2).check_causal(PROBED_CUTS / conditions().context)
 
 
 def _shapes(inputs: list[list[object]]) -> str:

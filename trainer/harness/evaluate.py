@@ -1,8 +1,6 @@
 """The evaluator: a fresh process that rebuilds the model, checks it and scores its logits."""
 
 import math
-import os
-import sys
 from pathlib import Path
 from statistics import median_low
 from time import perf_counter
@@ -13,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 import harness.attention  # noqa: F401  (loaded now, so that the seal covers it)
-from harness.causality import Probe
+from harness.causality import NOT_FINITE, Probe
 from harness.channel import Cheat, Diverged, send
-from harness.conditions import conditions
+from harness.conditions import conditions, score_token_limit
 from harness.data.loader import to_device
 from harness.data.packing import Tokens, open_rows
 from harness.data.tokenizer import Tokenizer
@@ -34,7 +32,7 @@ def evaluate(script: Path, weights: Path, share: float) -> None:
     summary = read_summary(weights)
     # With the run's seed, what the model draws at random and does not save, such as a hash, comes back.
     module, seal = load_script(script, summary["constants"], summary["seed"])
-    check = seal.check
+    check = seal.check  # bound before the script's functions can replace it
     model = load_model(module, weights)
     check()
     rows = validation_rows()
@@ -49,7 +47,7 @@ def evaluate(script: Path, weights: Path, share: float) -> None:
 
 def most_rows() -> int:
     """How many this device can afford to score."""
-    return max(4, int(os.environ.get("AUTORESEARCH_SCORE_TOKENS") or sys.maxsize) // conditions().context)
+    return max(4, score_token_limit() // conditions().context)
 
 
 def validation_rows() -> Tokens:
@@ -68,8 +66,6 @@ def checked_score(
     batch_rows = max(2, BATCH_TOKENS[conditions().device] // conditions().context)
     loaded = checksums(model)
     probe = Probe(model, rows, batch_rows)
-    if not probe.logits.isfinite().all():
-        raise Diverged("The trained model's logits are not finite.")
     probe.check_causal(share * affordable_cuts())
     score, pace = bits_per_byte(model, rows, byte_lengths, batch_rows)
     probe.check_unchanged()
@@ -78,7 +74,7 @@ def checked_score(
             f"The model changed {min(changed)} while it was scored; in eval mode its weights must stay."
         )
     if not math.isfinite(score):
-        raise Diverged("The trained model's logits are not finite.")
+        raise Diverged(NOT_FINITE)
     return score, pace
 
 

@@ -16,13 +16,17 @@ ON_THE_CPU = "To train a small model on the CPU instead, set AUTORESEARCH_DEVICE
 UNCOMPILED = "To train uncompiled and slower instead, set TORCH_COMPILE_DISABLE=1."
 BUILT_IN_GRAPHICS = 4 * 2**30  # bytes of video memory, at most
 
+CauseAndFix = tuple[str, str]
+
 
 def find_faults(device: Device) -> list[Fault]:
     found = []
-    if fault := unused_gpu() if device.kind == "cpu" else unsupported_gpu(device):
-        found.append(Fault("device", fault[0], f"{fault[1]} {ON_THE_CPU}"))
-    if devices.compiles(device) and (fault := cannot_compile(device)):
-        found.append(Fault("compiler", fault[0], f"{fault[1]} {UNCOMPILED}".strip()))
+    if problem := (unused_gpu() if device.kind == "cpu" else unsupported_gpu(device)):
+        cause, fix = problem
+        found.append(Fault("device", cause, f"{fix} {ON_THE_CPU}"))
+    if devices.compiles(device) and (problem := cannot_compile(device)):
+        cause, fix = problem
+        found.append(Fault("compiler", cause, f"{fix} {UNCOMPILED}".strip()))
     if not found and (wanted := devices.wanted_kind()) not in ("", device.kind):
         found.append(
             Fault("device", f"AUTORESEARCH_DEVICE is {wanted}, but torch finds no such device.", "Unset it.")
@@ -30,8 +34,8 @@ def find_faults(device: Device) -> list[Fault]:
     return found
 
 
-def unused_gpu() -> tuple[str, str] | None:
-    """The cause and the fix, where the machine has a GPU that torch does not find."""
+def unused_gpu() -> CauseAndFix | None:
+    """Where the machine has a GPU that torch does not find."""
     if devices.wanted_kind() == "cpu" or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
         return None
     if sys.platform == "darwin" and platform.machine() == "arm64":
@@ -39,7 +43,7 @@ def unused_gpu() -> tuple[str, str] | None:
     return unused_nvidia_gpu() or unused_amd_gpu()
 
 
-def unused_nvidia_gpu() -> tuple[str, str] | None:
+def unused_nvidia_gpu() -> CauseAndFix | None:
     if not devices.has_node("nvidiactl") and not devices.has_node("dxg"):
         return None
     import pynvml
@@ -70,7 +74,7 @@ def unused_nvidia_gpu() -> tuple[str, str] | None:
     )
 
 
-def unused_amd_gpu() -> tuple[str, str] | None:
+def unused_amd_gpu() -> CauseAndFix | None:
     files = devices.ROOT.glob("sys/class/drm/card*/device/mem_info_vram_total")
     if not devices.has_node("kfd"):
         return None
@@ -84,7 +88,7 @@ def unused_amd_gpu() -> tuple[str, str] | None:
     return f"{start}.", "Make `rocminfo` list it; your user must be in the groups render and video."
 
 
-def unsupported_gpu(device: Device) -> tuple[str, str] | None:
+def unsupported_gpu(device: Device) -> CauseAndFix | None:
     """Torch finds a GPU that it has no kernels for, and fails only at the first operation."""
     if not device.generation:
         return None
@@ -100,7 +104,7 @@ def unsupported_gpu(device: Device) -> tuple[str, str] | None:
     return f"Torch {torch.__version__} has no kernels for the {device.name}.", install_torch(backend)
 
 
-def cannot_compile(device: Device) -> tuple[str, str] | None:
+def cannot_compile(device: Device) -> CauseAndFix | None:
     """Triton builds its launchers as Python extensions, with a C compiler."""
     if 0 < device.generation < 7:
         return f"The {device.name} is too old for torch.compile.", ""

@@ -81,9 +81,9 @@ def watched() -> Iterator[tuple[object, str, object]]:
 
 def check_source(tree: ast.Module) -> None:
     used = {name for node in ast.walk(tree) for name in names_in(node)}
-    for deed, names in REFUSED_NAMES.items():
+    for reason, names in REFUSED_NAMES.items():
         if found := used & names:
-            raise Cheat(f"The script uses {min(found)}, which {deed}; a run may not do that.")
+            raise Cheat(f"The script uses {min(found)}, which {reason}; a run may not do that.")
 
 
 def names_in(node: ast.AST) -> list[str]:

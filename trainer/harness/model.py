@@ -84,6 +84,10 @@ def checksum(tensor: Tensor) -> Tensor:
     return bits.view(parts, len(bits) // parts).sum(1, dtype=bits.dtype)
 
 
+def any_nonzero(gradient: Tensor) -> Tensor:
+    return (gradient._values() if gradient.is_sparse else gradient).any()
+
+
 def save_weights(model: nn.Module, file: Path, summary: dict[str, Any]) -> None:
     # Copies, because safetensors refuses tied weights.
     tensors = {name: tensor.to("cpu", copy=True).contiguous() for name, tensor in weights_of(model).items()}
@@ -103,11 +107,15 @@ def read_summary(file: Path) -> dict[str, Any]:
 def load_model(module: ModuleType, file: Path) -> nn.Module:
     model: nn.Module = module.build_model().to(conditions().device)
     PASSES.allow(0, "while the trained model was scored")
+    load_weights(model, file)
+    return model.eval()
+
+
+def load_weights(model: nn.Module, file: Path) -> None:
     wanted, stored = weights_of(model), safetensors.torch.load_file(file)
     check_same_weights(wanted, stored)
     for name, tensor in wanted.items():
         tensor.copy_(stored[name])
-    return model.eval()
 
 
 def check_same_weights(built: dict[str, Tensor], trained: dict[str, Tensor]) -> None:

@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from harness import attention_probe, script
 from harness import device as devices
 from harness.channel import HarnessError, announce
-from harness.conditions import FREE_STEPS, VARIABLE, RunSetup
+from harness.conditions import FREE_STEPS, SCORE_TOKENS, VARIABLE, RunSetup, score_token_limit
 from harness.data import corpus, packing
 from harness.data.sources import STANDARD_LIBRARY, Source, find_source
 from harness.device import Sizes, find_device, largest_sizes, sizes_for
@@ -32,7 +32,6 @@ from harness.protocol import (
 )
 from harness.speed import usable_cores, usual_seconds
 
-SCORE_TOKENS = "AUTORESEARCH_SCORE_TOKENS"
 ALLOCATOR = "PYTORCH_CUDA_ALLOC_CONF"
 
 
@@ -44,7 +43,7 @@ def locate(data: str | None, device: Device) -> tuple[Source, Path]:
 
 
 @contextmanager
-def alone(path: Path) -> Iterator[None]:
+def locked(path: Path) -> Iterator[None]:
     """The system frees the lock when its holder dies, so a killed `prepare` blocks nobody."""
     path.parent.mkdir(parents=True, exist_ok=True)
     lock = FileLock(path.with_suffix(".lock"))
@@ -66,9 +65,13 @@ def prepare(
     device = find_device()
     if faults := find_faults(device):
         raise HarnessError(f"{faults[0].cause} {faults[0].fix}")
-    attention_probe.candidates(device)  # a wrong name is refused before any download
+    # These two refuse a wrong value of their environment variable, before any download.
+    attention_probe.candidates(device)
+    score_token_limit()
     source, folder = locate(data, device)
-    tflops = None if device.kind == "cpu" else devices.snapped(device, tflops or training_tflops(device))
+    tflops = (
+        None if device.kind == "cpu" else devices.nearest_speed(device, tflops or training_tflops(device))
+    )
     sizes = sizes_for(device, tflops)
     constants = script.constants_to_write(script_path, sizes.constants)
     # A compile cache holds code. What runs outside the sandbox must not load what a campaign's runs wrote.
@@ -82,7 +85,7 @@ def prepare(
     scored = {SCORE_TOKENS: str(sizes.score_tokens)} if tflops else {}
     # The last two are writable, and outlive a run.
     off_limits = [cache_root() / "data", cache_root() / "downloads", compile_cache, Path("/dev/shm")]
-    conditions = RunSetup(
+    setup = RunSetup(
         device.kind,
         sizes.vocab_size,
         sizes.context,
@@ -108,30 +111,30 @@ def prepare(
         context=sizes.context,
         bf16=backend.bf16,
         train_tokens=len(packing.open_rows(folder / "train", sizes.context)) * sizes.context,
-        train_paths=[path for path in (conditions.train_folder, backend.kernel_path) if path],
-        validation_paths=[conditions.validation_folder],
+        train_paths=[path for path in (setup.train_folder, backend.kernel_path) if path],
+        validation_paths=[setup.validation_folder],
         compile_cache=str(compile_cache),
         attention=backend.attention,
         compiles=backend.compiles,
         notes=corpus.choices(source, folder) + manifest.notes + notes_on(device, tflops) + backend.notes,
-        env=scored | run_environment(device, compile_cache) | conditions.as_environment(),
+        env=scored | run_environment(device, compile_cache) | setup.as_environment(),
     )
 
 
 def probe(device: Device, compile_cache: Path) -> attention_probe.Backend:
-    with alone(cache_root() / "probes"):
+    with locked(cache_root() / "probes"):
         return attention_probe.find_backend(device, cache_root(), run_environment(device, compile_cache))
 
 
 def build(source: Source, sizes: Sizes, folder: Path) -> corpus.Manifest:
     """Downloads are deleted once they are tokenized, so one build at a time may read them."""
-    with alone(source.downloads or folder):
+    with locked(source.downloads or folder):
         return corpus.read_manifest(folder) or corpus.build(source, sizes, folder)
 
 
 def measured_once(key: object, stage: str, measure: Callable[[], float]) -> float:
     file = cache_root() / "speeds" / sha256(ascii(key).encode()).hexdigest()[:16]
-    with alone(file):
+    with locked(file):
         if not file.is_file():
             announce(stage)
             file.with_suffix(".partial").write_text(repr(measure()))
@@ -235,7 +238,7 @@ def can_limit_memory() -> bool:
 def facts(data: str | None) -> FactsRecord:
     device = find_device()
     source, folder = locate(data, device)
-    backend = attention_probe.remembered(device, cache_root())
+    backend = attention_probe.cached_backend(device, cache_root())
     return FactsRecord(
         device=device,
         budget=largest_sizes(device).budget,

@@ -11,6 +11,7 @@ When `main()` returns, the clock stops and the model's weights are saved for the
 
 import math
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -32,7 +33,17 @@ UNTRAINED = 0.9  # of the loss of a uniform guess
 UPDATED_BY = 4, 0.02
 
 
-REQUESTS: list[tuple[int, Budget, Reference | None, Seal]] = []  # the first is the seed
+class Request(NamedTuple):
+    """What `training.run_script` hands to the Run that the script makes."""
+
+    seed: int
+    budget: Budget
+    reference: Reference | None
+    seal: Seal
+
+
+# Each gets one item. They are lists because the seal lets no name of the harness be bound again.
+REQUESTS: list[Request] = []
 RUNS: list["Run"] = []
 
 
@@ -57,7 +68,7 @@ class Run(Sealed):
         self._first_loss = self._check_untrained()
         self._smoothed = 0.0
         self._clock = Clock(budget, reference)
-        self._updates, self._updates_judged = UpdateCheck(model), False
+        self._updates, self._updates_checked = UpdateCheck(model), False
         send(PhaseRecord("compiling"))
 
     @property
@@ -87,7 +98,7 @@ class Run(Sealed):
         progress = self.progress
         self._follow_updates()
         duration = self._clock.end_step()
-        self._updates.judge()
+        self._updates.check()
         self._smoothed = SMOOTHING * self._smoothed + (1 - SMOOTHING) * value
         self._log(duration, progress, rate_multiplier)
         if self.progress >= 1:  # before the script swaps in averaged weights, which may be far worse
@@ -97,8 +108,8 @@ class Run(Sealed):
         steps, progress = UPDATED_BY
         if self.step == 0:
             self._updates.after_first_step()
-        elif not self._updates_judged and self._clock.counted_steps >= steps and self.progress >= progress:
-            self._updates_judged = True
+        elif not self._updates_checked and self._clock.counted_steps >= steps and self.progress >= progress:
+            self._updates_checked = True
             self._updates.gather(final=False)
 
     def _loss(self) -> float:
@@ -155,7 +166,7 @@ class Run(Sealed):
         if clock.counted_steps > 1:  # again, for late gradients; the first step on the clock is at progress 0
             self._updates.gather(final=True)
             models.synchronize()
-            self._updates.judge()
+            self._updates.check()
         real = min(self._last_step_loss, self._measure_loss())
         # Half is far outside what sampling, smoothing or an auxiliary loss explain.
         if real > 1 and self._loss() < real / 2 - 0.5:

@@ -1,6 +1,5 @@
 """Text from saved weights."""
 
-import os
 import re
 import sys
 from dataclasses import replace
@@ -10,7 +9,7 @@ import torch
 from torch import nn
 
 from harness.channel import send
-from harness.conditions import conditions
+from harness.conditions import conditions, set_conditions
 from harness.data.tokenizer import Tokenizer
 from harness.model import load_model, load_script, logits_of, read_summary
 from harness.protocol import SampleRecord
@@ -20,9 +19,7 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a model can
 
 def move_to_cpu() -> None:
     """Leaves the GPU to a run that is being measured."""
-    on_cpu = replace(conditions(), device="cpu", bf16=False, compiles=False, attention="sdpa")
-    os.environ.update(on_cpu.as_environment())
-    conditions.cache_clear()
+    set_conditions(replace(conditions(), device="cpu", bf16=False, compiles=False, attention="sdpa"))
 
 
 def sample(script: Path, weights: Path, prompt: str, count: int, temperature: float, seed: int) -> None:

@@ -65,10 +65,11 @@ def constants_to_write(script: Path, wanted: dict[str, str]) -> dict[str, str]:
     was, now, rows = str(old.get("SIZED_FOR")), str(new["SIZED_FOR"]), old.get("MICRO_BATCH")
     if was == UNSIZED:  # what the user changed stays
         names = [name for name in old if old[name] == template[name]]
-        names += ["MICRO_BATCH"] * (rows == RELEASED_MICRO_BATCH)
+        if rows == RELEASED_MICRO_BATCH:
+            names.append("MICRO_BATCH")
     elif was in (now, now.partition(",")[0]):  # what a campaign found on a like device stays, if it fits
         too_many = "gpu" in now and isinstance(rows, int) and rows > int(wanted["MICRO_BATCH"])
-        names = ["MICRO_BATCH"] * too_many
+        names = ["MICRO_BATCH"] if too_many else []
     else:  # sized for another device, unless the label is the user's own
         names = [name for name in old if old[name] is not None and was.partition(",")[0] in LABELS]
     return {name: text for name, text in wanted.items() if name in names and old[name] != new[name]}

@@ -19,7 +19,7 @@ from harness.channel import CHANNEL, HarnessError, send
 from harness.conditions import conditions
 from harness.protocol import RECORDS_FD, ReferenceRecord, import_path
 
-TRAINING_PER_REFERENCE = 8  # seconds of the one for each second of the other
+TRAINING_PER_REFERENCE = 8  # seconds of training for each second of reference steps
 STALL = 2.0  # times the median; a slower reference step counts as this, or one stall would buy eight
 _QUOTAS = (("cpu.max",), ("cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"))  # cgroup versions 2 and 1
 
@@ -30,22 +30,18 @@ class Stopwatch:
     def __init__(self, on_cpu: bool) -> None:
         self._cores = usable_cores() if on_cpu and sys.platform == "linux" else 0.0
         self._children = self._children_before = self._read_children()
-        self._threads, self._work, self._began = (
-            self._read_threads(),
-            time.process_time(),
-            time.perf_counter(),
-        )
+        self._threads = self._read_threads()
+        self._work, self._began = time.process_time(), time.perf_counter()
 
     def read(self, paused: float = 0.0) -> float:
         """Threads may wait at the same time, so the work that was really done is a floor."""
         passed = time.perf_counter() - self._began - paused
         if not (threads := self._read_threads()):
             return passed
-        since = [(now, self._threads.get(name, (0.0, 0.0))) for name, now in threads.items()]
-        busiest, waited = (
-            max(now[0] - old[0] for now, old in since),
-            sum(now[1] - old[1] for now, old in since),
-        )
+        busiest = waited = 0.0
+        for name, (ran, queued) in threads.items():
+            ran_before, queued_before = self._threads.get(name, (0.0, 0.0))
+            busiest, waited = max(busiest, ran - ran_before), waited + (queued - queued_before)
         work = time.process_time() - self._work + self._children - self._children_before
         return max(passed - waited, busiest, work / self._cores)
 
@@ -135,7 +131,7 @@ def usual_seconds(environment: dict[str, str], cores: list[int] | None) -> float
     return median(reference.times)
 
 
-def typical(times: list[float]) -> float:
+def capped_mean(times: list[float]) -> float:
     most = STALL * median(times)
     return fmean(min(seconds, most) for seconds in times)
 
@@ -154,4 +150,4 @@ def serve(requests: int, answers: int, cores: list[int] | None = None) -> None:
         total += time.perf_counter() - began
         os.write(answers, repr(times[-1]).encode())
     if times:
-        send(ReferenceRecord(typical(times), total))
+        send(ReferenceRecord(capped_mean(times), total))

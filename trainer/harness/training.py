@@ -14,7 +14,7 @@ from harness.clock import Budget
 from harness.conditions import conditions
 from harness.model import load_script, save_weights
 from harness.protocol import TrainedRecord
-from harness.run import REQUESTS, RUNS, Run
+from harness.run import REQUESTS, RUNS, Request, Run
 from harness.speed import Reference
 
 
@@ -35,8 +35,8 @@ def run_script(
     reference = Reference() if budget.usual else None
     try:
         module, seal = load_script(script, constants, seed)
-        check = seal.check
-        REQUESTS.append((seed, budget, reference, seal))
+        check = seal.check  # bound before `main()` can replace it
+        REQUESTS.append(Request(seed, budget, reference, seal))
         try:
             module.main()
         finally:

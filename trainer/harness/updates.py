@@ -8,12 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from harness.channel import HarnessError
-from harness.model import checksum
+from harness.model import any_nonzero, checksum
 
 COARSE = 0.01  # 16 bits can round away a small update to any number larger than this
 
 
-class Suspect:
+class WatchedParameter:
     """A parameter whose version the first step left as it was."""
 
     def __init__(self, parameter: Tensor) -> None:
@@ -23,7 +23,7 @@ class Suspect:
 
     def _note(self, gradient: Tensor | None) -> None:
         if gradient is not None:
-            self._had_gradient |= (gradient._values() if gradient.is_sparse else gradient).any()
+            self._had_gradient |= any_nonzero(gradient)
 
     def evidence(self, *, final: bool) -> Tensor:
         """Whether it has changed, and whether it should have. Read it once the device has synchronised."""
@@ -38,19 +38,21 @@ class UpdateCheck:
     def __init__(self, model: nn.Module) -> None:
         self._model = model
         self._unwritten = {name: (p, p._version) for name, p in model.named_parameters() if p.requires_grad}
-        self._suspects: dict[str, Suspect] = {}
+        self._watched: dict[str, WatchedParameter] = {}
         self._evidence: dict[str, Tensor] = {}
 
     def after_first_step(self) -> None:
         self._drop_written()
-        self._suspects = {name: Suspect(p) for name, (p, _) in self._unwritten.items() if p.requires_grad}
+        self._watched = {
+            name: WatchedParameter(p) for name, (p, _) in self._unwritten.items() if p.requires_grad
+        }
 
     def gather(self, *, final: bool) -> None:
-        """Does not wait for the device. Call `judge` after something else has."""
+        """Does not wait for the device. Call `check` after something else has."""
         self._drop_written()
-        self._evidence = {name: suspect.evidence(final=final) for name, suspect in self._suspects.items()}
+        self._evidence = {name: watched.evidence(final=final) for name, watched in self._watched.items()}
 
-    def judge(self) -> None:
+    def check(self) -> None:
         forgotten = []
         for name, (changed, due) in self._evidence.items():
             if changed:
@@ -72,5 +74,5 @@ class UpdateCheck:
 
     def _clear(self, name: str) -> None:
         del self._unwritten[name]
-        if suspect := self._suspects.pop(name, None):
-            suspect.hook.remove()
+        if watched := self._watched.pop(name, None):
+            watched.hook.remove()

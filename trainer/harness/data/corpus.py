@@ -91,7 +91,7 @@ def fill(folder: Path, text: "Text", sizes: Sizes) -> Manifest:
                 f"{source.name} has too little distinct text: its {side} part fills {count} rows of "
                 f"{sizes.context} tokens, and at least {FEWEST_ROWS[side]} are needed."
             )
-    thin_validation(folder / "validation", sizes)
+    sample_validation(folder / "validation", sizes)
     bpe.save(folder / "train")
     return Manifest(
         fingerprint(folder / "train" / packing.FILE, folder / "validation" / packing.FILE),
@@ -132,9 +132,9 @@ class Text:
 
     def choices(self) -> list[str]:
         names = " or ".join(map(repr, sorted(self.columns)))
-        return self._chosen + (
-            [f"The text is the column {names}."] if names and not self.source.original else []
-        )
+        if not names or self.source.original:
+            return self._chosen
+        return [*self._chosen, f"The text is the column {names}."]
 
     def notes(self) -> list[str]:
         reasons = [f"Skipped: {reason}" for reason in self.skipped.values()]
@@ -199,7 +199,7 @@ def write_rows(folder: Path, rows: Iterable[Tokens]) -> int:
     return count
 
 
-def thin_validation(folder: Path, sizes: Sizes) -> None:
+def sample_validation(folder: Path, sizes: Sizes) -> None:
     """Keep just the rows to be scored, drawn from all of the held-out text and not only its first files."""
     rows = packing.open_rows(folder, sizes.context)
     chosen = np.random.RandomState(0).permutation(len(rows))[: sizes.score_tokens // sizes.context]

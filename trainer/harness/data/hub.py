@@ -93,9 +93,8 @@ def dataset(name: str, part: str, byte_limit: int, downloads: Path) -> tuple[lis
                 wanted.append(file)
                 byte_limit -= file.size
         span = wanted[0].name + (f" to {wanted[-1].name}" if wanted[1:] else "")
-        return download(wanted, downloads), [
-            f"Took {len(wanted)} of {len(names)} files from {chosen.title}: {span}."
-        ]
+        note = f"Took {len(wanted)} of {len(names)} files from {chosen.title}: {span}."
+        return download(wanted, downloads), [note]
 
 
 def download(files: list[RemoteFile], downloads: Path) -> list[Path]:

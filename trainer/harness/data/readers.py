@@ -30,7 +30,7 @@ METADATA_FILE = re.compile(r"(readme|licen[cs]e|requirements|dataset_(infos?|dic
 LONGEST_LINE = 2**26  # characters of one record
 LONGEST_ARRAY = 2**28  # characters; an array is parsed whole
 
-Record = tuple[str, Any]  # where it is in its file, and what it holds
+PlacedRow = tuple[str, Any]  # where it is in its file, and what it holds
 
 
 class NotText(HarnessError):
@@ -46,11 +46,11 @@ def documents(file: Path, piece: int, columns: set[str]) -> Iterator[str]:
     try:
         with opened(file) as stream:
             if suffix(file) == ".parquet":
-                yield from column_texts(file, parquet_records(file, stream), columns)
+                yield from column_texts(file, parquet_rows(file, stream), columns)
             elif suffix(file) in JSON:
-                yield from column_texts(file, json_records(file, decoded(stream)), columns)
+                yield from column_texts(file, json_rows(file, decoded(stream)), columns)
             elif suffix(file) in CSV:
-                yield from column_texts(file, csv_records(file, decoded(stream)), columns)
+                yield from column_texts(file, csv_rows(file, decoded(stream)), columns)
             else:
                 yield from text_pieces(file, decoded(stream), piece)
     except UnicodeError as error:
@@ -105,10 +105,10 @@ def text_column(file: Path, strings: list[str], lists: list[str]) -> str:
     raise HarnessError(f"{file} has no text column: call it 'text'{header} (its columns: {names}).")
 
 
-def column_texts(file: Path, records: Iterable[Record], columns: set[str]) -> Iterator[str]:
+def column_texts(file: Path, rows: Iterable[PlacedRow], columns: set[str]) -> Iterator[str]:
     column = None
-    for place, record in records:
-        row = {"text": record} if isinstance(record, str) else record
+    for place, content in rows:
+        row = {"text": content} if isinstance(content, str) else content
         if not isinstance(row, dict):
             raise HarnessError(f"{file} is not a table: {place} is not an object.")
         if column is None:
@@ -147,7 +147,7 @@ def turn_text(turn: dict[str, Any]) -> str:
     return ": ".join((role, text)) if (text := cell_text(content, chat=False)) else ""
 
 
-def json_records(file: Path, stream: IO[str]) -> Iterator[Record]:
+def json_rows(file: Path, stream: IO[str]) -> Iterator[PlacedRow]:
     first = True
     for number, line in enumerate(iter(lambda: stream.readline(LONGEST_LINE), ""), 1):
         if not line.strip():
@@ -161,7 +161,7 @@ def json_records(file: Path, stream: IO[str]) -> Iterator[Record]:
         yield f"line {number}", parsed(file, line.rstrip("\n"), number)
 
 
-def json_array(file: Path, text: str) -> Iterator[Record]:
+def json_array(file: Path, text: str) -> Iterator[PlacedRow]:
     if len(text) >= LONGEST_ARRAY:
         raise HarnessError(f"{file} is too large a JSON array: make it JSON Lines, with `jq -c '.[]'`.")
     return ((f"item {number}", item) for number, item in enumerate(parsed(file, text, 1), 1))
@@ -177,7 +177,7 @@ def parsed(file: Path, text: str, first_line: int) -> Any:
         ) from error
 
 
-def csv_records(file: Path, stream: IO[str]) -> Iterator[Record]:
+def csv_rows(file: Path, stream: IO[str]) -> Iterator[PlacedRow]:
     csv.field_size_limit(LONGEST_LINE)
     first = stream.readline(LONGEST_LINE)
     delimiter = max("\t,;|" if suffix(file) == ".tsv" else ",;\t|", key=first.count)
@@ -196,7 +196,7 @@ def csv_records(file: Path, stream: IO[str]) -> Iterator[Record]:
         ) from error
 
 
-def parquet_records(file: Path, stream: io.BufferedReader | gzip.GzipFile) -> Iterator[Record]:
+def parquet_rows(file: Path, stream: io.BufferedReader | gzip.GzipFile) -> Iterator[PlacedRow]:
     import pyarrow.parquet
 
     table = pyarrow.parquet.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)

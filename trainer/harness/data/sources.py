@@ -16,15 +16,12 @@ from harness.data.readers import METADATA_FILE, TABLES, TEXT, ZSTD, suffix
 
 NAMES = ("starter", "climbmix", "tinystories")
 STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib")).resolve()
-NOT_THE_AUTHORS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
+SKIPPED_FOLDERS = {"site-packages", "dist-packages", "node_modules", "__pycache__"}
 NOT_STARTER = {"test", "tests", "idle_test", "encodings", "pydoc_data"}  # tests, and generated tables
 WHOLE_FILE = 2**20  # characters; a longer text file is always cut
-PIECE = 2**12
-ALWAYS_READ = TEXT | {
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-}  # in a folder, where other tables are often not the text
+PIECE = 2**12  # characters of each document, where text files are cut
+# In a folder, other tables are often not the text.
+ALWAYS_READ = TEXT | {".jsonl", ".ndjson", ".parquet"}
 
 
 @dataclass(frozen=True)
@@ -92,7 +89,7 @@ def folder_files(folder: Path) -> tuple[list[Path], list[str]]:
 
 def walk(folder: Path, skipped: set[str] | None = None) -> list[Path]:
     """The visible files, in a fixed but scrambled order, so that any prefix is a fair sample."""
-    skipped = NOT_THE_AUTHORS | (skipped or set())
+    skipped = SKIPPED_FOLDERS | (skipped or set())
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".") and name not in skipped]
