@@ -1,5 +1,7 @@
 """What verification at another budget and ablation have shown, worded once for the screen, CLI and report."""
 
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from .campaign.state import Run, State, Study, Variant
@@ -7,7 +9,8 @@ from .gain_summary import ONE_SEED, overall_gain
 from .judge import studies
 from .judge.findings import Difference, Findings, Worth, describe_crash
 from .judge.headline import verification_runs_left
-from .judge.runs import full_budget
+from .judge.holdout import Holdout, holdout_of
+from .judge.runs import full_budget, result_of
 from .summary import LONG, unit
 from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
 
@@ -21,10 +24,10 @@ Fate = Literal["lasts", "shrinks", "vanishes", "unclear"]
 
 def time_for(state: State, runs: int, budget: float | None = None) -> str:
     """`12 runs, about 1.1 h`."""
-    return f"{plural(runs, 'run')}, {_about(state, runs, budget)}"
+    return f"{plural(runs, 'run')}, {about(state, runs, budget)}"
 
 
-def _about(state: State, runs: int, budget: float | None) -> str:
+def about(state: State, runs: int, budget: float | None = None) -> str:
     rounds = -(-runs // state.settings.workers)
     return f"about {rough_duration(max(1.0, rounds * studies.run_seconds(state, budget)))}"
 
@@ -36,33 +39,32 @@ def progress(state: State) -> str:
     elif (study := state.study) and (left := studies.count_left(study)):
         total, budget = studies.runs_made(study) + left, study.budget
         doing = f"Verifying #{study.best} at {budget:g} s" if budget else f"Ablating #{study.best}"
+    elif study and not studies.is_planned(study):
+        return f"Ablating #{study.best}: taking out each keep."
     else:
         return ""
-    return f"{doing}: {total - left} of {total} runs, {_about(state, left, budget)} to go."
+    return f"{doing}: {total - left} of {total} runs, {about(state, left, budget)} to go."
 
 
 def variant_run_name(state: State, run: Run) -> str:
     """To follow the id of its experiment: `left out`, `at 600 s`."""
     variant = state.variants[run.variant or 0]
+    if variant.group:
+        return f"left out ({one_line(variant.group, 40)})"
     if variant.without:
-        others = *variant.without[:-1], *variant.dependents
-        return "left out" + f" with {len(others)} more" * bool(others)
+        return f"left out with {len(variant.without) - 1} more" if variant.without[1:] else "left out"
     return "in full, to compare with" if run.budget == full_budget(state) else f"at {run.budget:g} s"
 
 
-def interval(found: Difference | None) -> str:
+def _interval(found: Difference | Holdout | None) -> str:
     """Empty where there is none, or it has no width."""
     if not found or found.low is None or found.high is None or found.low == found.high:
         return ""
     return f"{figure(found.low)} to {figure(found.high)}"
 
 
-def caveat(state: State, study: Study) -> str:
-    """Why its result is not the last word on the present best, if it is not."""
-    return _caveat(Findings(state, study))
-
-
 def _caveat(findings: Findings) -> str:
+    """Why the study's result is not the last word on the present best, if it is not."""
     state, study = findings.state, findings.study
     if study.best != state.best_id:
         return f"This is of #{study.best}, which is no longer the best."
@@ -78,6 +80,7 @@ class AtBudget(NamedTuple):
     found: Difference | None
     fate: Fate
     text: str
+    holdout: Holdout | None = None
 
 
 def shown_studies(state: State) -> list[Study]:
@@ -87,31 +90,50 @@ def shown_studies(state: State) -> list[Study]:
 
 
 def whether_it_lasts(state: State) -> list[str]:
-    return [outcome(state, study) for study in shown_studies(state) if study.budget]
+    return [at_budget(state, study).text for study in shown_studies(state) if study.budget]
 
 
 def at_budget(state: State, study: Study) -> AtBudget:
     best, baseline = study.variants
     findings = Findings(state, study)
     lead, found = f"At {study.budget:g} s a run", findings.difference(baseline)
-    crashes = "".join(
-        f" {name} crashed with {plural(len(runs), 'seed')} ({one_line(describe_crash(runs[-1]))})."
+    remarks = [
+        f"{name} crashed with {plural(len(runs), 'seed')} ({one_line(describe_crash(runs[-1]))})."
         for name, side in ((f"#{best.id}", best), ("The baseline", baseline))
         if (runs := [run for run in side.finished() if run.score is None])
-    )
+    ]
     if not found:
-        return AtBudget(None, "unclear", f"{lead} no pair of runs has scored.{crashes}")
+        return AtBudget(
+            None, "unclear", _sentences(f"{lead} no pair of runs has scored.", *remarks, _caveat(findings))
+        )
     overall = overall_gain(state) if study.best == state.best_id else None
     usual = overall.amount if overall else findings.recorded_gain
     fate, words = _fate(found, usual)
     size = f"{better_or_worse(found.gain, unit(state))} than" if found.gain else "level with"
-    basis = f"90%: {interval(found)}; " * bool(interval(found)) + plural(2 * found.pairs, "run")
+    basis = f"90%: {_interval(found)}; " * bool(_interval(found)) + plural(2 * found.pairs, "run")
     text = f"{lead} {words}: #{best.id} is {size} the baseline ({basis})"
     if usual is not None and state.conditions:
         text += f", against {better_or_worse(usual, unit(state))} at {state.conditions.budget:g} s"
-    doubt = " The runs were made under different loads." * found.disturbed
-    doubt += f" There is no interval: {ONE_SEED}." * (found.low is None and found.pairs > 1)
-    return AtBudget(found, fate, f"{text}.{doubt}{crashes}")
+    if found.disturbed:
+        remarks.append("The runs were made under different loads.")
+    if found.low is None and found.pairs > 1:
+        remarks.append(f"There is no interval: {ONE_SEED}.")
+    held_out = holdout_of(state, baseline.finished(), best.finished())
+    remarks += [_describe_holdout(state, study, held_out), _caveat(findings)]
+    return AtBudget(found, fate, _sentences(f"{text}.", *remarks), held_out)
+
+
+def _describe_holdout(state: State, study: Study, found: Holdout | None) -> str:
+    if not found:
+        failures = (result_of(run).holdout_failure for side in study.variants for run in side.finished())
+        return next((f"--holdout-command failed ({one_line(why, 500)})." for why in failures if why), "")
+    change = better_or_worse(found.gain, unit(state)) if found.gain else "no better"
+    bounds = f" (90%: {_interval(found)})" if _interval(found) else ""
+    return f"Held out: {figure(found.baseline)} → {figure(found.best)}, {change}{bounds}."
+
+
+def _sentences(*sentences: str) -> str:
+    return " ".join(filter(None, sentences))
 
 
 def _fate(found: Difference, usual: float | None) -> tuple[Fate, str]:
@@ -134,54 +156,142 @@ def _fate(found: Difference, usual: float | None) -> tuple[Fate, str]:
 
 
 class KeepWorth(NamedTuple):
-    id: int
+    """Of one keep, or of a group of them that is measured as one."""
+
+    keeps: tuple[int, ...]
     description: str
     worth: Worth
     found: Difference | None
     why: str  # empty where the figure says it all
     drop: bool
-    dependents: tuple[int, ...]
-    together: Difference | None  # of it and its dependents
+
+    @property
+    def is_group(self) -> bool:
+        return len(self.keeps) > 1
+
+    @property
+    def label(self) -> str:
+        return f"{len(self.keeps)} keeps" if self.is_group else f"#{self.keeps[0]}"
 
     @property
     def amount(self) -> str:
-        return figure(found.gain) if (found := self.found or self.together) else ""
+        return figure(self.found.gain) if self.found else ""
 
     @property
     def interval(self) -> str:
-        return interval(self.found or self.together)
+        return _interval(self.found)
 
     @property
     def word(self) -> str:
-        if self.together:
-            return f"with {len(self.dependents)} more"
         return {"nothing": "worth nothing", "inseparable": "not separable"}.get(self.worth, self.worth)
 
     @property
     def remark(self) -> str:
-        """For a table, whose notes explain what is not separable."""
-        if self.together:
-            return f"taken out together with {names(self.dependents)}, which changed the same code"
-        return "" if self.worth == "inseparable" else self.why
+        members = f"{names(self.keeps)} together" if self.is_group else ""
+        return "; ".join(filter(None, (members, self.why)))
 
 
-def keep_worths(state: State, study: Study) -> list[KeepWorth]:
-    findings, rows = Findings(state, study), []
-    dropped = variant.without if (variant := _to_drop(findings)) else ()
-    for variant in (each for each in study.variants if len(each.without) == 1):
-        worth, found = findings.worth(variant)
-        why = one_line(_why(findings, variant, worth, found), LONG)
-        facts = variant.id, one_line(state.experiments[variant.id].description), worth, found, why
-        is_measured = variant.dependents and not findings.failure(variant)
-        together = findings.difference(variant) if is_measured else None
-        rows.append(KeepWorth(*facts, variant.id in dropped, variant.dependents, together))
-    return rows
+class Ablation:
+    """An ablation's result, as the state is now."""
+
+    def __init__(self, state: State, study: Study) -> None:
+        self._state, self._study, self._findings = state, study, Findings(state, study)
+        self.caveat = _caveat(self._findings)
+        self.droppable = None if self.caveat else self._findings.droppable
+
+    @property
+    def to_drop(self) -> tuple[int, ...]:
+        return self.droppable.without if self.droppable else ()
+
+    @cached_property
+    def worths(self) -> list[KeepWorth]:
+        """Of each keep, and of each group after its first keep."""
+        return [self._row(each) for each in self._study.variants if each.group or len(each.without) == 1]
+
+    @property
+    def table(self) -> list[KeepWorth]:
+        """A tuner's night has many superseded keeps, so a note names those."""
+        return [row for row in self.worths if row.worth != "superseded"]
+
+    @property
+    def crash(self) -> str:
+        """Empty unless all of the best's runs have crashed, so that there is nothing to compare with."""
+        runs = self._study.variants[0].finished()
+        is_lost = runs and all(run.score is None for run in runs)
+        return f"the best itself crashed ({describe_crash(runs[-1])})" if is_lost else ""
+
+    @property
+    def offer(self) -> str:
+        """`#3 and #5 can go: ...`; empty if no keep can."""
+        if not self.droppable or not (found := self._findings.difference(self.droppable)):
+            return ""
+        them = "them" if self.to_drop[1:] else "it"
+        cost = better_or_worse(-found.gain, unit(self._state)) if found.gain else "the same"
+        if _interval(found) and (found.high or 0.0) > 0:
+            cost += f" (90%: at most {figure(found.high)} worse)"
+        return f"{names(self.to_drop)} can go: without {them} the best scores {cost}."
+
+    @property
+    def basis(self) -> str:
+        """How to read the table."""
+        superseded = [row.keeps[0] for row in self.worths if row.worth == "superseded"]
+        return _sentences(
+            f"Superseded by later keeps, with nothing left to take out: {names(superseded)}."
+            if superseded
+            else "",
+            "A keep's worth is how much worse the best scores without it, with the same seeds.",
+            "Keeps can overlap or depend on each other, so these need not add up to the gain.",
+        )
+
+    def notes(self, *, offers: bool = True) -> list[str]:
+        """What goes under the table."""
+        notes = [self.caveat, self.offer]
+        if self.offer and offers:
+            notes[-1] += f" `{ABLATE} --drop` does that."
+        if any(row.worth == "unclear" and row.interval for row in self.worths):
+            notes.append(
+                "An unclear keep is within noise, which is too wide to call it nothing. "
+                f"`{ABLATE} --runs 3` adds three seeds, which narrows the intervals."
+            )
+        return [note for note in (*notes, self.basis) if note]
+
+    def _row(self, variant: Variant) -> KeepWorth:
+        worth, found = self._findings.worth(variant)
+        description = one_line(variant.group or self._state.experiments[variant.id].description)
+        why = one_line(self._why(variant, worth, found), LONG)
+        drop = not variant.group and variant.id in self.to_drop
+        return KeepWorth(variant.without, description, worth, found, why, drop)
+
+    def _why(self, variant: Variant, worth: Worth, found: Difference | None) -> str:
+        match worth:
+            case "superseded" | "inseparable":
+                return variant.problem
+            case "needed":
+                return f"the best without it {self._findings.failure(variant)}"
+            case "not measured":
+                return self.crash
+            case "unclear" if found and found.disturbed:
+                return "its runs were made under different loads"
+            case "unclear" if found and found.low is None:
+                return "it has one seed, so there is no interval"
+            case "nothing" | "hurts" if not variant.group:
+                return self._why_it_stays(variant.id, worth)
+        return ""
+
+    def _why_it_stays(self, keep: int, worth: Worth) -> str:
+        if worth == "nothing" and self._state.experiments[keep].evidence == "simpler":
+            return "it was kept for shortening the code"
+        for variant in self._study.variants:
+            is_joint_drop = variant.id == keep and variant.without[1:] and not variant.group
+            if is_joint_drop and self._findings.worth(variant)[0] not in ("nothing", "hurts", "not measured"):
+                return f"not safe to drop along with {names(variant.without[:-1])}"
+        return ""
 
 
 def worth_table(rows: list[KeepWorth]) -> list[list[str]]:
     """A head and a line for each row, as cells padded to their columns. An empty column has no width."""
     head = "keep", "worth", "90% interval", "finding"
-    cells = [(f"#{row.id}", row.amount, row.interval, row.word) for row in rows]
+    cells = [(row.label, row.amount, row.interval, row.word) for row in rows]
     sizes = [max(map(len, (name, *column))) * any(column) for name, *column in zip(head, *cells, strict=True)]
     return [
         [
@@ -192,88 +302,16 @@ def worth_table(rows: list[KeepWorth]) -> list[list[str]]:
     ]
 
 
-def _why(findings: Findings, variant: Variant, worth: Worth, found: Difference | None) -> str:
-    state, study = findings.state, findings.study
-    match worth:
-        case "inseparable":
-            return variant.problem
-        case "needed":
-            return f"the best without it {findings.failure(variant)}"
-        case "not measured":
-            return crash_of_the_best(study)
-        case "unclear" if found and found.disturbed:
-            return "its runs were made under different loads"
-        case "unclear" if found and found.low is None:
-            return "it has one seed, so there is no interval"
-        case "unclear":
-            return "within noise, which is too wide to call it nothing"
-        case "nothing" if state.experiments[variant.id].evidence == "simpler":
-            return "it was kept for shortening the code"
-        case "nothing" | "hurts":
-            for group in (each for each in study.variants if each.without[1:] and each.id == variant.id):
-                if findings.worth(group)[0] not in ("nothing", "hurts", "not measured"):
-                    return f"not safe to drop along with {names(group.without[:-1])}"
-    return ""
-
-
-def crash_of_the_best(study: Study) -> str:
-    """Empty unless all of its runs have crashed, so that there is nothing to compare with."""
-    runs = study.variants[0].finished()
-    is_lost = runs and all(run.score is None for run in runs)
-    return f"the best itself crashed ({describe_crash(runs[-1])})" if is_lost else ""
-
-
-def to_drop(state: State, study: Study) -> tuple[int, ...]:
-    return variant.without if (variant := _to_drop(Findings(state, study))) else ()
-
-
-def _to_drop(findings: Findings) -> Variant | None:
-    """Nothing until the ablation is finished, nor once the best has changed."""
-    return None if _caveat(findings) else findings.droppable
-
-
-def describe_drop(state: State, study: Study) -> str:
-    """`#3 and #5 can go: ...`; empty if no keep can."""
-    findings = Findings(state, study)
-    if not (variant := _to_drop(findings)) or not (found := findings.difference(variant)):
-        return ""
-    them = "them" if variant.without[1:] else "it"
-    cost = f"{better_or_worse(-found.gain, unit(state))}" if found.gain else "the same"
-    bounds = f" (90%: at most {figure(max(0.0, found.high or 0.0))} worse)" * bool(interval(found))
-    return f"{names(variant.without)} can go: without {them} the best scores {cost}{bounds}."
-
-
-def ablation_notes(state: State, study: Study, *, offers: bool = True) -> list[str]:
-    """What goes under its table of keeps."""
-    drop, rows = describe_drop(state, study), keep_worths(state, study)
-    is_wide = any(row.worth == "unclear" and row.interval for row in rows)
-    notes = (
-        caveat(state, study),
-        drop + f" `{ABLATE} --drop` does that." * bool(drop and offers),
-        f"`{ABLATE} --runs 3` adds three seeds, which narrows the intervals." * is_wide,
-        ablation_basis(rows),
-    )
-    return [note for note in notes if note]
-
-
-def ablation_basis(rows: list[KeepWorth]) -> str:
-    inseparable = any(row.worth == "inseparable" and not row.together for row in rows)
-    return (
-        "A keep's worth is how much worse the best scores without it, with the same seeds. "
-        "Keeps can overlap or depend on each other, so these need not add up to the gain."
-    ) + " One is not separable where a later keep has changed the same code." * inseparable
-
-
-def names(keeps: tuple[int, ...]) -> str:
+def names(keeps: Sequence[int]) -> str:
     return listed([f"#{keep}" for keep in keeps], 12)
 
 
 def outcome(state: State, study: Study) -> str:
     """A study's result in a line."""
     if study.budget:
-        return f"{at_budget(state, study).text} {caveat(state, study)}".strip()
-    groups: dict[str, list[int]] = {}
-    for row in keep_worths(state, study):
-        groups.setdefault(row._replace(together=None).word, []).append(row.id)
-    found = "; ".join(f"{word}: {names(tuple(keeps))}" for word, keeps in groups.items())
-    return f"{found[0].upper()}{found[1:]}. {caveat(state, study)}".strip()
+        return at_budget(state, study).text
+    ablation, by_word = Ablation(state, study), dict[str, list[str]]()
+    for row in ablation.worths:
+        by_word.setdefault(row.word, []).append(one_line(row.description, 40) if row.is_group else row.label)
+    found = "; ".join(f"{word}: {listed(labels, 12)}" for word, labels in by_word.items())
+    return _sentences(found and f"{found[0].upper()}{found[1:]}.", ablation.caveat)

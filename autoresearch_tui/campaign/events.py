@@ -178,11 +178,14 @@ class VariantMade(_Event, frozen=True):
     code: Code
     without: tuple[int, ...] = ()
     problem: str = ""
-    dependents: tuple[int, ...] = ()
+    superseded: bool = False
+    group: str = ""
 
 
 class StudyEnded(_Event, frozen=True):
-    """Finished or not. A stop of the campaign ends it too."""
+    """Finished, aborted or interrupted. A stop of the campaign interrupts it too."""
+
+    interrupted: bool = False
 
 
 class Promoted(_Event, frozen=True):

@@ -82,7 +82,8 @@ def _started(state: State, event: e.Started) -> None:
 def _stopped(state: State, event: e.Stopped) -> None:
     if event.by_user or event.failed:
         state.awaited.clear()
-    state.pid, state.stopped, state.study = None, event, None
+    state.pid, state.stopped = None, event
+    _study_ended(state, e.StudyEnded(interrupted=True))
 
 
 @_meaning
@@ -233,7 +234,7 @@ def _study_asked(state: State, event: e.StudyAsked) -> None:
             Study(number=event.study, best=best, budget=event.budget, same_files_since=files)
         )
     state.study = state.studies[event.study]
-    state.study.seeds = event.seeds
+    state.study.seeds, state.study.interrupted = event.seeds, False
 
 
 @_meaning
@@ -249,7 +250,8 @@ def _variant_made(state: State, event: e.VariantMade) -> None:
         number=len(state.variants),
         without=event.without,
         problem=event.problem,
-        dependents=event.dependents,
+        superseded=event.superseded,
+        group=event.group,
     )
     state.variants.append(variant)
     state.study.variants.append(variant)
@@ -257,7 +259,8 @@ def _variant_made(state: State, event: e.VariantMade) -> None:
 
 @_meaning
 def _study_ended(state: State, event: e.StudyEnded) -> None:
-    state.study = None
+    if state.study:
+        state.study.interrupted, state.study = event.interrupted, None
 
 
 @_meaning

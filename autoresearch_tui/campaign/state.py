@@ -98,8 +98,9 @@ class Variant(Experiment, kw_only=True):
 
     number: int  # among the campaign's variants
     without: tuple[int, ...] = ()  # the keeps taken out of the best
-    problem: str = ""  # why they cannot be; it then has a commit only if it has dependents
-    dependents: tuple[int, ...] = ()  # later keeps that had to be taken out with them
+    problem: str = ""  # why they cannot be; it then has no commit
+    superseded: bool = False  # the problem is that nothing of them is left in the best
+    group: str = ""  # where they are measured as one, what it is that they made together
 
 
 class Study(Struct, kw_only=True):
@@ -110,6 +111,7 @@ class Study(Struct, kw_only=True):
     budget: float | None  # None for an ablation
     same_files_since: int  # as State had it at its latest run
     seeds: int = 0
+    interrupted: bool = False  # by a stop or a kill, so it goes on when the campaign does
     variants: list[Variant] = []  # the first is the best as it is
 
 

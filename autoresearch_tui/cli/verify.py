@@ -15,11 +15,12 @@ from ..campaign.state import State, Study
 from ..errors import UsageError, UserError
 from ..gain_summary import describe_gain, describe_holdout
 from ..judge import studies
-from ..judge.findings import Difference, Findings
+from ..judge.findings import Findings
 from ..judge.headline import headline, last_crash, verification_runs_left
 from ..judge.holdout import holdout
 from ..judge.runs import full_budget
 from ..lifecycle import best_is_broken
+from ..study_summary import Ablation, KeepWorth
 from ..summary import run_result, running_state
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line, plural
@@ -55,25 +56,20 @@ def verify(parsed: Namespace) -> None:
 def ablate(parsed: Namespace) -> None:
     campaign = _campaign(parsed)
     state, study = campaign.state, studies.latest(campaign.state)
-    if (
-        parsed.runs
-        or not study
-        or study_summary.caveat(state, study)
-        or study_summary.crash_of_the_best(study)
-    ):
+    earlier = Ablation(state, study) if study else None
+    if parsed.runs or not earlier or earlier.caveat or earlier.crash:
         _measure(campaign, Ablate(parsed.runs))
-    study = _finished(campaign, None)
-    rows, dropped = study_summary.keep_worths(state, study), study_summary.to_drop(state, study)
-    if why := study_summary.crash_of_the_best(study):
-        raise UserError(f"The ablation has no result: {why}. The same command tries other seeds.")
+    ablation = Ablation(state, _finished(campaign, None))
+    if ablation.crash:
+        raise UserError(f"The ablation has no result: {ablation.crash}. The same command tries other seeds.")
     if parsed.json:
-        _print_json([_worth_json(row) for row in rows])
-        if caveat := study_summary.caveat(state, study):
-            print(caveat, file=sys.stderr)
+        _print_json(_ablation_json(ablation.worths))
+        if ablation.caveat:
+            print(ablation.caveat, file=sys.stderr)
     else:
-        print(_table(rows), "", *study_summary.ablation_notes(state, study, offers=not parsed.drop), sep="\n")
-    if parsed.drop and dropped:
-        _measure(campaign, Drop(dropped))
+        print(*_table(ablation.table), *ablation.notes(offers=not parsed.drop), sep="\n", flush=True)
+    if parsed.drop and ablation.to_drop:
+        _measure(campaign, Drop(ablation.to_drop))
     elif parsed.drop:
         print("Nothing was dropped.", file=sys.stderr)
 
@@ -116,8 +112,7 @@ def _finished(campaign: CampaignReader, budget: float | None) -> Study:
     study = studies.latest(campaign.state, budget)
     assert study
     if not Findings(campaign.state, study).is_finished:
-        left = max(1, studies.count_left(study))
-        raise _interrupted(campaign, "Verification" if budget else "The ablation", left)
+        raise _interrupted(campaign, "Verification" if budget else "The ablation", studies.count_left(study))
     return study
 
 
@@ -125,44 +120,54 @@ def _interrupted(campaign: CampaignReader, what: str, left: int, why: str = "") 
     how = "".join(running_state(campaign.state, campaign.alive)).rstrip(".")
     if best_is_broken(campaign.state) and campaign.state.pause:
         return UserError(f"{what} cannot begin: {campaign.state.pause.reason}.")
-    why = why or ("One of its runs was aborted. " if campaign.alive else f"The campaign is {how}. ")
-    return UserError(
-        f"{what} was cut short with {plural(left, 'run')} left. {why}The same command carries on."
-    )
+    if not why and not campaign.alive:
+        why = f"The campaign is {how}. "
+    elif not why:
+        why = "One of its runs was aborted. " if left else "The supervisor's log says why. "
+    rest = f" with {plural(left, 'run')} left" if left else ""
+    return UserError(f"{what} was cut short{rest}. {why}The same command carries on.")
 
 
 def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
-    found, fate, text = study_summary.at_budget(state, study)
+    found, fate, text, held_out = study_summary.at_budget(state, study)
     if not found:
         raise UserError(text)
     if not as_json:
-        print(study_summary.outcome(state, study))
+        print(text)
         return
+    gain = {"gain": found.gain, "low": found.low, "high": found.high}
     scores = {"baseline": found.variant, "best": found.best, "best_id": study.best}
     runs = {"baseline_runs": found.pairs, "best_runs": found.pairs}
-    gain = {"gain": found.gain, "low": found.low, "high": found.high}
-    _print_json(gain | scores | runs | {"budget": study.budget, "outcome": fate})
+    more = {"holdout": held_out} if state.settings.holdout_command else {}
+    _print_json({**gain, **scores, **runs, "budget": study.budget, "outcome": fate, **more})
 
 
-def _worth_json(row: study_summary.KeepWorth) -> dict[str, object]:
-    def figures(found: Difference | None) -> dict[str, object]:
-        return {name: found and getattr(found, name) for name in ("gain", "low", "high", "pairs")}
+def _ablation_json(worths: list[KeepWorth]) -> list[dict[str, object]]:
+    """A row for each keep, whose figures are of that keep alone."""
 
-    words = {"outcome": row.worth, "reason": row.why, "description": row.description}
-    together = row.together and {"ids": (row.id, *row.dependents)} | figures(row.together)
-    return {"id": row.id} | figures(row.found) | words | {"drop": row.drop, "together": together}
+    def facts(row: KeepWorth) -> dict[str, object]:
+        figures = {name: row.found and getattr(row.found, name) for name in ("gain", "low", "high", "pairs")}
+        return figures | {"outcome": row.worth, "reason": row.why, "description": row.description}
+
+    def groups(keep: int) -> list[dict[str, object]]:
+        return [{"ids": row.keeps, **facts(row)} for row in worths if row.is_group and keep in row.keeps]
+
+    return [
+        {"id": row.keeps[0], **facts(row), "drop": row.drop, "together": groups(row.keeps[0])}
+        for row in worths
+        if not row.is_group
+    ]
 
 
-def _table(rows: list[study_summary.KeepWorth]) -> str:
-    """A row's reason, if it has one, goes under it."""
-    table = study_summary.worth_table(rows)
-    lines = ["".join(table[0]) + "idea"]
-    for row, cells in zip(rows, table[1:], strict=True):
-        lines += [
-            "".join(cells) + one_line(row.description, 60),
-            *[" " * len(cells[0]) + row.remark] * bool(row.remark),
-        ]
-    return "\n".join(lines)
+def _table(rows: list[KeepWorth]) -> list[str]:
+    """A row's remark, if it has one, goes under it."""
+    head, *table = study_summary.worth_table(rows)
+    lines = ["".join(head) + "idea"]
+    for row, cells in zip(rows, table, strict=True):
+        lines.append("".join(cells) + one_line(row.description, 60))
+        if row.remark:
+            lines.append(" " * len(cells[0]) + row.remark)
+    return [*lines, ""] if rows else []
 
 
 def _print_json(value: object) -> None:

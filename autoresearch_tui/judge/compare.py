@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from ..campaign.state import Experiment, Run
 from ..campaign.values import Evidence
-from ..text import better_or_worse, figure
+from ..text import better_or_worse, figure, one_line
 from .noise import Noise, Repeats, student
 from .runs import for_verdicts, mean, result_of, runs_of, score_of, scored, undisturbed
 
 NEAREST_RUNS = 8  # of each side, in time; a comparison takes no more
 JUMP = 6.0  # in σ; runs of one script that differ by more were made on a machine that has changed
 SURE = 0.995  # a night tries hundreds of ideas, so luck alone must very rarely confirm one
+FAR = 2  # times the base's score
 SHORTER_BY_SHARE, SHORTER_BY_TOKENS = 0.01, 8
 
 
@@ -28,10 +29,19 @@ class Comparison:
     def text(self, base: Experiment) -> str:
         if self.gain == 0:
             return f"the same score as #{base.id}"
-        error = f" ± {figure(self.error)}" if self.error else ""
-        size, word = better_or_worse(self.gain).split()
+        unit = one_line(result_of(self.theirs[-1]).unit, 12)
+        amount, _, word = better_or_worse(self.gain, unit).rpartition(" ")
+        if self.error and not self._is_off_the_scale:
+            size = figure(abs(self.gain))
+            amount = amount.replace(size, f"{size} ± {figure(self.error)}", 1)
         runs = f" over {len(self.ours)} runs" if len(self.ours) > 1 and self.error else ""
-        return f"{size}{error} {word} than #{base.id}{runs}"
+        return f"{amount} {word} than #{base.id}{runs}"
+
+    @property
+    def _is_off_the_scale(self) -> bool:
+        """Noise may grow with the score, so the base's says nothing of one run that scored far above it."""
+        is_far = abs(mean(self.ours)) > FAR * abs(mean(self.theirs)) and abs(self.gain) > JUMP * self.error
+        return is_far and len(self.ours) == 1
 
 
 def is_shorter(idea: Experiment, base: Experiment) -> bool:

@@ -6,17 +6,17 @@ from functools import cache, cached_property
 from typing import Literal
 
 from ..campaign.metrics import broken_limit
-from ..campaign.state import Run, State, Study, Variant
+from ..campaign.state import Experiment, Run, State, Study, Variant
 from .headline import margin
 from .noise import TIES, Noise, Repeats
 from .runs import mean, result_of, score_of, scored, undisturbed, with_restored
-from .studies import count_left, crash_of, present_runs
+from .studies import count_left, crash_of, is_planned, present_runs
 
 # A keep is worth nothing only if its whole interval is under both of these shares.
 OF_THE_GAIN = 0.05
 OF_ITS_OWN_GAIN = 0.5  # when it was kept
 
-Worth = Literal["helps", "hurts", "nothing", "unclear", "needed", "inseparable", "not measured"]
+Worth = Literal["helps", "hurts", "nothing", "unclear", "needed", "superseded", "inseparable", "not measured"]
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Findings:
 
     @property
     def is_finished(self) -> bool:
-        return not count_left(self.study) and not self.next_group
+        return is_planned(self.study) and not count_left(self.study) and not self.next_to_drop
 
     def difference(self, variant: Variant) -> Difference | None:
         ours, theirs = self._runs[self.study.variants[0].number], self._runs[variant.number]
@@ -52,11 +52,11 @@ class Findings:
         alike = [pair for pair in pairs if self._repeats.groups.are_alike(*pair)]
         pairs = alike if len(alike) >= min(2, len(pairs)) else pairs
         before, after = mean([one for one, _ in pairs]), mean([other for _, other in pairs])
-        gain, reach = self.state.gain(before, after), self._reach(pairs)
-        low, high = (None, None) if reach is None else (gain - reach, gain + reach)
-        return Difference(gain, low, high, before, after, len(pairs), pairs is not alike and reach != 0)
+        gain, half = self.state.gain(before, after), self._margin(pairs)
+        low, high = (None, None) if half is None else (gain - half, gain + half)
+        return Difference(gain, low, high, before, after, len(pairs), pairs is not alike and half != 0)
 
-    def _reach(self, pairs: list[tuple[Run, Run]]) -> float | None:
+    def _margin(self, pairs: list[tuple[Run, Run]]) -> float | None:
         gains, usual = [self.state.gain(score_of(one), score_of(other)) for one, other in pairs], self._noise
         if not any(gains) and (len(gains) >= TIES or usual.is_zero):
             return 0.0  # the change has no effect, however much the seed has
@@ -86,7 +86,7 @@ class Findings:
 
     def _worth(self, variant: Variant) -> tuple[Worth, Difference | None]:
         if variant.problem:
-            return "inseparable", None
+            return "superseded" if variant.superseded else "inseparable", None
         if self.failure(variant):
             return "needed", None
         if not (found := self.difference(variant)):
@@ -111,15 +111,15 @@ class Findings:
         return self._search[0]
 
     @property
-    def next_group(self) -> tuple[Variant, int] | None:
+    def next_to_drop(self) -> tuple[Variant, Experiment] | None:
         """A variant, and one more keep to take out of it: two keeps may each make the other useless."""
         found, keep = self._search
-        return (found, keep) if found and keep is not None else None
+        return (found, self.state.experiments[keep]) if found and keep is not None else None
 
     @cached_property
     def _search(self) -> tuple[Variant | None, int | None]:
         """Takes the useless keeps out one after another, the worst first, and skips each that then costs."""
-        variants, useless = {variant.without: variant for variant in self.study.variants}, {}
+        variants, useless = {each.without: each for each in self.study.variants if not each.group}, {}
         for variant in (each for each in self.study.variants if len(each.without) == 1):
             word, found = self.worth(variant)
             # One that was kept for making the code shorter never claimed a gain.

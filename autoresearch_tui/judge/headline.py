@@ -12,7 +12,17 @@ from ..campaign.state import Experiment, Run, State
 from ..campaign.values import RunSpec
 from .compare import JUMP
 from .noise import Noise, Repeats, noise, student
-from .runs import for_verdicts, full_budget, mean, runs_of, score_of, scored, undisturbed, with_restored
+from .runs import (
+    for_verdicts,
+    full_budget,
+    mean,
+    result_of,
+    runs_of,
+    score_of,
+    scored,
+    undisturbed,
+    with_restored,
+)
 
 PAIRS = 3
 MOST_PAIRS = 30
@@ -57,7 +67,7 @@ def headline(state: State) -> Headline | None:
     moved = mean(before) - score_of(first)
     bar = max(JUMP, student(0.999, noises[0].repeats) * 2**0.5) * (noises[0].sigma or math.inf)
     drift = moved if abs(moved) > bar else None
-    crashes = sum(bool(run.result and run.result.cause) for run in _verifying(state, best))
+    crashes = sum(result_of(run).cause not in (None, "aborted") for run in _verifying(state, best))
     return Headline(
         gain, low, high, mean(before), mean(after), best.id, len(pairs), len(pairs), drift, crashes
     )

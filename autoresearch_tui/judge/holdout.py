@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from ..campaign.state import State
+from ..campaign.state import Run, State
 from .noise import student
 from .runs import result_of, with_restored
 
@@ -19,10 +19,16 @@ class Holdout:
 
 
 def holdout(state: State) -> Holdout | None:
-    """From the runs of the two that share a seed. None until the present best has one."""
+    """At the campaign's budget. None until the present best has been scored on it."""
     if not state.best or not state.settings.holdout_command:
         return None
-    before, after = _scores(state, 0), _scores(state, state.best.id)
+    first, best = (with_restored(state, side) for side in (state.experiments[0], state.best))
+    return holdout_of(state, first, best)
+
+
+def holdout_of(state: State, baseline: list[Run], best: list[Run]) -> Holdout | None:
+    """From those of these finished runs that share a seed."""
+    before, after = _scores(state, baseline), _scores(state, best)
     if not (seeds := sorted(before.keys() & after)):
         return None
     gains = [state.gain(before[seed], after[seed]) for seed in seeds]
@@ -45,7 +51,6 @@ def failure(state: State) -> str:
     return next(failures, "")
 
 
-def _scores(state: State, number: int) -> dict[int, float]:
-    runs = with_restored(state, state.experiments[number])
+def _scores(state: State, runs: list[Run]) -> dict[int, float]:
     present = (run for run in runs if run.software >= state.same_files_since)
     return {run.seed: score for run in present if (score := result_of(run).holdout) is not None}

@@ -52,15 +52,8 @@ class Repeats:
         if not any(gap.size for gap in gaps):
             return Noise(0.0 if gaps else None, len(gaps))
         level = max(abs(score_of(run)), min(gap.size for gap in gaps if gap.size))
-        scales = (
-            len(
-                {
-                    math.copysign(1, score_of(each))
-                    for each in (run, *(end for gap in gaps for end in (gap.before, gap.run)))
-                }
-            )
-            == 1
-        )
+        runs = run, *(end for gap in gaps for end in (gap.before, gap.run))
+        scales = len({math.copysign(1, score_of(each)) for each in runs}) == 1
         ratios = [
             level / gap.level if scales and gap.level and gap.run.commit != run.commit else 1 for gap in gaps
         ]

@@ -42,6 +42,11 @@ def runs_left(study: Study, seeds: int | None = None) -> Iterator[tuple[Variant,
                 yield variant, seed
 
 
+def is_planned(study: Study) -> bool:
+    """An ablation's variants are made a while after it is asked for."""
+    return len(study.variants) > 1
+
+
 def count_left(study: Study, seeds: int | None = None) -> int:
     return sum(1 for _ in runs_left(study, seeds))
 

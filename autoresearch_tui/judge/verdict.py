@@ -85,6 +85,14 @@ def _against_base(repeats: Repeats, idea: Experiment, base: Experiment, latest: 
         if (seed := unpaired_seed(own, since if state.settings.own_script else theirs)) is not None:
             return again(idea, seed)
         return again(base if may_repeat else idea, new_seed(own, all_theirs))
+    if (
+        idea.author == "user"
+        and found.gain > 0
+        and found.noise.sigma == 0
+        and found.evidence == "within noise"
+    ):
+        # Too few repeats have tied to call the script exact, and no spare run may follow the user's idea.
+        return again(idea, new_seed(own, all_theirs))
     if not hopeful and may_repeat and (len(theirs) < 2 or is_repeat_due(repeats, base)):
         return again(base, new_seed(own, all_theirs))
     return _verdict(repeats, idea, base, found)

@@ -103,7 +103,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     largest = _by_gain(state, keeps, KEPT)
     shown = sorted(largest, key=lambda experiment: experiment.id)
     parts = gain_summary.gain_parts(state)
-    ablation = studies.latest(state)
+    ablation = study_summary.Ablation(state, study) if (study := studies.latest(state)) else None
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
@@ -112,8 +112,8 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         held_out=gain_summary.describe_holdout(state),
         parts=_parts(parts),
         parts_basis=_parts_basis(parts),
-        worths=study_summary.keep_worths(state, ablation) if ablation else [],
-        worths_notes=study_summary.ablation_notes(state, ablation) if ablation else [],
+        worths=ablation.table if ablation else [],
+        worths_notes=ablation.notes() if ablation else [],
         lasting=study_summary.whether_it_lasts(state),
         settings=settings_summary.tried_settings(state)[:SETTINGS],
         settings_basis=settings_summary.basis(state),

@@ -95,7 +95,7 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
         case c.Verify(pairs, budget):
             return studies.verify(state, pairs, budget)
         case c.Ablate(seeds):
-            return studies.ablate(campaign, seeds)
+            return studies.ablate(state, seeds)
         case c.Drop(keeps):
             return studies.drop(campaign, keeps)
         case c.Set(options):

@@ -153,6 +153,7 @@ class Runs:
         here, results = self.state.conditions, (each.full_result() for each in (experiment, base) if each)
         settings, usual = self.state.settings, full_budget(self.state)
         stretch = max(1.0, spec.budget / usual) if spec.budget and usual else 1.0  # for a longer budget
+        verifies = spec.purpose == "headline" or (spec.purpose == "study" and spec.budget != usual)
         has_limits = experiment.id or self.state.on_present_files(self.state.experiments[0])
         return partial(
             Job,
@@ -164,7 +165,7 @@ class Runs:
             else None,
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
-            holdout=spec.purpose == "headline" or self.state.usual_result() is None,
+            holdout=verifies or self.state.usual_result() is None,
         )
 
     def checkout(self, worker: int) -> Checkout:

@@ -27,11 +27,12 @@ from ..lifecycle import (
     run_to_measure_best,
     stage,
 )
-from . import commits, endings, health, micro_batch, studies
+from . import commits, endings, health, micro_batch
 from .merge_queue import has_its_turn, waiting_to_merge
 from .proposals import ProposalQueue
 from .recipes import RecipeQueue
 from .runs import Runs
+from .studies import StudyDriver
 from .tasks import LiveStatus
 from .writer import CampaignWriter
 
@@ -53,6 +54,7 @@ class Scheduler:
         self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
         self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
         self.recipes = RecipeQueue(writer)
+        self.studies = StudyDriver(writer, runs.tasks, resumes=not requests_only)
 
     def schedule(self) -> None:
         """Do all that can be done now."""
@@ -74,8 +76,7 @@ class Scheduler:
         self.agents.update_absence()
         if self.state.best:
             self._check_workers(self.state.best)
-        if event := studies.next_step(self.writer.campaign):
-            self.record(event)
+        if self.studies.advance():
             return
         asked = requested_run(self.state)  # this is run even in a pause
         if run := run_to_measure_best(self.state):

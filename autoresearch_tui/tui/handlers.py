@@ -18,7 +18,7 @@ from ..judge import studies
 from ..judge.headline import verification_runs_left
 from ..judge.runs import full_budget
 from ..script.edits import Files
-from ..study_summary import describe_drop, names, time_for, to_drop
+from ..study_summary import Ablation, names, time_for
 from ..summary import messages_in_force
 from ..text import figure, one_line
 from .effects import (
@@ -222,7 +222,7 @@ def ablate(view: ViewModel) -> Effect:
     state, study = view.state, studies.latest(view.state)
     check(state, commands.Ablate())
     seeds = studies.usual_seeds(state)
-    if not study or not studies.is_current(state, study):
+    if not study or not studies.is_current(state, study) or not studies.is_planned(study):
         title, runs = "Measure what each keep is worth?", (len(state.standing_keeps()) + 1) * seeds
     elif left := studies.count_left(study):
         title, runs = "Carry on with the ablation?", left
@@ -234,9 +234,10 @@ def ablate(view: ViewModel) -> Effect:
 
 def drop(view: ViewModel) -> Effect:
     study = studies.latest(view.state)
-    if not study or not (keeps := to_drop(view.state, study)):
+    ablation = Ablation(view.state, study) if study else None
+    if not ablation or not (keeps := ablation.to_drop):
         raise UserError("No keep of the best is known to be worth nothing. W measures that, and R shows it.")
-    detail = f"{describe_drop(view.state, study)}\nThe result becomes the best, and u takes that back."
+    detail = f"{ablation.offer}\nThe result becomes the best, and u takes that back."
     return confirm(f"Drop {names(keeps)}?", detail, "drop", commands.Drop(keeps))
 
 

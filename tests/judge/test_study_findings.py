@@ -10,6 +10,7 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Change
 from autoresearch_tui.judge import studies
 from autoresearch_tui.judge.noise import noise
+from autoresearch_tui.study_summary import Ablation
 from tests.judge.scripted import CRASH, Scripted, night_with_noise, result
 
 
@@ -45,7 +46,7 @@ def test_a_wide_interval_is_not_nothing():
     night = with_keeps(0.5, 0.47, 0.1)
     same = 0.12, 0.08, 0.1
     done = study(night, {None: scores(0.1, 0.1, 0.1), 1: scores(*same), 2: scores(*same)})
-    large, small = study_summary.keep_worths(night.state, done)
+    large, small = Ablation(night.state, done).worths
     assert large.found == small.found and large.found.low < 0 < 0.015 < large.found.high
     assert (large.worth, large.drop, small.worth, small.drop) == ("nothing", True, "unclear", False)
 
@@ -58,7 +59,7 @@ def test_the_interval_holds_the_truth_nine_times_in_ten():
         night.repeat(best, 0.5 + 0.01 / 2**0.5 * (-1) ** turn)
     for _ in range(200):
         done = study(night, {None: lambda: luck.gauss(0.5, 0.01), 1: lambda: luck.gauss(0.52, 0.01)})
-        found = study_summary.keep_worths(night.state, done)[0].found
+        found = Ablation(night.state, done).worths[0].found
         held += found.low <= 0.02 <= found.high
     assert 170 <= held <= 196
 
@@ -66,18 +67,18 @@ def test_the_interval_holds_the_truth_nine_times_in_ten():
 def test_a_crash_counts_against_a_variant_only_where_the_best_scored():
     night = with_keeps(0.5, 0.3)
     done = study(night, {None: lambda: CRASH, 1: lambda: CRASH})
-    assert [row.worth for row in study_summary.keep_worths(night.state, done)] == ["not measured"]
+    assert [row.worth for row in Ablation(night.state, done).worths] == ["not measured"]
     done = study(night, {None: lambda: 0.3, 1: lambda: CRASH})
-    assert [row.worth for row in study_summary.keep_worths(night.state, done)] == ["needed"]
+    assert [row.worth for row in Ablation(night.state, done).worths] == ["needed"]
     assert len(done.variants[1].runs) == 1
 
 
 def test_nothing_is_dropped_on_the_word_of_an_earlier_best():
     night = with_keeps(0.5, 0.3)
     done = study(night, {None: lambda: 0.3, 1: lambda: 0.3})
-    assert study_summary.to_drop(night.state, done) == (1,)
+    assert Ablation(night.state, done).to_drop == (1,)
     night.idea(truth=0.1)
-    assert not study_summary.to_drop(night.state, done)
+    assert not Ablation(night.state, done).to_drop
     assert "#2, which is no longer the best" in study_summary.outcome(night.state, done)
 
 

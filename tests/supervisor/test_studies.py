@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from tests.support import AUTORESEARCH, wait_for
+from tests.support import AUTORESEARCH, PYTHON, wait_for
 
 # CLIP gains 0.2 until NORM, which gains 0.5, makes it useless. WIDTH and DEPTH count by their values.
 SCRIPT = """\
@@ -50,6 +50,10 @@ def worths(rows):
     return {row["id"]: (row["outcome"], row["gain"] and round(row["gain"], 6)) for row in rows}
 
 
+def groups(row):
+    return {group["description"]: (group["ids"], round(group["gain"], 6)) for group in row["together"]}
+
+
 def judged(workspace):
     state = workspace.state
     runs = [(each.score, each.gain, each.evidence, len(each.runs)) for each in state.experiments]
@@ -87,11 +91,41 @@ def test_what_cannot_be_taken_out_has_no_figure(night):
     )
     rows = {row["id"]: row for row in workspace.json("ablate")}
     assert [rows[number]["gain"] for number in (1, 3, 5)] == [None] * 3
-    assert [rows[number]["outcome"] for number in (1, 3, 5)] == ["inseparable", "inseparable", "needed"]
+    assert [rows[number]["outcome"] for number in (1, 3, 5)] == ["inseparable", "superseded", "needed"]
     assert "ZeroDivisionError" in rows[5]["reason"] and rows[4]["gain"] == pytest.approx(0.1)
-    assert (rows[3]["together"]["ids"], rows[3]["together"]["gain"]) == ([3, 4], pytest.approx(0.2))
+    assert groups(rows[1]) == {"#1 and what builds on it": ([1, 2], 0.6)}
+    assert groups(rows[3]) == groups(rows[4]) == {"WIDTH 0 → 2": ([3, 4], 0.2)}
     assert not workspace.state.faults and workspace.state.experiments[5].status == "kept"
     assert "Nothing was dropped" in workspace.cli("ablate", "--drop").stderr
+
+
+@pytest.mark.slow
+def test_a_tuners_keeps_in_two_files_with_a_noisy_score_to_raise(repository):
+    script = """\
+import json, os, random
+
+LR = 1
+DECAY = 1
+seed, config = int(os.environ["AUTORESEARCH_SEED"]), json.load(open("config.json"))
+luck = random.Random(repr((seed, LR, DECAY, config))).gauss(0, 0.05)
+print("accuracy:", 50 + 4 * LR + DECAY * (5 - 2 * LR) + config["width"] + config["depth"] + luck)
+"""
+    workspace = repository({"train.py": script, "config.json": '{\n"width": 1,\n"depth": 1\n}\n'})
+    options = "--file", "config.json", "--metric", "accuracy", "--experiments", 0
+    workspace.cli("run", *workspace.options(), *options)
+    for idea in ("DECAY=1.5 width=2", "LR=2 depth=3", "width=4", "LR=3", "depth=5"):
+        assert workspace.json("try", *idea.split(), "--wait")["status"] == "kept"
+    for command in ("revert 3", "undo", "revert 5"):
+        workspace.cli(*command.split())
+    rows = {row["id"]: row for row in workspace.json("ablate")}
+    truths = {1: ("hurts", -0.5), 2: ("helps", 2), 3: ("helps", 2), 4: ("helps", 1)}
+    assert {number: (row["outcome"], row["gain"]) for number, row in rows.items()} == {
+        number: (outcome, pytest.approx(gain, abs=0.15)) for number, (outcome, gain) in truths.items()
+    }
+    assert groups(rows[1]) == {"config.json: width 1 → 4": ([1, 3], pytest.approx(3, abs=0.15))}
+    assert groups(rows[2]) == {"train.py: LR 1 → 3": ([2, 4], pytest.approx(2, abs=0.15))}
+    assert "#1 can go" in workspace.cli("ablate", "--drop").stdout
+    assert workspace.state.best.score == pytest.approx(68, abs=0.2)
 
 
 @pytest.mark.slow
@@ -177,6 +211,27 @@ def test_the_same_command_carries_on_after_a_stop_and_a_kill(night, hold, comman
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("how", ["stop", "kill", "abort"])
+def test_run_carries_on_with_an_ablation_unless_it_was_aborted(night, hold, how):
+    workspace = night(NORM)
+    hold.touch()
+    child = asking(workspace, "ablate", "--runs", 2)
+    workspace.wait(is_held)
+    child.kill() if how == "kill" else workspace.cli(how)
+    child.wait(), hold.unlink()
+    workspace.cli("say", "A command in between.")
+    workspace.cli("run", "--tag", "test")
+    assert ("not finished" in workspace.cli("status").stdout) == (how == "abort")
+
+
+@pytest.mark.slow
+def test_the_holdout_is_scored_at_another_budget_too(night):
+    workspace = night(NORM, options=("--holdout-command", f"{PYTHON} train.py"))
+    assert workspace.json("verify", "--budget", 2)["holdout"]["gain"] == 0.5
+    assert "Held out: 3.0000 → 2.5000, 0.5000 better" in workspace.cli("status").stdout
+
+
+@pytest.mark.slow
 def test_a_running_supervisor_makes_the_runs_even_in_a_pause_and_abort_suspends_them(night, hold):
     workspace = night(CLIP, NORM)
     workspace.cli("pause")
@@ -185,7 +240,7 @@ def test_a_running_supervisor_makes_the_runs_even_in_a_pause_and_abort_suspends_
     child = asking(workspace, "ablate", "--runs", 2)
     workspace.wait(is_held)
     assert "Ablating #2: 3 of 6 runs" in workspace.cli("status").stdout
-    assert "An ablation is under way" in workspace.cli("verify", "--budget", 2, status=1).stderr
+    assert "The ablation is under way" in workspace.cli("verify", "--budget", 2, status=1).stderr
     workspace.cli("abort")
     assert child.wait() == 1 and "aborted" in child.stderr.read()
     hold.unlink()

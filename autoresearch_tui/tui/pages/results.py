@@ -47,14 +47,13 @@ def _gain(state: State) -> list[Block]:
 def _ablation(state: State) -> tuple[list[KeepWorth], list[Block]]:
     if not (study := studies.latest(state)):
         return [], [Block("Not measured yet.", "dim")]
-    caveat = "" if study is state.study else study_summary.caveat(state, study)
-    notes = (caveat, "warn"), (study_summary.describe_drop(state, study), "bold")
-    rows = study_summary.keep_worths(state, study)
-    return rows, [
-        Block(),
-        *(Block(text, role) for text, role in notes if text),
-        Block(study_summary.ablation_basis(rows), "dim"),
-    ]
+    ablation = study_summary.Ablation(state, study)
+    notes = (
+        ("" if study is state.study else ablation.caveat, "warn"),
+        (ablation.offer, "bold"),
+        (ablation.basis, "dim"),
+    )
+    return ablation.table, [Block(), *(Block(text, role) for text, role in notes if text)]
 
 
 def _table(rows: list[KeepWorth], width: int) -> list[Block]:
