@@ -5,18 +5,20 @@ A value is judged by what it changed against the best of its time, since later b
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
 
 from .campaign.metrics import broke_a_rule
 from .campaign.state import Experiment, State
-from .campaign.values import Change
+from .campaign.values import Change, Code
 from .gain_summary import ONE_SEED
 from .judge.compare import SURE
 from .judge.noise import Noise, Repeats, noise, student
 from .judge.runs import scored
 from .script.literals import is_number, literal
+from .summary import gain_of, only_tried, trial_change
 from .text import figure, one_line, plural
 
 RECENT = 1_000  # experiments that are looked at, beside the keeps
@@ -66,27 +68,47 @@ class Setting(NamedTuple):
         return f"now {self.now}; {plural(self.tries, 'idea')}{shown}"
 
 
-def tried_settings(state: State) -> list[Setting]:
-    """Those that helped come first, then those that only did harm, the largest effect first."""
+def tried_settings(state: State, read: Mapping[int, Code]) -> list[Setting]:
+    """Those that helped come first, then those that only did harm, the largest effect first.
+
+    `read` is what `read_changes` gave.
+    """
     start = max(0, len(state.experiments) - RECENT)
     older = sorted({number for number in state.best_history if number < start})
     tried: dict[str, list[TriedValue]] = defaultdict(list)
     now: dict[str, str] = {}
-    judge = _Judge(state)
+    effects = _Effects(state)
     for idea in [*(state.experiments[number] for number in older), *state.experiments[start:]]:
-        for change in idea.code.changes if idea.kind == "idea" and idea.status != "pending" else ():
+        code = read.get(idea.id, idea.code)
+        for change in code.changes if idea.kind == "idea" and idea.status != "pending" else ():
             now.setdefault(change.name, change.before)
-            tried[change.name] += judge.tried(idea, change)
-    for number in state.best_history:
-        now |= {change.name: change.after for change in state.experiments[number].code.changes}
-    found = (_setting(name, now[name], values, judge.threshold) for name, values in tried.items() if values)
+            if value := effects.of(idea, code, change):
+                tried[change.name].append(value)
+    for keep in _keeps_up_to_the_best(state):
+        now |= {change.name: change.after for change in read.get(keep.id, keep.code).changes}
+    found = (_setting(name, now[name], values, effects) for name, values in tried.items())
     return sorted(found, key=lambda setting: (setting.effect <= 0, -abs(setting.effect), -setting.tries))
+
+
+def _keeps_up_to_the_best(state: State) -> list[Experiment]:
+    if state.imported:  # other tools also keep what scores worse, which was never the best
+        return [each for each in state.experiments[: (state.best_id or 0) + 1] if each.promoted]
+    return [state.experiments[number] for number in state.best_history]
+
+
+def why_none(state: State) -> str:
+    """For a campaign with no tried setting."""
+    if state.imported:
+        return "No idea whose commit is in git has changed the value of a setting."
+    return "No idea has changed the value of a setting."
 
 
 def basis(state: State) -> str:
     """How to read the figures."""
     usual = noise(state)
-    if Repeats(state).seeds_are_fixed(usual):
+    if state.imported:
+        doubt = "The record has no repeats to show the noise, so a small change may be luck."
+    elif Repeats(state).seeds_are_fixed(usual):
         doubt = f"Noise is unknown: {ONE_SEED}."
     elif usual.is_zero:
         doubt = "Repeats score exactly alike, so any change counts."
@@ -94,12 +116,11 @@ def basis(state: State) -> str:
         doubt = f"A change under {figure(_threshold(usual))} may be noise, unless more runs confirmed it."
     else:
         doubt = "Noise is not measured yet, so no change counts."
-    window = f" Of ideas that were not kept, only the last {RECENT:,} count." * (
-        len(state.experiments) > RECENT
-    )
+    if len(state.experiments) > RECENT:
+        doubt += f" Of ideas that were not kept, only the last {RECENT:,} count."
     return (
         "Each change of the score is against the best that the value was tried on. Scores from different "
-        f"bests do not compare, and a value may fare otherwise on today's. {doubt}{window}"
+        f"bests do not compare, and a value may fare otherwise on today's. {doubt}"
     )
 
 
@@ -110,63 +131,72 @@ def _threshold(usual: Noise) -> float:
     return student(SURE, usual.repeats) * usual.sigma * math.sqrt(2) if usual.sigma else math.inf
 
 
-class _Judge:
+class _Effects:
     def __init__(self, state: State) -> None:
-        self.state, self.threshold = state, _threshold(noise(state))
+        self.state, self.threshold = state, 0.0 if state.imported else _threshold(noise(state))
         self._trial_threshold = cache(self._measure_trial_threshold)
 
-    def tried(self, idea: Experiment, change: Change) -> list[TriedValue]:
-        """Empty if it never ran."""
-        state, gain = self.state, idea.gain
+    def of(self, idea: Experiment, code: Code, change: Change) -> TriedValue | None:
+        """None if it never ran."""
+        state, gain = self.state, self._gain(idea)
         if gain is None and idea.status != "crashed":
-            return []
-        others = [each.name for each in idea.code.changes if each is not change]
-        along = ", ".join(others[:2] + ["more"] * (len(others) > 2) + ["code"] * idea.code.changes_code)
-        effect = "unknown" if along else self._effect(idea)
-        notes = (
-            idea.status if idea.status in ("kept", "crashed") else "",
-            "broke a rule"
-            * bool((state.settings.limit or state.settings.check) and broke_a_rule(state, idea)),
-            "short trial" * (gain is not None and idea.score is None),
-            "within noise" * (effect == "within noise"),
-            along and f"along with {one_line(along, 60)}",
+            return None
+        others = [each.name for each in code.changes if each is not change]
+        along = ", ".join(others[:2] + ["more"] * (len(others) > 2) + ["code"] * code.changes_code)
+        effect = "unknown" if along or gain is None else self._effect(idea, gain)
+        notes = {
+            idea.status: idea.status in ("kept", "crashed"),
+            "broke a rule": (state.settings.limit or state.settings.check) and broke_a_rule(state, idea),
+            "short trial": gain is not None and idea.score is None,
+            "within noise": effect == "within noise",
+            f"along with {one_line(along, 60)}": along,
+        }
+        return TriedValue(
+            value=one_line(change.after, 24),
+            before=one_line(change.before, 24),
+            experiment=idea,
+            change=None if gain is None else state.gain(0.0, gain) + 0.0,
+            gain=0.0 if effect == "unknown" else gain or 0.0,
+            effect=effect,
+            note=", ".join(note for note, applies in notes.items() if applies),
         )
-        moved = None if gain is None else state.gain(0.0, gain) + 0.0
-        own = 0.0 if effect == "unknown" else gain or 0.0
-        after, before = one_line(change.after, 24), one_line(change.before, 24)
-        return [TriedValue(after, before, idea, moved, own, effect, ", ".join(filter(None, notes)))]
 
-    def _effect(self, idea: Experiment) -> Effect:
-        if idea.gain is None or idea.evidence == "noisy":
+    def _gain(self, idea: Experiment) -> float | None:
+        """Format 1 and other tools store scores, and no gain."""
+        if idea.gain is not None or idea.status == "crashed":
+            return idea.gain
+        if only_tried(idea) and (change := trial_change(self.state, idea)) is not None:
+            return self.state.gain(0.0, change)
+        return gain_of(self.state, idea)
+
+    def _effect(self, idea: Experiment, gain: float) -> Effect:
+        if idea.evidence == "noisy":
             return "unknown"
-        if idea.gain == 0:
+        if gain == 0:
             return "none"
-        is_trial = idea.score is None and idea.runs
-        threshold = self._trial_threshold(idea.runs[-1].budget) if is_trial else self.threshold
-        if idea.evidence == "confirmed" or abs(idea.gain) > threshold:
-            return "better" if idea.gain > 0 else "worse"
+        threshold = self._trial_threshold(idea.runs[-1].budget) if only_tried(idea) else self.threshold
+        if idea.evidence == "confirmed" or abs(gain) > threshold:
+            return "better" if gain > 0 else "worse"
         return "within noise"
 
     def _measure_trial_threshold(self, seconds: float | None) -> float:
         """Trials have a noise of their own."""
         bests = (self.state.experiments[number] for number in reversed(self.state.best_history))
         runs = (run for best in bests for run in scored(best.runs) if run.budget == seconds)
-        return (
-            _threshold(Repeats(self.state, seconds).noise_near(run))
-            if (run := next(runs, None))
-            else math.inf
-        )
+        run = next(runs, None)
+        return _threshold(Repeats(self.state, seconds).noise_near(run)) if run else math.inf
 
 
-def _setting(name: str, now: str, tried: list[TriedValue], threshold: float) -> Setting:
+def _setting(name: str, now: str, tried: list[TriedValue], effects: _Effects) -> Setting:
     clear = [each.gain for each in tried if each.effect in ("better", "worse")]
-    effects = {each.effect for each in tried} - {"unknown"}
-    if "better" in effects:
-        finding = f"mattered: up to {figure(max(clear))} better"
+    seen, threshold = {each.effect for each in tried} - {"unknown"}, effects.threshold
+    knows_noise = not effects.state.imported
+    if "better" in seen:
+        finding = "mattered: " * knows_noise + f"up to {figure(max(clear))} better"
     elif clear:
-        finding = f"mattered, only for the worse: by up to {figure(-min(clear))}"
-    elif effects:
-        finding = "no effect" if effects == {"none"} else "nothing beyond noise"
+        finding = "mattered, " * knows_noise + f"only for the worse: by up to {figure(-min(clear))}"
+    elif seen:
+        finding = "no effect" if seen == {"none"} else "nothing beyond noise"
     else:
         finding = "never scored with only this changed"
     latest = {
@@ -175,7 +205,7 @@ def _setting(name: str, now: str, tried: list[TriedValue], threshold: float) -> 
     telling = sorted(latest.values(), key=lambda each: (each.experiment.promoted, each.experiment.id))
     shown = sorted(telling[-MOST_VALUES:], key=lambda each: _order(each.value))
     scale = max(*(abs(each.gain) for each in shown), 3 * threshold if threshold < math.inf else 0.0)
-    effect = max(clear) if "better" in effects else min(clear, default=0.0)
+    effect = max(clear) if "better" in seen else min(clear, default=0.0)
     return Setting(one_line(name, 60), one_line(now, 24), finding, effect, len(tried), shown, scale)
 
 

@@ -7,6 +7,7 @@ from heapq import nlargest
 from itertools import pairwise
 
 from .. import gain_summary, settings_summary, study_summary, summary
+from ..campaign.changes import read_changes
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, State
@@ -115,7 +116,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         worths=ablation.table if ablation else [],
         worths_notes=ablation.notes() if ablation else [],
         lasting=study_summary.whether_it_lasts(state),
-        settings=settings_summary.tried_settings(state)[:SETTINGS],
+        settings=settings_summary.tried_settings(state, read_changes(source))[:SETTINGS],
         settings_basis=settings_summary.basis(state),
         figures=_figures(state),
         notes=_notes(source),

@@ -1,21 +1,18 @@
 """Turns edited files into a commit. Every commit has the best of its time as its only parent."""
 
-from itertools import islice
-
 from ..agents import recipes
 from ..campaign import editable
+from ..campaign.changes import with_changes
 from ..campaign.events import Amended, Opened
 from ..campaign.git import saved_like
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
-from ..campaign.values import Change, Code, Kind
+from ..campaign.values import Code, Kind
 from ..errors import UserError
 from ..registry import AGENTS
-from ..script import constants, edits
+from ..script import edits
 from ..script.edits import Files
 from ..text import one_line
-
-MOST_CHANGES = 64  # of constants, that are stored with one commit
 
 
 def best_files(campaign: CampaignReader) -> Files:
@@ -34,7 +31,7 @@ def commit(campaign: CampaignReader, files: Files, message: str, base: Experimen
         for path in edits.changed_paths(before, files)
     }
     added, removed = edits.count_lines(before, files)
-    return Code(
+    code = Code(
         commit=git.commit(parent, changes, message),
         parent=parent,
         base=base.id if base else None,
@@ -42,24 +39,8 @@ def commit(campaign: CampaignReader, files: Files, message: str, base: Experimen
         size=editable.size(files),
         added=added,
         removed=removed,
-        changes=_changes(before, files) if base else (),
-        changes_code=not all(
-            constants.differs_only_in_constants(before.get(path, ""), files.get(path, ""), path)
-            for path in changes
-        ),
     )
-
-
-def _changes(before: Files, after: Files) -> tuple[Change, ...]:
-    """For the view of the settings, which could not read each commit of a long campaign in time."""
-    found = (
-        Change(f"{path}: {name}" if len(after) > 1 else name, one_line(old, 40), one_line(new, 40))
-        for path in edits.changed_paths(before, after)
-        for name, (old, new) in constants.changed_constants(
-            before.get(path, ""), after.get(path, ""), path
-        ).items()
-    )
-    return tuple(islice(found, MOST_CHANGES))
+    return with_changes(code, before, files) if base else code
 
 
 def message(number: int, description: str, body: str = "") -> str:

@@ -13,7 +13,7 @@ from ..judge.headline import MOST_PAIRS, pairs_made, usual_pairs, verification_r
 from ..judge.runs import full_budget
 from ..study_summary import Ablation, about, names, time_for
 from ..text import plural
-from . import commits, reverts
+from . import reverts
 from .ablation import AblationPlan
 from .reverts import Outcome
 from .tasks import BackgroundTasks

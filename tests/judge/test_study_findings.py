@@ -111,7 +111,7 @@ def test_a_setting_matters_only_beyond_noise_and_when_changed_alone():
     ):
         idea = night.idea(truth=truth)
         idea.code = replace(idea.code, changes=tuple(Change(*change) for change in changes))
-    found = settings_summary.tried_settings(night.state)
+    found = settings_summary.tried_settings(night.state, {})
     assert [(each.name, each.now, each.finding.partition(":")[0]) for each in found] == [
         ("LR", "10", "mattered"),
         ("DEPTH", "4", "mattered, only for the worse"),

@@ -1,9 +1,12 @@
 """The page on the settings: each one's tried values against the score."""
 
 from collections.abc import Hashable
-from functools import lru_cache
+from functools import lru_cache, partial
 
-from ...settings_summary import Setting, TriedValue, basis, tried_settings
+from ...campaign.changes import read_changes, without_changes
+from ...campaign.values import Code
+from ...errors import UserError
+from ...settings_summary import Setting, TriedValue, basis, tried_settings, why_none
 from ..render.blocks import Block, drawn
 from ..render.lines import Line, fit, width_of
 from ..view_model import ViewModel
@@ -13,10 +16,16 @@ _ROLES = {"better": "good", "worse": "bad"}
 
 
 def settings_page(view: ViewModel) -> Page:
+    def from_git() -> dict[int, Code] | UserError | None:
+        unread = tuple(each.id for each in view.derived(without_changes))
+        return view.fetched(("changes", unread), partial(read_changes, view.source)) if unread else {}
+
     @lru_cache(1)
     def blocks(width: int, revision: Hashable) -> list[Block]:
-        if not (settings := tried_settings(view.state)):
-            return [Block("No idea on record has changed the value of a setting.", "dim")]
+        if not isinstance(read := from_git(), dict):
+            return [Block(str(read or "Reading the commits…"), "dim")]
+        if not (settings := tried_settings(view.state, read)):
+            return [Block(why_none(view.state), "dim")]
         values = [tried for setting in settings for tried in setting.values]
         columns = zip(*((each.value, each.amount, each.score) for each in values), strict=True)
         sizes = [max(width_of([(text, "")]) for text in ("change", *column)) for column in columns]
@@ -31,7 +40,7 @@ def settings_page(view: ViewModel) -> Page:
             *(block for setting in settings for block in _setting(setting, sizes, half)),
         ][:-1]
 
-    return Page("Settings", lambda width: blocks(width, view.revision))
+    return Page("Settings", lambda width: blocks(width, (view.revision, from_git() is None)))
 
 
 def _setting(setting: Setting, sizes: list[int], half: int) -> list[Block]:
