@@ -249,10 +249,7 @@ class Ablation:
         if self.offer and offers:
             notes[-1] += f" `{ABLATE} --drop` does that."
         if any(row.worth == "unclear" and row.interval for row in self.worths):
-            notes.append(
-                "An unclear keep is within noise, which is too wide to call it nothing. "
-                f"`{ABLATE} --runs 3` adds three seeds, which narrows the intervals."
-            )
+            notes.append(f"`{ABLATE} --runs 3` adds three seeds, which may settle what is unclear.")
         return [note for note in (*notes, self.basis) if note]
 
     def _row(self, variant: Variant) -> KeepWorth:

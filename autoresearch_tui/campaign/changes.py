@@ -31,10 +31,14 @@ def without_changes(state: State) -> list[Experiment]:
     lacking = [
         each
         for each in reversed(state.experiments)
-        if each.code.base is not None and each.status != "pending"
+        if each.code.base is not None
+        and each.status != "pending"
         and not (each.code.changes or each.code.changes_code)
     ]
-    keeps, others = (each for each in lacking if each.promoted), (each for each in lacking if not each.promoted)
+    keeps, others = (
+        (each for each in lacking if each.promoted),
+        (each for each in lacking if not each.promoted),
+    )
     return sorted([*islice(keeps, MOST_READ), *islice(others, MOST_READ)], key=lambda each: each.id)
 
 

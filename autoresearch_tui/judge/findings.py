@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..campaign.metrics import broken_limit
 from ..campaign.state import Experiment, Run, State, Study, Variant
-from .headline import margin
+from .headline import EARLIER_REPEATS, margin
 from .noise import TIES, Noise, Repeats
 from .runs import mean, result_of, score_of, scored, undisturbed, with_restored
 from .studies import count_left, crash_of, is_planned, present_runs
@@ -24,7 +24,7 @@ class Difference:
     """The best against a variant."""
 
     gain: float  # positive where the best is the better one
-    low: float | None  # the 90% interval; None from one noisy pair, or where the seed cannot be varied
+    low: float | None  # the 90% interval; None where the noise cannot be known
     high: float | None
     variant: float  # the mean of its runs
     best: float
@@ -50,7 +50,7 @@ class Findings:
         if not (pairs := [(one[-1], other[-1]) for one, other in both if one and other]):
             return None
         alike = [pair for pair in pairs if self._repeats.groups.are_alike(*pair)]
-        pairs = alike if len(alike) >= min(2, len(pairs)) else pairs
+        pairs = alike or pairs
         before, after = mean([one for one, _ in pairs]), mean([other for _, other in pairs])
         gain, half = self.state.gain(before, after), self._margin(pairs)
         low, high = (None, None) if half is None else (gain - half, gain + half)
@@ -64,7 +64,7 @@ class Findings:
             return None
         if self.study.budget or usual.sigma is None:
             return margin(gains, []) if len(gains) > 1 else None
-        return margin(gains, [usual, usual]) if len(gains) > 1 or usual.is_zero else None
+        return margin(gains, [usual, usual]) if len(gains) > 1 or usual.repeats >= EARLIER_REPEATS else None
 
     @cached_property
     def _noise(self) -> Noise:
@@ -95,9 +95,17 @@ class Findings:
             return "unclear", found
         if found.low > 0 or found.high < 0:
             return "helps" if found.low > 0 else "hurts", found
-        own = sum(max(0.0, self.state.experiments[keep].gain or 0.0) for keep in variant.without)
+        own = sum(max(0.0, self._gain_when_kept(keep)) for keep in variant.without)
         most = min(OF_THE_GAIN * max(0.0, self.recorded_gain or 0.0), OF_ITS_OWN_GAIN * own)
         return "nothing" if found.high <= most else "unclear", found
+
+    def _gain_when_kept(self, number: int) -> float:
+        """Format 1 stores no gain."""
+        keep = self.state.experiments[number]
+        base = self.state.base_of(keep)
+        if keep.gain is None and keep.score is not None and base and base.score is not None:
+            return self.state.gain(base.score, keep.score)
+        return keep.gain or 0.0
 
     @property
     def recorded_gain(self) -> float | None:

@@ -11,7 +11,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, Study, Variant
 from ..campaign.values import Code
 from ..errors import Cancelled
-from ..script import edits, merge
+from ..script import edits
 from ..script.constants import changed_constants, counterpart, read_constants, rewrite
 from ..script.edits import Files
 from ..study_summary import names
@@ -134,15 +134,5 @@ def without_edit(files: Files, before: Files, after: Files) -> Files | None:
 
 def _with_edit(files: Files, before: Files, after: Files) -> Files | None:
     """Unlike a merge into the best, it lets edits touch: a run will show whether the result works."""
-    for path in edits.changed_paths(before, after):
-        old, ours, theirs = before.get(path), files.get(path), after.get(path)
-        if ours in (old, theirs):
-            files = edits.with_changes(files, {path: theirs})
-            continue
-        if old is None or ours is None or theirs is None:
-            return None
-        text, conflicts = merge.merge_partly(old, merge.giving_way(old, ours, theirs, path), theirs, path)
-        if conflicts or not merge.is_whole(text, ours, theirs, path):
-            return None
-        files = files | {path: text}
-    return files
+    result = edits.merge_files(before, files, after, give_way=True, lenient=True)
+    return result.files if result.is_valid and not result.conflicts else None

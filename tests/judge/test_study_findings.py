@@ -64,6 +64,13 @@ def test_the_interval_holds_the_truth_nine_times_in_ten():
     assert 170 <= held <= 196
 
 
+def test_a_seed_whose_run_stays_spoiled_does_not_blur_the_others():
+    night, spoiled = with_keeps(0.5), result(0.9, spoiled="the machine slept")
+    done = study(night, {None: scores(spoiled, spoiled, 0.5), 1: lambda: 0.7}, seeds=2)
+    (row,) = Ablation(night.state, done).worths
+    assert (row.worth, row.found.pairs, row.found.gain) == ("helps", 1, pytest.approx(0.2))
+
+
 def test_a_crash_counts_against_a_variant_only_where_the_best_scored():
     night = with_keeps(0.5, 0.3)
     done = study(night, {None: lambda: CRASH, 1: lambda: CRASH})

@@ -318,3 +318,12 @@ def test_scores_around_zero_do_not_shrink_the_noise():
     keeps = [night.idea(truth=float(score)) for score in range(1, 5)]
     assert 0.025 < Repeats(night.state).noise_near(baseline.runs[-1]).sigma < 0.1
     assert all(keep.status == "kept" for keep in keeps)
+
+
+def test_a_reason_has_the_unit_and_no_error_from_another_level():
+    night = Scripted()
+    baseline = night.idea(result(1.01, unit="ms"), truth=1.0)
+    for score in (0.99, 1.01, 0.99):
+        night.repeat(baseline, result(score, unit="ms"))
+    assert night.idea(1.1).reason == "0.1000 ± 0.0158 ms worse than #0"
+    assert night.idea(111.0).reason == "110.0 ms worse than #0"

@@ -17,9 +17,11 @@ from autoresearch_tui.agents.openai.tools import ApiToolbox
 from autoresearch_tui.agents.prompt import MessageFeed
 from autoresearch_tui.agents.transcript import TranscriptWriter
 from autoresearch_tui.agents.workdir import Workdir
+from autoresearch_tui.campaign.changes import read_changes
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.runner.devices import DeviceSlot, describe
+from autoresearch_tui.settings_summary import tried_settings
 from harness.protocol import processor_name
 from tests.released.store import HERE, PRINTED, SMALL, printed, write_text
 from tests.supervisor.agreement import assert_agreement
@@ -81,6 +83,13 @@ def test_it_opens_whole(stored, name):
     assert known_to(then, printed(workspace)) == then
     assert workspace.json("status")["state"] == "stopped"
     assert workspace.folder.journal.read_bytes() == journal
+
+
+def test_its_settings_are_read_from_git(stored):
+    campaign = CampaignReader(stored("own_script")[0].folder)
+    found = tried_settings(campaign.state, read_changes(campaign))
+    assert found and found[0].effect > 0
+    assert f"{found[0].name} = {found[0].now}" in campaign.files(campaign.state.best.code.commit)["train.py"]
 
 
 def test_an_own_script_resumes_at_its_open_question(stored):

@@ -254,3 +254,9 @@ def test_a_best_that_crashes_is_not_run_for_ever(night):
     workspace = night(CLIP, ('print(f"val', 'gain += 0.25 / CLIP\nprint(f"val'))
     workspace.cli("revert", 1)
     assert "#3, which you made the best, crashed" in workspace.cli("verify", status=1).stderr
+
+
+@pytest.mark.slow
+def test_an_exact_gain_of_the_users_is_confirmed_though_no_spare_run_follows(workspace):
+    workspace.cli("run", *workspace.options(), "--experiments", 0)
+    assert workspace.json("try", "A=0.5", "--wait")["evidence"] == "confirmed"

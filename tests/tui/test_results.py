@@ -2,6 +2,9 @@
 
 import pytest
 
+from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.importers.open import open_path
+from tests.importers.conftest import Outside
 from tests.support import SCRIPT, Workspace
 from tests.tui.driver import controlling, opened
 
@@ -30,3 +33,13 @@ async def test_ablating_dropping_and_verifying_by_key(tmp_path):
         await screen.until(lambda: workspace.state.best.score == 1.5 and workspace.state.stopped)
     assert "A = 1.0\nB = 0.5" in workspace.git("show", "autoresearch/test:train.py")
     workspace.close()
+
+
+async def test_the_settings_of_another_tools_campaign_are_read_from_git(tmp_path):
+    outside = Outside(Workspace.create(tmp_path / "theirs"))
+    outside.record(3.0, "keep", "baseline")
+    outside.experiment("A = 1.0", "A = 0.5", 2.5, "keep")
+    outside.experiment("A = 0.5", "A = 2.0", 4.0, "discard")
+    async with opened(Attachment(open_path(outside.path, None, None))) as screen:
+        await screen.press("S")
+        await screen.sees("A  up to 0.5000 better  now 0.5; 2 ideas", "#2, from 0.5 in #1", "may be luck")
