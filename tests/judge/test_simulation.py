@@ -34,6 +34,7 @@ def calls(night):
     return len(made)
 
 
+@pytest.mark.slow
 def test_the_work_does_not_grow_with_the_campaign():
     night, work = Scripted(0.01, takes_budget=True, workers=2), []
     night.idea(truth=100.0)

@@ -124,6 +124,7 @@ def test_no_process_survives_a_killed_supervisor(rig, word, each_sandbox):
     wait_for(lambda: not with_word(word))
 
 
+@pytest.mark.slow
 def test_what_survives_a_killed_warden_too_is_ended_at_the_next_start(rig, word, monkeypatch):
     monkeypatch.setenv("AUTORESEARCH_SANDBOX", "none")
     supervisor = psutil.Process(start_supervisor(rig, word, None).pid)

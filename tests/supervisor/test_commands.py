@@ -120,6 +120,7 @@ def test_a_conflicting_revert_changes_nothing_and_rewind_goes_back(workspace):
     assert_agreement(workspace)
 
 
+@pytest.mark.slow
 def test_a_revert_that_breaks_the_script_pauses_until_it_is_undone(workspace):
     ideas = ("A = 1.0", "A = 0.5"), ("for step", "assert A < 1\nC -= A\nfor step")
     workspace.cli("run", *workspace.options(*ideas))

@@ -162,6 +162,7 @@ def test_the_night_goes_on_when_the_terminal_closes(workspace):
     assert statuses(workspace.state) == ["kept"] * 3
 
 
+@pytest.mark.slow
 def test_the_night_goes_on_when_the_terminal_freezes(workspace):
     reader, writer = os.pipe()
     fcntl.fcntl(writer, fcntl.F_SETFL, os.O_NONBLOCK)
@@ -283,6 +284,7 @@ def test_the_user_is_called_and_a_stuck_notifier_delays_nothing(workspace):
     assert not any(b"secret-token" in path.read_bytes() for path in workspace.folder.path.rglob("*.*"))
 
 
+@pytest.mark.slow
 def test_git_failing_for_a_moment_costs_nothing(workspace, tmp_path):
     shim = tmp_path / "bin/git"
     shim.parent.mkdir()

@@ -40,6 +40,7 @@ def test_a_script_that_seeds_itself_gets_other_seeds_and_its_luck_is_no_gain(mak
     assert "random.seed(42)" in workspace.cli("export").stdout
 
 
+@pytest.mark.slow
 def test_a_seed_that_cannot_be_varied_confirms_nothing_and_gives_no_interval(make):
     workspace = make(SELF_SEEDED.replace("SEED", "len('the answer')"))
     workspace.cli("run", *OWN, "--experiments", 12)
@@ -70,6 +71,7 @@ def test_so_has_one_whose_time_is_up(make):
 
 
 @pytest.mark.parametrize("ending", ["stop", "pause"])
+@pytest.mark.slow
 def test_an_interrupted_campaign_names_the_command_that_verifies_it(make, ending):
     workspace = make(SLOPE + "import time; time.sleep(0.1)\n")
     workspace.start(*OWN)
