@@ -78,7 +78,7 @@ class DraftQueue:
 
         A language model's idea that conflicts with the best is opened on its own base. The scheduler reverts
         it unrun, and the model learns of that and can apply it again. A command has no tool for that, so its
-        edit is run as it was proposed, in place of the best's code.
+        edit is run as it was proposed, in place of the best's code. So is an idea that the user asked for.
         """
         campaign, best, draft = self.writer.campaign, self.state.require_best(), self.ready[slot]
         proposal, transcript = draft.proposal, Transcript(self.folder.thinking(slot))
@@ -88,7 +88,7 @@ class DraftQueue:
             if draft.author == DEFAULT_AGENT:
                 return self._discard(slot, f"it conflicts with #{best.id}, the new best")
             files, note = proposal.files, f"It conflicts with #{best.id}, the new best, so it runs unmerged."
-            if commits.is_language_model(draft.author):
+            if commits.is_language_model(draft.author) and not draft.asked_for:
                 base = self.state.experiments[draft.base]
         fingerprint = editable.fingerprint(self.state.settings, files)
         twin = best if commits.is_best(campaign, files) else already_run(self.state, base.id, fingerprint)

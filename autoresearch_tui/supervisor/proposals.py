@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -25,6 +26,7 @@ from .tasks import BackgroundTasks, LiveStatus
 from .writer import CampaignWriter, log
 
 REPAIR_WAIT = 3600.0  # seconds that a crash waits for an agent that is away
+IDEA_TRIES = 3  # that give no edit, before an idea of the user's waits for the next start
 
 
 @dataclass
@@ -53,6 +55,7 @@ class ProposalQueue:
         self.agents, self.drafts, self.dry_runs = AgentFallback(writer), DraftQueue(writer, live), dry_runs
         self.jobs: dict[int, ProposalJob] = {}  # by slot
         self.unrepaired: set[str] = set()  # commits that the agent gave up on
+        self._fruitless: Counter[int] = Counter()  # tries at each idea of the user's, by its message
         self._readers: dict[int, CampaignReader] = {}
 
     def thinking(self, *, fillers: bool) -> int:
@@ -115,9 +118,8 @@ class ProposalQueue:
     def _next_idea(self) -> Message | None:
         """The oldest that the user has queued, and that no agent is working on."""
         taken = [job.idea for job in self.jobs.values()]
-        return next(
-            (one for one in self.state.messages if one.once and not one.withdrawn and one not in taken), None
-        )
+        queued = (one for one in self.state.messages if one.once and not one.withdrawn and one not in taken)
+        return next((one for one in queued if self._fruitless[one.id] < IDEA_TRIES), None)
 
     def _free_slot(self) -> int:
         return next(slot for slot in count() if slot not in self.jobs and slot not in self.drafts.ready)
@@ -236,6 +238,10 @@ class ProposalQueue:
     def _failed(self, job: ProposalJob, fault: Fault) -> None:
         if job.repair and not isinstance(fault, Unavailable):
             self.unrepaired.add(job.commit)
+        if job.idea and isinstance(fault, NoProposal):
+            self._fruitless[job.idea.id] += 1
+            if self._fruitless[job.idea.id] == IDEA_TRIES:
+                log.warning("Message %d gave no edit, so it waits for the next start.", job.idea.id)
         if not ((job.repair or job.queued) and isinstance(fault, NoProposal)):
             self.agents.record_failure(job.proposer, fault)
         if not self.state.away:  # an absence has its own line

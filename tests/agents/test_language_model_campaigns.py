@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -59,6 +60,30 @@ def test_a_crash_waits_out_a_rate_limit_while_the_tuner_works_and_a_message_arri
         assert child.wait() == 0
     assert (workspace.state.experiments[1].repairs, workspace.state.messages[0].read) == (1, True)
     assert model.request_text().count("Mind the gap") == 1
+
+
+@pytest.mark.slow
+def test_an_idea_in_words_outlasts_a_kill_and_a_rate_limit_and_gives_one_edit(workspace):
+    asked = threading.Event()
+    limit = Refusal(429, {"message": "Slow down"}, {"Retry-After": "900"})
+    edits = (idea('GATE = ""', f'{name} /= 2\nGATE = ""') for name in "AB")
+    with ScriptedModel(Turn(ending="hang", meanwhile=asked.set), limit, *edits) as model:
+        options = ["--agent", "openai", "--base-url", model.url, "--allow-unsandboxed"]
+        workspace.cli("run", *workspace.options(), *options, "--experiments", 0)
+        workspace.cli("say", "--once", "apples")
+        supervisor = workspace.start("--experiments", 1)
+        assert asked.wait(60)
+        supervisor.kill()
+        supervisor.wait()
+        workspace.cli("run", "--experiments", 1)
+        assert [message["text"] for message in workspace.json("status")["messages"]] == ["apples"]
+        workspace.cli("set", "agent", "openai")  # ends the wait
+        workspace.cli("run", "--experiments", 3)
+    requests = [model.request_text(number) for number in range(len(model.requests))]
+    assert [request.count("apples") for request in requests] == [1, 1, 1, 0]
+    assert ["tuner's suggestions" in request for request in requests[2:]] == [False, True]
+    assert [one.author for one in workspace.state.experiments[1:]] == ["tuner", "openai", "openai"]
+    assert not workspace.json("status")["messages"]
 
 
 @pytest.mark.slow

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from autoresearch_tui.agents.base import make_agent
+from autoresearch_tui.agents.base import RateLimited, Unavailable, make_agent
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.registry import AGENTS
+from tests.agents.campaign import CampaignFixture
 from tests.agents.scripted_model import Refusal, ScriptedModel
 from tests.support import PYTHON
 
@@ -49,23 +50,25 @@ def failing_providers(tmp_path, monkeypatch):
         yield fail_with
 
 
-def first_absence(workspace, name):
-    command = ["--agent-command", "my-agent"] if AGENTS[name].needs_command else []
-    supervisor = workspace.start(*workspace.options(), "--agent", name, *command, "--allow-unsandboxed")
-    away = workspace.wait(lambda state: state.away or supervisor.poll() is not None).away
-    assert away, "the supervisor ended"
-    return away
+@pytest.mark.parametrize(
+    ("name", "status", "fault"),
+    [
+        *((name, 429, RateLimited) for name, kind in AGENTS.items() if kind.language_model),
+        ("openai", 503, Unavailable),
+        ("acp", 503, Unavailable),
+    ],
+)
+def test_a_rate_limit_is_told_from_an_outage(workspace, failing_providers, name, status, fault):
+    failing_providers(status, "Back soon")
+    command = "my-agent" if AGENTS[name].needs_command else None
+    with pytest.raises(fault, match="Back soon") as raised:
+        CampaignFixture(workspace, agent=name, agent_command=command).propose()
+    assert raised.type is fault
 
 
-@pytest.mark.parametrize("name", [name for name, kind in AGENTS.items() if kind.language_model])
-def test_a_rate_limit_is_journalled_as_one(workspace, failing_providers, name):
+@pytest.mark.slow
+def test_a_rate_limit_is_journalled_as_one(workspace, failing_providers):
     failing_providers(429, "Too many requests")
-    away = first_absence(workspace, name)
+    supervisor = workspace.start(*workspace.options(), "--agent", "claude", "--allow-unsandboxed")
+    away = workspace.wait(lambda state: state.away or supervisor.poll() is not None).away
     assert (away.why, away.rate_limited) == ("waiting", True), away.reason
-
-
-@pytest.mark.parametrize("name", ["openai", "acp"])
-def test_an_outage_is_not_a_rate_limit(workspace, failing_providers, name):
-    failing_providers(503, "Back soon")
-    away = first_absence(workspace, name)
-    assert (away.why, away.rate_limited) == ("waiting", False) and "Back soon" in away.reason

@@ -326,6 +326,33 @@ def test_a_commands_edit_that_conflicts_with_a_keep_is_measured_in_its_place(nig
     assert night.of("command")[1].score == 4 + factor
 
 
+def queue_in_words(night, *ideas):
+    night.supervisor.writer.record(*(e.Said(number, text, once=True) for number, text in enumerate(ideas, 1)))
+
+
+def test_an_idea_in_words_that_gives_no_edit_makes_way_and_stays_queued(night):
+    night.begin()
+    queue_in_words(night, "Try seed 7", "Halve B")
+    for count in range(2, 6):
+        night.model.answers[-1].put(NoProposal("3 edits in a row were refused."))
+        night.until(lambda: night.state.away)
+        night.supervisor.writer.record(e.AgentBack())
+        night.until(lambda count=count: len(night.model.tasks) == count)
+    assert [task.idea for task in night.model.tasks] == ["", *["Try seed 7"] * 3, "Halve B"]
+    assert not night.state.messages[0].withdrawn
+
+
+def test_an_idea_in_words_is_run_though_it_conflicts_with_a_new_best(night):
+    night.begin(experiments=9)
+    queue_in_words(night, "Quarter E")
+    night.model.submit("E = 1.0\n", "E = 1.0\nE *= 0.5\n")
+    night.until(lambda: len(night.model.tasks) == 2, finishing=True)
+    assert (night.model.tasks[1].idea, night.model.tasks[1].base) == ("Quarter E", 0)
+    night.model.submit("E = 1.0\n", "E = 1.0\nE *= 0.25\n")
+    night.until(lambda: night.of("openai")[1:] and night.of("openai")[1].status != "pending", finishing=True)
+    assert night.of("openai")[1].score == 4.25
+
+
 def test_nothing_runs_while_a_model_on_the_same_device_thinks(night):
     night.model.thinks_ahead = False
     night.begin()
