@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autoresearch_tui.axes import tick_format, tick_step, ticks
 from autoresearch_tui.campaign.derived import results_row
 from autoresearch_tui.campaign.state import Experiment
 from autoresearch_tui.campaign.values import Code
@@ -13,9 +14,6 @@ from autoresearch_tui.text import (
     figure,
     plural,
     rough_duration,
-    tick_format,
-    tick_step,
-    ticks,
 )
 
 NASTY = st.text(st.sampled_from("\x1b[]0;m\x07\x9b\r\n\t\u202e\\a界") | st.characters())

@@ -5,7 +5,7 @@ import signal
 
 from textual.events import Paste
 
-from autoresearch_tui.agents.outcome import verdict
+from autoresearch_tui.agents import outcome
 from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.tui.alerts import parting_lines
 from tests.tui.driver import controlling, opened
@@ -49,7 +49,7 @@ async def test_approving_rejecting_and_editing_what_waits(workspace, monkeypatch
         await screen.press("enter")
         await screen.sees("Rejected #2.", "Keep #3?")
         assert workspace.state.experiments[2].reason == "rejected by you: too slow"
-        assert "“too slow”" in verdict(workspace.state, workspace.state.experiments[2])
+        assert "“too slow”" in outcome.line(workspace.state, workspace.state.experiments[2])
         assert "B = 1.0" in best_script(workspace)
 
         await screen.press("e")
