@@ -10,6 +10,7 @@ size of our campaign, which favours it.
 import argparse
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -30,7 +31,39 @@ STEPS = 950  # of a five-minute run on an H100
 PADDING = 13_000  # bytes of each transcript and each log: with their framing, 300 MB at 10,000 experiments
 REPEAT_SECONDS = 1 / 30  # of a held key
 NIGHT = 140  # experiments in twelve hours
-OTHER_KEYS = "\r\rzzll4??12342vvc4c\rffff"
+ESCAPE = "\x1b"
+VIEW_KEYS = {  # the keys that come first, and the one that is timed
+    "enter  details": ("", "\r"),
+    "c  compare": ("jcjj", "c"),
+    "b  baseline to best": ("", "b"),
+    "i  campaign": ("", "i"),
+    "R  results": ("", "R"),
+    "S  settings": ("", "S"),
+    "L  campaigns": ("", "L"),
+    "C  switch": ("", "C"),
+    "K  delete": ("", "K"),
+    "V  verify": ("", "V"),
+    "W  ablate": ("", "W"),
+    "D  drop": ("", "D"),
+    "B  train best": ("", "B"),
+    "O  export weights": ("", "O"),
+    "I  queue an idea": ("", "I"),
+    "r  revert": ("fg", "r"),
+    "m  asking": ("", "m"),
+    "?  help": ("", "?"),
+    ":  palette": ("", ":"),
+    "/  a letter to filter": ("/", "w"),
+    "f  status": ("", "f"),
+    "o  by score": ("", "o"),
+    "o  by gain": ("o", "o"),
+    "M  metric": ("", "M"),
+    "G  end": ("", "G"),
+    "z  zoom": ("", "z"),
+    "l  log": ("", "l"),
+    "v  axis": ("", "v"),
+    "1  another pane": ("", "1"),
+    "T  theme": ("", "T"),
+}
 AUTORESEARCH = [sys.executable, "-P", "-m", "autoresearch_tui"]
 WANDB_RUNS = """
 import json, sys, wandb
@@ -94,6 +127,24 @@ def presses(
     """For each key, the time to its first paint and to its last. Nothing else is moving on the screen."""
     paints = [(terminal.send(key), terminal.listen(patience)) for key in keys]
     return [at[0] - sent for sent, at in paints if at], [at[-1] - sent for sent, at in paints if at]
+
+
+def view_keys(terminal: Terminal, campaign: FakeCampaign, rounds: int) -> Iterator[Figure]:
+    """Each press follows a new experiment, so that nothing is left over from the press before."""
+    for name, (before, key) in VIEW_KEYS.items():
+        first, last = [], []
+        for _ in range(rounds):
+            campaign.idea()
+            terminal.listen(0.5)
+            presses(terminal, before)
+            to_first, to_last = presses(terminal, key, patience=0.6)
+            first, last = first + to_first, last + to_last
+            presses(terminal, ESCAPE * 2 + "4")
+        usual, worst, whole = (1000 * seconds for seconds in (median(first), max(first), median(last)))
+        yield (
+            name,
+            f"to paint: median {usual:.0f} ms, worst {worst:.0f}; to the last paint: median {whole:.0f}",
+        )
 
 
 def held_down(terminal: Terminal, count: int) -> list[float]:
@@ -161,6 +212,10 @@ def paused_campaign(workspace: Path, size: int) -> FakeCampaign:
     campaign.play(max(size - 100, 0))
     campaign.steps_a_run = STEPS
     campaign.play(min(size, 100))
+    campaign.ablate(keeps=20)
+    shutil.copytree(
+        campaign.folder.path, campaign.folder.path.with_name("other"), ignore=shutil.ignore_patterns("[0-9]*")
+    )
     campaign.add(events.Paused("paused by you"))
     campaign.come_alive()
     return campaign
@@ -173,9 +228,9 @@ def ours(opener: Opener, campaign: FakeCampaign, scale: float, replay: bool) -> 
         first, last = presses(terminal, "j" * int(40 * scale))
         yield "j to paint", percentiles(first)
         yield "j to all four panes", percentiles(last)
-        yield "other keys to paint", percentiles(presses(terminal, OTHER_KEYS * round(1 + scale))[0])
         yield "j held down", percentiles(held_down(terminal, int(80 * scale)))
-        yield "esc to paint", percentiles(presses(terminal, "j\x1b" * 5, patience=0.4)[0][1::2])
+        yield "esc to paint", percentiles(presses(terminal, f"j{ESCAPE}" * 5, patience=0.4)[0][1::2])
+        yield from view_keys(terminal, campaign, round(3 * scale))
         campaign.add(events.Resumed())
         yield from streaming(terminal, campaign, 12 * scale)
         yield "memory", memory(terminal)
@@ -209,7 +264,7 @@ def leet_opener(venv: Path, folder: Path) -> Opener:
 def report(title: str, figures: Iterator[Figure]) -> None:
     print(title)
     for name, result in figures:
-        print(f"  {name:<22}{result}", flush=True)
+        print(f"  {name:<24}{result}", flush=True)
 
 
 def main() -> None:

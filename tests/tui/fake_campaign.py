@@ -16,8 +16,9 @@ from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import State
 from autoresearch_tui.campaign.streams import Activity, Entry, Step
-from autoresearch_tui.campaign.values import Code, Conditions, Purpose, Result, RunKind, Usage
+from autoresearch_tui.campaign.values import Change, Code, Conditions, Purpose, Result, RunKind, Usage
 from autoresearch_tui.files import append_line, replace_file
+from autoresearch_tui.judge import studies
 
 BUDGET = 300.0
 CONDITIONS = Conditions(
@@ -90,7 +91,9 @@ class FakeCampaign:
     def open(self, description: str = "", author: str = "openai") -> int:
         number, best = len(self.state.experiments), self.state.best
         commit = self.commits[number % len(self.commits)]
-        code = Code(commit=commit, parent=best.code.commit if best else commit, base=self.state.best_id)
+        parent = best.code.commit if best else commit
+        changes = (Change(f"SETTING_{number % 12}", "1", str(number % 17)),) if number else ()
+        code = Code(commit=commit, parent=parent, base=self.state.best_id, changes=changes)
         usage = Usage(input_tokens=9000, output_tokens=800, dollars=0.002) if number else Usage()
         description = description or (self.random.choice(IDEAS) if number else "baseline")
         author = author if number else ""
@@ -137,9 +140,11 @@ class FakeCampaign:
         )
         self.add(e.RunFinished(number, run, result))
 
-    def keep(self, number: int, *, confirmed: bool = True) -> None:
+    def keep(self, number: int, *, confirmed: bool = True, gain: float | None = None) -> None:
         evidence = ("confirmed" if confirmed else "within noise") if number else None
-        self.add(e.Decided(number, "kept", "judge", "better than the best", evidence), e.Promoted(number))
+        self.add(
+            e.Decided(number, "kept", "judge", "better than the best", evidence, gain), e.Promoted(number)
+        )
 
     def crash(self, number: int) -> None:
         run, detail = self.start(number), "CUDA out of memory. Tried to allocate 8.00 GiB"
@@ -161,14 +166,28 @@ class FakeCampaign:
             change = 0.9 if number == 17 else self.random.gauss(0.0015, 0.003) / (1 + number / 100)
             self.measure(number, best.score + change)
             if change < 0:
-                self.keep(number, confirmed=change < -0.001)
+                self.keep(number, confirmed=change < -0.001, gain=-change)
             else:
-                self.add(e.Decided(number, "reverted", "judge", f"{change:.4f} worse than #{best.id}"))
+                reason = f"{change:.4f} worse than #{best.id}"
+                self.add(e.Decided(number, "reverted", "judge", reason, gain=-change))
 
     def play(self, experiments: int) -> "FakeCampaign":
         for _ in range(experiments):
             self.idea()
         return self
+
+    def ablate(self, keeps: int) -> None:
+        """A finished ablation of the latest keeps."""
+        state, best = self.state, self.state.experiments[self.state.best_history[-1]]
+        self.add(e.StudyAsked(len(state.studies), 3), e.VariantMade(best.id, best.code))
+        for number in state.best_history[1:][-keeps:]:
+            self.add(e.VariantMade(number, state.experiments[number].code, (number,)))
+        while spec := studies.study_run(state):
+            variant = state.variants[spec.variant or 0]
+            run, score = len(variant.runs) + 1, self.random.gauss(0.9 + 0.001 * len(variant.without), 0.0003)
+            self.add(e.RunStarted(**spec.fields(), run=run))
+            self.add(e.RunFinished(variant.id, run, Result(score=score, seconds=308), variant.number))
+        self.add(e.StudyEnded())
 
     def in_flight(self, part: float = 0.64, worker: int = 0) -> Activity:
         """Open an idea and leave it training."""
