@@ -132,7 +132,7 @@ def presses(
 def view_keys(terminal: Terminal, campaign: FakeCampaign, rounds: int) -> Iterator[Figure]:
     """Each press follows a new experiment, so that nothing is left over from the press before."""
     for name, (before, key) in VIEW_KEYS.items():
-        first, last = [], []
+        first, last = list[float](), list[float]()
         for _ in range(rounds):
             campaign.idea()
             terminal.listen(0.5)

@@ -29,6 +29,8 @@ class Autoresearch(App[None], inherit_bindings=False):
     #panes.narrow > #agent, #panes.narrow > #history { column-span: 2; }
     #panes.one { grid-size: 1 1; }
     #footer { height: 1; }
+    CommandPalette > Vertical { width: 80; max-width: 100%; }
+    CommandPalette SearchIcon { display: none; }
     #field { display: none; padding: 0 3; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -197,16 +197,16 @@ def verify(view: ViewModel) -> Effect:
     check(state, commands.Verify())
     detail = f"The baseline and #{state.best_id} run with seeds that no verdict used."
     runs = verification_runs_left(state) or 2 * studies.usual_seeds(state)
-    choices = [Choice("1", f"as in the campaign: {time_for(state, runs)}", commands.Verify())]
-    if usual and state.conditions and state.conditions.takes_budget:
-        longer = LONGER * usual
-        cost = time_for(state, 2 * studies.usual_seeds(state, longer), longer)
-        choices += [
-            Choice("2", f"for {longer:g} s each: {cost}", commands.Verify(budget=longer)),
-            Choice("3", "for another time", TextPrompt("Type the seconds for each run.", _verify_at)),
-        ]
-        detail += "\nA longer budget shows whether the gain lasts."
-    return Question("Verify the gain?", detail, tuple(choices))
+    if not (usual and state.conditions and state.conditions.takes_budget):
+        return confirm("Verify the gain?", f"{detail}\n{time_for(state, runs)}.", "verify", commands.Verify())
+    longer = LONGER * usual
+    cost = time_for(state, 2 * studies.usual_seeds(state, longer), longer)
+    choices = (
+        Choice("1", f"as in the campaign: {time_for(state, runs)}", commands.Verify()),
+        Choice("2", f"for {longer:g} s each: {cost}", commands.Verify(budget=longer)),
+        Choice("3", "for another time", TextPrompt("Type the seconds for each run.", _verify_at)),
+    )
+    return Question("Verify the gain?", f"{detail}\nA longer budget shows whether the gain lasts.", choices)
 
 
 def _verify_at(text: str) -> Effect:

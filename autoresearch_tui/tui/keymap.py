@@ -138,9 +138,7 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
         Control("V", "verify", "Verify the gain, also at a longer budget.", handlers.verify),
         Control("W", "ablate", "Measure what each keep is worth.", handlers.ablate),
         Control("D", "drop", "Drop the keeps that are worth nothing.", handlers.drop),
-        Browse(
-            "R", "results", "Is the gain real, what made it, does it last.", Navigation.results, 12, PANES
-        ),
+        Browse("R", "results", "Is the gain real, what made it, does it last.", Navigation.results, 5, PANES),
         Browse("S", "settings", "Each setting's tried values against the score.", Navigation.settings),
     ),
     "Use the result": (

@@ -45,10 +45,8 @@ class MainScreen(Screen[None]):
         self.notices, self.footer, self.dialog = Notices(view), Footer(view), Dialog()
         self.field = TextField()
         self.prompt: TextPrompt | None = None
-        self._sender, self._alert = (
-            Sender(view, partial(self.in_background, in_turn=True), self.perform),
-            alert,
-        )
+        self._sender = Sender(view, partial(self.in_background, in_turn=True), self.perform)
+        self._alert = alert
         self._turn = asyncio.Lock()
         self._pane_delay: Timer | None = None
         self._moved = 0.0

@@ -21,7 +21,7 @@ from .view_model import ViewModel
 from .widgets.pane import Pane
 
 PANES = ("agent", "diff", "training", "history")
-NARROW = 100  # columns; below this the history takes room from the curve
+NARROW = 100  # columns; below this the history takes room from the curve, and the log takes the screen
 
 
 class Navigation(Widget):
@@ -40,14 +40,14 @@ class Navigation(Widget):
 
     def arranged(self) -> list[Pane]:
         """Show the panes that should be seen, and return them."""
-        seen = [self.active] if self._zoomed or self.page_view.is_active() else self.main_panes
+        is_narrow = self.app.size.width < NARROW
+        reads_log = self.training.is_active() and self.training.shows_log
+        alone = self._zoomed or self.page_view.is_active() or (is_narrow and reads_log)
+        seen = [self.active] if alone else self.main_panes
         for pane in (*self.main_panes, self.page_view):
             if pane.display != (pane in seen):
                 pane.display = pane in seen
-        for name, applies in (
-            ("one", len(seen) == 1),
-            ("narrow", len(seen) > 1 and self.app.size.width < NARROW),
-        ):
+        for name, applies in (("one", alone), ("narrow", is_narrow and not alone)):
             if self.has_class(name) != applies:
                 self.toggle_class(name)
         return seen
@@ -72,6 +72,8 @@ class Navigation(Widget):
             self.go_to(pane)
         elif self._zoomed:
             self._zoomed = False
+        elif self.has_class("one"):  # the log, on a narrow screen
+            self.toggle_log()
         else:
             self.go_live()
 

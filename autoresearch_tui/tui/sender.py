@@ -22,6 +22,8 @@ class Sender:
 
     def send(self, command: Command) -> None:
         controls = self.view.require_controls()
+        asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop | commands.Edit)
+        needs_supervisor = asks_for_runs and not self.view.source.alive
 
         def work() -> Reply:
             reply = controls.send(command)
@@ -29,8 +31,6 @@ class Sender:
                 controls.start(requests_only=True)
             return reply
 
-        asks_for_runs = isinstance(command, commands.Verify | commands.Ablate | commands.Drop | commands.Edit)
-        needs_supervisor = asks_for_runs and not self.view.source.alive
         self._start("Sending…", work, lambda reply: self._replied(command, reply))
 
     def _replied(self, command: Command, reply: Reply) -> None:

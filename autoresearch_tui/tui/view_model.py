@@ -10,6 +10,7 @@ from ..campaign.source import Attachment, Controls, Offer
 from ..campaign.state import Experiment, Run, State
 from ..campaign.streams import Activity, Step
 from ..errors import UserError
+from ..script.edits import Files
 from .render.labels import StatusLabel, status_label
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class ViewModel:
         self.theme = theme
         self.stamp = 0  # grows whenever anything that is drawn from here may have changed
         self.pane = "history"  # the one that takes the keys
-        self.drafts: dict[str, dict[str, str]] = {}  # the user's edits that have not been accepted, by commit
+        self.drafts: dict[str, Files] = {}  # the user's edits that have not been accepted, by commit
         self._in_background = in_background
         self._last_state, self._replacements = attachment.source.state, 0
         self.attach(attachment)

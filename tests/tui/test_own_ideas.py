@@ -42,7 +42,7 @@ async def test_campaigns_are_compared_where_they_can_be_and_switched(workspace):
     workspace.cli("run", *workspace.options(("B = 1.0", "B = 0.25")), "--tag", "second")
     async with opened(_attached(CampaignReader(workspace.folder))) as screen:
         await screen.press("L")
-        await screen.sees("━1 test", "━2 second", "with another metric or other data: upside")
+        await screen.sees("━● test", "━1 second", "with another metric or other data: upside")
         await screen.press("C", "1")
         await screen.sees("B = 0.25", pane="history")
         await screen.press("s", "x", "enter")

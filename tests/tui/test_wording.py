@@ -51,3 +51,21 @@ async def test_the_header_says_when_a_gpu_trains_uncompiled(campaign):
     campaign.add(e.Prepared(Conditions(budget=300, device_kind="cuda", attention="fa3", compiled=False)))
     async with opened(controlling(campaign.folder)) as screen:
         await screen.sees("not compiled")
+
+
+def test_a_narrow_row_keeps_a_settings_new_value(campaign):
+    experiment = campaign.play(1).state.experiments[0]
+    experiment.description = "WARMDOWN_RATIO 0.5 → 0.7"
+    row = HistoryTable(campaign.state, 47).row(experiment, status_label(campaign.state, experiment))
+    assert plain(row).endswith(" WARMDOWN_… → 0.7")
+
+
+async def test_at_the_smallest_size_the_log_fills_the_screen_and_y_verifies(campaign):
+    campaign.play(1).measure(campaign.open(), 0.9879)
+    campaign.keep(1)
+    async with opened(controlling(campaign.folder), (80, 24)) as screen:
+        await screen.sees("R results", pane="footer")
+        await screen.press("l")
+        await screen.sees_no("4 History")
+        await screen.press("escape", "V")
+        await screen.sees("1 Agent", " y  verify")

@@ -11,7 +11,8 @@ from ...campaign.state import State
 from ...campaign.streams import Activity
 from ...judge.trials import trial_length
 from ...text import duration, figure, one_line, score_figure, with_unit
-from ..panes.training import OTHER_RUNS
+from ..navigation import NARROW
+from ..panes.training import run_role
 from ..render.labels import countdown, doing, has_failed
 from ..render.lines import Line, bar, fit, joined, spread, those_that_fit, width_of, with_role
 from ..view_model import ViewModel
@@ -34,8 +35,11 @@ class Header(LineWidget):
 
     def draw(self, width: int, height: int) -> list[Line]:
         view, room = self.view, width - 2
-        tag = [(one_line(view.state.tag, 24 if width >= 100 else 10) or "autoresearch", "bold"), ("  ", "")]
-        status = _status(view, time.time(), bar_width=min(max((width - 66) // 3, 6), 36))
+        tag = [
+            (one_line(view.state.tag, 24 if width >= NARROW else 12) or "autoresearch", "bold"),
+            ("  ", ""),
+        ]
+        status = _status(view, time.time(), width)
         score = list(view.derived(_score))
         needed = width_of(status) if view.source.alive else min(width_of(status), STOPPED_WIDTH)
         while len(score) > 1 and needed + width_of([*tag, *joined(score)]) + 2 > room:
@@ -44,11 +48,11 @@ class Header(LineWidget):
         return [with_role(fit([(" ", ""), *line], width), "band") for line in (top, _facts(view, room))]
 
 
-def _status(view: ViewModel, now: float, bar_width: int) -> Line:
+def _status(view: ViewModel, now: float, width: int) -> Line:
     state, source = view.state, view.source
     word, why = summary.running_state(state, source.alive)
     if word == "stopped":
-        return _stopped(view, why)
+        return _stopped(view, why if width >= NARROW else why.partition("; ")[0])
     if word == "waiting":
         waiting = state.waiting()[0]
         since = waiting.question.at if waiting.question else now
@@ -62,9 +66,11 @@ def _status(view: ViewModel, now: float, bar_width: int) -> Line:
     if activity.phase == "held":
         again = countdown(activity.until, now, "  again in {}") or f"  {duration(now - activity.since)}"
         return [("‖ held", "warn bold"), (again, ""), (f"  {one_line(activity.detail)}", "dim")]
-    detail = [(f"  {one_line(activity.detail, 60)}", "dim")] if activity.experiment is None else []
+    has_detail = activity.detail and activity.experiment is None
+    detail = [(f"  {one_line(activity.detail, 60)}", "dim")] if has_detail else []
     label = (f"● {doing(state, activity)}  ", "accent bold")
-    return [label, *progress(view, activity, now, bar_width), *pausing, *(detail if activity.detail else [])]
+    bar_width = min(max((width - 66) // 3, 6), 36)
+    return [label, *_progress(view, activity, bar_width), *pausing, *detail]
 
 
 def _stopped(view: ViewModel, why: str) -> Line:
@@ -85,19 +91,19 @@ def _main_activity(view: ViewModel) -> Activity | None:
     return next(filter(None, [*runs, *others]), None)
 
 
-def progress(view: ViewModel, activity: Activity, now: float, bar_width: int) -> Line:
+def _progress(view: ViewModel, activity: Activity, bar_width: int, role: str = "accent") -> Line:
     """A bar where the end is known, and how long it has been."""
-    elapsed, fraction, total = now - activity.since, activity.fraction, ""
-    run = view.state.in_flight.get(-1 if activity.experiment is None else activity.experiment)
-    if run and activity.experiment is not None and activity.phase == "training":
-        steps = view.steps(view.state.experiments[activity.experiment], run)
+    elapsed, fraction, total = time.time() - activity.since, activity.fraction, ""
+    number = activity.experiment
+    if number is not None and activity.phase == "training" and (run := view.state.in_flight.get(number)):
+        steps = view.steps(view.state.experiments[number], run)
         if run.budget:
             on_its_clock = steps and view.state.conditions and not view.state.conditions.wall_clock
             elapsed = (steps[-1].seconds or 0.0) if on_its_clock else elapsed
             fraction, total = elapsed / run.budget, f" / {duration(run.budget)}"
         elif steps and fraction is None:
             fraction = steps[-1].progress
-    drawn = [] if fraction is None else [*bar(fraction, bar_width), (" ", "")]
+    drawn = [] if fraction is None else [*bar(fraction, bar_width, role), (" ", "")]
     return [*drawn, (duration(elapsed), ""), (total, "dim")]
 
 
@@ -156,7 +162,7 @@ def _facts(view: ViewModel, width: int) -> Line:
             (8, [(countdown(state.deadline if view.source.alive else None, time.time(), "{} left"), "dim")]),
         ]
     parts.append((3, [] if view.attachment.controls else [("read-only", "other")]))
-    return those_that_fit([*parts, *_conditions(state, brief=width < 100)], width, _DOT)
+    return those_that_fit([*parts, *_conditions(state, brief=width < NARROW)], width, _DOT)
 
 
 def _trials_are_off(state: State) -> bool:
@@ -230,17 +236,13 @@ class WorkerStrip(LineWidget):
         if number is None or not view.source.alive:
             return [label, ("! failing", "bad") if worker in view.state.faults else ("idle", "dim")]
         experiment = view.state.experiments[number]
-        role = "accent" if experiment is view.shown else OTHER_RUNS[number % len(OTHER_RUNS)]
+        role = "accent" if experiment is view.shown else run_role(number)
         name, activity = f"#{number} ", view.activity_of(experiment)
         if not activity or activity.phase != "training":
             return [label, (name, f"{role} bold"), (activity.phase if activity else "starting", "dim")]
         room = min(width - len(label[0] + name) - 6, 20)
-        line = progress(view, activity, time.time(), room)[:-1]
-        return [
-            label,
-            (name, f"{role} bold"),
-            *((text, role if own == "accent" else own) for text, own in line),
-        ]
+        *so_far, _total = _progress(view, activity, room, role)
+        return [label, (name, f"{role} bold"), *so_far]
 
     def on_click(self, event: events.Click) -> None:
         index = event.y * self._columns + min(max(event.x - 1, 0) // self._cell_width, self._columns - 1)

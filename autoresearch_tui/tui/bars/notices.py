@@ -133,10 +133,10 @@ def _answer(view: ViewModel, width: int) -> list[Line]:
         return [[("› ", "other bold"), (words, "other")]]
     if not view.is_live and view.shown:
         return [[(f"#{view.shown.id} ", "bold"), *verdict(view.status(view.shown), view.shown)]]
-    return [_best(view, brief=width < 100)]
+    return [_best(view, width)]
 
 
-def _best(view: ViewModel, *, brief: bool) -> Line:
+def _best(view: ViewModel, width: int) -> Line:
     state = view.state
     if not state.best or len(state.best_history) < 2:
         return [(one_line(" ".join(state.conditions.remarks), 400), "dim")] if state.conditions else []
@@ -148,5 +148,7 @@ def _best(view: ViewModel, *, brief: bool) -> Line:
         ]
     # The keep's own evidence stays in its row: here it would read as a verdict on the whole gain.
     gain = view.derived(gain_summary.overall_gain)
-    name = f"#{state.best_id}{'' if brief else ' is the best'}"
-    return [("★ ", "good"), (name, ""), (f": {gain.text if gain else 'not measured yet'}", "dim")]
+    name, text = f"#{state.best_id} is the best", f": {gain.text if gain else 'not measured yet'}"
+    if len(f"★ {name}{text}") > width:
+        name, text = f"#{state.best_id}", text.replace(" than the baseline", "")
+    return [("★ ", "good"), (name, ""), (text, "dim")]

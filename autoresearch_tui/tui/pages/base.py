@@ -1,4 +1,4 @@
-"""A page that takes the place of the four panes: details, a comparison, the campaign, or help."""
+"""What a page is, the pane that shows one, and the parts that pages are made of."""
 
 import time
 from collections.abc import Callable, Hashable, Iterable, Sequence

@@ -1,15 +1,17 @@
 """The page on the workspace's campaigns: a table, and their progress laid over each other."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from functools import lru_cache
 
 from ... import overview
 from ...errors import UserError
 from ...overview import Overview
 from ...text import listed
+from ..effects import MOST_CHOICES
 from ..render.blocks import Block, drawn
-from ..render.charts import stairs
-from ..render.lines import Line, joined, wrapped
+from ..render.charts import experiment_label, stairs
+from ..render.lines import joined, wrapped
 from ..render.plot import Chart, Layer, Point, is_drawable
 from ..view_model import ViewModel
 from .base import Page, grid, section
@@ -26,7 +28,7 @@ def campaigns_page(view: ViewModel, height: Callable[[], int]) -> Page:
         others = view.fetched(opened, lambda: overview.overviews(campaign.folder.workspace, campaign.folder))
         if others is None or isinstance(others, UserError):
             return [Block(str(others or "Reading the campaigns…"), "dim")]
-        ours = view.derived(own_overview)
+        ours = own_overview(view.revision, campaign.alive)
         rows = overview.table([ours, *others])
         rows = [row[:-2] for row in rows] if width < 110 else rows
         keys = (
@@ -38,15 +40,18 @@ def campaigns_page(view: ViewModel, height: Callable[[], int]) -> Page:
         table = [*grid(rows, width), Block(hint, "dim")]
         return [*table, *_overlay(ours, others, width, height() - len(table))]
 
-    def own_overview(_: object) -> Overview:
+    @lru_cache(1)
+    def own_overview(revision: Hashable, alive: bool) -> Overview:
         return overview.overview_of(campaign)
 
     return Page("Campaigns", blocks)
 
 
 def _overlay(ours: Overview, others: list[Overview], width: int, room: int) -> list[Block]:
+    # A line's mark is the key that chooses its campaign, after C or K.
+    marks = {one.tag: str(key) for key, one in enumerate(others[:MOST_CHOICES], 1)} | {ours.tag: "●"}
     alike = [one for one in (ours, *others) if one.scale == ours.scale and _points(one)]
-    shown = dict(zip(ROLES, alike, strict=False))
+    shown = dict(zip(ROLES, (one for one in alike if one.tag in marks), strict=False))
     apart = [one.tag for one in others if one.scale != ours.scale and one.progress]
     notes = {
         "Left out, with another metric or other data: {}.": apart,
@@ -61,15 +66,11 @@ def _overlay(ours: Overview, others: list[Overview], width: int, room: int) -> l
     chart = Chart(width, height, max(last, 10), (min(scores), max(scores)))
     layer: Layer = {}
     for role, one in reversed(shown.items()):  # the one on screen lies on top
-        layer |= chart.plot.curve(stairs(_points(one)), role)
-    marks: Layer = {
-        chart.plot.cell(_points(one)[-1]): (str(n), f"{role} bold")
-        for n, (role, one) in enumerate(shown.items(), 1)
-    }
-    legend: Line = joined(
-        [(f"━{n} ", role), (one.tag, "dim")] for n, (role, one) in enumerate(shown.items(), 1)
-    )
-    lines = chart.lines(layer | marks, lambda number: f"#{number:.0f}" if number == int(number) else "")
+        layer |= stairs(chart.plot, _points(one), role)
+    for role, one in reversed(shown.items()):
+        layer[chart.plot.cell(_points(one)[-1])] = marks[one.tag], f"{role} bold"
+    legend = joined([(f"━{marks[one.tag]} ", role), (one.tag, "dim")] for role, one in shown.items())
+    lines = chart.lines(layer, experiment_label)
     better = "lower" if ours.goal == "min" else "higher"
     rows = [*map(drawn, (*wrapped(legend, width), *lines)), *remarks]
     return section("Progress", rows, f"the best {ours.metric} so far, {better} is better")

@@ -114,13 +114,13 @@ def comparison_page(view: ViewModel, title: str, old: Experiment, new: Experimen
 
 
 def _figures(view: ViewModel, old: Experiment, new: Experiment, width: int) -> list[Block]:
-    metric = one_line(view.state.settings.metric)
-    names = "", "idea", "status", metric, "steps", "tokens", "parameters", "GB"
     runs = _alike_runs(view, old, new)
     before, after = _column(view, old, runs[0]), _column(view, new, runs[1])
     if old.score is not None and new.score is not None:
-        after[3] += f"  ({figure(new.score - old.score, 6, signed=True)})"
-    return grid([row for row in zip(names, before, after, strict=True) if row[1] or row[2]], width)
+        after["score"] += f"  ({figure(new.score - old.score, 6, signed=True)})"
+    names = {"id": "", "score": one_line(view.state.settings.metric)}
+    rows = [(names.get(key, key), before[key], after[key]) for key in before if before[key] or after[key]]
+    return grid(rows, width)
 
 
 def _alike_runs(view: ViewModel, old: Experiment, new: Experiment) -> tuple[Run | None, Run | None]:
@@ -134,18 +134,20 @@ def _are_alike(one: Run, other: Run) -> bool:
     return (one.kind == "trial", one.budget) == (other.kind == "trial", other.budget)
 
 
-def _column(view: ViewModel, experiment: Experiment, run: Run | None) -> list[str]:
+def _column(view: ViewModel, experiment: Experiment, run: Run | None) -> dict[str, str]:
     result = (run and run.result) or Result()
-    return [
-        f"#{experiment.id}",
-        one_line(experiment.description),
-        view.status(experiment).span[0] + (f", {experiment.evidence}" if experiment.evidence else ""),
-        score_figure(experiment.score, 6),
-        f"{result.steps:,}" + (" in a trial" if run and run.kind == "trial" else "") if result.steps else "",
-        compact(result.tokens) if result.tokens else "",
-        compact(result.parameters) if result.parameters else "",
-        figure(result.memory_gb, 1),
-    ]
+    in_trial = " in a trial" if run and run.kind == "trial" else ""
+    return {
+        "id": f"#{experiment.id}",
+        "idea": one_line(experiment.description),
+        "status": view.status(experiment).span[0]
+        + (f", {experiment.evidence}" if experiment.evidence else ""),
+        "score": "no full run" if summary.only_tried(experiment) else score_figure(experiment.score, 6),
+        "steps": f"{result.steps:,}{in_trial}" if result.steps else "",
+        "tokens": compact(result.tokens) + in_trial if result.tokens else "",
+        "parameters": compact(result.parameters) if result.parameters else "",
+        "GB": figure(result.memory_gb, 1),
+    }
 
 
 def _settings(view: ViewModel, old: Experiment, new: Experiment, width: int) -> list[Block]:

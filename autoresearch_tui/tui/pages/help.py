@@ -16,7 +16,9 @@ _MARKS = (
     ("✗ !", "bad", "Reverted, or taken out by you; crashed."),
     ("● ? ○", "accent", "Running; waiting for you; waiting its turn."),
     ("trial", "dim", "Only a short run; Δ is between short runs."),
-    ("▼ ±", "good", "The verified gain; its 90% interval."),
+    ("⚑", "warn", "A keep whose gain is hard to believe."),
+    ("• × ▴", "dim", "In the chart: a keep; a loss; off the scale."),
+    ("▼ ±", "good", "The gain, green once verified; its 90% interval."),
     ("files ✓", "dim", "The sandbox protects your files; ✗ if not."),
 )
 

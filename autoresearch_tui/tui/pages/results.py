@@ -4,6 +4,7 @@ from ... import gain_summary, study_summary
 from ...campaign.state import State
 from ...judge import studies
 from ...study_summary import KeepWorth
+from ...text import listed
 from ..render.blocks import Block, drawn
 from ..render.lines import cut
 from ..view_model import ViewModel
@@ -18,29 +19,33 @@ def results_page(view: ViewModel) -> Page:
         def hint(text: str) -> str:
             return text if view.attachment.controls else ""
 
-        progress = view.derived(study_summary.progress) if view.source.alive else ""
         rows, notes = view.derived(_ablation)
-        sections = [
+        conditions = view.state.conditions
+        can_run_longer = not conditions or conditions.takes_budget
+        return [
             *section("Is the gain real?", view.derived(_gain), hint("V verifies it")),
             *section(
                 "Which changes made it?",
                 [*_table(rows, width), *notes],
                 hint("W measures each keep" + ", D drops" * any(row.drop for row in rows)),
             ),
-            *section("Does it last?", view.derived(_lasting), hint("V verifies at a longer budget")),
-        ]
-        return [Block(progress, "other"), *sections] if progress else sections[1:]
+            *section(
+                "Does it last?",
+                view.derived(_lasting),
+                hint("V verifies at a longer budget" if can_run_longer else ""),
+            ),
+        ][1:]
 
     return Page("Results", blocks)
 
 
 def _gain(state: State) -> list[Block]:
-    gain, held_out = gain_summary.describe_gain(state), gain_summary.describe_holdout(state)
-    text = (
-        f"#{state.best_id} is {gain}."
-        if gain_summary.overall_gain(state)
-        else f"{gain[0].upper()}{gain[1:]}."
-    )
+    if gain := gain_summary.overall_gain(state):
+        text = f"#{state.best_id} is {gain.text}."
+    else:
+        why = gain_summary.describe_gain(state)
+        text = f"{why[0].upper()}{why[1:]}."
+    held_out = gain_summary.describe_holdout(state)
     return [Block(text), *([Block(f"Held out: {held_out}.")] if held_out else [])]
 
 
@@ -53,21 +58,28 @@ def _ablation(state: State) -> tuple[list[KeepWorth], list[Block]]:
         (ablation.offer, "bold"),
         (ablation.basis, "dim"),
     )
-    return ablation.table, [Block(), *(Block(text, role) for text, role in notes if text)]
+    rows = ablation.table
+    return rows, [*_remarks(rows), Block(), *(Block(text, role) for text, role in notes if text)]
+
+
+def _remarks(rows: list[KeepWorth]) -> list[Block]:
+    """Each once, after the labels of the rows that it is about."""
+    labels: dict[str, list[str]] = {}
+    for row in rows:
+        labels.setdefault(row.remark, []).append(row.label)
+    return [Block(f"{listed(about, 12)}: {remark}.", "dim") for remark, about in labels.items() if remark]
 
 
 def _table(rows: list[KeepWorth], width: int) -> list[Block]:
-    """A row's reason, if it has one, goes under it."""
     if not rows:
         return []
     head, *table = study_summary.worth_table(rows)
-    room, indent = max(LEAST_IDEA, width - sum(map(len, head))), " " * len(head[0])
+    room = max(LEAST_IDEA, width - sum(map(len, head)))
     blocks = [drawn([("".join(head) + "idea", "dim")])]
     for row, cells in zip(rows, table, strict=True):
         role = _ROLES.get(row.worth, "")
         figures = zip(cells, ("bold", role, "dim", role), strict=True)
         blocks.append(drawn([*figures, *cut([(row.description, "")], room)]))
-        blocks += [Block(row.remark, "dim", ((indent, ""),))] * bool(row.remark)
     return blocks
 
 

@@ -14,7 +14,7 @@ from ..render.lines import Line, printable
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
 
-_HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@(.*)")
+_HUNK = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+(\d{1,9})(?:,\d+)? @@")
 _COMMENT = re.compile(r"  # |(?<=[;{,]) +// ")
 _GAP = Block(lead=(("⋯", "dim"),))
 _SIGNS = {"+": ("good", "added"), "-": ("bad", "removed"), " ": ("", "")}
@@ -32,6 +32,16 @@ class Diff(NamedTuple):
     @property
     def counts(self) -> str:
         return f"+{self.added} −{self.removed}" if self.blocks else ""
+
+
+class _DiffLine(NamedTuple):
+    sign: str
+    code: str
+    old: int  # its number before the change or, if it is added, that of the line that follows
+    new: int
+
+
+_Hunk = list[_DiffLine]
 
 
 def diff_of(view: ViewModel, experiment: Experiment, against: Experiment | None = None) -> Diff | None:
@@ -57,51 +67,64 @@ def parse(text: str | None, files: Files | None = None) -> Diff:
     """`files` are those after the change. Without them, no function is named."""
     if text is None:
         return Diff("", [], absent="Git does not have this experiment's code, so there is no diff.")
-    blocks = _stressed(_blocks(text, files or {}))
-    paths = tuple(_path(line) for line in text.split("\n") if line.startswith("diff --git "))
+    by_path = _hunks_by_path(text)
+    blocks, paths = _stressed(_blocks(by_path, files or {})), tuple(filter(None, by_path))
     fills = [block.fill for block in blocks]
     return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.", paths)
 
 
-def _path(header: str) -> str:
-    return printable(header.rpartition(" b/")[2])
-
-
-def _blocks(text: str, files: Files) -> list[Block]:
-    lines = text.split("\n")
-    hunks = [hunk for line in lines if (hunk := _HUNK.match(line))]
-    digits = max((len(str(int(hunk[2]) + 20)) for hunk in hunks), default=1)
-    several = sum(line.startswith("diff --git ") for line in lines) > 1
-    blocks: list[Block] = []
-    old = new = -1
-    path, whole, start = "", [""], 0  # `start` is where a heading would go in `blocks`
-    scope: str | None = None
-    for line in lines:
-        if line.startswith("diff --git ") or (old < 0 and not path and line.startswith("+++ b/")):
-            old, path = -1, _path(line)
-            whole = next((files[name] for name in files if f"/{path}".endswith(f"/{name}")), "").split("\n")
-            blocks += [Block(path, "bold")] * several
-        elif hunk := _HUNK.match(line):
-            blocks += [_GAP] * (old >= 0)
-            old, new, scope, start = int(hunk[1]), int(hunk[2]), None, len(blocks)
-        elif old >= 0 and line[:1] in _SIGNS:
-            sign, code = line[0], printable(line[1:])
-            role, fill = _SIGNS[sign]
-            if not fill:
-                start = start if scope is None else len(blocks) + 1
-            elif code.strip() and start >= 0:
-                found = scope_of(path, whole[: max(new - 1, 0)], line[1:])
-                if found != (scope or ""):
-                    first = start - (blocks[start - 1 : start] == [_GAP])
-                    blocks[first:start] = [Block(found or "top level", "dim", (("@@ ", "accent"),), needed=0)]
-                scope, start = found, -1
-            lead = (
-                (f"{old if sign == '-' else new:>{digits}} ", "dim" if fill else "faint"),
-                (f"{sign} ", role),
-            )
-            blocks.append(Block(code, "", lead, syntax_of(path), fill, needed=None if fill else 0))
+def _hunks_by_path(text: str) -> dict[str, list[_Hunk]]:
+    found: dict[str, list[_Hunk]] = {}
+    path, old, new = "", 0, 0
+    for line in text.split("\n"):
+        if line.startswith("diff --git ") or (not found and line.startswith("+++ b/")):
+            path = printable(line.rpartition(" b/")[2])
+            found[path] = []
+        elif header := _HUNK.match(line):
+            old, new = int(header[1]), int(header[2])
+            found.setdefault(path, []).append([])
+        elif found.get(path) and (sign := line[:1]) in _SIGNS:
+            found[path][-1].append(_DiffLine(sign, line[1:], old, new))
             old, new = old + (sign != "+"), new + (sign != "-")
+    return found
+
+
+def _blocks(by_path: dict[str, list[_Hunk]], files: Files) -> list[Block]:
+    ends = (max(line.old, line.new) for part in by_path.values() for hunk in part for line in hunk[-1:])
+    digits = len(str(max([10, *ends])))
+    blocks: list[Block] = []
+    for path, its_hunks in by_path.items():
+        source = next((files[name] for name in files if f"/{path}".endswith(f"/{name}")), "").split("\n")
+        if len(by_path) > 1:
+            blocks.append(Block(path, "bold"))
+        for index, hunk in enumerate(filter(None, its_hunks)):
+            part = _hunk_blocks(hunk, path, source, digits)
+            has_heading = not part[0].syntax
+            blocks += [_GAP, *part] if index and not has_heading else part
     return blocks
+
+
+def _hunk_blocks(hunk: _Hunk, path: str, source: list[str], digits: int) -> list[Block]:
+    """A heading names the function of the first change, and another that of each change in a new one."""
+    blocks: list[Block] = []
+    scope: str | None = None
+    for is_change, group in groupby(hunk, lambda line: line.sign != " "):
+        lines = list(group)
+        if is_change and (first := next((line for line in lines if line.code.strip()), None)):
+            found = scope_of(path, source[: max(first.new - 1, 0)], first.code)
+            if found != (scope or ""):
+                heading = Block(found or "top level", "dim", (("@@ ", "accent"),), needed=0)
+                blocks.insert(0 if scope is None else len(blocks), heading)
+            scope = found
+        blocks += (_line_block(line, syntax_of(path), digits) for line in lines)
+    return blocks
+
+
+def _line_block(line: _DiffLine, syntax: str, digits: int) -> Block:
+    role, fill = _SIGNS[line.sign]
+    number = line.old if line.sign == "-" else line.new
+    lead = (f"{number:>{digits}} ", "dim" if fill else "faint"), (f"{line.sign} ", role)
+    return Block(printable(line.code), "", lead, syntax, fill, needed=None if fill else 0)
 
 
 def _stressed(blocks: list[Block]) -> list[Block]:

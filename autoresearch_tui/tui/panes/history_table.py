@@ -13,13 +13,14 @@ from ...campaign.state import Experiment, State
 from ...summary import FOLD_FROM, change, only_tried, other_author, status_word, trial_change
 from ...text import one_line, score_figure
 from ..render.labels import StatusLabel, signed
-from ..render.lines import Line, Span, cut, fit, width_of
+from ..render.lines import Line, Span, cut, fit, plain, width_of
 from ..view_model import ViewModel
 
 STATUS_FILTERS = ("", "kept", "reverted", "crashed")
 ORDERS = ("newest first", "best score first", "biggest gain first")
 METRIC_WIDTH = 14  # at most
 LEAST_WIDTH = 44  # that a second metric must leave for the rest
+LEAST_NAME = 7  # characters of a setting's name
 _OLD_VALUE = re.compile(r"(?<=\w) (?:[-\d.]\S*|True|False|\([^()]*\))(?= → )")
 
 
@@ -137,7 +138,7 @@ class HistoryTable:
         fold = [(f"▸ {folded} crashes ", "bad")] if folded else []
         author = [(f"{name}: ", "dim")] if (name := other_author(self.state, experiment)) else []
         flag = [("⚑ flagged ", "warn bold")] if experiment.flag else []
-        idea = [*fold, *flag, *author, (one_line(experiment.description, self.width), faded)]
+        idea = [*fold, *flag, *author, (one_line(experiment.description, 2 * self.width), faded)]
         values = (metrics.value_of(experiment.full_result(), name) for name in self._metrics)
         extra = [(metrics.number(value), faded) for value in values]
         return self._laid_out((str(experiment.id), faded), cells, extra, idea)
@@ -151,6 +152,16 @@ class HistoryTable:
             line += [*(exact or fit([(text, role)], size)), (self._gap, "")]
         for (text, role), size in zip(extra, self._metrics.values(), strict=True):
             line += [*fit([(text.rjust(size), role)], size), (self._gap, "")]
-        if width_of([*line, *idea]) > self.width:  # the new value says more than the old
-            idea = [(_OLD_VALUE.sub("", text), role) for text, role in idea]
-        return cut([*line, *idea], self.width)
+        *labels, (description, role) = idea
+        line += labels
+        return cut([*line, (_abridged(description, self.width - width_of(line)), role)], self.width)
+
+
+def _abridged(description: str, room: int) -> str:
+    """A setting's new value says more than its old one, or than the end of its name."""
+    if len(description) <= room:
+        return description
+    name, arrow, value = _OLD_VALUE.sub("", description).partition(" → ")
+    if arrow and (for_name := room - len(arrow + value)) >= LEAST_NAME:
+        name = plain(cut([(name, "")], for_name))
+    return name + arrow + value

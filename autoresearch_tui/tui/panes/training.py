@@ -5,17 +5,18 @@ from pathlib import Path
 
 from ...campaign.state import Experiment, Run
 from ...campaign.streams import Step
+from ...campaign.values import Result
 from ...text import compact, figure, one_line
 from ..render.blocks import Block, rows_of
 from ..render.charts import Axis, Curve, gap, legend, loss_chart, throughput_chart, usable_axis
 from ..render.labels import numbered_run
-from ..render.lines import Line, fit, placeholder, spread, those_that_fit, width_of, wrapped
+from ..render.lines import Line, Span, fit, placeholder, spread, those_that_fit, width_of, wrapped
 from ..render.log import LogBlocks, log_signature
 from ..render.plot import is_drawable, sparkline
 from ..view_model import ViewModel
 from ..widgets.pager import Document, Pager
 
-OTHER_RUNS = ("other", "extra", "warn", "good", "bad")  # the colours of other workers' curves
+_OTHER_RUNS = ("other", "extra", "warn", "good", "bad")
 BRIEF_WIDTH = 30  # below this, names are cut to their ids
 
 # A field of Step, its unit, its wording and the top of its scale, if it has one.
@@ -26,6 +27,11 @@ _GAUGES: tuple[tuple[str, str, Callable[[float], str], float], ...] = (
     ("gpu_use", "GPU", "{:.0f}%".format, 100),
 )
 _AXIS_NAMES = {"seconds": "by time", "tokens": "by tokens", "step": "by step"}
+
+
+def run_role(number: int) -> str:
+    """The colour of an experiment that another worker runs."""
+    return _OTHER_RUNS[number % len(_OTHER_RUNS)]
 
 
 class TrainingPane(Pager):
@@ -75,6 +81,8 @@ class TrainingPane(Pager):
         about = f"#{shown.id} {numbered_run(self.view.state, shown, run)}" if shown and run else ""
         about = about.replace(" full run", "") if width < BRIEF_WIDTH else about
         self.heading = self.titled("3", "Log" if self.shows_log else "Training", about)
+        if width_of(self.heading) >= width and not self.shows_log:
+            self.heading = self.titled("3", "Run", about)
         if self.shows_log:
             path = self._log_path()
             empty = "This run has no output. Press l for its curves."
@@ -92,11 +100,7 @@ class TrainingPane(Pager):
         excerpt = [Block(line) for line in result.excerpt.splitlines()] if result else []
         if not (blocks := (excerpt or self._log_end.of(self._log_path()))[-height:]):
             return []
-        why = (
-            "No curve: it printed no series of losses." if result else "No loss printed yet.",
-            "dim italic",
-        )
-        head = wrapped([(f"No curve: {result.cause}.", "bad") if result and result.cause else why], width)
+        head = wrapped([_why_no_curve(result)], width)
         rows = [row for block in blocks for row in rows_of(block, width)]
         self.footnote = [("l for the log", "dim")] if self._log_path() else []
         return [*head, *rows[-max(height - len(head), 1) :]]
@@ -136,7 +140,7 @@ class TrainingPane(Pager):
             Curve(
                 f"#{experiment.id}",
                 self.view.steps(experiment, self.view.state.in_flight[experiment.id]),
-                OTHER_RUNS[experiment.id % len(OTHER_RUNS)],
+                run_role(experiment.id),
             )
             for experiment in self._others(shown)
         ]
@@ -144,16 +148,17 @@ class TrainingPane(Pager):
     def _reference(self, shown: Experiment, run: Run) -> list[Curve]:
         """The run that this one has to beat, of the same length if there is one."""
         state = self.view.state
-        base = state.base_of(shown) or (shown if shown.kind == "baseline" else state.best)
-        base = state.best if run.variant is not None else base
-        scored = (
-            [other for other in base.runs if other.score is not None and other is not run] if base else []
-        )
-        if not base or not scored:
+        is_study = run.variant is not None
+        base = None if is_study else shown if shown.kind == "baseline" else state.base_of(shown)
+        if not (base := base or state.best):
+            return []
+        if not (scored := [other for other in base.runs if other.score is not None and other is not run]):
             return []
         chosen = min(scored, key=lambda other: (other.budget != run.budget, other.kind == "trial"))
-        name = f"run {chosen.number}" if base is shown else f"best #{base.id}"
-        name = name if base is shown or base is state.best else f"base #{base.id}"
+        if base is shown and not is_study:
+            name = f"run {chosen.number}"
+        else:
+            name = f"{'best' if base is state.best else 'base'} #{base.id}"
         steps = self.view.steps(base, chosen)
         return [Curve(name, steps, "dim", dotted=True)] if steps else []
 
@@ -174,6 +179,12 @@ class TrainingPane(Pager):
             return f"No curve: there is no log of #{shown.id}, only its result."
         cause = f" ({one_line(run.result.detail or run.result.cause)})" if run.result.cause else ""
         return f"This run recorded no loss{cause}." + " Press l for the raw log." * bool(self._log_path())
+
+
+def _why_no_curve(result: Result | None) -> Span:
+    if result and result.cause:
+        return f"No curve: {result.cause}.", "bad"
+    return "No curve: it printed no series of losses." if result else "No loss printed yet.", "dim italic"
 
 
 def _latest(steps: Sequence[Step], above: float | None) -> Line:

@@ -9,7 +9,7 @@ from ...campaign.state import Experiment, State
 from ...campaign.streams import Step
 from ...text import compact
 from .lines import Line, joined
-from .plot import Chart, Layer, Point, is_drawable
+from .plot import Chart, Layer, Plot, Point, is_drawable
 
 Axis = Literal["seconds", "tokens", "step"]
 STEEP_PART = 0.15  # of a run; its losses are left off the top of the chart
@@ -139,7 +139,11 @@ class ProgressChart:
             layer = {(y, column): ("┊", "faint") for y in range(plot.height)} | layer
             if cursor.score is not None and is_drawable(cursor.score):
                 layer[plot.cell((cursor.id, cursor.score))] = "◆", "accent bold"
-        return self.chart.lines(layer, lambda number: f"#{number:.0f}" if number == int(number) else "")
+        return self.chart.lines(layer, experiment_label)
+
+
+def experiment_label(tick: float) -> str:
+    return f"#{tick:.0f}" if tick == int(tick) else ""
 
 
 def _range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
@@ -160,17 +164,18 @@ def _log_range(points: list[Point], bests: list[Point]) -> tuple[float, float]:
     return min(near), max(near)
 
 
-def stairs(points: Sequence[Point]) -> list[Point]:
-    """Each value holds until the next."""
-    corners: list[Point] = []
-    for x, y in points:
-        corners += [(x, corners[-1][1]), (x, y)] if corners else [(x, y)]
-    return corners
+def stairs(plot: Plot, points: Sequence[Point], role: str) -> Layer:
+    """Each value holds until the next. Of those in one column of dots, only the last makes a corner."""
+    scale = plot.width * 2 / plot.right
+    corners = list(points[:1])
+    for x, y in {int(point[0] * scale): point for point in points}.values():
+        corners += [(x, corners[-1][1]), (x, y)]
+    return plot.curve(corners, role)
 
 
 def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> Layer:
     plot = chart.plot
-    line = stairs([*bests, *((last, y) for _, y in bests[-1:])])
+    line = stairs(plot, [*bests, *((last, y) for _, y in bests[-1:])], "good")
     outliers = {
         plot.cell(point): ("▴" if point[1] > plot.high else "▾", "dim")
         for point in points
@@ -186,4 +191,4 @@ def _layer(chart: Chart, points: list[Point], bests: list[Point], last: int) -> 
     marks = {
         plot.cell(point): ("•", "good bold") for point in bests if few and plot.low <= point[1] <= plot.high
     }
-    return lost | outliers | plot.curve(line, "good") | marks
+    return lost | outliers | line | marks

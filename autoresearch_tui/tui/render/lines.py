@@ -150,6 +150,6 @@ def framed(
     ]
 
 
-def bar(fraction: float, width: int, role: str = "accent") -> Line:
+def bar(fraction: float, width: int, role: str) -> Line:
     done = round(width * min(1.0, max(0.0, fraction)))
     return [("━" * done, role), ("─" * (width - done), "faint")]

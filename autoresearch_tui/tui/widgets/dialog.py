@@ -10,7 +10,7 @@ from ..effects import CANCEL, Choice, Question
 from ..render.blocks import rows_of
 from ..theme import clickable, style
 
-WIDTH = 72
+WIDTH = 80
 AROUND = 16  # rows of the screen that an excerpt leaves to the rest
 
 
@@ -34,18 +34,16 @@ class Dialog(Static):
     def ask(self, question: Question, theme: str) -> None:
         buttons = [_button(choice, theme) for choice in (*question.choices, CANCEL)]
         choices = Text("   ").join(buttons)
-        if choices.cell_len > min(WIDTH, self.app.size.width) - self.gutter.width:
+        width = min(WIDTH, self.app.size.width) - self.gutter.width
+        if choices.cell_len > width:
             choices = Text("\n").join(buttons)
         self.border_title = Text(one_line(question.title))
-        parts = self._excerpt(question, theme), Text(clean(question.detail)), choices
+        parts = self._excerpt(question, theme, width), Text(clean(question.detail)), choices
         self.update(Text("\n\n").join(part for part in parts if part))
         self.question, self.display = question, True
 
-    def _excerpt(self, question: Question, theme: str) -> Text:
-        width, room = (
-            min(WIDTH, self.app.size.width) - self.gutter.width,
-            max(2, self.app.size.height - AROUND),
-        )
+    def _excerpt(self, question: Question, theme: str, width: int) -> Text:
+        room = max(2, self.app.size.height - AROUND)
         rows = [row for block in question.excerpt[:room] for row in rows_of(block, width)]
         if len(rows) > room or question.excerpt[room:]:
             rows[room - 1 :] = [[(f"… of {len(question.excerpt):,} lines in all", "dim")]]
