@@ -95,8 +95,8 @@ def with_recipe(state: State, experiment: Experiment, files: Files) -> Files | N
     """Its recipe, if it has one that applies afresh: recipes compose where their diffs would conflict."""
     library = recipes.library(state) if experiment.is_recipe else []
     for recipe in (each for each in library if each.description == experiment.description):
-        if script := recipe.apply(edits.script_of(files)):
-            return edits.with_script(files, script)
+        if edited := recipe.apply_to(files):
+            return edited
     return None
 
 

@@ -130,13 +130,14 @@ def test_a_broken_stream_is_asked_for_again_and_its_calls_never_run(scripted, se
         (Turn("La " * 70_000), 3, "past the limit"),
         (Turn(calls=[("edit", '{"old": ')]), 7, "invalid tool calls"),
         (Turn(calls=[SUBMIT]), 3, "unchanged"),
-        (Turn(calls=[("show_experiment", {"id": 0})]), 30, "submitted nothing"),
+        (Turn(calls=[("show_experiment", {"id": 0})]), 8, "submitted nothing"),
         (Refusal(500, {"message": "Failed to parse input at pos 22: <tool_call>"}), 3, "cannot parse"),
         (OVERFLOW, 3, "context is too small"),
     ],
 )
 @mostly_chat
-def test_retries_are_bounded(scripted, server, turn, requests, words):
+def test_retries_are_bounded(scripted, server, turn, requests, words, monkeypatch):
+    monkeypatch.setattr(agent, "MAX_REPLIES", 8)
     with pytest.raises(NoProposal, match=words):
         scripted(turn).propose()
     assert len(server.requests) == requests
