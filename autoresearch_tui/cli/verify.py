@@ -16,7 +16,7 @@ from ..errors import UsageError, UserError
 from ..gain_summary import describe_gain, describe_holdout
 from ..judge import studies
 from ..judge.findings import Findings
-from ..judge.headline import headline, last_crash, verification_runs_left
+from ..judge.headline import headline, last_crash, pairs_made, verification_runs_left
 from ..judge.holdout import holdout
 from ..judge.runs import full_budget
 from ..lifecycle import best_is_broken
@@ -45,6 +45,11 @@ def verify(parsed: Namespace) -> None:
     if not (found := headline(state)):
         why = failed or "The baseline and the best ran under different loads. "
         raise UserError(f"{why}Too few pairs of runs are left for a gain. The same command adds more.")
+    if (unused := pairs_made(state) - found.best_runs) > 0:
+        print(
+            f"The gain leaves out {plural(unused, 'seed')} whose runs failed or were disturbed.",
+            file=sys.stderr,
+        )
     if parsed.json:
         _print_json(asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {}))
         return

@@ -50,5 +50,11 @@ def invented(ideas, words="Raise the learning rate"):
     happen(e.Said(1, words), e.Stopped(words, at=1e9 + ideas * 330))
     diff = "\n".join(difflib.unified_diff(["A = 1", "B = 1"], ["A = 1", *words.split("\n")], lineterm=""))
     return SimpleNamespace(
-        state=state, alive=False, activities=[], warnings=[words], diff=lambda _: diff, log=lambda *_: None
+        state=state,
+        alive=False,
+        activities=[],
+        warnings=[words],
+        diff=lambda _: diff,
+        files=lambda _: None,
+        log=lambda *_: None,
     )
