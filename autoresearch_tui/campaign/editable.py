@@ -37,11 +37,11 @@ _KINDS_LEFT_OUT = tuple(
 
 
 def is_editable(settings: Settings, path: str) -> bool:
-    return _place(settings, path) is not None
+    return _pattern_index(settings, path) is not None
 
 
-def _place(settings: Settings, path: str) -> int | None:
-    """Of the first pattern that has the path."""
+def _pattern_index(settings: Settings, path: str) -> int | None:
+    """The index of the first pattern that matches the path."""
     if settings.is_held_out(path):
         return None
     return next((n for n, pattern in enumerate(settings.patterns) if _matches(pattern, path)), None)
@@ -74,7 +74,7 @@ def roots(settings: Settings) -> list[str]:
 def read(git: Git, settings: Settings, commit: str) -> Files | None:
     """The plain UTF-8 files among them, in the order of --file; None where git has none."""
     blobs = git.blobs(commit, roots(settings))
-    places = {path: place for path in blobs if (place := _place(settings, path)) is not None}
+    places = {path: place for path in blobs if (place := _pattern_index(settings, path)) is not None}
     small = [path for path in sorted(places, key=places.__getitem__) if blobs[path].size <= 4 * SCRIPT_LIMIT]
     if len(small) > MOST_FILES or sum(blobs[path].size for path in small) > 4 * MOST_CHARACTERS:
         raise UserError(too_much(settings))

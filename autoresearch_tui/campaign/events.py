@@ -26,7 +26,7 @@ class Created(_Event, frozen=True):
     carried: bool = False  # the script is an earlier campaign's best, not the one on disk
     inherited: tuple[str, ...] = ()  # one line for each idea of a campaign that this one continues
     tried: Tried | None = None  # by the campaign that this one continues, if under the same conditions
-    remarks: tuple[str, ...] = ()  # on which of the user's files the start has
+    remarks: tuple[str, ...] = ()  # for the user: which of their files went into `start`
 
 
 class Configured(_Event, frozen=True):

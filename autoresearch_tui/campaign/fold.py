@@ -196,12 +196,7 @@ def _answered(state: State, event: e.Answered) -> None:
 @_meaning
 def _decided(state: State, event: e.Decided) -> None:
     experiment = state.experiments[event.experiment]
-    if (
-        event.status == "reverted"
-        and event.by == "judge"
-        and experiment.kind == "idea"
-        and not experiment.runs
-    ):
+    if (event.status, event.by, experiment.kind) == ("reverted", "judge", "idea") and not experiment.runs:
         state.ideas -= 1  # overtaken before it ran, so another is asked for in its place
     experiment.status, experiment.by, experiment.reason = event.status, event.by, event.reason
     experiment.evidence, experiment.decided, experiment.question = event.evidence, event.at, None

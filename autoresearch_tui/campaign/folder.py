@@ -124,7 +124,7 @@ class CampaignFolder:
         return self.backup is not None and self.backup.is_file()
 
     def holds_campaign(self) -> bool:
-        """False for the shell that a kill during creation leaves, and for a folder of the user's."""
+        """False for the empty files that a kill during creation leaves, and for a folder of the user's."""
         if self.has_backup() and (self.manifest.is_file() or self.journal.is_file() or self.is_locked()):
             return True
         return self.journal.is_file() and (self.manifest.is_file() or self._stored_tag() is not None)
@@ -146,8 +146,8 @@ class CampaignFolder:
 
     def is_free(self) -> bool:
         names = {path.name for path in self.path.glob("*")}
-        is_shell = self.lock.name in names and names <= {self.lock.name, self.journal.name, ".gitignore"}
-        return not self.path.is_file() and (not names or (is_shell and not self.holds_campaign()))
+        is_half_made = self.lock.name in names and names <= {self.lock.name, self.journal.name, ".gitignore"}
+        return not self.path.is_file() and (not names or (is_half_made and not self.holds_campaign()))
 
     def check_format(self) -> None:
         """Refuse a campaign from a later release before reading or writing anything else."""

@@ -12,13 +12,13 @@ import msgspec
 from ..files import replace_file
 from .checkout import Stamp, stamp_of
 
-_NOTE = re.compile(r"(^|/)\.|(\.(md|rst|ipynb|log|out)|~)$")
+_UNLIKELY = re.compile(r"(^|/)\.|(\.(md|rst|ipynb|log|out)|~)$")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 
 
-def is_note(path: str) -> bool:
-    """Whether it is taken to be no input, where nothing shows that a run reads it."""
-    return bool(_NOTE.search(path))
+def is_unlikely_input(path: str) -> bool:
+    """Hidden files, documents and logs count as inputs only once a run is seen to read them."""
+    return bool(_UNLIKELY.search(path))
 
 
 def numberless(path: str) -> str:
@@ -30,9 +30,9 @@ class Inputs(msgspec.Struct):
     """Kept beside the journal, since it can name every file of a data set."""
 
     present: set[str] = set()  # the files that there were when the best was first measured, or measured again
-    read: dict[str, tuple[Stamp, str]] = {}  # by runs, each with a hash of its content, unless it is large
-    listed: set[str] = set()  # folders, by runs
-    outputs: set[str] = set()  # numberless
+    read: dict[str, tuple[Stamp, str]] = {}  # the files that runs read, each with a hash unless it is large
+    listed: set[str] = set()  # the folders that runs listed
+    outputs: set[str] = set()  # what the command writes, as `numberless` gives it
 
     @classmethod
     def load(cls, path: Path) -> "Inputs | None":
@@ -57,7 +57,7 @@ class Inputs(msgspec.Struct):
 
     def _is_listed(self, path: str) -> bool:
         """Python lists the folders that it imports from, so a module counts only once it is read."""
-        is_data = not is_note(path) and not path.endswith(".py")
+        is_data = not is_unlikely_input(path) and not path.endswith(".py")
         return is_data and any(str(folder) in self.listed for folder in Path(path).parents)
 
     def remember(

@@ -79,11 +79,8 @@ def abort_effect(
     if not experiment.running:
         raise UserError(f"#{experiment.id} is not running.")
     needed = experiment.status == "pending" or experiment.score is None
-    return (
-        "pause"
-        if needed or (experiment is state.best and not state.is_measured(experiment))
-        else "end repeat"
-    )
+    unmeasured_best = experiment is state.best and not state.is_measured(experiment)
+    return "pause" if needed or unmeasured_best else "end repeat"
 
 
 def require_consent(settings: Settings, conditions: Conditions | None) -> None:

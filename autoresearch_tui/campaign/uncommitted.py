@@ -10,7 +10,6 @@ from .git import Git, as_text
 from .settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT, Settings
 
 SEARCHED = 2**22  # bytes at the start of a file that are searched for a key
-_ADVICE = "; commit them first if runs need them"  # an own script reads them from disk
 _DOCUMENTS = (".md", ".rst", ".ipynb")
 
 
@@ -25,22 +24,19 @@ def starting_commit(git: Git, settings: Settings) -> tuple[str, tuple[str, ...]]
     taken = git.paths("diff-tree", "-z", "-r", "--name-only", head, start) if head else needed
     untracked = git.paths("ls-files", "-z", "--others", "--exclude-standard", "--", *editable.roots(settings))
     tracked = git.paths("ls-tree", "-z", "-r", "--name-only", start)
-    groups = {
-        "Agents may edit {}.": []
-        if named == [*settings.patterns]
-        else [*(editable.read(git, settings, start) or ())],
-        "Agents cannot edit {}, which git does not track; `git add` them before a campaign starts.": [
-            path for path in untracked if path not in named and editable.is_editable(settings, path)
-        ],
+    agents_edit = [] if named == [*settings.patterns] else [*(editable.read(git, settings, start) or ())]
+    fixed = [path for path in untracked if path not in named and editable.is_editable(settings, path)]
+    left_out = sorted(path for path in {*changed} - {*needed} if not _is_read_from_disk(path))
+    hidden = [path for path in tracked if is_private_path(path) and not _is_read_from_disk(path)]
+    advice = "" if settings.own_script else "; commit them first if runs need them"
+    remarks = {
+        "Agents may edit {}.": agents_edit,
+        "Agents cannot edit {}, which git does not track; `git add` them before a campaign starts.": fixed,
         "The campaign's first commit has your uncommitted changes to {}.": taken,
-        f"Your uncommitted changes to {{}} are left out{'' if settings.own_script else _ADVICE}.": sorted(
-            path for path in {*changed} - {*needed} if not _is_read_from_disk(path)
-        ),
-        "Agents and runs do not get {}, where keys are usually kept; --allow-read gives one to runs.": [
-            path for path in tracked if is_private_path(path) and not _is_read_from_disk(path)
-        ],
+        "Your uncommitted changes to {} are left out" + advice + ".": left_out,
+        "Agents and runs do not get {}, where keys are usually kept; --allow-read gives one to runs.": hidden,
     }
-    return start, tuple(remark.format(listed(paths)) for remark, paths in groups.items() if paths)
+    return start, tuple(remark.format(listed(paths)) for remark, paths in remarks.items() if paths)
 
 
 def _is_read_from_disk(path: str) -> bool:

@@ -19,10 +19,10 @@ class CampaignClient:
     def __init__(self, folder: CampaignFolder, campaign: CampaignReader | None = None) -> None:
         self.folder = folder
         self._campaign = campaign
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def send(self, command: Command) -> Reply:
-        with self._turn:
+        with self._lock:
             self._campaign = campaign = self._campaign or CampaignReader(self.folder)
             name, deadline = Inbox(self.folder.inbox).post(command), time.monotonic() + REPLY_TIMEOUT
             while not (campaign.refresh() and name in campaign.state.replies):
@@ -65,7 +65,7 @@ class CampaignClient:
         from .writer import Busy
 
         with suppress(Busy), one_at_a_time(self.folder.workspace):
-            with resumed(self.folder, {}):
+            with resumed(self.folder, {}):  # so that a refusal is raised here, and not in the daemon
                 pass
             detach(self.folder, requests_only=requests_only)
 
@@ -73,8 +73,8 @@ class CampaignClient:
 def detach(folder: CampaignFolder, *, requests_only: bool = False) -> CampaignReader:
     """Start a supervisor, under its daemon, in a session of its own. Returns once it is up."""
     campaign = CampaignReader(folder)
-    before = campaign.state.pid, campaign.state.stopped
-    flags = ["--requests-only"] * requests_only
+    pid_before, stop_before = campaign.state.pid, campaign.state.stopped
+    flags = ["--requests-only"] if requests_only else []
     with folder.supervisor_log.open("ab") as output:
         daemon = subprocess.Popen(
             [sys.executable, "-P", "-m", f"{__package__}.daemon", os.fspath(folder.path), *flags],
@@ -88,11 +88,11 @@ def detach(folder: CampaignFolder, *, requests_only: bool = False) -> CampaignRe
     while True:
         gone, state = daemon.returncode is not None, campaign.state
         campaign.refresh()
-        if state.stopped and state.stopped is not before[1]:
+        if state.stopped and state.stopped is not stop_before:
             if state.stopped.failed:
                 raise UserError(state.stopped.reason)
             return campaign
-        if campaign.alive and state.pid != before[0]:
+        if campaign.alive and state.pid != pid_before:
             return campaign
         if gone:
             last = folder.supervisor_log.read_text(errors="replace").strip().rpartition("\n")[2]

@@ -22,7 +22,8 @@ def restart_until_done(folder: CampaignFolder) -> None:
     while (status := _run_child(folder, restart)) < 0 or status == DIED:
         state = CampaignReader(folder).state
         finished = sum(len(each.finished()) for each in (*state.experiments, *state.variants))
-        deaths, progress, restart = deaths + 1 if finished == progress else 1, finished, True
+        deaths = deaths + 1 if finished == progress else 1
+        progress, restart = finished, True
         if deaths > RESTARTS:
             _give_up(folder, deaths)
             return

@@ -11,6 +11,7 @@ from ..agents.validate import already_run
 from ..campaign import editable
 from ..campaign.streams import Transcript
 from ..campaign.values import Usage
+from ..errors import UserError
 from ..files import replace_file
 from ..redact import redact
 from ..registry import DEFAULT_AGENT
@@ -41,15 +42,16 @@ class DraftQueue:
         self.ready: dict[int, Draft] = {}  # by slot, oldest first
         # By author. What came to nothing is charged to its next idea.
         self.uncharged: defaultdict[str, Usage] = defaultdict(Usage)
-        saved = {slot: self._load(path) for slot, path in self.folder.saved_proposals().items()}
-        for _, slot, draft in sorted((draft.at, slot, draft) for slot, draft in saved.items() if draft):
-            self.add(slot, draft)
+        paths = self.folder.saved_proposals()
+        saved = {slot: draft for slot, path in paths.items() if (draft := self._load(path))}
+        for slot in sorted(saved, key=lambda slot: saved[slot].at):
+            self.add(slot, saved[slot])
 
     def _load(self, path: Path) -> Draft | None:
         try:
             draft = msgspec.json.decode(path.read_bytes(), type=Draft)
-            self.state.experiments[draft.base]
-        except (ValueError, IndexError) as error:
+            self.state.experiment(draft.base)
+        except (ValueError, UserError) as error:
             log.warning("The idea in %s cannot be read, and is dropped: %s", path, error)
             path.unlink()
             return None
@@ -60,6 +62,7 @@ class DraftQueue:
         self.live.set(f"slot {slot}", "ready", detail=one_line(draft.proposal.description), slot=slot)
 
     def save(self, slot: int) -> None:
+        """Unless its code holds a key."""
         draft, path = self.ready[slot], self.folder.proposal(slot)
         proposal = draft.proposal
         if place_of_new_key(proposal.files, self.writer.campaign.files_at(draft.commit)):
@@ -74,7 +77,7 @@ class DraftQueue:
                 self._discard(slot, "it was thought of before your message")
 
     def open(self, slot: int) -> None:
-        """Give the idea its id, on top of today's best.
+        """Give the idea its id, on top of the present best.
 
         A language model's idea that conflicts with the best is opened on its own base. The scheduler reverts
         it unrun, and the model learns of that and can apply it again. A command has no tool for that, so its
@@ -86,14 +89,16 @@ class DraftQueue:
         base, note = best, f"Merged onto #{best.id}, the new best."
         if files is None:
             if draft.author == DEFAULT_AGENT:
-                return self._discard(slot, f"it conflicts with #{best.id}, the new best")
+                self._discard(slot, f"it conflicts with #{best.id}, the new best")
+                return
             files, note = proposal.files, f"It conflicts with #{best.id}, the new best, so it runs unmerged."
             if commits.is_language_model(draft.author) and not draft.asked_for:
                 base = self.state.experiments[draft.base]
         fingerprint = editable.fingerprint(self.state.settings, files)
         twin = best if commits.is_best(campaign, files) else already_run(self.state, base.id, fingerprint)
         if twin:
-            return self._discard(slot, f"#{twin.id} has the same code")
+            self._discard(slot, f"#{twin.id} has the same code")
+            return
         if base.id != draft.base:
             transcript.add("note", note)
         event = commits.opened(
@@ -102,12 +107,14 @@ class DraftQueue:
         _move(transcript.path, self.folder.transcript(event.experiment))
         usage = draft.usage + self.uncharged.pop(draft.author, Usage())
         self.writer.record(replace(event, usage=usage, thinking_seconds=draft.seconds))
-        return self._forget(slot)  # after a kill just before this, the saved idea is dropped as the same code
+        self._forget(slot)  # after a kill just before this, the saved idea is dropped as the same code
 
     def _discard(self, slot: int, why: str) -> None:
         draft = self.ready[slot]
         self.uncharged[draft.author] += draft.usage
         self._forget(slot)
+        if draft.asked_for:  # its message has left the queue, and no experiment will show for it
+            log.warning("The edit for your idea (%s) is dropped: %s.", draft.proposal.description, why)
         Transcript(self.folder.thinking(slot)).add("note", f"This idea is dropped: {why}.")
 
     def _forget(self, slot: int) -> None:

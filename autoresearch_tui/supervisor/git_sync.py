@@ -45,10 +45,9 @@ class GitSync:
         state = self.state
         self._clear_locks()
         present = self.git.refs(refs.experiment_refs(state.tag), refs.earlier_refs(state.tag))
-        wanted = self._start_ref() | {
-            k: v for experiment in state.experiments for k, v in self._refs_of(experiment).items()
-        }
-        wanted |= self._variant_refs(state.variants)
+        wanted = self._start_ref() | self._variant_refs(state.variants)
+        for experiment in state.experiments:
+            wanted |= self._refs_of(experiment)
         self._refs = {name: commit for name, commit in wanted.items() if present.get(name) != commit}
         self._find_stale_notes()
         try:
@@ -97,7 +96,9 @@ class GitSync:
                 case e.Decided() | e.RunFinished() | e.Reassessed():
                     self._mark_verdict(self.state.experiments[event.experiment])
                 case e.VariantMade():
-                    self._refs |= self._variant_refs(self.state.variants[-len(events) :])
+                    self._refs |= self._variant_refs(
+                        self.state.variants[-len(events) :]
+                    )  # at most so many are new
                 case e.Promoted():
                     self._branch = True
 
@@ -190,11 +191,9 @@ class GitSync:
         }
 
     def _note(self, experiment: Experiment) -> bytes | None:
-        return (
-            None
-            if experiment.status == "pending"
-            else msgspec.json.encode(refs.note_for(self.state, experiment))
-        )
+        if experiment.status == "pending":
+            return None
+        return msgspec.json.encode(refs.note_for(self.state, experiment))
 
     def _write_note(self, experiment: Experiment) -> None:
         notes, note = ("notes", "--ref", refs.notes_ref(self.state.tag)), self._note(experiment)

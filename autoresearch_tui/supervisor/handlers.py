@@ -105,7 +105,7 @@ def _apply(writer: CampaignWriter, command: c.AnyCommand) -> Outcome:
 
 
 def _turned_down(experiment: Experiment, reason: str, note: str = "") -> e.Decided:
-    reason += f": {note}" * bool(note)
+    reason = f"{reason}: {note}" if note else reason
     return e.Decided(experiment=experiment.id, status="reverted", by="user", reason=reason, note=note)
 
 
@@ -205,7 +205,7 @@ def _edit_on_best(campaign: CampaignReader, edited: Experiment, command: c.Edit)
 def _say(state: State, text: str, once: bool) -> Outcome:
     number, kind = len(state.messages) + 1, state.settings.agent_kind
     caveat = "" if kind.reads_messages else f" {kind.title} cannot read it; another agent will."
-    reply = f"Queued as message {number}{', for one edit' * once}.{caveat}"
+    reply = f"Queued as message {number}{', for one edit' if once else ''}.{caveat}"
     return reply, [e.Said(message=number, text=text, once=once)]
 
 

@@ -31,9 +31,9 @@ def back_off(failures: int, first: float) -> float:
     return min(LONGEST_WAIT, first * 2.0 ** min(failures - 1, 20)) if failures > 0 else 0.0
 
 
-def check(state: State, best: Experiment, worker: int) -> RunSpec:
+def worker_check(state: State, worker: int) -> RunSpec:
     assert state.conditions
-    return RunSpec(best.id, "rerun", "check", FIRST_SEED, state.conditions.budget, worker)
+    return RunSpec(state.require_best().id, "rerun", "check", FIRST_SEED, state.conditions.budget, worker)
 
 
 def is_suspect(state: State, experiment: Experiment, best: Experiment) -> bool:
@@ -160,9 +160,7 @@ def _crashed_alike(state: State, worker: int, crash: Result | None) -> list[Expe
     """The ideas that last ran on this worker, newest first, for as long as each crashed in this way."""
     window = state.experiments[-(SUSPICIOUS * 2 + 1) * max(state.settings.workers, len(state.in_flight)) :]
     ran = [idea for idea in window if idea.kind == "idea" and idea.runs and not idea.running]
-    here = sorted(
-        (idea for idea in ran if idea.runs[-1].worker == worker), key=lambda it: -it.runs[-1].started
-    )
+    here = sorted((idea for idea in ran if idea.runs[-1].worker == worker), key=lambda it: -it.runs[-1].order)
 
     def alike(idea: Experiment) -> bool:
         return idea.status in ("pending", "crashed") and _signature(idea.runs[-1].result) == _signature(crash)

@@ -27,6 +27,7 @@ from .scheduler import Scheduler
 from .tasks import BackgroundTasks, LiveStatus
 from .writer import CampaignWriter, log
 
+STDOUT, STDERR = 1, 2
 TICK = 0.1  # seconds between looks at the inbox and the clock
 GRACE = 15.0  # seconds that runs and agents get to end
 MOST_FAILURES = 12  # failures of git or a file in a row, which take half an hour
@@ -41,7 +42,7 @@ class Supervisor:
         self.tasks, self.live, self.disk = BackgroundTasks(), LiveStatus(writer.folder), DiskMonitor(writer)
         self.runs = Runs(writer, runner, self.tasks, self.live)
         proposals = ProposalQueue(writer, self.tasks, self.live, DryRuns(self.runs))
-        self.scheduler = Scheduler(writer, self.runs, proposals, self.live, requests_only)
+        self.scheduler = Scheduler(self.runs, proposals, requests_only=requests_only)
         self.ready = False
         self._stage = ""
         self._failures, self._not_before = 0, 0.0
@@ -74,10 +75,10 @@ class Supervisor:
             self._check_journal()
             handlers.serve(self.writer)
             self.runs.cancel_ended()
-            self._drop_orphans()
+            self._drop_lost_runs()
             self.disk.check()
             if self.ready and scratch.was_deleted(self.writer.folder):
-                self._refill_cache()
+                self._prepare_again()
             elif self.ready and time.monotonic() >= self._not_before:
                 self.scheduler.schedule()
             self.live.write()
@@ -97,7 +98,7 @@ class Supervisor:
             )
         journal.restore()
 
-    def _refill_cache(self) -> None:
+    def _prepare_again(self) -> None:
         if self.runs.active:
             return
         if self.state.settings.ray or self.state.settings.own_script:  # the supervisor prepared nothing in it
@@ -127,16 +128,17 @@ class Supervisor:
             self.writer.record(*self.writer.dropped_runs(), stopped)
         except OSError as error:
             log.warning("%s", error)
-            fold(self.state, [] if self.state.stopped else [stopped])
+            if not self.state.stopped:
+                fold(self.state, [stopped])
 
     def close(self) -> None:
         self.tasks.cancel_all(GRACE)
         self.runner.close()
         scratch.clear(self.writer.folder)
         self.writer.folder.reserve.unlink(missing_ok=True)
-        self.writer.record()
+        self.writer.record()  # with no events, it brings git up to the journal
 
-    def _drop_orphans(self) -> None:
+    def _drop_lost_runs(self) -> None:
         """A run that ended in a failure of the disk or of git is run again."""
         for number in self.state.in_flight.keys() - self.runs.active.keys():
             self.writer.record(e.RunDropped(experiment=number, run=self.state.in_flight[number].number))
@@ -160,14 +162,16 @@ class Supervisor:
             raise UserError(f"The campaign could not be prepared: {error}. {advice}".strip()) from error
         self.runs.check_files()
         self.ready = True
-        self.scheduler.recipes.say_if_left_out()
+        self.scheduler.ideas.say_if_recipes_are_left_out()
 
 
 class DiskMonitor:
+    """Pauses the campaign when the disk fills, and resumes it when there is room."""
+
     def __init__(self, writer: CampaignWriter) -> None:
         self.writer, self.state = writer, writer.state
         self._pauses = 0  # room for the probe may not be room for a run, so tries grow rarer
-        self._progress = -1
+        self._experiments = -1  # at the last pause
         self._next_try = 0.0
 
     def check(self) -> None:
@@ -179,8 +183,9 @@ class DiskMonitor:
             self._check_room()
 
     def _pause(self) -> None:
-        progress = len(self.state.experiments)
-        self._pauses, self._progress = self._pauses + 1 if progress == self._progress else 1, progress
+        if self._experiments != len(self.state.experiments):
+            self._experiments, self._pauses = len(self.state.experiments), 0
+        self._pauses += 1
         self._next_try = time.monotonic() + back_off(self._pauses, 1.0)
         self.writer.record(e.Paused(reason=DISK_FULL, disk_full=True))
 
@@ -208,13 +213,10 @@ def supervise(writer: CampaignWriter, *, requests_only: bool = False) -> None:
         # A faster back end that has become available since would pass for a gain.
         os.environ.setdefault("AUTORESEARCH_ATTENTION", conditions.attention)
     hide_keys_of(folder.workspace, writer.state.settings.allow_read)
-    with reporting(writer, 2 if requests_only else 1):
-        supervisor = Supervisor(
-            writer,
-            make_runner(writer.state.settings, folder.workspace, folder.identity),
-            requests_only=requests_only,
-        )
-        _take_signals(supervisor)
+    with reporting(writer, STDERR if requests_only else STDOUT):  # a request prints its own result
+        runner = make_runner(writer.state.settings, folder.workspace, folder.identity)
+        supervisor = Supervisor(writer, runner, requests_only=requests_only)
+        _stop_on_signals(supervisor)
         stopped = supervisor.run()
     overview.remember(writer.campaign)
     if stopped.failed:
@@ -222,7 +224,7 @@ def supervise(writer: CampaignWriter, *, requests_only: bool = False) -> None:
 
 
 @contextmanager
-def reporting(writer: CampaignWriter, descriptor: int = 1) -> Iterator[None]:
+def reporting(writer: CampaignWriter, descriptor: int = STDOUT) -> Iterator[None]:
     console, notifier = Console(descriptor), Notifier()
     log.addHandler(console)
     log.setLevel(logging.INFO)
@@ -235,7 +237,7 @@ def reporting(writer: CampaignWriter, descriptor: int = 1) -> Iterator[None]:
         console.outbox.drain(1.0)
 
 
-def _take_signals(supervisor: Supervisor) -> None:
+def _stop_on_signals(supervisor: Supervisor) -> None:
     def stop(number: int, frame: object) -> None:
         signal.signal(signal.SIGINT, lambda *_: os._exit(1))  # safe: the journal survives worse
         reason = "stopped with Ctrl-C" if number == signal.SIGINT else "stopped by SIGTERM"

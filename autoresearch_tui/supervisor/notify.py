@@ -50,17 +50,8 @@ def describe(state: State, event: e.Event) -> str | None:
             return f"#{event.experiment} is tried again: {event.description}"
         case e.Amended():
             return f"#{event.experiment} has a new commit, after a {event.why}"
-        case e.RunFinished(result=result):
-            run = state.subject(event.experiment, event.variant).runs[event.run - 1]
-            kind = run_name(run) if run.variant is None else variant_run_name(state, run)
-            scored = f"{state.settings.metric} {figure(result.score, 6)} {result.unit}".rstrip()
-            outcome = f"{result.cause}: {result.detail}" if result.cause else scored
-            if state.best is None and result.score_line:
-                outcome += f" (from: {result.score_line})"
-            spoiled = f" (spoiled: {result.spoiled})" if result.spoiled else ""
-            left = progress(state) if run.purpose in ("headline", "study") else ""
-            line = f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}{spoiled}"
-            return f"{line.rstrip('.')}. {left}" if left else line
+        case e.RunFinished():
+            return _describe_run(state, event)
         case e.Decided() if event.flag:
             return f"#{event.experiment} kept: {event.reason}. {metrics.warnings(state)[0]}"
         case e.Decided(status="kept") if _breaks_limit(state, event):
@@ -80,15 +71,33 @@ def describe(state: State, event: e.Event) -> str | None:
         case e.Acknowledged():
             return event.message
         case e.Stopped() if state.best_id and not event.failed:
-            best = f"The best, #{state.best_id}, is {describe_gain(state)}"
             parts, held_out = describe_gain_parts(state), describe_holdout(state)
-            best += f". Gain from: {parts}" * bool(parts) + f". Held out: {held_out}" * bool(held_out)
-            return f"stopped: {event.reason}. {best}"
+            sentences = (
+                f"stopped: {event.reason}",
+                f"The best, #{state.best_id}, is {describe_gain(state)}",
+                parts and f"Gain from: {parts}",
+                held_out and f"Held out: {held_out}",
+            )
+            return ". ".join(filter(None, sentences))
         case e.Reassessed(confirms=True):
             return f"#{event.experiment} is confirmed: {event.reason}"
         case e.Paused() | e.Stopped():
             return f"{type(event).__name__.lower()}: {event.reason}"
     return None
+
+
+def _describe_run(state: State, event: e.RunFinished) -> str:
+    run, result = state.subject(event.experiment, event.variant).runs[event.run - 1], event.result
+    kind = run_name(run) if run.variant is None else variant_run_name(state, run)
+    scored = f"{state.settings.metric} {figure(result.score, 6)} {result.unit}".rstrip()
+    outcome = f"{result.cause}: {result.detail}" if result.cause else scored
+    line = f"#{event.experiment} {kind}, {duration(result.seconds)}: {outcome}"
+    if state.best is None and result.score_line:
+        line += f" (from: {result.score_line})"
+    if result.spoiled:
+        line += f" (spoiled: {result.spoiled})"
+    left = progress(state) if run.purpose in ("headline", "study") else ""
+    return f"{line.rstrip('.')}. {left}" if left else line
 
 
 def _breaks_limit(state: State, event: e.Decided) -> bool:

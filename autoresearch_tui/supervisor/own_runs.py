@@ -4,20 +4,24 @@ import os
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from ..campaign.inputs import Inputs, is_note, numberless
+from ..campaign.inputs import Inputs, is_unlikely_input, numberless
 from ..campaign.reader import CampaignReader
+from ..campaign.state import Run
 from ..campaign.values import Result
 from ..errors import Cancelled, UserError
 from ..runner.base import Job
 from ..runner.own_script.worker_copy import Usage, WorkerCopy, records_reads, room, too_large, with_paths
 from ..runner.own_script.workspace_files import Listing, WorkspaceFiles
 from . import scratch
+from .recorder import Recorder
+from .writer import log
 
 SENT = 4 * 2**20  # bytes of untracked files that are copied with Ray, where the copy travels with each run
 SETTLING = 0.3  # seconds for which changed files must stay as they are
@@ -31,13 +35,10 @@ class InputsChanged(Exception):
         self.paths, self.inputs = paths, inputs
 
 
-@dataclass(frozen=True)
-class OwnRun:
-    commit: str
-    editable: Collection[str]  # at that commit
-    edited: set[str]  # those that differ from the baseline's
-    job: Job  # but for its folders
-    cancel: threading.Event
+class _Attempt(NamedTuple):
+    result: Result
+    usage: Usage
+    linked: set[str]  # the files that were too large to copy
 
 
 class FilesOnDisk:
@@ -54,7 +55,7 @@ class FilesOnDisk:
         self._editable_at = cache(lambda commit: [*campaign.files_at(commit)])
 
     def listing(self, outputs: set[str]) -> Listing:
-        listing = _without(self._files.listing(), outputs)
+        listing = _without_outputs(self._files.listing(), outputs)
         adding = (one for one in self._state.experiments if one.promoted or one.author == "user")
         for commit in (self._state.start, *(one.code.commit for one in adding)):
             for path in self._editable_at(commit):
@@ -65,58 +66,67 @@ class FilesOnDisk:
 class OwnRuns:
     """Workers' threads measure. The loop's thread accepts a change, once the journal has it."""
 
-    def __init__(self, campaign: CampaignReader) -> None:
+    def __init__(
+        self,
+        campaign: CampaignReader,
+        make: Callable[[Job, Recorder, threading.Event], Result],
+        report_old_outputs: Callable[[list[str]], None],
+    ) -> None:
         self.state, self.folder, self.git = campaign.state, campaign.folder, campaign.git
         self._campaign, self.workspace = campaign, self.folder.workspace.resolve()
+        self._make, self._report_old_outputs = make, report_old_outputs
         self._inputs = (self.state.best and Inputs.load(self.folder.inputs)) or Inputs()
         self._copies: dict[int, WorkerCopy] = {}
         self._lock = threading.Lock()
-        self.old_outputs: list[str] = []  # in the workspace, as `measure_first` last found them
+        self.old_outputs: list[str] = []  # in the workspace, as the last reference run found them
 
-    def measure(self, run: OwnRun, make: Callable[[Job], Result]) -> Result:
+    def measure(self, run: Run, job: Job, recorder: Recorder, cancel: threading.Event) -> Result:
         """Raises InputsChanged where the result would not compare with earlier ones."""
-        listing = self.unchanged_files(run.cancel)
-        result, usage, linked = self._attempt(run, make, listing)
-        if (usage.read & linked) or (usage.read & listing.files.keys()) - self._inputs.present:
-            self.unchanged_files(run.cancel, usage.read)  # a link shows a change at once, even in mid-run
-        self._remember(listing, usage, linked)
-        return result
+        listing = self.unchanged_files(cancel)
+        attempt = partial(self._attempt, run.commit, job, cancel)
+        if not (job.baseline or job.check) and self.state.best_id in (None, run.experiment):
+            return self._measure_reference(attempt, listing, recorder)
+        made = attempt(listing, recorder)
+        read = made.usage.read
+        if (read & made.linked) or (read & listing.files.keys()) - self._inputs.present:
+            self.unchanged_files(cancel, read)  # a link shows a change at once, even in mid-run
+        self._remember(listing, made)
+        return made.result
 
-    def measure_first(
-        self,
-        run: OwnRun,
-        make: Callable[[Job], Result],
-        aside: Callable[[Job], Result],
-        adopt: Callable[[], None],
+    def _measure_reference(
+        self, attempt: Callable[[Listing, Recorder], _Attempt], listing: Listing, recorder: Recorder
     ) -> Result:
         """The run that others will be compared with.
 
-        What it writes is an output. If it may have read an old one, it is made again without, by `aside`.
-        That run is adopted if it scores and makes the file itself; otherwise the file is an input.
+        What it writes is an output. If it may have read an old one, it is tried again without. That try
+        takes its place if it scores and makes the file itself; otherwise the file is an input.
         """
-        listing = self.unchanged_files(run.cancel)
-        result, usage, linked = self._attempt(run, make, listing)
+        made = attempt(listing, recorder)
         outputs, needed = set(self._inputs.outputs), set[str]()
-        groups = self._suspects(listing, usage, linked, result)
+        groups = self._suspects(listing, made)
         while groups:
             suspects = groups.pop(0)
-            other, other_usage, _ = self._attempt(run, aside, _without(listing, outputs | suspects))
-            if other.score is not None and suspects & set(map(numberless, other_usage.written)):
-                adopt()
-                result, usage, outputs = other, other_usage, outputs | suspects
-            elif 1 < len(suspects) <= MOST_SUSPECTS:
-                groups += [{one} for one in sorted(suspects)]
-            else:
-                needed |= suspects
-        if result.score is not None:
-            outputs |= self._as_outputs(usage.written) - needed
-        visible = _without(listing, outputs)
+            log.info("#%d runs again without a file that an earlier run may have left", recorder.experiment)
+            with recorder.second_try() as second:
+                other = attempt(_without_outputs(listing, outputs | suspects), second)
+                if other.result.score is not None and suspects & set(map(numberless, other.usage.written)):
+                    recorder.adopt(second)
+                    made, outputs = other._replace(linked=made.linked), outputs | suspects
+                elif 1 < len(suspects) <= MOST_SUSPECTS:
+                    groups += [{one} for one in sorted(suspects)]
+                else:
+                    needed |= suspects
+        if made.result.score is not None:
+            outputs |= self._as_outputs(made.usage.written) - needed
+        visible = _without_outputs(listing, outputs)
         with self._lock:
             self._inputs.outputs, self._inputs.present = outputs, set(visible.files)
             self._inputs.read = {path: it for path, it in self._inputs.read.items() if path in visible.files}
-        self._remember(visible, usage, linked, save=True)
+        self._remember(visible, made, save=True)
         self.old_outputs = sorted(listing.files.keys() - visible.files.keys())
-        return result
+        if self.old_outputs:
+            self._report_old_outputs(self.old_outputs)
+        return made.result
 
     def unchanged_files(self, cancel: threading.Event, just_read: Collection[str] = ()) -> Listing:
         """Raises InputsChanged, once the user seems to have finished changing them."""
@@ -128,8 +138,10 @@ class OwnRuns:
                 changed = self._inputs.changes(self.workspace, listing.files, just_read)
             if not changed:
                 return listing
-            if before == (before := {path: listing.files.get(path) for path in changed}):
+            stamps = {path: listing.files.get(path) for path in changed}
+            if stamps == before:
                 break
+            before = stamps
             if cancel.wait(SETTLING):
                 raise Cancelled
         with self._lock:
@@ -142,31 +154,30 @@ class OwnRuns:
             self._inputs.save(self.folder.inputs)
 
     def _attempt(
-        self, run: OwnRun, make: Callable[[Job], Result], listing: Listing
-    ) -> tuple[Result, Usage, set[str]]:
-        place = scratch.root(self.folder) / f"worker-{run.job.worker}"
-        copy, linked = (
-            self._copies.setdefault(run.job.worker, WorkerCopy(self.git, place)),
-            self._linked(listing),
-        )
-        with (
-            copy.at(run.commit, run.editable, listing, linked) as usage,
-            scratch.fresh(self.folder) as folder,
-        ):
-            job = replace(run.job, code=place, folder=folder)
-            result = make(with_paths(job, listing))
+        self, commit: str, job: Job, cancel: threading.Event, listing: Listing, recorder: Recorder
+    ) -> _Attempt:
+        editable, first = self._campaign.files_at(commit), self._campaign.files_at(self.state.start)
+        place = scratch.worker_folder(self.folder, job.worker)
+        copy = self._copies.setdefault(job.worker, WorkerCopy(self.git, place))
+        linked = self._linked(listing)
+        with copy.at(commit, editable, listing, linked) as usage, scratch.fresh(self.folder) as folder:
+            job = with_paths(replace(job, code=place, folder=folder), listing)
+            result = self._make(job, recorder, cancel)
+        edited = {path for path, text in editable.items() if text != first.get(path)}
         if not self._knows_reads:
-            usage.read = {path for path in listing.files if path not in run.editable and not is_note(path)}
+            usage.read = {
+                path for path in listing.files.keys() - editable.keys() if not is_unlikely_input(path)
+            }
             usage.listed = {".", *listing.folders}
-        elif run.edited and run.edited <= usage.read_editable:
+        elif edited and edited <= usage.read_editable:
             result = msgspec.structs.replace(result, read_edit=True)
-        return result, usage, linked
+        return _Attempt(result, usage, linked)
 
-    def _remember(self, listing: Listing, usage: Usage, linked: set[str], *, save: bool = False) -> None:
+    def _remember(self, listing: Listing, made: _Attempt, *, save: bool = False) -> None:
         with self._lock:
             inputs = self._inputs
-            read, listed = usage.read - inputs.read.keys(), usage.listed - inputs.listed
-            inputs.remember(self.workspace, listing.files, read, linked)
+            read, listed = made.usage.read - inputs.read.keys(), made.usage.listed - inputs.listed
+            inputs.remember(self.workspace, listing.files, read, made.linked)
             inputs.listed |= listed
             if save or listed or not read.isdisjoint(listing.files):
                 inputs.save(self.folder.inputs)
@@ -177,13 +188,14 @@ class OwnRuns:
         granted = tuple(f"{name}/" for name in settings.allow_read + settings.held_out)
         return {numberless(path) for path in paths if not f"{path}/".startswith(granted)}
 
-    def _suspects(self, listing: Listing, usage: Usage, linked: set[str], result: Result) -> list[set[str]]:
+    def _suspects(self, listing: Listing, made: _Attempt) -> list[set[str]]:
         """Groups of files that it read and that may be old outputs.
 
         They are like those that it wrote, or it failed on them, or they look like a model or a program.
         """
+        result, usage, linked = made
         read, written = usage.read & listing.files.keys(), self._as_outputs(usage.written)
-        old = read - _without(listing, written).files.keys()
+        old = read - _without_outputs(listing, written).files.keys()
         groups = [written & {numberless(str(up)) for path in old for up in (path, *Path(path).parents)}]
         if result.score is None:
             groups.append(self._as_outputs([path for path in linked & read if path in result.excerpt]))
@@ -202,12 +214,11 @@ class OwnRuns:
 
     @cached_property
     def _room(self) -> int:
-        settings, sandboxed = (
-            self.state.settings,
-            bool(self.state.conditions and self.state.conditions.files_protected),
-        )
-        return (
-            SENT if settings.ray else room(scratch.root(self.folder), settings.workers, sandboxed=sandboxed)
+        settings, here = self.state.settings, self.state.conditions
+        if settings.ray:
+            return SENT
+        return room(
+            scratch.root(self.folder), settings.workers, sandboxed=bool(here and here.files_protected)
         )
 
     @cached_property
@@ -234,8 +245,8 @@ def visible_files(campaign: CampaignReader) -> Listing:
     return FilesOnDisk(campaign).listing(inputs.outputs if inputs else set())
 
 
-def _without(listing: Listing, outputs: set[str]) -> Listing:
-    """Less these outputs, and all that is in them."""
+def _without_outputs(listing: Listing, outputs: set[str]) -> Listing:
+    """An output that is a folder takes all that is in it along."""
     if not outputs:
         return listing
     gone = {path for path in listing.folders if numberless(path) in outputs}

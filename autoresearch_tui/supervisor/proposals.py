@@ -37,9 +37,9 @@ class ProposalJob:
     commit: str
     transcript: Transcript
     repair: Experiment | None
-    may_queue: int
-    dry_runs: int
     idea: Message | None  # of the user's
+    may_queue: int = 0  # ideas, before its last
+    dry_runs: int = 0  # that it may make
     cancel: threading.Event = field(default_factory=threading.Event)
     queued: list[Draft] = field(default_factory=list)
     # Both start afresh with each idea that it queues.
@@ -91,17 +91,9 @@ class ProposalQueue:
         transcript = Transcript(folder.transcript(repair.id) if repair else folder.thinking(slot))
         commit = (repair or base).code.commit
         idea = self._next_idea() if proposer.kind.reads_messages and not repair else None
-        job = ProposalJob(
-            slot,
-            proposer,
-            base,
-            commit,
-            transcript,
-            repair,
-            0 if idea else may_queue,
-            self.dry_runs.allowed(),
-            idea,
-        )
+        job = ProposalJob(slot, proposer, base, commit, transcript, repair, idea)
+        job.may_queue = 0 if idea else may_queue
+        job.dry_runs = self.dry_runs.allowed()
         if idea:
             transcript.add("user", idea.text)
         files = self.writer.campaign.files_at(commit)
@@ -181,23 +173,23 @@ class ProposalQueue:
     def _queued(self, job: ProposalJob, proposal: Proposal, said: bytes) -> None:
         """The idea gets a slot of its own, with a copy of the transcript so far."""
         if self._is_wanted(job):
-            job.queued.append(self._draft(job, slot := self._free_slot(), proposal))
+            slot = self._free_slot()
+            job.queued.append(self._draft(job, slot, proposal))
             with self.writer.folder.thinking(slot).open("ab") as transcript:
                 transcript.write(said)
 
     def _draft(self, job: ProposalJob, slot: int, proposal: Proposal) -> Draft:
         proposer, now = job.proposer, time.monotonic()
-        seconds, messages = round(now - job.began, 3), len(self.state.messages)
         draft = Draft(
-            proposal,
-            proposer.name,
-            job.base.id,
-            job.commit,
-            seconds,
-            messages,
-            job.usage,
-            time.time(),
-            bool(job.idea),
+            proposal=proposal,
+            author=proposer.name,
+            base=job.base.id,
+            commit=job.commit,
+            seconds=round(now - job.began, 3),
+            messages=len(self.state.messages),
+            usage=job.usage,
+            at=time.time(),
+            asked_for=bool(job.idea),
         )
         proposer.failures, job.began, job.usage = 0, now, Usage()
         self.drafts.add(slot, draft)
@@ -255,9 +247,6 @@ class ProposalQueue:
         self.drafts.drop_overtaken()
         for job in self.jobs.values():
             replaced = job.proposer is not self.agents.chosen and not self.agents.is_filler(job.proposer.name)
-            if (
-                replaced
-                or (job.idea and job.idea.withdrawn)
-                or (job.repair and job.repair.status != "pending")
-            ):
+            withdrawn = job.idea and job.idea.withdrawn
+            if replaced or withdrawn or (job.repair and job.repair.status != "pending"):
                 job.cancel.set()

@@ -60,16 +60,16 @@ def _own_job(
     with on_own_copy(
         job, git, listing, tracked, sandboxed=sandboxed, commit=commit, editable=editable
     ) as job:
-        before = _dates(job.code)
+        before = _modified_times(job.code)
         try:
             yield job
         finally:
-            for path, _ in _dates(job.code).items() - before.items():
+            for path, _ in _modified_times(job.code).items() - before.items():
                 (target := output / path.relative_to(job.code)).parent.mkdir(parents=True, exist_ok=True)
                 shutil.move(path, target)
 
 
-def _dates(folder: Path) -> dict[Path, int]:
+def _modified_times(folder: Path) -> dict[Path, int]:
     plain = (path for path in folder.rglob("*") if not path.is_symlink() and path.is_file())
     return {
         path: path.stat().st_mtime_ns

@@ -1,9 +1,7 @@
 """Runs in flight: gives them to free workers, stores what they stream and journals how they end."""
 
-import shutil
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -13,76 +11,23 @@ from ..campaign import events as e
 from ..campaign.checkout import Checkout
 from ..campaign.git import GitFailed
 from ..campaign.state import Experiment, Run, run_file_name
-from ..campaign.streams import Phase, Step
 from ..campaign.values import Result, RunSpec
 from ..errors import Cancelled, UserError, is_disk_full
-from ..files import append_line
 from ..judge.keeps import reassessed
 from ..judge.runs import full_budget, recent_bests
-from ..redact import StreamRedactor
 from ..runner.base import Job, RunLost, Runner
 from ..runner.limits import stretched
 from ..text import listed, one_line
 from . import health, scratch
-from .own_runs import InputsChanged, OwnRun, OwnRuns
+from .own_runs import InputsChanged, OwnRuns
+from .recorder import Recorder
 from .tasks import BackgroundTasks, LiveStatus
-from .writer import CampaignWriter, log
+from .writer import CampaignWriter
 
-LOG_LIMIT = 20_000_000  # bytes of a run's log, and of its step records; the score is read regardless
-MOST_CHANGES = 5  # of the data in a row, with no idea decided, after which the campaign pauses
+MOST_INPUT_CHANGES = 5  # in a row, with no idea decided, after which the campaign pauses
 MOST_LOSSES = 3  # of its worker, after which a run counts as a crash
 
 _Work = Callable[[threading.Event], Result]
-
-
-@dataclass(frozen=True)
-class _Recorder:
-    """A RunListener."""
-
-    live: LiveStatus
-    experiment: int
-    log: Path
-    steps: Path
-    _redactor: StreamRedactor = field(default_factory=StreamRedactor)
-
-    def phase(self, phase: Phase) -> None:
-        self.live.set(f"run {self.experiment}", phase, experiment=self.experiment)
-
-    def step(self, step: Step) -> None:
-        if not self.steps.exists() or self.steps.stat().st_size < LOG_LIMIT:
-            append_line(self.steps, step)
-
-    def output(self, data: bytes) -> None:
-        if not self.log.exists() or self.log.stat().st_size < LOG_LIMIT:
-            self._write(self._redactor.feed(data.decode(errors="surrogateescape")))
-
-    def finish(self) -> None:
-        if rest := self._redactor.finish():
-            self._write(rest)
-
-    def aside(self) -> "_Recorder":
-        """For a run that may take this one's place."""
-        other = replace(self, log=self.log.with_name("aside.log"), steps=self.steps.with_name("aside.jsonl"))
-        other.discard()
-        return other
-
-    def adopt(self, other: "_Recorder") -> None:
-        self.discard()
-        for theirs, ours in ((other.log, self.log), (other.steps, self.steps)):
-            if theirs.exists():
-                shutil.copyfile(theirs, ours)
-
-    def discard(self) -> None:
-        for path in (self.log, self.steps):
-            path.unlink(missing_ok=True)
-
-    def _write(self, text: str) -> None:
-        data = text.encode(errors="surrogateescape")
-        with self.log.open("ab") as file:
-            room = LOG_LIMIT - file.tell()
-            if room > 0:
-                cut = f"\n[The log is cut here, at its limit of {LOG_LIMIT:,} bytes.]\n".encode()
-                file.write(data if len(data) < room else data[:room] + cut)
 
 
 class Runs:
@@ -95,7 +40,7 @@ class Runs:
         self._losses: dict[int, int] = {}  # by experiment, since a run of it last ended otherwise
         self._checkouts: dict[int, Checkout] = {}  # by worker
         self.lent: set[int] = set()  # workers that are making a dry run
-        self._own = OwnRuns(writer.campaign)
+        self._own = OwnRuns(writer.campaign, self._make, self._outputs_found)
         self._changes: list[int] = []  # of the user's files, each as the number of ideas decided by then
         self._has_run = False
 
@@ -120,10 +65,8 @@ class Runs:
         free = self.free_workers([worker for worker in usable if worker == spec.worker] or None)
         if not free or spec.experiment in self.active:
             return
-        experiment, spec = (
-            self.state.subject(spec.experiment, spec.variant),
-            msgspec.structs.replace(spec, worker=free[0]),
-        )
+        spec = msgspec.structs.replace(spec, worker=free[0])
+        experiment = self.state.subject(spec.experiment, spec.variant)
         number = len(experiment.runs) + 1
         recorder = self._recorder(experiment.id, run_file_name(number, spec.variant))
         self.writer.record(e.RunStarted(**spec.fields(), run=number))
@@ -136,80 +79,57 @@ class Runs:
             work = partial(self._checked, partial(self._measure, run, check, recorder), work)
         self.active[experiment.id] = run, self.tasks.start(work, partial(self._finish, experiment, run))
 
-    def _recorder(self, experiment: int, run: str) -> _Recorder:
+    def _recorder(self, experiment: int, run: str) -> Recorder:
         folder = self.writer.folder
-        recorder = _Recorder(
-            self.live, experiment, folder.log(experiment, run), folder.steps(experiment, run)
-        )
+        recorder = Recorder(self.live, experiment, folder.log(experiment, run), folder.steps(experiment, run))
         folder.experiment(experiment).mkdir(exist_ok=True)
         recorder.discard()  # of a run that was dropped
         return recorder
 
     def job(self, experiment: Experiment, spec: RunSpec) -> Callable[..., Job]:
         """All of the job but its folders."""
-        may_be_best = experiment.status == "pending" or experiment is self.state.best
-        weights, base = self.writer.folder.weights(experiment.id), self.state.base_of(experiment)
-        wanted = spec.kind != "trial" and may_be_best and (experiment.score is None or not weights.exists())
-        here, results = self.state.conditions, (each.full_result() for each in (experiment, base) if each)
-        settings, usual = self.state.settings, full_budget(self.state)
-        stretch = max(1.0, spec.budget / usual) if spec.budget and usual else 1.0  # for a longer budget
-        verifies = spec.purpose == "headline" or (spec.purpose == "study" and spec.budget != usual)
-        has_limits = experiment.id or self.state.on_present_files(self.state.experiments[0])
+        state, settings, here = self.state, self.state.settings, self.state.conditions
+        weights = self.writer.folder.weights(experiment.id)
+        may_be_best = spec.kind != "trial" and (experiment.status == "pending" or experiment is state.best)
+        wants_weights = may_be_best and (experiment.score is None or not weights.exists())
+        usual_budget, usual = full_budget(state), state.usual_result()
+        stretch = max(1.0, spec.budget / usual_budget) if spec.budget and usual_budget else 1.0
+        verifies = spec.purpose == "headline" or (spec.purpose == "study" and spec.budget != usual_budget)
+        has_time_limits = experiment.id or state.on_present_files(state.experiments[0])
+        results = (each.full_result() for each in (experiment, state.base_of(experiment)) if each)
         return partial(
             Job,
             spec,
             timeout=settings.timeout and settings.timeout * stretch,
-            weights=weights if wanted else None,
-            baseline=stretched(self.state.usual_result(), stretch if settings.own_script else 1)
-            if has_limits
-            else None,
+            weights=weights if wants_weights else None,
+            baseline=stretched(usual, stretch if settings.own_script else 1) if has_time_limits else None,
             best=next((result for result in results if result and not result.spoiled), None),
             reference=None if not here or here.wall_clock else here.reference_seconds,
-            holdout=verifies or self.state.usual_result() is None,
+            holdout=verifies or usual is None,
         )
 
     def checkout(self, worker: int) -> Checkout:
-        place = scratch.root(self.writer.folder) / f"worker-{worker}"
+        place = scratch.worker_folder(self.writer.folder, worker)
         return self._checkouts.setdefault(worker, Checkout(self.writer.campaign.git, place))
 
     def _measure(
-        self, run: Run, job: Callable[[Path, Path], Job], recorder: _Recorder, cancel: threading.Event
+        self, run: Run, job: Callable[[Path, Path], Job], recorder: Recorder, cancel: threading.Event
     ) -> Result:
         if self.state.settings.own_script:
-            return self._measure_own(run, job(Path(), Path()), recorder, cancel)
+            return self._own.measure(run, job(Path(), Path()), recorder, cancel)
         with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
-            return self._make(recorder, cancel, job(code, folder))
+            return self._make(job(code, folder), recorder, cancel)
 
-    def _measure_own(self, run: Run, job: Job, recorder: _Recorder, cancel: threading.Event) -> Result:
-        files, first = (self.writer.campaign.files_at(at) for at in (run.commit, self.state.start))
-        edited = {path for path, text in files.items() if text != first.get(path)}
-        own, make = (
-            OwnRun(run.commit, files.keys(), edited, job, cancel),
-            partial(self._make, recorder, cancel),
-        )
-        if job.baseline or job.check or self.state.best_id not in (None, run.experiment):
-            return self._own.measure(own, make)
-
-        def make_aside(job: Job) -> Result:
-            log.info("#%d runs again without a file that an earlier run may have left", run.experiment)
-            return self._make(recorder.aside(), cancel, job)
-
-        aside = recorder.aside()
-        try:
-            result = self._own.measure_first(own, make, make_aside, partial(recorder.adopt, aside))
-        finally:
-            aside.discard()
-        if old := self._own.old_outputs:
-            self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(old))))
-        return result
-
-    def _make(self, recorder: _Recorder, cancel: threading.Event, job: Job) -> Result:
+    def _make(self, job: Job, recorder: Recorder, cancel: threading.Event) -> Result:
         try:
             return self.runner.run(job, recorder, cancel)
         finally:
             if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
                 raise RunLost("The run's files were deleted while it ran.")
             recorder.finish()
+
+    def _outputs_found(self, paths: list[str]) -> None:
+        self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(paths))))
 
     def check_files(self) -> None:
         """For changes that the user made while no supervisor ran."""
@@ -225,7 +145,7 @@ class Runs:
         self._own.accept(change)
         decided = len(self.state.experiments) - len(self.state.pending)
         self._changes = [*(earlier for earlier in self._changes if earlier == decided), decided]
-        if len(self._changes) >= MOST_CHANGES:
+        if len(self._changes) >= MOST_INPUT_CHANGES:
             reason = f"runs use {paths}, which keeps changing, so no two scores compare"
             if self.state.pause:  # verification goes on in a pause
                 raise UserError(f"The {reason}.")
@@ -233,7 +153,8 @@ class Runs:
 
     def _check_holdout(self, result: Result) -> None:
         """A broken command stops the campaign while the user is still there, but not later in the night."""
-        is_first, self._has_run = not self._has_run, True
+        is_first = not self._has_run
+        self._has_run = True
         if result.holdout_failure and is_first and self.state.usual_result() is None:
             raise UserError(f"--holdout-command failed after training: {result.holdout_failure}")
 
@@ -265,20 +186,30 @@ class Runs:
             raise outcome  # not the idea's fault: the loop waits, and runs it again
         if isinstance(outcome, InputsChanged):
             self._accept(outcome)
-            return
-        if isinstance(outcome, Result):
-            self._check_holdout(outcome)
-        losses = self._losses.pop(experiment.id, 0) + 1
-        if isinstance(outcome, RunLost) and losses < MOST_LOSSES:
-            self._losses[experiment.id] = losses
-        elif isinstance(outcome, RunLost):
-            outcome = Result(cause="exception", detail=f"Its worker was lost {losses} times. {outcome}")
-        if isinstance(outcome, Cancelled | RunLost):
+        elif result := self._result_of(experiment, outcome):
+            self._record_result(experiment, run, result)
+        else:
             self.writer.record(e.RunDropped(experiment=experiment.id, run=run.number))
-            return
-        if isinstance(outcome, Exception):
-            outcome = Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
-        result = msgspec.structs.replace(outcome, detail=one_line(outcome.detail, 400))
+
+    def _result_of(self, experiment: Experiment, outcome: Result | Exception) -> Result | None:
+        """None where the run is to be made again."""
+        losses = self._losses.pop(experiment.id, 0) + 1
+        match outcome:
+            case Result():
+                self._check_holdout(outcome)
+                return outcome
+            case Cancelled():
+                return None
+            case RunLost() if losses < MOST_LOSSES:
+                self._losses[experiment.id] = losses
+                return None
+            case RunLost():
+                return Result(cause="exception", detail=f"Its worker was lost {losses} times. {outcome}")
+            case _:
+                return Result(cause="launch", detail=str(outcome) or type(outcome).__name__)
+
+    def _record_result(self, experiment: Experiment, run: Run, result: Result) -> None:
+        result = msgspec.structs.replace(result, detail=one_line(result.detail, 400))
         finished = e.RunFinished(experiment=experiment.id, run=run.number, result=result, variant=run.variant)
         if run.variant is not None:  # which says nothing about its worker, or about any keep's verdict
             self.writer.record(finished)

@@ -1,4 +1,4 @@
-"""What the supervisor does next: each pending experiment by its stage, then new ideas for free workers."""
+"""What the supervisor does next: what the user asked for, each pending experiment by its stage, new ideas."""
 
 import time
 from typing import assert_never
@@ -21,50 +21,39 @@ from ..lifecycle import (
     Running,
     Stage,
     Waiting,
-    has_time_for_ideas,
-    meets_target,
-    patience_left,
     run_to_measure_best,
     stage,
 )
 from . import commits, endings, health, micro_batch
+from .endings import ideas_wanted, is_out_of_time
+from .idea_supply import IdeaSupply
 from .merge_queue import has_its_turn, waiting_to_merge
 from .proposals import ProposalQueue
-from .recipes import RecipeQueue
 from .runs import Runs
 from .studies import StudyDriver
-from .tasks import LiveStatus
-from .writer import CampaignWriter
-
-WORTH_THINKING_AHEAD = 2.0  # seconds a run; below this, waiting for its result costs nothing
-MOST_QUEUED = 3  # ideas that one task may hand in before its last; more would be stale when their turn came
 
 
 class Scheduler:
-    def __init__(
-        self,
-        writer: CampaignWriter,
-        runs: Runs,
-        proposals: ProposalQueue,
-        live: LiveStatus,
-        requests_only: bool,
-    ) -> None:
-        self._requests_only, self._stopped_before = requests_only, writer.state.stopped
-        self._paused_before = writer.state.pause
-        self.writer, self.runs, self.proposals, self.live = writer, runs, proposals, live
-        self.state, self.record, self.agents = writer.state, writer.record, proposals.agents
-        self.recipes = RecipeQueue(writer)
-        self.studies = StudyDriver(writer, runs.tasks, resumes=not requests_only)
+    """With `requests_only` it makes only the runs that the user has asked for, and then stops again."""
+
+    def __init__(self, runs: Runs, proposals: ProposalQueue, *, requests_only: bool) -> None:
+        self.runs, self.proposals, self.agents = runs, proposals, proposals.agents
+        self.writer, self.state, self.record = runs.writer, runs.state, runs.writer.record
+        self.ideas = IdeaSupply(proposals)
+        self.studies = StudyDriver(self.writer, runs.tasks, resumes=not requests_only)
+        self._requests_only = requests_only
+        self._stopped_before, self._paused_before = self.state.stopped, self.state.pause
 
     def schedule(self) -> None:
         """Do all that can be done now."""
         self.proposals.drop_overtaken()
         if not self.state.stopped:
             self.proposals.dry_runs.serve()
-        before = None
-        while not self.state.stopped and before != (after := self._progress()):
-            before = after
+        while not self.state.stopped:
+            before = self._progress()
             self._step()
+            if self._progress() == before:
+                break
         if not self.state.stopped and (ending := self._ending()):
             self.record(*self.writer.dropped_runs(), ending)
 
@@ -74,56 +63,72 @@ class Scheduler:
     def _step(self) -> None:
         """Ends at the first change to the state, since that can change every stage."""
         self.agents.update_absence()
-        if self.state.best:
-            self._check_workers(self.state.best)
+        self._check_workers()
         if self.studies.advance():
             return
-        asked = requested_run(self.state)  # this is run even in a pause
+        requested, version = requested_run(self.state), self.state.version
         if run := run_to_measure_best(self.state):
-            self._measure_best(run, for_verifying=bool(asked) or self._requests_only)
+            self._measure_best(run, is_requested=bool(requested) or self._requests_only)
             return
-        if self._requests_only and self.state.awaited and not asked:
-            self._advance_alone(self.state.experiments[self.state.awaited[0]])
-            return
-        version, holding = self.state.version, 0
-        if asked and self.runs.healthy_workers():
-            self.runs.start(asked)
-        if self._requests_only or self.state.version != version:
-            return
+        if requested and self.runs.healthy_workers():
+            self.runs.start(requested)  # even in a pause
+        if not self._requests_only and self.state.version == version:
+            self._research()
+        elif self._requests_only and self.state.awaited and not requested:
+            self._advance_awaited(self.state.experiments[self.state.awaited[0]])
+
+    def _research(self) -> None:
+        version, claims = self.state.version, 0  # of pending experiments, on workers
         for experiment in sorted(self.state.undecided(), key=self._gives_way):
             if experiment.id in self.runs.active:
-                holding += 1
+                claims += 1
             elif self.proposals.is_repairing(experiment):
-                holding += not self._fills_gaps()
+                claims += not self.ideas.fills_gaps()
             elif not self._is_set_aside(experiment, current := stage(self.state, experiment)):
-                holding += 1
+                claims += 1
                 self._advance(experiment, current)
             if self.state.version != version:
                 return
-        if self.state.best and not self.state.pause:
-            self._fill_workers(holding)
+        if self.state.best and not self.state.pause and ideas_wanted(self.state) > 0:
+            self._fill_workers(claims)
         if run := self._verification_due():
             self._start(run)
 
-    def _measure_best(self, run: RunSpec, *, for_verifying: bool) -> None:
-        """Verifying goes on in a pause, but not in one that this run's failure has brought about."""
-        pause = self.state.pause
-        if not (pause and not pause.by_user and pause is not self._paused_before):
-            self.runs.start(run) if for_verifying else self._start(run)
-        elif self._requests_only:
-            self.record(e.Stopped(reason=pause.reason, failed=True))
+    def _fill_workers(self, claims: int) -> None:
+        workers = len(self.runs.healthy_workers())
+        idle = min(len(self.runs.free_workers()), workers - claims)
+        if idle > 0 and (run := spare_run(self.state)) and run.experiment not in self.runs.active:
+            self._start(run)
+            if run.experiment in self.runs.active:
+                return
+        if idle <= 0 or not self.ideas.open_next():
+            self.ideas.ask_for_more(workers, idle)
 
-    def _advance_alone(self, experiment: Experiment) -> None:
+    def _measure_best(self, run: RunSpec, *, is_requested: bool) -> None:
+        """What the user asked for goes on in a pause, but not in one that this run's failure has caused."""
+        if (pause := self._new_pause()) and not pause.by_user:
+            if self._requests_only:
+                self.record(e.Stopped(reason=pause.reason, failed=True))
+        elif is_requested:
+            self.runs.start(run)
+        else:
+            self._start(run)
+
+    def _advance_awaited(self, experiment: Experiment) -> None:
         """The user's idea, in a campaign that is otherwise stopped. An earlier pause does not hold it up."""
-        if (pause := self.state.pause) and pause is not self._paused_before:
+        if pause := self._new_pause():
             self.record(*self.writer.dropped_runs(), e.Stopped(reason=pause.reason, failed=True))
         elif experiment.id not in self.runs.active:
             self._advance(experiment, stage(self.state, experiment))
 
+    def _new_pause(self) -> e.Paused | None:
+        """One that began after this supervisor did."""
+        return None if self.state.pause is self._paused_before else self.state.pause
+
     def _advance(self, experiment: Experiment, current: Stage) -> None:
         match current:
             case Queued() | Repairing() if self._suspects_worker(experiment):
-                self._start(health.check(self.state, self.state.require_best(), experiment.runs[-1].worker))
+                self._start(health.worker_check(self.state, experiment.runs[-1].worker))
             case Queued(run):
                 self._start(run)
             case Waiting(about, evidence):
@@ -144,7 +149,7 @@ class Scheduler:
         if isinstance(current, Merging):
             return experiment.id in waiting_to_merge(self.state, len(self.runs.healthy_workers()))
         if isinstance(current, Queued) and self._gives_way(experiment):
-            return bool(self.proposals.ready(fillers=False)) and self._ideas_wanted() > 0
+            return bool(self.proposals.ready(fillers=False)) and ideas_wanted(self.state) > 0
         waits = isinstance(current, Repairing) and self.state.away and self._may_repair(experiment)
         return bool(waits) and not self._suspects_worker(experiment) and not self._rows_to_halve(experiment)
 
@@ -187,10 +192,12 @@ class Scheduler:
             self.proposals.start(self.agents.chosen, repair=experiment)
 
     def _may_repair(self, experiment: Experiment) -> bool:
-        return self.proposals.can_repair(experiment) and not self._out_of_time()
+        return self.proposals.can_repair(experiment) and not is_out_of_time(self.state)
 
     def _rows_to_halve(self, crashed: Experiment) -> int | None:
-        return None if self._out_of_time() else micro_batch.rows_to_halve(self.writer.campaign, crashed)
+        if is_out_of_time(self.state):
+            return None
+        return micro_batch.rows_to_halve(self.writer.campaign, crashed)
 
     def _suspects_worker(self, experiment: Experiment) -> bool:
         best, runs = self.state.best, experiment.runs
@@ -203,117 +210,43 @@ class Scheduler:
             return
         promoted = [e.Promoted(experiment=experiment.id)] if verdict.status == "kept" else []
         self.record(_decided(self.writer.campaign, experiment, verdict), *promoted)
-        if self._ideas_wanted() > 0 and (pause := health.fruitless_streak(self.state)):
+        if ideas_wanted(self.state) > 0 and (pause := health.fruitless_streak(self.state)):
             self.record(pause)
 
-    def _check_workers(self, best: Experiment) -> None:
+    def _check_workers(self) -> None:
+        """Run the best on each failed worker whose wait is over."""
         faults = [self.state.faults[n] for n in self.runs.runner.workers() if n in self.state.faults]
         for fault in faults:
             if time.time() >= fault.until:
-                self._start(health.check(self.state, best, fault.worker))
+                self._start(health.worker_check(self.state, fault.worker))
         if faults and not self.state.in_flight and not self.runs.healthy_workers():
-            self.live.set("hold", "held", detail=faults[0].reason, until=faults[0].until)
+            self.runs.live.set("hold", "held", detail=faults[0].reason, until=faults[0].until)
         else:
-            self.live.remove("hold")
-
-    def _fill_workers(self, holding: int) -> None:
-        """`holding` is the number of pending experiments that have a claim on a worker."""
-        if self._ideas_wanted() <= 0:
-            return
-        room = min(len(self.runs.free_workers()), len(self.runs.healthy_workers()) - holding)
-        if room > 0 and (run := spare_run(self.state)) and run.experiment not in self.runs.active:
-            self._start(run)
-            if run.experiment in self.runs.active:
-                return
-        if room <= 0 or not self._open_next():
-            self._ask_for_ideas(room)
-
-    def _open_next(self) -> bool:
-        """The chosen agent's ideas, which are paid for, go first; then recipes, and then fillers."""
-        if own := self.proposals.ready(fillers=False):
-            self.proposals.drafts.open(own[0])
-        elif recipe := self.recipes.next():
-            self.recipes.open(recipe)
-        elif fillers := self.proposals.ready(fillers=True):
-            self.proposals.drafts.open(fillers[0])
-        else:
-            return False
-        return True
-
-    def _ask_for_ideas(self, room: int) -> None:
-        """`room` is the number of workers that have nothing to run."""
-        proposals, chosen, workers = self.proposals, self.agents.chosen, len(self.runs.healthy_workers())
-        thinking, filling = proposals.thinking(fillers=False), proposals.thinking(fillers=True)
-        wanted = self._ideas_wanted() - thinking - filling - len(proposals.drafts.ready)
-        if wanted <= 0 or self.recipes.next():
-            return
-        # A model starts during the last recipe: earlier, it would be paid to edit a script that will change.
-        too_early = chosen.kind.language_model and self.recipes.undecided() > 1
-        must_wait = self.state.away or too_early or (chosen.kind.one_at_a_time and thinking)
-        coming = thinking + len(proposals.ready(fillers=False))
-        if not must_wait and coming < (workers if self._thinks_ahead() else room):
-            proposals.start(chosen, may_queue=int(max(0, min(MOST_QUEUED, wanted / workers - 1))))
-            return
-        is_gap = room > 0 and not filling and (self.state.away or self._fills_gaps())
-        if is_gap and (tuner := self.agents.filler()):
-            proposals.start(tuner)
-
-    def _thinks_ahead(self) -> bool:
-        return self.agents.chosen.agent.thinks_ahead and self._runs_are_long()
-
-    def _fills_gaps(self) -> bool:
-        """Whether the tuner gets the device while a model thinks. A count of ideas is for the model's own."""
-        settings = self.state.settings
-        wanted = settings.experiments is None and settings.patience is None and settings.ask != "always"
-        return wanted and settings.agent_kind.language_model and self._thinks_ahead()
+            self.runs.live.remove("hold")
 
     def _verification_due(self) -> RunSpec | None:
         """Where the user has asked for it, or the campaign is about to end at a limit."""
-        state = self.state
-        ending = self._ideas_wanted() <= 0 and not self._is_undecided()
-        pairs = max(
-            state.pairs_asked, headline.usual_pairs(state) if ending and not self._requests_only else 0
-        )
+        state, pairs = self.state, self.state.pairs_asked
+        if not self._requests_only and ideas_wanted(state) <= 0 and not endings.best_may_change(state):
+            pairs = max(pairs, headline.usual_pairs(state))
         return headline.verification_run(state, pairs) if pairs and self.runs.healthy_workers() else None
-
-    def _is_undecided(self) -> bool:
-        """Whether the best may still change. Once time is up, only what runs or awaits a keep is finished."""
-        if not self._out_of_time():
-            return bool(self.state.pending)
-        keep_waits = any(each.question and each.question.about == "keep" for each in self.state.waiting())
-        return keep_waits or any(
-            run.purpose not in ("headline", "study") for run in self.state.in_flight.values()
-        )
-
-    def _runs_are_long(self) -> bool:
-        results = (run.result for run in self.state.experiments[0].finished()[:1])
-        return any(result and result.seconds >= WORTH_THINKING_AHEAD for result in results)
-
-    def _out_of_time(self) -> bool:
-        return self.state.deadline is not None and time.time() >= self.state.deadline
-
-    def _ideas_wanted(self) -> float:
-        state, limit = self.state, self.state.settings.experiments
-        if not has_time_for_ideas(state) or meets_target(state):
-            return 0
-        return min(patience_left(state), float("inf") if limit is None else limit - state.ideas)
 
     def _ending(self) -> e.Stopped | None:
         state = self.state
         if state.in_flight or self._verification_due() or (state.study and self.runs.healthy_workers()):
             return None
-        if self._requests_only and state.awaited:
-            return None
         if self._requests_only:
-            done = "the runs that you asked for are made"
-            return e.Stopped(reason=self._stopped_before.reason if self._stopped_before else done)
-        unfinished = not state.best or run_to_measure_best(state)
-        if self._is_undecided() or (unfinished and not self._out_of_time()):
+            before = self._stopped_before
+            reason = before.reason if before else "the runs that you asked for are made"
+            return None if state.awaited else e.Stopped(reason=reason)
+        is_unmeasured = not state.best or run_to_measure_best(state)
+        if endings.best_may_change(state) or (is_unmeasured and not is_out_of_time(state)):
             return None
-        if self._ideas_wanted() <= 0:
-            return e.Stopped(reason=endings.reason(state, out_of_time=self._out_of_time()))
-        reason = None if self.proposals.jobs or self.proposals.drafts.ready else self.agents.dead_end()
-        return e.Stopped(reason=reason, failed=True) if reason else None
+        if ideas_wanted(state) <= 0:
+            return e.Stopped(reason=endings.reason(state))
+        if self.proposals.jobs or self.proposals.drafts.ready or not (dead_end := self.agents.dead_end()):
+            return None
+        return e.Stopped(reason=dead_end, failed=True)
 
 
 def _decided(campaign: CampaignReader, experiment: Experiment, verdict: Verdict) -> e.Decided:

@@ -14,6 +14,10 @@ def root(folder: CampaignFolder) -> Path:
     return cache_root() / "scratch" / folder.identity
 
 
+def worker_folder(folder: CampaignFolder, worker: int) -> Path:
+    return root(folder) / f"worker-{worker}"
+
+
 def clear(folder: CampaignFolder) -> None:
     shutil.rmtree(root(folder), ignore_errors=True)
 

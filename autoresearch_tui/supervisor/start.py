@@ -108,11 +108,8 @@ def resumed(folder: CampaignFolder, options: Options) -> Iterator[CampaignWriter
     event: e.Event | None = None
     if state.best is None:  # nothing has been measured, so the user's fix to a file or an option can count
         carried = _code_at(campaign.git, state.settings, state.start, "HEAD") if state.carried else {}
-        event = _created(
-            folder,
-            settings,
-            Origin(carried, state.inherited, None if _difference(state, settings) else state.tried),
-        )
+        tried = None if _difference(state, settings) else state.tried
+        event = _created(folder, settings, Origin(carried, state.inherited, tried))
     else:
         require_same_conditions(state, settings)
         require_measurable(state, set(settings.limits) - set(state.settings.limits), state.best)
@@ -147,17 +144,15 @@ def _shown(value: object) -> str:
 
 def origin_of(folder: CampaignFolder, options: Options) -> tuple[dict[str, object], Origin]:
     """The options and the best code of a campaign, for a new one to start from. Its limits stay behind."""
-    if not (folder.holds_campaign() or folder.can_be_restored()):  # never cloned
+    if not (folder.holds_campaign() or folder.can_be_restored()):  # a clone has only the branch
         git = Git(folder.workspace)
         if not (tip := git.resolve(refs.branch_ref(folder.path.name))):
             raise UserError(f"There is no campaign {folder.path.name} to start from.")
         return {}, Origin(_as_sized(_code_at(git, changed(Settings(), options), tip, "HEAD")))
     campaign = CampaignReader(folder)
     state = campaign.state
-    settings, commit = (
-        reconfigured(state.settings, options),
-        state.best.code.commit if state.best else state.start,
-    )
+    settings = reconfigured(state.settings, options)
+    commit = state.best.code.commit if state.best else state.start
     if not folder.is_copy() and campaign.disagreement():
         commit = campaign.git.resolve(refs.branch_ref(folder.path.name)) or commit
     taken = {name: getattr(settings, name) for name in OPTIONS if name not in ENDINGS}

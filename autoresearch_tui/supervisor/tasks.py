@@ -64,7 +64,7 @@ class BackgroundTasks:
 
 
 class LiveStatus:
-    """What is going on now, for the screen. Any thread may pin to it; the loop writes it out."""
+    """What is going on now, for the screen. Any thread may change it; the loop writes it out."""
 
     def __init__(self, folder: CampaignFolder) -> None:
         self._path = folder.live
