@@ -15,7 +15,7 @@ from .campaign.settings import Goal
 from .campaign.state import RunningState
 from .errors import UserError
 from .files import replace_file
-from .text import date_and_time, figure, one_line
+from .text import date_and_time, figure, one_line, score_figure
 
 
 class Best(Struct, frozen=True):
@@ -119,7 +119,7 @@ def table(found: list[Overview]) -> list[list[str]]:
             one.tag,
             "damaged" if one.damage else one.state,
             one.metric,
-            figure(one.best.score) if one.best else "",
+            score_figure(one.best.score) if one.best else "",
             figure(one.gain) + "?" * (one.gain is not None and not one.verified),
             f"{one.kept:,}/{one.ideas:,}" if one.metric else "",
             f"{one.budget:g} s" if one.budget else "",

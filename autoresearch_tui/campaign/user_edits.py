@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 from functools import cache, partial
+from itertools import product
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -77,10 +78,14 @@ class UserEdits:
 
     def of_patch(self, name: str, patch: bytes) -> Edit:
         """Made on the best or, where it does not apply there, on the files that the campaign started from."""
+        if not patch.strip():
+            raise UserError(f"{name} is empty.")
+        whole = patch.removesuffix(b"\n") + b"\n"
+        forms = dict.fromkeys((whole, whole.replace(b"\r\n", b"\n")))  # it may have been saved on Windows
         failures = []
-        for version in dict.fromkeys((self.best.code.commit, self.state.start)):
+        for version, form in product(dict.fromkeys((self.best.code.commit, self.state.start)), forms):
             try:
-                changes = self.git.patched(version, patch)
+                changes = self.git.patched(version, form)
             except GitFailed as failure:
                 failures.append(str(failure).removeprefix("git apply failed: ").replace("error: ", ""))
                 continue

@@ -9,7 +9,7 @@ from .. import overview
 from ..errors import UsageError, UserError
 from ..text import clean
 from .locate import find_workspace
-from .read import print_result
+from .output import print_result
 
 
 def list_campaigns(parsed: Namespace) -> None:

@@ -12,16 +12,23 @@ from ..supervisor.client import CampaignClient
 from ..text import clean
 from .locate import experiment_number, require_folder
 
+NO_SUPERVISOR = "No supervisor is running; `autoresearch run --detach` starts one."
+
+
+def send(campaign: CampaignReader, command: c.Command) -> c.Reply:
+    """A refusal is an error."""
+    reply = CampaignClient(campaign.folder, campaign).send(command)
+    if not reply.ok:
+        raise UserError(reply.message)
+    return reply
+
 
 def control(parsed: Namespace) -> None:
     campaign = CampaignReader(require_folder(parsed))
     command = _command(parsed, campaign.state)
-    reply = CampaignClient(campaign.folder, campaign).send(command)
-    if not reply.ok:
-        raise UserError(reply.message)
-    print(clean(reply.message))
+    print(clean(send(campaign, command).message))
     if not campaign.alive and not isinstance(command, c.Stop | c.Pause):
-        print("No supervisor is running; `autoresearch run --detach` starts one.")
+        print(NO_SUPERVISOR)
 
 
 def _command(parsed: Namespace, state: State) -> c.Command:
@@ -33,9 +40,9 @@ def _command(parsed: Namespace, state: State) -> c.Command:
                 for experiment in state.undecided()
                 if experiment.kind == "idea" and running and not experiment.question
             ]
-            return c.Abort(_meant(parsed, state, ideas or running, "running").id)
+            return c.Abort(_named_or_only(parsed, state, ideas or running, "running").id)
         case "approve":
-            experiment = _meant(parsed, state, state.waiting(), "waiting for approval")
+            experiment = _named_or_only(parsed, state, state.waiting(), "waiting for approval")
             # For one that was ever put to the user, a plain `approve` may be a late answer.
             unasked = (
                 experiment.status == "reverted"
@@ -45,7 +52,9 @@ def _command(parsed: Namespace, state: State) -> c.Command:
             )
             return c.Approve(experiment.id, experiment.code.commit, overrule=parsed.overrule or unasked)
         case "reject":
-            return c.Reject(_meant(parsed, state, state.waiting(), "waiting for approval").id, parsed.message)
+            return c.Reject(
+                _named_or_only(parsed, state, state.waiting(), "waiting for approval").id, parsed.message
+            )
         case "revert":
             return c.Revert(experiment_number(parsed.number), parsed.rewind)
         case "retry":
@@ -59,7 +68,7 @@ def _command(parsed: Namespace, state: State) -> c.Command:
     return {"pause": c.Pause, "resume": c.Resume, "stop": c.Stop}[parsed.command]()
 
 
-def _meant(parsed: Namespace, state: State, candidates: list[Experiment], doing: str) -> Experiment:
+def _named_or_only(parsed: Namespace, state: State, candidates: list[Experiment], doing: str) -> Experiment:
     if parsed.number is not None:
         return state.experiment(experiment_number(parsed.number))
     if not candidates:

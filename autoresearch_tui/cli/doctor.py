@@ -32,7 +32,8 @@ from ..runner.sandbox.detect import find_sandbox
 from ..runner.sandbox.policy import base_access, base_environment
 from ..supervisor.notify import check_notifications, notification_urls
 from ..text import one_line
-from .locate import chosen_tag, find_folder, find_workspace, given_options
+from .locate import chosen_tag, find_folder, find_workspace
+from .options import given_options
 
 _SANDBOX_FIX = (
     "It needs macOS's sandbox-exec, which does not work inside another sandbox."
@@ -55,11 +56,9 @@ def checks(settings: Settings, workspace: Path) -> list[Check]:
     try:
         slot, found = _own_script(settings) if settings.own_script else _harness(settings, workspace)
     except UserError as problem:
-        slot, found = (
-            DeviceSlot("cpu", ""),
-            [Check("device", False, "the trainer cannot start", str(problem))],
-        )
-    return [*found[:3], *_sandbox(settings, workspace, slot), *found[3:]]
+        slot = DeviceSlot("cpu", "")
+        found = [Check("device", False, "the trainer cannot start", str(problem))]
+    return [*found, *_sandbox(settings, workspace, slot)]
 
 
 def _own_script(settings: Settings) -> tuple[DeviceSlot, list[Check]]:
@@ -166,7 +165,7 @@ def _git(workspace: Path) -> Check:
         Git(workspace).run("rev-parse", "--git-dir")
     except UserError as problem:
         return Check("git", False, str(problem), "Make `git status` work in the workspace.")
-    return Check("git", True, version, "")
+    return Check("git", True, version)
 
 
 def _disk(workspace: Path) -> Check:
@@ -182,7 +181,7 @@ def _agent(settings: Settings) -> Check:
         make_agent(settings).check()
     except UserError as problem:
         return Check("agent", False, f"{settings.agent} cannot start", str(problem))
-    return Check("agent", True, settings.agent, "")
+    return Check("agent", True, settings.agent)
 
 
 def _notifications() -> Check:

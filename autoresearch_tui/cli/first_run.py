@@ -16,8 +16,10 @@ from ..campaign.settings import PROGRAM, PROJECT_OPTIONS, Settings
 from ..campaign.source import Attachment, CampaignSource, Offer
 from ..errors import UsageError, UserError
 from .init import make_workspace
-from .locate import failure_of, given_options, metric_and_goal, own_project, typed_options
+from .locate import own_project
+from .options import given_options, metric_and_goal, typed_options
 from .parser import parse
+from .sources import failure_of
 from .start import takeover_here, uses_trainer
 
 if TYPE_CHECKING:

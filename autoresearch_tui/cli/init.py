@@ -6,13 +6,14 @@ from pathlib import Path
 from ..campaign.git import Git
 from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
 from ..errors import UserError
-from .locate import find_workspace, given_options
+from .locate import find_workspace
+from .options import given_options
 
 
 def init(parsed: Namespace) -> None:
     folder = Path(parsed.directory or ".", parsed.folder).expanduser().resolve()
     make_workspace(folder)
-    print(f"{folder} is a workspace. Run `autoresearch` there to start the night.")
+    print(f"{folder} is a workspace. Run `autoresearch` there to start a campaign.")
 
 
 def make_workspace(folder: Path) -> None:
@@ -47,7 +48,7 @@ def _source() -> Path:
 def ready_workspace(parsed: Namespace) -> Path:
     """The workspace here; an empty folder becomes one."""
     here = Path.cwd()
-    is_empty = here != Path.home() and all(map(_is_litter, here.iterdir()))
+    is_empty = here != Path.home() and all(map(_is_no_project_file, here.iterdir()))
     if is_empty and not ((here / ".git").exists() and Git(here).resolve("HEAD")):
         given_options(parsed, here)  # a mistyped value leaves nothing behind
         make_workspace(here)
@@ -60,7 +61,8 @@ def ready_workspace(parsed: Namespace) -> Path:
     return workspace
 
 
-def _is_litter(path: Path) -> bool:
+def _is_no_project_file(path: Path) -> bool:
+    """Whether a folder that holds only this still counts as empty."""
     return (
         path.name in (".git", ".gitignore", ".env", ".DS_Store", SETTINGS_FILE)
         or (path / "pyvenv.cfg").is_file()

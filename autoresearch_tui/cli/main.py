@@ -1,5 +1,6 @@
 """`autoresearch`: parse, hand over to the command's module, and turn errors into a sentence and a status."""
 
+import atexit
 import gc
 import io
 import os
@@ -11,8 +12,11 @@ from ..errors import UsageError, UserError
 from ..text import clean
 from .parser import parse
 
+_LONG_RUNNING = ("run", "try", "verify", "ablate", "train", "prepare")
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    atexit.register(gc.freeze)  # or Python's last collection would walk the whole campaign
     _forget_outer_repository()
     if isinstance(sys.stdout, io.TextIOWrapper):  # the locale may lack some characters
         sys.stdout.reconfigure(errors="replace")
@@ -20,7 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         parsed = parse(list(sys.argv[1:] if arguments is None else arguments))
         if parsed.directory and parsed.command != "init":
             _enter(parsed.directory)
-        if parsed.command in (None, "watch", "status", "history", "show", "list"):
+        if parsed.command not in _LONG_RUNNING:
             gc.disable()  # folding a journal makes many objects and no garbage; the screen turns it on again
         module, function = parsed.handler.split(".")
         status: int | None = getattr(import_module(f"{__package__}.{module}"), function)(parsed)

@@ -1,9 +1,12 @@
 """What `status`, `history` and `show` print, as JSON and as plain text. These imports must stay light."""
 
+import json
+import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -25,6 +28,21 @@ from ..text import clean, duration, figure, one_line, score_figure, with_unit
 
 Json = dict[str, Any]
 
+_clean_name = lru_cache(256)(clean)  # each row of a history repeats the same few
+
+
+def print_result(value: object) -> None:
+    """Text goes through the cleaner. JSON is ASCII, which is as safe and loses nothing."""
+    if isinstance(value, str):
+        print(clean(value))
+    else:
+        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+        print(text if text.isascii() and "\x7f" not in text else _escaped(text))
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
+
 
 def history_rows(state: State) -> list[Json]:
     return [history_row(state, experiment) for experiment in state.experiments]
@@ -35,20 +53,20 @@ def history_row(state: State, experiment: Experiment) -> Json:
         "id": experiment.id,
         "status": experiment.status,
         "score": summary.score_of(experiment),
-        "commit": clean(experiment.code.commit),
+        "commit": clean(experiment.code.commit) if state.imported else experiment.code.commit,
         "description": clean(experiment.description),
         "reason": clean(experiment.reason),
         "kind": experiment.kind,
         "base": experiment.code.base,
         "evidence": experiment.evidence,
-        "metrics": {clean(name): value for name, value in metrics.reported(state, experiment).items()},
+        "metrics": {_clean_name(name): value for name, value in metrics.reported(state, experiment).items()},
     }
     if experiment.status_as_written is not None:
         return row | {"status_as_written": clean(experiment.status_as_written)}
     return row | {
         "by": experiment.by,
-        "flag": clean(experiment.flag) or None,
-        "author": clean(experiment.author),
+        "flag": clean(experiment.flag) if experiment.flag else None,
+        "author": _clean_name(experiment.author),
         "trial_score": summary.trial_score(experiment),
         "waiting_to": experiment.question.about if experiment.question else None,
         "opened": experiment.opened or None,
@@ -165,18 +183,24 @@ def _crash_or_id(experiment: Experiment) -> object:
 
 
 def _cells(state: State, experiment: Experiment, columns: Sequence[str]) -> list[str]:
-    reason = f"  [{one_line(experiment.reason, 120)}]" if experiment.reason else ""
+    reason = f"  [{_cell(experiment.reason, 120)}]" if experiment.reason else ""
     author = summary.other_author(state, experiment)
+    commit = one_line(experiment.code.commit) if state.imported else experiment.code.commit
     flag = "FLAGGED: " * bool(experiment.flag)
     return [
         f"{'*' if experiment.id == state.best_id else ''}{experiment.id}",
-        one_line(experiment.code.commit)[: 7 if len(experiment.code.commit) > 12 else 12],
+        commit if len(commit) <= 12 else commit[:7],
         summary.status_word(state, experiment),
         score_figure(summary.score_of(experiment), 6),
         figure(summary.change(state, experiment), 6, signed=True),
         *(metrics.number(metrics.value_of(experiment.full_result(), name)) for name in columns),
-        flag + f"{author}: " * bool(author) + one_line(experiment.description) + reason,
+        flag + f"{author}: " * bool(author) + _cell(experiment.description) + reason,
     ]
+
+
+def _cell(text: str, limit: int = 200) -> str:
+    """Only what must be cut or changed is cleaned here. `print_result` cleans the table, far quicker."""
+    return text.strip() if len(text) <= limit and text.isprintable() else one_line(text, limit)
 
 
 def status_text(source: CampaignSource) -> str:

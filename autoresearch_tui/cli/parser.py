@@ -3,6 +3,7 @@
 import os
 from argparse import SUPPRESS, Action, ArgumentParser, BooleanOptionalAction, Namespace
 from collections.abc import Iterable
+from itertools import pairwise
 from typing import Any, NoReturn
 
 from msgspec import inspect
@@ -10,10 +11,21 @@ from msgspec import inspect
 from ..campaign.settings import CONDITIONS, OPTIONS, Settings, described, flag, nearest
 from ..errors import UsageError
 
-_METAVARS = {"budget": "SECONDS", "ask_timeout": "SECONDS", "max_cost": "USD", "data": "NAME|PATH"}
-_METAVARS |= {"check": "COMMAND", "limit": "'NAME<=X'", "target": "SCORE", "patience": "N"}
-_METAVARS |= {"tune": "NAME[=RANGE]", "timeout": "SECONDS", "experiments": "N", "workers": "N"}
-_METAVARS |= {"ray": "ADDRESS", "ask": "WHEN", "metric": "NAME", "metric_pattern": "REGEX"}
+_METAVARS = {  # otherwise the last word of the option's name
+    **dict.fromkeys(("budget", "timeout", "ask_timeout"), "SECONDS"),
+    **dict.fromkeys(("experiments", "patience", "workers"), "N"),
+    **dict.fromkeys(("file", "allow_read", "allow_write"), "PATH"),
+    **dict.fromkeys(("metric", "allow_env"), "NAME"),
+    "ask": "WHEN",
+    "check": "COMMAND",
+    "data": "NAME|PATH",
+    "limit": "'NAME<=X'",
+    "max_cost": "USD",
+    "metric_pattern": "REGEX",
+    "ray": "ADDRESS",
+    "target": "SCORE",
+    "tune": "NAME[=RANGE]",
+}
 _GRANTS = tuple(name for name in OPTIONS if name.startswith("allow_"))
 
 
@@ -39,6 +51,9 @@ class _Parser(ArgumentParser):
 
     def flags(self) -> set[str]:
         return set(self._option_string_actions)
+
+    def takes_value(self, word: str) -> bool:
+        return word in self._option_string_actions and self._option_string_actions[word].nargs != 0
 
 
 class _Version(Action):
@@ -95,15 +110,11 @@ class _Grammar:
             if isinstance(kind, inspect.BoolType) or name == "recipes":
                 how = {"action": BooleanOptionalAction}
             elif isinstance(kind, inspect.VarTupleType) or name in ("file", "holdout_path"):
-                how = {
-                    "action": "append",
-                    "metavar": _METAVARS.get(name, "NAME" if name == "allow_env" else "PATH"),
-                }
+                how["action"] = "append"
             elif isinstance(kind, inspect.LiteralType):
                 summary += ": " + ", ".join(map(str, kind.values))
-            summary += (
-                f" (default: {'on' if default is True else default})" if default and name != "goal" else ""
-            )
+            if default and name != "goal":
+                summary += f" (default: {'on' if default is True else default})"
             action = parser.add_argument(flag(name), default=SUPPRESS, help=summary, **how)
             vars(action)["values"] = getattr(kind, "values", ())  # to complete; the settings check them
 
@@ -145,7 +156,7 @@ def _add_reading(grammar: _Grammar) -> None:
     history = grammar.command("history", "read.history", "every experiment")
     show = grammar.command("show", "read.show", "one experiment, or a log file")
     watch = grammar.command("watch", "screen.watch", "the screen, read-only, also on another tool's campaign")
-    report = grammar.command("report", "results.report", "write the morning report, as HTML and Markdown")
+    report = grammar.command("report", "results.report", "write the report, as HTML and Markdown")
     report.add_argument("-o", "--output", metavar="DIR", help="where to write it")
     history.add_argument("--column", action="append", default=[], metavar="NAME", help="show this metric too")
     show.add_argument("target", metavar="ID|best|PATH")
@@ -248,20 +259,29 @@ def parse(arguments: list[str]) -> Namespace:
         from .completion import complete
 
         complete(grammar.root)
-    name = next((word for word in arguments if word in grammar.commands.choices), None)
-    if name == "set":
-        start = arguments.index(name) + 1
-        arguments[start:] = (part for word in arguments[start:] for part in _as_pair(word))
-    known = grammar.root.flags().union(*(parser.flags() for parser in grammar.commands.choices.values()))
+    place = _place_of_command(grammar, arguments)
+    name = "" if place is None else arguments[place]
+    parser = grammar.commands.choices.get(name, grammar.root)
+    if name == "set" and place is not None:
+        arguments[place + 1 :] = (part for word in arguments[place + 1 :] for part in _as_pair(word))
+    known = grammar.root.flags().union(*(each.flags() for each in grammar.commands.choices.values()))
     for word in arguments[: arguments.index("--") if "--" in arguments else None]:
         if word.startswith("--") and " " not in word and (option := word.partition("=")[0]) not in known:
-            valid = (grammar.commands.choices[name] if name else grammar.root).flags()
-            raise UsageError(f"There is no option {option}. {nearest(option, valid)}")
+            raise UsageError(f"There is no option {option}. {nearest(option, parser.flags())}")
     parsed, rest = grammar.root.parse_known_args(arguments)
     if name == "try" and not any(word.startswith("-") for word in rest):  # values after an option
-        parsed.idea += rest
-    elif rest:
-        (grammar.commands.choices[name] if name else grammar.root).error(
-            f"unrecognized arguments: {' '.join(rest)}"
-        )
+        parsed.idea, rest = parsed.idea + rest, []
+    # An option of the plain `autoresearch` parses before any command, also one that would ignore it.
+    foreign = grammar.root.flags() - parser.flags()
+    rest += [word for word in arguments[: place or 0] if word.partition("=")[0] in foreign]
+    if rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return parsed
+
+
+def _place_of_command(grammar: _Grammar, arguments: list[str]) -> int | None:
+    """A word that follows an option is its value, as in `--tag status`."""
+    for place, (before, word) in enumerate(pairwise(["", *arguments])):
+        if word in grammar.commands.choices and not grammar.root.takes_value(before):
+            return place
+    return None

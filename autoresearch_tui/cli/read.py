@@ -13,9 +13,10 @@ from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
 from ..text import clean, one_line
 from . import output
-from .locate import chosen_experiment, is_number, open_source
-
-_READING = ("metric", "metric_pattern", "metric_aggregate")
+from .locate import chosen_experiment, is_number
+from .options import typed_options
+from .output import print_result
+from .sources import open_source
 
 
 def status(parsed: Namespace) -> None:
@@ -38,26 +39,26 @@ def history(parsed: Namespace) -> None:
 def show(parsed: Namespace) -> None:
     if parsed.number is None and (is_number(parsed.target) or parsed.target == "best"):
         return _show_experiment(parsed, open_source(parsed, None), parsed.target)
-    from ..importers.logs import is_log, read_log
+    from ..importers.logs import is_log
 
     path = Path(parsed.target)
     if parsed.number is None and path.is_file() and is_log(path):
-        if parsed.log:
-            return _print_log(path)
-        given = {name: getattr(parsed, name) for name in _READING if hasattr(parsed, name)}
-        checked = changed(Settings(), given)
-        found = read_log(path, given.get("metric"), checked.metric_pattern, checked.metric_aggregate)
-        summary = msgspec.to_builtins(found)
-        lines = (
-            f"{name}: {one_line(str(value), 400)}"
-            for name, value in summary.items()
-            if value not in (None, "")
-        )
-        return print_result(summary if parsed.json else "\n".join(lines))
+        return _print_log(parsed, path) if parsed.log else _show_log_file(parsed, path)
     source = open_source(parsed, parsed.target)
     if parsed.number is None and source.state.best is None:
         raise UsageError(f"{parsed.target} has no best experiment. Name one: autoresearch show PATH ID")
     return _show_experiment(parsed, source, parsed.number or str(source.state.best_id))
+
+
+def _show_log_file(parsed: Namespace, path: Path) -> None:
+    from ..importers.logs import read_log
+
+    typed = typed_options(parsed)
+    settings = changed(Settings(), typed)
+    metric = settings.metric if "metric" in typed else None
+    facts = msgspec.to_builtins(read_log(path, metric, settings.metric_pattern, settings.metric_aggregate))
+    lines = (f"{name}: {one_line(str(fact), 400)}" for name, fact in facts.items() if fact not in (None, ""))
+    print_result(facts if parsed.json else "\n".join(lines))
 
 
 def _show_experiment(parsed: Namespace, source: CampaignSource, name: str) -> None:
@@ -65,12 +66,12 @@ def _show_experiment(parsed: Namespace, source: CampaignSource, name: str) -> No
     if parsed.diff:
         if (diff := source.diff(experiment)) is None:
             raise UserError(f"Git does not have the commit of #{experiment.id}.")
-        print_result({"diff": diff} if parsed.json else diff.removesuffix("\n"))
+        print_result({"diff": clean(diff)} if parsed.json else diff.removesuffix("\n"))
     elif parsed.transcript:
         entries = source.transcript(experiment)
         print_result(entries if parsed.json else output.transcript_text(entries))
     elif parsed.log:
-        _print_log(_last_log(source, experiment))
+        _print_log(parsed, _last_log(source, experiment))
     else:
         print_result((output.experiment_json if parsed.json else output.experiment_text)(source, experiment))
 
@@ -83,23 +84,9 @@ def _last_log(source: CampaignSource, experiment: Experiment) -> Path:
     return path
 
 
-def _print_log(path: Path) -> None:
+def _print_log(parsed: Namespace, path: Path) -> None:
     with path.open(encoding="utf-8", errors="replace") as file:
+        if parsed.json:
+            print_result({"log": clean(file.read())})
         while text := file.read(1 << 20):
             sys.stdout.write(clean(text))
-
-
-def print_result(value: object) -> None:
-    """Text goes through the cleaner. JSON is ASCII, which is as safe and loses nothing."""
-    if isinstance(value, str):
-        print(clean(value))
-    else:
-        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-        print(text if text.isascii() and "\x7f" not in text else _escaped(text))
-
-
-def _escaped(text: str) -> str:
-    import json
-    import re
-
-    return re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)

@@ -13,8 +13,8 @@ from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
 from ..runner.cache import cache_folder
 from ..text import clean, listed
-from .locate import open_source, require_folder
-from .stored import open_own
+from .locate import require_folder
+from .sources import open_own, open_source
 
 SAMPLE_LIMIT = 10_000  # tokens
 
@@ -32,7 +32,6 @@ def report(parsed: Namespace) -> None:
     else:  # viewing another's campaign runs none of its code, and writes nothing beside it
         folder = cache_folder("reports") / CampaignFolder(Path(parsed.path or ".").resolve()).identity
     folder = Path(parsed.output).absolute() if parsed.output else folder
-    folder.mkdir(parents=True, exist_ok=True)
     for path in write_report(source, folder, text):
         print(clean(str(path)))
 

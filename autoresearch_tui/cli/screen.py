@@ -15,16 +15,11 @@ from ..campaign.source import Attachment, Offer
 from ..errors import UsageError, UserError
 from ..registry import DEFAULT_AGENT
 from ..supervisor.client import CampaignClient
+from .control import send
 from .init import ready_workspace
-from .locate import (
-    chosen_tag,
-    existing_folder,
-    failed_to_start,
-    find_folder,
-    given_options,
-    open_source,
-    typed_options,
-)
+from .locate import chosen_tag, existing_folder, find_folder
+from .options import given_options, typed_options
+from .sources import failed_to_start, open_source
 
 
 def watch(parsed: Namespace) -> None:
@@ -50,12 +45,9 @@ def open_or_start(parsed: Namespace) -> None:
         if answers := first.set_up():
             from ..tui.setup_screen import open_setup
 
-            attachment = open_setup(answers)
-            return (
-                _show(attachment)
-                if attachment
-                else print("No campaign was started, and your files are as they were.")
-            )
+            if attachment := open_setup(answers):
+                return _show(attachment)
+            return print("No campaign was started, and your files are as they were.")
     typed = {name: options[name] for name in typed_options(parsed)}
     if campaign and campaign.alive:
         _adjust(campaign, typed)
@@ -98,28 +90,25 @@ def _begun(
 
 def _adjust(campaign: CampaignReader, typed: Mapping[str, object]) -> None:
     """Options given to a campaign that is running are applied, or refused; never ignored."""
-    news = {name: value for name, value in typed.items() if value != getattr(campaign.state.settings, name)}
-    if not news:
+    different = {
+        name: value for name, value in typed.items() if value != getattr(campaign.state.settings, name)
+    }
+    if not different:
         return
     from ..supervisor.start import require_same_conditions
 
-    require_same_conditions(campaign.state, changed(campaign.state.settings, news))
-    for name in news.keys() - {*SETTABLE, *CONDITIONS}:
-        raise UserError(
-            f"{flag(name)} cannot change while the campaign runs. Stop it first: autoresearch stop"
-        )
-    if settable := {
-        name: str(value).lower() if value is None else str(value)
-        for name, value in news.items()
-        if name in SETTABLE
-    }:
-        _send(campaign.folder, Set(settable))
+    require_same_conditions(campaign.state, changed(campaign.state.settings, different))
+    if fixed := [flag(name) for name in different if name not in (*SETTABLE, *CONDITIONS)]:
+        raise UserError(f"{fixed[0]} cannot change while the campaign runs. Stop it first: autoresearch stop")
+    if settable := {name: _as_typed(value) for name, value in different.items() if name in SETTABLE}:
+        send(campaign, Set(settable))
 
 
-def _send(folder: CampaignFolder, command: Set | Stop) -> None:
-    reply = CampaignClient(folder).send(command)
-    if not reply.ok:
-        raise UserError(reply.message)
+def _as_typed(value: object) -> str:
+    """As `set` takes it."""
+    if isinstance(value, tuple):
+        return ", ".join(value) or "none"
+    return "none" if value is None else str(value)
 
 
 def _attached(campaign: CampaignReader) -> Attachment:
@@ -158,10 +147,10 @@ def _switch_agent(folder: CampaignFolder, options: Mapping[str, str]) -> Attachm
     """Switch the agent; where the offer has other conditions too, in a new campaign from the best code."""
     from ..agents.base import make_agent
 
-    state = CampaignReader(folder).state
-    make_agent(changed(state.settings, options)).check()
+    campaign = CampaignReader(folder)
+    make_agent(changed(campaign.state.settings, options)).check()
     if options.keys() <= {*SETTABLE}:
-        _send(folder, Set(dict(options)))
-        return _attached(CampaignReader(folder))
-    _send(folder, Stop())
-    return _attached(_started(folder.workspace, None, options, state.tag))
+        send(campaign, Set(dict(options)))
+        return _attached(campaign)
+    send(campaign, Stop())
+    return _attached(_started(folder.workspace, None, options, campaign.state.tag))

@@ -22,7 +22,8 @@ from ..supervisor.notify import needs_from_user
 from ..supervisor.writer import CampaignWriter
 from ..text import clean
 from .init import ready_workspace
-from .locate import chosen_tag, find_folder, given_options, metric_and_goal, own_project, settled, stored_tag
+from .locate import chosen_tag, find_folder, own_project, stored_tag
+from .options import from_workspace, given_options, metric_and_goal
 
 if TYPE_CHECKING:
     from ..importers.takeover import Takeover
@@ -113,7 +114,7 @@ def _origin(
     if not (found := takeover_here(options)):
         _refuse_another_project(workspace, options)
         return {}, start.Origin()
-    defaults = settled(found.options, here, workspace)
+    defaults = from_workspace(found.options, here, workspace)
     if "file" not in {**defaults, **options}:
         raise _which_files(found)
     script = str((here / found.files[0]).relative_to(workspace)) if found.script else ""

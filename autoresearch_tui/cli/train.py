@@ -16,7 +16,8 @@ from ..runner.builtin import installed
 from ..supervisor.start import check_script
 from ..text import clean, figure, listed, one_line
 from .init import ready_workspace
-from .locate import chosen_experiment, given_options, require_folder, typed_options
+from .locate import chosen_experiment, require_folder
+from .options import given_options, typed_options
 
 LINE_LIMIT = 100_000  # bytes shown of a line that a run prints
 
@@ -26,7 +27,7 @@ def train(parsed: Namespace) -> int:
         return _train_experiment(parsed, CampaignReader(require_folder(parsed)))
     if parsed.output:
         raise UsageError("-o is for `train ID` and `train best`. Plain `train` runs in the workspace itself.")
-    return min(1, abs(standalone.train_once(*_setting(parsed))))
+    return 1 if standalone.train_once(*_settings_and_workspace(parsed)) else 0
 
 
 def _train_experiment(parsed: Namespace, campaign: CampaignReader) -> int:
@@ -74,7 +75,7 @@ def _output_folder(given: str | None, default_parent: Path) -> Path:
 def prepare(parsed: Namespace) -> None:
     progress = _Progress()
     try:
-        conditions = standalone.prepare_only(*_setting(parsed), progress)
+        conditions = standalone.prepare_only(*_settings_and_workspace(parsed), progress)
     finally:
         progress.end_line()
     print(one_line(f"{conditions.data or 'The script'} is ready for {conditions.device}."))
@@ -82,7 +83,7 @@ def prepare(parsed: Namespace) -> None:
         print(one_line(remark, 1000))
 
 
-def _setting(parsed: Namespace) -> tuple[Settings, Path]:
+def _settings_and_workspace(parsed: Namespace) -> tuple[Settings, Path]:
     workspace = ready_workspace(parsed)
     options = given_options(parsed, workspace)
     if parsed.command == "train" and "train_command" not in options:

@@ -17,8 +17,9 @@ from ..script import edits
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line
 from . import output
+from .control import NO_SUPERVISOR, send
 from .locate import require_folder
-from .read import print_result
+from .output import print_result
 
 DIFF_LINES = 40  # shown of the edit
 
@@ -32,17 +33,15 @@ def try_edit(parsed: Namespace) -> None:
         awaited=parsed.wait,
         force=parsed.force,
     )
-    client = CampaignClient(campaign.folder, campaign)
-    reply = client.send(edit)
-    if not reply.ok or reply.experiment is None:
-        raise UserError(reply.message)
+    reply = send(campaign, edit)
+    assert reply.experiment is not None
     experiment = campaign.state.experiments[reply.experiment]
     lines = [_shortened(edits.diff(user.files, edit.files)), reply.message]
     if not (parsed.wait or campaign.alive):
-        lines.append("No supervisor is running; `autoresearch run --detach` starts one.")
+        lines.append(NO_SUPERVISOR)
     print(clean("\n".join(lines)), file=sys.stderr if parsed.wait or parsed.json else sys.stdout, flush=True)
     if parsed.wait:
-        _wait_for(client, campaign, experiment)
+        _wait_for(campaign, experiment)
     if parsed.json:
         print_result(output.history_row(campaign.state, experiment))
     elif parsed.wait:
@@ -78,18 +77,18 @@ def _shortened(diff: str) -> str:
     return "\n".join([*lines[:DIFF_LINES], *rest])
 
 
-def _wait_for(client: CampaignClient, campaign: CampaignReader, experiment: Experiment) -> None:
+def _wait_for(campaign: CampaignReader, experiment: Experiment) -> None:
     """It takes over from a supervisor that ends, such as another `try`'s, unless the user stopped that."""
     state, shown = campaign.state, ""
     while experiment.status == "pending":
         if experiment.id not in state.awaited:
             how = "".join(summary.running_state(state, campaign.alive)).rstrip(".")
             raise UserError(
-                f"The campaign {how}. #{experiment.id} stays "
-                f"queued: `autoresearch run` carries on, and `autoresearch abort {experiment.id}` drops it."
+                f"The campaign {how}. #{experiment.id} stays queued: `autoresearch run` carries on, "
+                f"and `autoresearch abort {experiment.id}` drops it."
             )
         if not campaign.alive:
-            client.work_unless_supervised()
+            CampaignClient(campaign.folder, campaign).work_unless_supervised()
         elif (now := _progress(state, experiment)) != shown:
             print(clean(shown := now), file=sys.stderr, flush=True)
         time.sleep(0.05)

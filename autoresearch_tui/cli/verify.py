@@ -6,8 +6,6 @@ import time
 from argparse import Namespace
 from dataclasses import asdict
 
-import msgspec
-
 from .. import study_summary
 from ..campaign.commands import Ablate, Command, Drop, Verify
 from ..campaign.reader import CampaignReader
@@ -25,6 +23,7 @@ from ..summary import run_result, running_state
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line, plural
 from .locate import require_folder
+from .output import print_result
 
 
 def verify(parsed: Namespace) -> None:
@@ -51,7 +50,7 @@ def verify(parsed: Namespace) -> None:
             file=sys.stderr,
         )
     if parsed.json:
-        _print_json(asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {}))
+        print_result(asdict(found) | ({"holdout": holdout(state)} if state.settings.holdout_command else {}))
         return
     print(describe_gain(state))
     if held_out := describe_holdout(state):
@@ -68,7 +67,7 @@ def ablate(parsed: Namespace) -> None:
     if ablation.crash:
         raise UserError(f"The ablation has no result: {ablation.crash}. The same command tries other seeds.")
     if parsed.json:
-        _print_json(_ablation_json(ablation.worths))
+        print_result(_ablation_json(ablation.worths))
         if ablation.caveat:
             print(ablation.caveat, file=sys.stderr)
     else:
@@ -144,7 +143,7 @@ def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
     scores = {"baseline": found.variant, "best": found.best, "best_id": study.best}
     runs = {"baseline_runs": found.pairs, "best_runs": found.pairs}
     more = {"holdout": held_out} if state.settings.holdout_command else {}
-    _print_json({**gain, **scores, **runs, "budget": study.budget, "outcome": fate, **more})
+    print_result({**gain, **scores, **runs, "budget": study.budget, "outcome": fate, **more})
 
 
 def _ablation_json(worths: list[KeepWorth]) -> list[dict[str, object]]:
@@ -173,7 +172,3 @@ def _table(rows: list[KeepWorth]) -> list[str]:
         if row.remark:
             lines.append(" " * len(cells[0]) + row.remark)
     return [*lines, ""] if rows else []
-
-
-def _print_json(value: object) -> None:
-    print(msgspec.json.format(msgspec.json.encode(value)).decode())

@@ -69,14 +69,8 @@ def chart_of(state: State, linked: list[int]) -> ReportChart | None:
         return None
     groups: dict[str, dict[Point, None]] = {"others": {}, "beyond": {}, "kept": {}}
     for experiment, score in scored:
-        group = (
-            "kept"
-            if experiment.status == "kept"
-            else "others"
-            if scale.low <= score <= scale.high
-            else "beyond"
-        )
-        groups[group][scale.point(experiment.id, score)] = None
+        group = "others" if scale.low <= score <= scale.high else "beyond"
+        groups["kept" if experiment.status == "kept" else group][scale.point(experiment.id, score)] = None
     crashed = (experiment for experiment in state.experiments if experiment.status == "crashed")
     scores = {experiment.id: score for experiment, score in scored}
     marked = {number: scale.point(number, scores[number]) for number in linked if number in scores}

@@ -53,10 +53,8 @@ def phases(state: State) -> str:
     for run in (run for experiment in state.experiments for run in experiment.runs):
         for phase, spent in (run.result.phases if run.result else {}).items():
             seconds[phase] = seconds.get(phase, 0.0) + spent
-    total, thinking = (
-        sum(seconds.values()),
-        sum(experiment.thinking_seconds for experiment in state.experiments),
-    )
+    total = sum(seconds.values())
+    thinking = sum(experiment.thinking_seconds for experiment in state.experiments)
     split = ", ".join(f"{phase} {spent / total:.0%}" for phase, spent in seconds.items()) if total else ""
     sentences = (
         split and f"Within runs: {split}.",

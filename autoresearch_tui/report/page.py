@@ -1,6 +1,5 @@
 """Everything that the report says, chosen and worded once for both HTML and Markdown."""
 
-import re
 from collections import Counter
 from dataclasses import dataclass
 from heapq import nlargest
@@ -25,14 +24,13 @@ from ..text import (
 )
 from .chart import ReportChart, chart_of
 from .costs import Share, device_time, money, phases
+from .diffs import diff_of
 
 KEPT = 60  # changes shown, the largest gains
 CRASHES = 30  # shown, the latest
 REVERTED = 200  # shown, the closest
 SETTINGS = 60  # shown, those that mattered most
 SETBACKS = 10  # shown, the latest
-DIFF_LINES = 400
-_GUESSED_SCOPE = re.compile(r"^(@@ .*? @@).*")  # git names the last unindented line, often the wrong one
 
 
 @dataclass(frozen=True)
@@ -93,6 +91,7 @@ class ReportPage:
     money: list[Share]
     sample: str
     conditions: dict[str, str]
+    remarks: list[str]
 
 
 def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
@@ -105,6 +104,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
     shown = sorted(largest, key=lambda experiment: experiment.id)
     parts = gain_summary.gain_parts(state)
     ablation = study_summary.Ablation(state, study) if (study := studies.latest(state)) else None
+    remarks = state.conditions.remarks if state.conditions else ()
     return ReportPage(
         tag=one_line(state.tag),
         when=_when(source),
@@ -122,10 +122,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         notes=_notes(source),
         chart=chart_of(state, [experiment.id for experiment in largest]),
         setbacks=_setbacks(state),
-        kept=[
-            _item(state, experiment, _details(experiment), _bounded(source.diff(experiment)))
-            for experiment in shown
-        ],
+        kept=[_item(state, keep, _details(keep), diff_of(source, keep)) for keep in shown],
         crashes=[_item(state, experiment, code=_excerpt(experiment)) for experiment in crashes[-CRASHES:]],
         reverted=[_item(state, experiment) for experiment in _by_gain(state, reverted, REVERTED)],
         totals={"kept": len(keeps), "crashes": len(crashes), "reverted": len(reverted)},
@@ -135,6 +132,7 @@ def page_of(source: CampaignSource, sample: str | None) -> ReportPage:
         money=money(state),
         sample=shorten(clean(sample or ""), 20_000).strip(),
         conditions=_conditions(state),
+        remarks=[one_line(text, summary.LONG) for text in remarks],
     )
 
 
@@ -159,10 +157,10 @@ def _gain(state: State) -> GainText:
         title, aside = (gain.relative, gain.size) if is_large else (gain.size, gain.relative)
         scores = gain.scores + f" ({aside})" * bool(aside)
         return GainText(title if gain.amount else "Level with the baseline", scores, _basis(state, gain))
-    title = gain_summary.describe_gain(state).capitalize()
+    title, _, advice = gain_summary.describe_gain(state).capitalize().partition(": ")
     if state.best and state.best is summary.baseline(state):
         return GainText(title, score_figure(state.best.score), "Nothing has beaten the baseline.")
-    return GainText(title)
+    return GainText(title, basis=advice and f"{advice}.")
 
 
 def _basis(state: State, gain: gain_summary.OverallGain) -> str:
@@ -190,12 +188,20 @@ def _setbacks(state: State) -> list[str]:
     found = []
     for before, after in pairwise(bests):
         if (gain := state.gain(before.score or 0.0, after.score or 0.0)) < 0:
-            why = after.description if after.kind != "idea" else "kept by you" if after.by == "user" else ""
-            why = why or (after.reason if after.evidence == "simpler" else "")
-            why = one_line(why or f"it was kept, but the recorded scores now favour #{before.id}")
+            why = one_line(_why_worse(before, after))
             size = better_or_worse(gain, summary.unit(state))
             found.append(f"At #{after.id} the best score is {size}: {why.rstrip('.')}.")
     return found[-SETBACKS:]
+
+
+def _why_worse(before: Experiment, after: Experiment) -> str:
+    if after.kind != "idea":
+        return after.description
+    if after.by == "user":
+        return "kept by you"
+    if after.evidence == "simpler":
+        return after.reason
+    return f"it was kept, but the recorded scores now favour #{before.id}"
 
 
 def _parts(parts: list[gain_summary.GainPart]) -> list[PartText]:
@@ -246,15 +252,14 @@ def _has_crashed(experiment: Experiment) -> bool:
 
 def _notes(source: CampaignSource) -> list[str]:
     state, conditions = source.state, source.state.conditions
-    notes = [
-        *(f"#{experiment.id} is waiting for your approval." for experiment in state.waiting()),
-        *([f"Scores are {summary.SELF_REPORTED}."] if conditions and conditions.self_reported else []),
-        *(f"Changed: {text}." for text in [summary.describe_changed_files(state)] if text),
-        *(f"{text.capitalize()} ideas." for text in [summary.describe_streak(state)] if text),
-        *(conditions.remarks if conditions else ()),
-        *source.warnings,
-    ]
-    return [one_line(note, summary.LONG) for note in notes]
+    notes = [f"#{experiment.id} is waiting for your approval." for experiment in state.waiting()]
+    if conditions and conditions.self_reported:
+        notes.append(f"Scores are {summary.SELF_REPORTED}.")
+    if changed := summary.describe_changed_files(state):
+        notes.append(f"Changed: {changed}.")
+    if streak := summary.describe_streak(state):
+        notes.append(f"{streak.capitalize()} ideas.")
+    return [one_line(note, summary.LONG) for note in notes + source.warnings]
 
 
 def _item(state: State, experiment: Experiment, details: str = "", code: str = "") -> Item:
@@ -287,18 +292,6 @@ def _details(experiment: Experiment) -> str:
         usage_text(experiment.usage),
     )
     return " · ".join(filter(None, parts))
-
-
-def _bounded(diff: str | None) -> str:
-    lines = [
-        shorten(_GUESSED_SCOPE.sub(r"\1", line), 400)
-        for line in clean(diff or "").splitlines()
-        if not line.startswith(("diff --git", "index "))
-    ]
-    if sum(line.startswith("+++ ") for line in lines) == 1:
-        lines = lines[2:]  # one file needs no name
-    more = [f"… {len(lines) - DIFF_LINES:,} more lines"] * (len(lines) > DIFF_LINES)
-    return "\n".join(lines[:DIFF_LINES] + more)
 
 
 def _excerpt(experiment: Experiment) -> str:

@@ -1,4 +1,4 @@
-"""The morning report, as one self-contained HTML file and as Markdown."""
+"""The report, as one self-contained HTML file and as Markdown."""
 
 import html
 import re
@@ -13,6 +13,7 @@ from .page import ReportPage, page_of
 
 # What Markdown would obey within a line, bare links included. The templates start every line themselves.
 _MARKUP = re.compile(r"[\\`*\[\]<>|~&$@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|#(?=#*$)", re.IGNORECASE)
+_COMMAND = re.compile(r"`([a-z#][a-z\d .:-]+)`")  # with no character that HTML or Markdown would obey
 
 
 def write_report(source: CampaignSource, folder: Path, sample: str | None) -> list[Path]:
@@ -54,12 +55,15 @@ class _Fenced(str):
 
 
 def _markdown_text(value: object) -> str:
-    return value if isinstance(value, _Fenced) else _MARKUP.sub(r"\\\g<0>", str(value))
+    if isinstance(value, _Fenced):
+        return value
+    pieces = enumerate(_COMMAND.split(str(value)))
+    return "".join(f"`{piece}`" if n % 2 else _MARKUP.sub(r"\\\g<0>", piece) for n, piece in pieces)
 
 
 def _commands(text: str) -> str:
-    """The text as HTML, with what is between backticks as code."""
-    return re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
+    """The text as HTML, with its commands as code."""
+    return _COMMAND.sub(r"<code>\1</code>", html.escape(text))
 
 
 def _dots(points: list[Point]) -> str:

@@ -6,7 +6,8 @@ import pytest
 
 from autoresearch_tui.agents.prompt import read_program
 from autoresearch_tui.campaign.reader import CampaignReader
-from autoresearch_tui.cli.locate import find_folder, given_options, stored_tag
+from autoresearch_tui.cli.locate import find_folder, stored_tag
+from autoresearch_tui.cli.options import given_options
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.cli.start import Start
 from autoresearch_tui.errors import UsageError
