@@ -4,6 +4,7 @@
 
 It runs, verifies and ablates a real campaign of 100 instant experiments. A larger one is a copy, with the
 reverted ideas repeated. A running one has a paused supervisor, whose journal grows before each command.
+`export --weights` is always timed on a stopped copy, and `delete` only once.
 """
 
 import argparse
@@ -36,7 +37,7 @@ REAL = 100  # experiments
 WEIGHTS = 20_000_000  # bytes
 AT_ANY_TIME = (
     "--help, skill, completion bash, list, status, status --json, history, history --json, show best, "
-    "show best --diff, show best --log, verify, ablate, export, export --patch, report, say hello, "
+    "show best --diff, show best --log, ablate, export, export --patch, report, say hello, "
     "set ask always"
 )
 
@@ -132,7 +133,7 @@ def supervised(folder: CampaignFolder) -> Iterator[None]:
 
 
 def timed(folder: CampaignFolder, weights: CampaignFolder, repeats: int, clock: Clock) -> dict[str, float]:
-    """Those that leave the history as it is come first, so that `verify` and `ablate` only print."""
+    """Those that leave the history as it is come first, so that `ablate` only prints. `verify` never does."""
     campaign, seconds = CampaignReader(folder), dict[str, list[float]]()
     client, best, is_running = CampaignClient(folder, campaign), campaign.state.best_id, campaign.alive
 
@@ -150,6 +151,8 @@ def timed(folder: CampaignFolder, weights: CampaignFolder, repeats: int, clock: 
         line = f"autoresearch -C {folder.workspace} status --tag "
         asked = {"COMP_LINE": line, "COMP_POINT": str(len(line)), "_ARGCOMPLETE_STDOUT_FILENAME": os.devnull}
         measure("completing a tag", "status", where=folder, _ARGCOMPLETE="1", **asked)
+    for _ in range(repeats):
+        measure("verify, with its six runs", "verify")
     for repeat in range(repeats):
         measure("try", "try", f"KNOB_0={9 + repeat / 100}")
         campaign.refresh()

@@ -12,6 +12,7 @@ TICK_STEPS = 6  # at most, along each axis
 PLOT_SIZE = 660, 340  # pixels, about, on a wide page
 NAME_SLOPE = math.radians(30)  # as in report.css
 NAME_HEIGHT = 13  # pixels
+NAME_REACH = 30  # per cent of the height, and of the width, that the longest name spans
 
 
 class Point(NamedTuple):
@@ -37,6 +38,16 @@ class ReportChart:
     best: list[Point]  # the corners of the best score's staircase
     x_ticks: list[Tick]
     y_ticks: list[Tick]
+
+    @property
+    def names_pass_edge(self) -> bool:
+        """Whether one may reach past the top or, where they slope down, the bottom."""
+        depths = (self.marked[number].y for number in self.named)
+        return any((100 - y if self.rises else y) < NAME_REACH for y in depths)
+
+    @property
+    def names_pass_end(self) -> bool:
+        return any(100 - self.marked[number].x < NAME_REACH for number in self.named)
 
 
 @dataclass(frozen=True)

@@ -146,8 +146,10 @@ def _by_gain(state: State, experiments: list[Experiment], most: int) -> list[Exp
 
 def _when(source: CampaignSource) -> str:
     state = source.state
-    moments = dict.fromkeys(map(date_and_time, (state.created, state.updated)))
-    period = "" if state.imported else " to ".join(moments) + " · "
+    start, end = date_and_time(state.created), date_and_time(state.updated)
+    day = start.rpartition(" ")[0]
+    until = "" if end == start else f" to {end.removeprefix(f'{day} ')}"
+    period = "" if state.imported else f"{start}{until} · "
     return one_line(period + "".join(summary.running_state(state, source.alive)), 400)
 
 

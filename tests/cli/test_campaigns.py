@@ -7,7 +7,9 @@ import sys
 
 import pytest
 
+from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.cli.main import main
+from autoresearch_tui.cli.screen import _adjust
 from tests.support import PYTHON, SCRIPT, Workspace
 
 LOWER_A = "A = 1.0", "A = 0.5"
@@ -138,6 +140,16 @@ def test_training_an_experiment_keeps_what_it_saves(copy, says):
 def test_training_an_experiment_ends_at_the_timeout(copy, says):
     command = f"{PYTHON} -c 'import time; time.sleep(5)'"
     assert "timeout" in says("train", "0", "--train-command", command, "--timeout", "0.2", status=1)
+
+
+def test_a_log_as_json(copy, says):
+    assert "val_bpb: 2.500000" in json.loads(says("show", "best", "--tag", "test", "--log", "--json"))["log"]
+
+
+def test_limits_given_to_the_screen_reach_the_campaign(copy):
+    limits = ("wall_seconds<=100", "steps>=1")
+    _adjust(CampaignReader(copy.folder), {"limit": limits})
+    assert copy.state.settings.limit == limits
 
 
 def test_plain_train_runs_the_files_on_disk_with_the_campaigns_command(copy, says):

@@ -118,6 +118,20 @@ def test_a_copy_that_a_glob_has_too_replaces_its_original_and_an_empty_file_none
         user.of_file("/elsewhere/idea.py", b"")
 
 
+@pytest.mark.parametrize("end", ["\r\n", "\n"])
+def test_a_patch_may_have_windows_line_ends_and_lack_the_last(user, end):
+    lines = (
+        "--- a/train.py",
+        "+++ b/train.py",
+        "@@ -5,3 +5,3 @@",
+        " B = 1.0",
+        "-C = 1.0",
+        "+C = 0.1",
+        ' GATE = ""',
+    )
+    assert "\nC = 0.1\nGATE" in user.of_patch("p", end.join(lines).encode()).files["train.py"]
+
+
 def test_patches(shared, user):
     def patch(path, text, *options):
         shared.git("checkout", ".")

@@ -66,6 +66,17 @@ def test_a_real_campaign_shows_its_diffs_and_crash(finished, tmp_path):
         assert "+A = 0.5" in page.text and "ZeroDivisionError" in page.text
 
 
+def test_a_hunk_is_headed_by_its_file_and_by_the_functions_that_it_changes(tmp_path):
+    source = invented(10)
+    source.files = lambda _: {"net.py": "class Net:\n    def a(self):\n        x = 2\n\n    def b(self):\n"}
+    hunk = (
+        "@@ -3,4 +3,4 @@ class Net:\n-        x = 1\n+        x = 2\n \n     def b(self):\n-        y = 1\n"
+    )
+    source.diff = lambda _: f"diff --git a/net.py b/net.py\n--- a/net.py\n+++ b/net.py\n{hunk}"
+    for page in written(source, tmp_path):
+        assert "@@ -3,4 +3,4 @@ net.py: Net.a, Net.b" in page.text and "+++" not in page.text
+
+
 def test_a_very_long_campaign_makes_a_small_report(tmp_path):
     paths = write_report(invented(10_000), tmp_path, None)
     assert all(path.stat().st_size < 400_000 for path in paths)
