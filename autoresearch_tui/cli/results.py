@@ -42,7 +42,8 @@ def export(parsed: Namespace) -> None:
     if parsed.weights is not None:
         if parsed.patch:
             raise UsageError("--weights and --patch do not go together.")
-        _export_weights(CampaignReader(require_folder(parsed)), Path(parsed.weights).expanduser())
+        target = Path(parsed.weights).expanduser()
+        _export_weights(CampaignReader(require_folder(parsed)), target, parsed.output)
         if not parsed.output:
             return
     campaign = open_own(require_folder(parsed))
@@ -59,7 +60,7 @@ def export(parsed: Namespace) -> None:
         sys.stdout.buffer.write(data)
 
 
-def _export_weights(campaign: CampaignReader, target: Path) -> None:
+def _export_weights(campaign: CampaignReader, target: Path, script: str | None) -> None:
     from ..report.weights import write_weights
 
     best, weights = _best_weights(campaign)
@@ -68,8 +69,10 @@ def _export_weights(campaign: CampaignReader, target: Path) -> None:
     assert campaign.state.conditions
     write_weights(weights, target, campaign.state.conditions)
     print(clean(f"{target} has the weights of #{best.id}, with their tokenizer. To load them:"))
-    print(clean(f"    model, tokenizer = harness.exported.load(SCRIPT, {str(target)!r})"))
-    print("SCRIPT is the best code, which `autoresearch export -o SCRIPT` writes.")
+    code = repr(script) if script else "SCRIPT"
+    print(clean(f"    model, tokenizer = harness.exported.load({code}, {str(target)!r})"))
+    if not script:
+        print("SCRIPT is the best code, which `autoresearch export -o SCRIPT` writes.")
 
 
 def _best_weights(campaign: CampaignReader) -> tuple[Experiment, Path]:
@@ -111,7 +114,7 @@ def _sample(campaign: CampaignReader, prompt: str, tokens: int) -> str:
     from ..runner import standalone
 
     if (settings := campaign.state.settings).own_script:
-        raise UserError("Sampling needs the built-in trainer: your own script's weights are not kept.")
+        raise UserError("Sampling needs the included trainer: your own script's weights are not kept.")
     best, weights = _best_weights(campaign)
     with tempfile.TemporaryDirectory(prefix="autoresearch-sample-") as code:
         campaign.git.export(best.code.commit, Path(code))

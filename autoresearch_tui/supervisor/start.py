@@ -225,10 +225,10 @@ def check_script(workspace: Path, settings: Settings) -> None:
     if not settings.own_script and (settings.metric, settings.goal) != ("val_bpb", "min"):
         raise UsageError("--metric and --goal are for your own script, with --train-command.")
     if settings.own_script and settings.data:
-        raise UsageError("--data is for the built-in trainer; your own script finds its data itself.")
+        raise UsageError("--data is for the included trainer; your own script finds its data itself.")
     if not settings.own_script and not installed.is_used_in(workspace):
         found = (
-            f"{TEMPLATE_SCRIPT} does not use `harness.run`, as the built-in trainer does"
+            f"{TEMPLATE_SCRIPT} does not use `harness.run`, as the included trainer does"
             if (workspace / TEMPLATE_SCRIPT).is_file()
             else f"There is no {TEMPLATE_SCRIPT} in {workspace}"
         )
@@ -240,7 +240,7 @@ def check_script(workspace: Path, settings: Settings) -> None:
 
 def _check_tools(workspace: Path, settings: Settings) -> None:
     if not settings.own_script and settings.check:
-        raise UsageError("--check is for your own script; the built-in trainer checks each edit itself.")
+        raise UsageError("--check is for your own script; the included trainer checks each edit itself.")
     holdout.check_settings(settings, workspace)
     if not settings.own_script:
         installed.check_copy(workspace)

@@ -16,7 +16,7 @@ OWN = ["--train-command", f"{PYTHON} train.py", "--file", "train.py"]
 
 @pytest.fixture(scope="module")
 def builtin(tmp_path_factory):
-    """One workspace for the built-in trainer, with an uncommitted edit that makes its model small."""
+    """One workspace for the included trainer, with an uncommitted edit that makes its model small."""
     workspace = Workspace(tmp_path_factory.mktemp("builtin"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTORESEARCH_SCORE_TOKENS", "4096")
@@ -125,7 +125,7 @@ def test_train_runs_an_own_script_as_it_is_on_disk(workspace):
         (["prepare"], 1, "autoresearch init"),
         (["train"], 1, "autoresearch init"),
         (["train", "--file", "train.py"], 2, "--train-command"),
-        (["train", *OWN, "--data", "starter"], 2, "--data is for the built-in trainer"),
+        (["train", *OWN, "--data", "starter"], 2, "--data is for the included trainer"),
         (["train", *OWN, "--budget", "0"], 2, "--budget"),
         (["sample"], 1, "no campaign"),
         (["sample", "--tokens", "0"], 2, "--tokens"),
@@ -146,4 +146,4 @@ def test_sample_continues_the_prompt_with_the_best_weights(builtin, prepared, re
 
 def test_sample_is_refused_for_an_own_script(workspace, refused):
     workspace.cli("run", *workspace.options(), "--experiments", 0)
-    assert "built-in trainer" in refused(workspace, 1, "sample")
+    assert "included trainer" in refused(workspace, 1, "sample")
