@@ -75,7 +75,8 @@ class OwnRuns:
         self.state, self.folder, self.git = campaign.state, campaign.folder, campaign.git
         self._campaign, self.workspace = campaign, self.folder.workspace.resolve()
         self._make, self._report_old_outputs = make, report_old_outputs
-        self._inputs = (self.state.best and Inputs.load(self.folder.inputs)) or Inputs()
+        stored = Inputs.load(self.folder.inputs) if self.state.best else None
+        self._inputs, self._has_listed = stored or Inputs(), stored is not None
         self._copies: dict[int, WorkerCopy] = {}
         self._lock = threading.Lock()
         self.old_outputs: list[str] = []  # in the workspace, as the last reference run found them
@@ -134,7 +135,8 @@ class OwnRuns:
         for _ in range(MOST_WAITS):
             listing = self._files.listing(self._inputs.outputs)
             with self._lock:
-                self._inputs.present = self._inputs.present or set(listing.files)  # where none was stored
+                if not self._has_listed:
+                    self._inputs.present, self._has_listed = set(listing.files), True
                 changed = self._inputs.changes(self.workspace, listing.files, just_read)
             if not changed:
                 return listing

@@ -9,7 +9,7 @@ from autoresearch_tui.campaign.git import Git
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy, records_reads, too_large
 from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
-from tests.support import PYTHON
+from tests.support import PYTHON, SCRIPT, Workspace
 
 SUM = """\
 import glob, os
@@ -225,3 +225,12 @@ def test_held_out_data_behind_a_link_is_for_its_command_alone(repository, link, 
     options = "--agent", "command", "--agent-command", agent, "--experiments", 1
     workspace.cli("run", *workspace.options(), *held_out, *options)
     assert workspace.state.best_id == 1 and workspace.json("status")["holdout"]["best"] == 7
+
+
+@pytest.mark.slow
+def test_the_first_file_beside_the_script_counts_as_a_change(tmp_path):
+    script = SCRIPT.replace("C = 1.0", 'C = len(open("x").read()) if os.path.exists("x") else 0')
+    workspace = Workspace.of(tmp_path / "work", {"train.py": script})
+    workspace.cli("run", *workspace.options(), "--experiments", 0)
+    workspace.write({"x": "12345"})
+    assert workspace.json("try", "A=0.5", "--wait")["status"] == "kept"
