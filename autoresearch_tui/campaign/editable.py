@@ -73,15 +73,22 @@ def roots(settings: Settings) -> list[str]:
 
 def read(git: Git, settings: Settings, commit: str) -> Files | None:
     """The plain UTF-8 files among them, in the order of --file; None where git has none."""
+    saved = read_saved(git, settings, commit)
+    return {path: intern(as_text(data)) for path, data in saved.items()} or None  # commits share equal texts
+
+
+def read_saved(git: Git, settings: Settings, commit: str) -> dict[str, bytes]:
+    """The same files, with their own line ends and byte-order marks."""
     blobs = git.blobs(commit, roots(settings))
     places = {path: place for path in blobs if (place := _pattern_index(settings, path)) is not None}
     small = [path for path in sorted(places, key=places.__getitem__) if blobs[path].size <= 4 * SCRIPT_LIMIT]
     if len(small) > MOST_FILES or sum(blobs[path].size for path in small) > 4 * MOST_CHARACTERS:
         raise UserError(too_much(settings))
-    contents = zip(small, git.contents([blobs[path] for path in small]), strict=True)
-    texts = {path: (as_text if path in settings.patterns else strict_text)(data) for path, data in contents}
-    fitting = {path: text for path, text in texts.items() if text is not None and len(text) <= SCRIPT_LIMIT}
-    return {path: intern(text) for path, text in fitting.items()} or None  # so that commits share equal texts
+    saved = dict(zip(small, git.contents([blobs[path] for path in small]), strict=True))
+    texts = {path: (as_text if path in settings.patterns else strict_text)(saved[path]) for path in small}
+    return {
+        path: saved[path] for path, text in texts.items() if text is not None and len(text) <= SCRIPT_LIMIT
+    }
 
 
 def in_folder(settings: Settings, folder: Path) -> list[Path]:

@@ -87,6 +87,8 @@ class Experiment(Struct, kw_only=True):
     def full_score(self) -> float | None:
         """The mean of the full-budget runs that a verdict may use; spoiled ones only if there is no other."""
         runs = [run for run in self.finished() if run.kind != "trial" and run.purpose != "headline"]
+        if len(runs) == 1:  # as most have, and opening a campaign asks this of each
+            return runs[0].score
         runs = [run for run in runs if run.score is not None]
         results = [run.result for run in runs if run.result and run.software == runs[-1].software]
         usable = [result for result in results if not result.spoiled] or results

@@ -1,7 +1,7 @@
 """Completion in bash, zsh and fish. The shell asks by running the program with a variable set."""
 
 from argparse import Action, ArgumentParser, Namespace
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -9,7 +9,7 @@ import argcomplete
 from argcomplete.completers import FilesCompleter
 
 from ..campaign.folder import campaigns
-from ..campaign.settings import SETTABLE, flag
+from ..campaign.settings import SETTABLE, described, flag
 from .locate import find_workspace
 
 _PATHS = ("PATH", "DIR", "FILE")
@@ -28,10 +28,19 @@ def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) ->
     """As a dict, each has a description."""
     name = str(action.metavar)
     if name == "TAG":
-        with chdir(Path(getattr(parsed_args, "directory", None) or ".").expanduser()):
+        directory = Path(getattr(parsed_args, "directory", None) or ".").expanduser()
+        with suppress(OSError), chdir(directory):
             found = campaigns(find_workspace())
             return {folder.path.name: "running" if folder.is_locked() else "stopped" for folder in found}
     if action.dest == "pairs":
-        return [flag(option).removeprefix("--") for option in SETTABLE]
+        return _next_of_pair(getattr(parsed_args, "pairs", None) or [])
     paths = FilesCompleter()(prefix) if any(word in name for word in _PATHS) else []
-    return [*getattr(action, "values", ()), *["best"] * ("best" in name), *paths]
+    return [*getattr(action, "values", ()), *(["best"] if "best" in name else []), *paths]
+
+
+def _next_of_pair(words: list[str]) -> list[str]:
+    """For `set`: an option or, after one, its values."""
+    if len(words) % 2 == 0:
+        return [flag(option).removeprefix("--") for option in SETTABLE]
+    kind, _ = described().get(words[-1].replace("-", "_"), (None, ""))
+    return [*getattr(kind, "values", ())]

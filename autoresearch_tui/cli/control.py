@@ -82,6 +82,8 @@ def _named_or_only(parsed: Namespace, state: State, candidates: list[Experiment]
 def _say(parsed: Namespace) -> c.Command:
     if bool(parsed.words) == (parsed.withdraw is not None):
         raise UsageError("Give either the text of a message or --withdraw N.")
+    if parsed.once and not parsed.words:
+        raise UsageError("--once and --withdraw do not go together.")
     text = clean(" ".join(parsed.words))
     return c.Say(text, parsed.once) if parsed.words else c.Withdraw(parsed.withdraw)
 

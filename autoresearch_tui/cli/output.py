@@ -28,6 +28,7 @@ from ..text import clean, duration, figure, one_line, score_figure, with_unit
 
 Json = dict[str, Any]
 
+_NOT_ASCII = re.compile(r"[^\x00-\x7e]")
 _clean_name = lru_cache(256)(clean)  # each row of a history repeats the same few
 
 
@@ -36,12 +37,10 @@ def print_result(value: object) -> None:
     if isinstance(value, str):
         print(clean(value))
     else:
-        text = msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
-        print(text if text.isascii() and "\x7f" not in text else _escaped(text))
-
-
-def _escaped(text: str) -> str:
-    return re.sub(r"[^\x00-\x7e]+", lambda found: json.dumps(found[0])[1:-1], text)
+        escaped = _NOT_ASCII.sub(
+            lambda found: json.dumps(found[0])[1:-1], msgspec.json.encode(value).decode()
+        )
+        print(msgspec.json.format(escaped, indent=2))
 
 
 def history_rows(state: State) -> list[Json]:

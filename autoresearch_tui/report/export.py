@@ -24,16 +24,16 @@ class InGit(Protocol):
     def git(self) -> Git: ...
 
 
-Code = dict[str, bytes]  # the editable files, as they are saved
+SavedFiles = dict[str, bytes]  # the editable files, as they are saved
 
 
 class _Patch(NamedTuple):
     experiment: Experiment
-    old: Code
-    new: Code
+    old: SavedFiles
+    new: SavedFiles
 
 
-def best_code(campaign: InGit) -> Code:
+def best_code(campaign: InGit) -> SavedFiles:
     return _code(campaign, _best(campaign.state).code.commit)
 
 
@@ -62,13 +62,12 @@ def _best(state: State) -> Experiment:
     return state.best
 
 
-def _code(campaign: InGit, commit: str) -> Code:
+def _code(campaign: InGit, commit: str) -> SavedFiles:
     git, settings = campaign.git, campaign.state.settings
-    if not (files := editable.read(git, settings, commit)):
+    if not (code := editable.read_saved(git, settings, commit)):
         names = editable.names(settings)
         raise UserError(f"Git does not have {names} at {commit[:7]}; export needs the campaign's repository.")
-    blobs = git.blobs(commit, editable.roots(settings))
-    return dict(zip(files, git.contents([blobs[path] for path in files]), strict=True))
+    return code
 
 
 def _without_reverted(history: list[_Patch]) -> list[_Patch] | None:
@@ -84,7 +83,7 @@ def _without_reverted(history: list[_Patch]) -> list[_Patch] | None:
     return patches if code == history[-1].new else None
 
 
-def _merged(base: Code, ours: Code, theirs: Code) -> Code | None:
+def _merged(base: SavedFiles, ours: SavedFiles, theirs: SavedFiles) -> SavedFiles | None:
     old, mine, other = ({path: as_text(data) for path, data in code.items()} for code in (base, ours, theirs))
     if (files := merged(old, mine, other)) is None:
         return None

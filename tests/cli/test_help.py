@@ -73,6 +73,6 @@ def test_a_shell_completes_commands_values_and_tags(workspace, tmp_path, shell):
         return [Path(row.split()[0]).name for row in output.splitlines()]
 
     assert completed("hist") == ["history"]
-    assert completed("run --ask k") == ["keep"]
+    assert completed("run --ask k") == completed("set hours 2 ask k") == ["keep"]
     assert completed("-C work status --tag t") == completed("delete -C work t") == ["test"]
     assert completed("try work/tr") == ["train.py"]
