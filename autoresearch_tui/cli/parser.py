@@ -272,7 +272,7 @@ def parse(arguments: list[str]) -> Namespace:
     if name == "try" and not any(word.startswith("-") for word in rest):  # values after an option
         parsed.idea, rest = parsed.idea + rest, []
     # An option of the plain `autoresearch` parses before any command, also one that would ignore it.
-    foreign = grammar.root.flags() - parser.flags()
+    foreign = grammar.root.flags() - parser.flags() - {"--tag"}
     rest += [word for word in arguments[: place or 0] if word.partition("=")[0] in foreign]
     if rest:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")

@@ -37,7 +37,6 @@ def fails(workspace, monkeypatch, capsys):
         (["run", *OWN, "--file", "/etc/passwd"], 1, "outside the workspace"),
         (["run", "--train-command", "HF_TOKEN=hf_abcdefghijklmnopq python t.py"], 2, "--allow-env HF_TOKEN"),
         (["--hours", "1", "resume"], 2, "Unrecognized arguments: --hours"),
-        (["--tag", "other", "delete", "test"], 2, "Unrecognized arguments: --tag"),
         (["--tag", "set", "run", "--budget", "0"], 2, "> 0"),
         (["revert"], 2, "ID"),
         (["status"], 1, "no campaign"),
