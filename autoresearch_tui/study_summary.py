@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 from .campaign.state import Run, State, Study, Variant
 from .gain_summary import ONE_SEED, overall_gain
@@ -255,9 +255,16 @@ class Ablation:
     def _row(self, variant: Variant) -> KeepWorth:
         worth, found = self._findings.worth(variant)
         description = one_line(variant.group or self._state.experiments[variant.id].description)
-        why = one_line(self._why(variant, worth, found), LONG)
+        why = one_line("; ".join(filter(None, (self._part(variant), self._why(variant, worth, found)))), LONG)
         drop = not variant.group and variant.id in self.to_drop
         return KeepWorth(variant.without, description, worth, found, why, drop)
+
+    def _part(self, variant: Variant) -> str:
+        """Where later keeps have set some of its constants again, and the figure is for the rest."""
+        left, own = variant.code.changes, self._state.experiments[variant.id].code.changes
+        if variant.group or variant.code.changes_code or not 0 < len(left) < len(own):
+            return ""
+        return f"for {listed([change.name for change in left], 3)} only; the rest was set again"
 
     def _why(self, variant: Variant, worth: Worth, found: Difference | None) -> str:
         match worth:
@@ -308,7 +315,7 @@ def outcome(state: State, study: Study) -> str:
     if study.budget:
         return at_budget(state, study).text
     ablation, by_word = Ablation(state, study), dict[str, list[str]]()
-    for row in ablation.worths:
+    for row in sorted(ablation.worths, key=lambda row: get_args(Worth).index(row.worth)):
         by_word.setdefault(row.word, []).append(one_line(row.description, 40) if row.is_group else row.label)
     found = "; ".join(f"{word}: {listed(labels, 12)}" for word, labels in by_word.items())
     return _sentences(found and f"{found[0].upper()}{found[1:]}.", ablation.caveat)

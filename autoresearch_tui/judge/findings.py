@@ -16,7 +16,7 @@ from .studies import count_left, crash_of, is_planned, present_runs
 OF_THE_GAIN = 0.05
 OF_ITS_OWN_GAIN = 0.5  # when it was kept
 
-Worth = Literal["helps", "hurts", "nothing", "unclear", "needed", "superseded", "inseparable", "not measured"]
+Worth = Literal["helps", "needed", "hurts", "nothing", "unclear", "inseparable", "superseded", "not measured"]
 
 
 @dataclass(frozen=True)

@@ -107,7 +107,7 @@ import json, os, random
 LR = 1
 DECAY = 1
 seed, config = int(os.environ["AUTORESEARCH_SEED"]), json.load(open("config.json"))
-luck = random.Random(repr((seed, LR, DECAY, config))).gauss(0, 0.05)
+luck = random.Random(f"{seed} {config} {open(__file__).read()}").gauss(0, 0.05)
 print("accuracy:", 50 + 4 * LR + DECAY * (5 - 2 * LR) + config["width"] + config["depth"] + luck)
 """
     workspace = repository({"train.py": script, "config.json": '{\n"width": 1,\n"depth": 1\n}\n'})
@@ -122,6 +122,7 @@ print("accuracy:", 50 + 4 * LR + DECAY * (5 - 2 * LR) + config["width"] + config
     assert {number: (row["outcome"], row["gain"]) for number, row in rows.items()} == {
         number: (outcome, pytest.approx(gain, abs=0.15)) for number, (outcome, gain) in truths.items()
     }
+    assert rows[1]["reason"] == "for train.py: DECAY only; the rest was set again"
     assert groups(rows[1]) == {"config.json: width 1 → 4": ([1, 3], pytest.approx(3, abs=0.15))}
     assert groups(rows[2]) == {"train.py: LR 1 → 3": ([2, 4], pytest.approx(2, abs=0.15))}
     assert "#1 can go" in workspace.cli("ablate", "--drop").stdout
