@@ -15,6 +15,7 @@ from .summary import LONG, unit
 from .text import better_or_worse, figure, listed, one_line, plural, rough_duration
 
 ABLATE = "autoresearch ablate"
+MOST_NAMED = 3  # keeps of a group, in the first column of a table
 # Shares of the gain at the campaign's budget.
 MOST = 0.75
 LITTLE = 0.25
@@ -72,6 +73,8 @@ def _caveat(findings: Findings) -> str:
         return "The data has changed since."
     if findings.is_finished:
         return ""
+    if study is state.study:
+        return "It is not finished."
     command = f"autoresearch verify --budget {study.budget:g}" if study.budget else ABLATE
     return f"It is not finished: `{command}` carries on."
 
@@ -171,7 +174,7 @@ class KeepWorth(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{len(self.keeps)} keeps" if self.is_group else f"#{self.keeps[0]}"
+        return listed([f"#{keep}" for keep in self.keeps], 1 if self.keeps[MOST_NAMED:] else MOST_NAMED)
 
     @property
     def amount(self) -> str:
@@ -187,7 +190,7 @@ class KeepWorth(NamedTuple):
 
     @property
     def remark(self) -> str:
-        members = f"{names(self.keeps)} together" if self.is_group else ""
+        members = f"{names(self.keeps)} together" if self.keeps[MOST_NAMED:] else ""
         return "; ".join(filter(None, (members, self.why)))
 
 

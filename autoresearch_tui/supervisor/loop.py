@@ -234,6 +234,7 @@ def reporting(writer: CampaignWriter, descriptor: int = STDOUT) -> Iterator[None
         yield
     finally:
         notifier.outbox.drain(5.0)
+        log.removeHandler(console)  # `ablate --drop` supervises twice
         console.outbox.drain(1.0)
 
 

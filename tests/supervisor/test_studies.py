@@ -125,7 +125,8 @@ print("accuracy:", 50 + 4 * LR + DECAY * (5 - 2 * LR) + config["width"] + config
     assert rows[1]["reason"] == "for train.py: DECAY only; the rest was set again"
     assert groups(rows[1]) == {"config.json: width 1 → 4": ([1, 3], pytest.approx(3, abs=0.15))}
     assert groups(rows[2]) == {"train.py: LR 1 → 3": ([2, 4], pytest.approx(2, abs=0.15))}
-    assert "#1 can go" in workspace.cli("ablate", "--drop").stdout
+    dropping = workspace.cli("ablate", "--runs", 2, "--drop")
+    assert "#1 can go" in dropping.stdout and dropping.stderr.count(" is up ") == 2
     assert workspace.state.best.score == pytest.approx(68, abs=0.2)
 
 
