@@ -234,9 +234,9 @@ def test_doctor_knows_the_prepared_machine(ours):
         "device",
         "attention back end",
         "compiler",
+        "data",
         "sandbox files",
         "sandbox network",
-        "data",
     ]
     assert (
         found["device"].ok
