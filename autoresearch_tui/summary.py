@@ -14,7 +14,7 @@ from .registry import DEFAULT_AGENT
 from .text import date_and_time, duration, figure, one_line, score_figure, with_unit
 
 LONG = 2_000  # characters of a description or reason, where it is shown in full
-SELF_REPORTED = "self-reported by the script, and not checked"
+SELF_REPORTED = "self-reported: read from what the script prints"
 FOLD_FROM = 3  # crashes in a row, which a history shows as one
 LONG_STREAK = 20  # ideas in a row with no keep, which earn a remark
 _PURPOSES = {"audit": "audit", "noise": "repeat", "headline": "verification run", "check": "machine check"}

@@ -8,6 +8,7 @@ from pathlib import Path
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.git import Git, GitFailed, as_text
 from ..campaign.state import Experiment, State
+from ..text import plural
 from .decode import stamp
 from .vocabulary import hash_in, is_hash
 
@@ -61,7 +62,10 @@ class Repository:
         """Of the code: some loops commit their table and log too."""
         changed = self.ask("diff-tree", "-r", "-z", "--name-only", "--relative", old, new).split("\0")[:-1]
         code = [name for name in changed if not name.endswith(_RESULT_SUFFIXES)]
-        return self.git.diff(old, new, *code[:MOST_FILES]) if code else ""
+        diff = self.git.diff(old, new, *code[:MOST_FILES]) if code else ""
+        if diff and (more := code[MOST_FILES:]):
+            diff += f"\\ Left out of this diff: {plural(len(more), 'more file')}\n"
+        return diff
 
     def _changes_code(self, commit: str) -> bool:
         parent = self.git.resolve(f"{commit}^")

@@ -10,7 +10,7 @@ from autoresearch_tui.agents.tuner.constraints import validity
 from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 
-TUNING = 2  # the last stream that the loop may be tuned on
+TUNING = 5  # the last stream that the loop may be tuned on
 STEPS = (-2, -1, 1, 2)  # a step is about a doubling of a rate
 
 

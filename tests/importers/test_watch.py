@@ -160,6 +160,17 @@ def test_a_baseline_row_that_names_no_commit_still_gives_the_whole_diff(outside)
     assert "-A = 1.0\n+A = 0.5" in source.diff(source.state.best, source.state.experiments[0])
 
 
+def test_a_diff_of_very_many_files_says_how_many_it_leaves_out(outside, monkeypatch):
+    monkeypatch.setattr("autoresearch_tui.importers.repository.MOST_FILES", 1)
+    outside.record(1.0, "keep", "baseline")
+    outside.write("util.py", "B = 1\n")
+    outside.git("add", "util.py")
+    outside.experiment("A = 1.0", "A = 0.5", 0.9, "keep")
+    source = open_path(outside.path, None, None)
+    diff = source.diff(source.state.best, None)
+    assert "+A = 0.5" in diff and diff.endswith("\n\\ Left out of this diff: 1 more file\n")
+
+
 def test_a_table_and_a_log_that_appear_in_a_subfolder_are_followed(outside):
     header = (outside.path / "results.tsv").read_text()
     (outside.path / "results.tsv").unlink()
