@@ -167,8 +167,8 @@ GROUPS: dict[str, tuple[Browse | Control, ...]] = {
             "b", "baseline to best", "The whole diff from baseline to best.", Navigation.whole_diff, 16, PANES
         ),
         Browse("i", "campaign", "The campaign: gain, conditions, notebook.", Navigation.campaign, 17, PANES),
-        Browse("l", "log", "The run's raw output, or its curves again.", Navigation.toggle_log, 8, PANES),
-        Browse("v", "axis", "Chart by time or by tokens.", Navigation.toggle_axis, 6, ("training",)),
+        Browse("l", "log", "The run's raw output, or its curves again.", Navigation.toggle_log, 6, PANES),
+        Browse("v", "axis", "Chart by time or by tokens.", Navigation.toggle_axis, 8, ("training",)),
         Browse(
             "left_square_bracket",
             "earlier run",

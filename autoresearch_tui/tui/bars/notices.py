@@ -150,5 +150,7 @@ def _best(view: ViewModel, width: int) -> Line:
     gain = view.derived(gain_summary.overall_gain)
     name, text = f"#{state.best_id} is the best", f": {gain.text if gain else 'not measured yet'}"
     if len(f"★ {name}{text}") > width:
-        name, text = f"#{state.best_id}", text.replace(" than the baseline", "")
+        name = f"#{state.best_id}"
+    if len(f"★ {name}{text}") > width:
+        text = text.replace(" than the baseline", "")
     return [("★ ", "good"), (name, ""), (text, "dim")]
