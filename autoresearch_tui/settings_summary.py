@@ -143,17 +143,18 @@ class _Effects:
             return None
         others = [each.name for each in code.changes if each is not change]
         along = ", ".join(others[:2] + ["more"] * (len(others) > 2) + ["code"] * code.changes_code)
+        along = one_line(along, 60) if others else along
         effect = "unknown" if along or gain is None else self._effect(idea, gain)
         notes = {
             idea.status: idea.status in ("kept", "crashed"),
             "broke a rule": (state.settings.limit or state.settings.check) and broke_a_rule(state, idea),
             "short trial": gain is not None and idea.score is None,
             "within noise": effect == "within noise",
-            f"along with {one_line(along, 60)}": along,
+            f"along with {along}": along,
         }
         return TriedValue(
-            value=one_line(change.after, 24),
-            before=one_line(change.before, 24),
+            value=change.after,
+            before=change.before,
             experiment=idea,
             change=None if gain is None else state.gain(0.0, gain) + 0.0,
             gain=0.0 if effect == "unknown" else gain or 0.0,
@@ -204,6 +205,9 @@ def _setting(name: str, now: str, tried: list[TriedValue], effects: _Effects) ->
     }
     telling = sorted(latest.values(), key=lambda each: (each.experiment.promoted, each.experiment.id))
     shown = sorted(telling[-MOST_VALUES:], key=lambda each: _order(each.value))
+    shown = [
+        each._replace(value=one_line(each.value, 24), before=one_line(each.before, 24)) for each in shown
+    ]
     scale = max(*(abs(each.gain) for each in shown), 3 * threshold if threshold < math.inf else 0.0)
     effect = max(clear) if "better" in seen else min(clear, default=0.0)
     return Setting(one_line(name, 60), one_line(now, 24), finding, effect, len(tried), shown, scale)
