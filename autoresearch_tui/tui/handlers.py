@@ -204,7 +204,7 @@ def verify(view: ViewModel) -> Effect:
     choices = (
         Choice("1", f"as in the campaign: {time_for(state, runs)}", commands.Verify()),
         Choice("2", f"for {longer:g} s each: {cost}", commands.Verify(budget=longer)),
-        Choice("3", "for a number of seconds that you type", TextPrompt("Type the seconds for each run.", _verify_at)),
+        Choice("3", "for a time of your choice", TextPrompt("Type the seconds for each run.", _verify_at)),
     )
     return Question("Verify the gain?", f"{detail}\nA longer budget shows whether the gain lasts.", choices)
 
