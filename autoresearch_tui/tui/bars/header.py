@@ -19,6 +19,7 @@ from ..view_model import ViewModel
 from ..widgets.pane import LineWidget, Pane
 
 STOPPED_WIDTH = 32  # past this, the reason for a stop gives way to the gain
+WIDE = 130  # columns; below this, only the first clause of that reason is shown
 _DOT = (" · ", "faint")
 _ASKING = {"never": "never asks", "keep": "asks to keep", "always": "always asks"}
 _AWAY = {"waiting": "agent unavailable", "cap": "cost cap reached", "broken": "agent failed"}
@@ -52,7 +53,7 @@ def _status(view: ViewModel, now: float, width: int) -> Line:
     state, source = view.state, view.source
     word, why = summary.running_state(state, source.alive)
     if word == "stopped":
-        return _stopped(view, why if width >= NARROW else why.partition("; ")[0])
+        return _stopped(view, why if width >= WIDE else why.partition("; ")[0])
     if word == "waiting":
         waiting = state.waiting()[0]
         since = waiting.question.at if waiting.question else now
