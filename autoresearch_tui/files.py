@@ -15,6 +15,11 @@ import msgspec
 T = TypeVar("T")
 
 
+def expand_home(name: str | Path) -> Path:
+    """With `~` expanded. As in a shell, `~typo` stays as it is, where `Path.expanduser` would raise."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
 @contextmanager
 def temporary_folder(parent: Path) -> Iterator[Path]:
     from tempfile import TemporaryDirectory

@@ -52,7 +52,7 @@ _keys_from_files: set[str] = set()
 
 def hide_keys_of(folder: Path, names: Iterable[str]) -> None:
     """From now on, hide the keys in these files, such as a `.env` that runs may read. Others are ignored."""
-    for path in (folder / Path(name).expanduser() for name in names):
+    for path in (folder / os.path.expanduser(name) for name in names):  # noqa: PTH111
         with suppress(OSError):
             if is_private(path.name) and path.is_file():
                 text = path.read_text(errors="replace")

@@ -10,4 +10,4 @@ def test_status_loads_nothing_heavy(workspace):
     printed = subprocess.check_output([sys.executable, "-c", code], cwd=workspace.path, text=True)
     loaded = printed.splitlines()[-1].split()
     assert "msgspec" in loaded
-    assert not {"rich", "textual", "git", "numpy", "optuna", "openai", "jinja2"} & set(loaded)
+    assert not {"rich", "textual", "numpy", "optuna", "openai", "jinja2"} & set(loaded)

@@ -42,6 +42,7 @@ _ENVIRONMENT = {
     "GIT_LITERAL_PATHSPECS": "1",
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
 }
 # Git LFS would download what it lacks, and stop at the first failure.
 _WITHOUT_LFS = ("filter.lfs.process=", "filter.lfs.smudge=", "filter.lfs.required=false")
@@ -66,24 +67,24 @@ class Git:
     def run(
         self, *arguments: str, data: bytes = b"", index: Path | None = None, config: Sequence[str] = ()
     ) -> bytes:
-        os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
-        import git
-
-        command = ["git", *(part for setting in (*_CONFIG, *config) for part in ("-c", setting)), *arguments]
-        environment = _ENVIRONMENT | ({"GIT_INDEX_FILE": str(index)} if index else {})
+        settings = [part for setting in (*_CONFIG, *config) for part in ("-c", setting)]
         try:
-            child = git.Git(self.workspace).execute(
-                command, istream=subprocess.PIPE, as_process=True, env=environment, start_new_session=True
+            done = subprocess.run(
+                ["git", "-C", self.workspace, *settings, *arguments],
+                input=data,
+                capture_output=True,
+                env=os.environ | _ENVIRONMENT | ({"GIT_INDEX_FILE": str(index)} if index else {}),
+                start_new_session=True,
+                check=False,
             )
-        except git.GitCommandNotFound:
+        except FileNotFoundError:
             raise UserError("git was not found. Install it and try again.") from None
-        assert child.proc
-        output, errors = child.proc.communicate(data)
-        if b"No space left on device" in errors or b"Disk quota exceeded" in errors:
+        errors = " ".join(done.stderr.decode(errors="replace").split())
+        if "No space left on device" in errors or "Disk quota exceeded" in errors:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.workspace))
-        if child.proc.returncode:
-            raise GitFailed(f"git {arguments[0]} failed: {' '.join(errors.decode(errors='replace').split())}")
-        return bytes(output)
+        if done.returncode:
+            raise GitFailed(f"git {arguments[0]} failed: {errors}")
+        return done.stdout
 
     def text(self, *arguments: str, data: bytes = b"", index: Path | None = None) -> str:
         return os.fsdecode(self.run(*arguments, data=data, index=index)).removesuffix("\n")

@@ -11,6 +11,8 @@ from .folder import CampaignFolder
 from .state import Experiment, Run, State
 from .streams import Activity, Entry, Step
 
+LEFT_OUT = "\\ Left out of this diff: "  # begins the last line of a diff that is not whole
+
 
 class CampaignSource(Protocol):
     """Read-only. Steps and entries are cached: the same list comes back, grown, so do not change it."""

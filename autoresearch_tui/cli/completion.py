@@ -2,7 +2,6 @@
 
 from argparse import Action, ArgumentParser, Namespace
 from contextlib import chdir, suppress
-from pathlib import Path
 from typing import Any, cast
 
 import argcomplete
@@ -10,6 +9,7 @@ from argcomplete.completers import FilesCompleter
 
 from ..campaign.folder import campaigns
 from ..campaign.settings import SETTABLE, described, flag
+from ..files import expand_home
 from .locate import find_workspace
 
 _PATHS = ("PATH", "DIR", "FILE")
@@ -28,7 +28,7 @@ def _values(prefix: str, action: Action, parsed_args: Namespace, **_: object) ->
     """As a dict, each has a description."""
     name = str(action.metavar)
     if name == "TAG":
-        directory = Path(getattr(parsed_args, "directory", None) or ".").expanduser()
+        directory = expand_home(getattr(parsed_args, "directory", None) or ".")
         with suppress(OSError), chdir(directory):
             found = campaigns(find_workspace())
             return {folder.path.name: "running" if folder.is_locked() else "stopped" for folder in found}

@@ -6,12 +6,13 @@ from pathlib import Path
 from ..campaign.git import Git
 from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
 from ..errors import UserError
+from ..files import expand_home
 from .locate import find_workspace
 from .options import given_options
 
 
 def init(parsed: Namespace) -> None:
-    folder = Path(parsed.directory or ".", parsed.folder).expanduser().resolve()
+    folder = (expand_home(parsed.directory or ".") / expand_home(parsed.folder)).resolve()
     make_workspace(folder)
     print(f"{folder} is a workspace. Run `autoresearch` there to start a campaign.")
 

@@ -9,6 +9,7 @@ from typing import cast
 
 from ..campaign.goal import parts
 from ..campaign.settings import OPTIONS, PROJECT_OPTIONS, Goal, Settings, changed, read_options
+from ..files import expand_home
 from .locate import folders_down_to_here, is_about, own_project
 
 
@@ -43,7 +44,7 @@ def from_workspace(options: dict[str, object], base: Path, workspace: Path) -> d
 
     def stored(value: object) -> str:
         """Relative if it is inside the workspace, so that this can be moved."""
-        path = base / Path(str(value)).expanduser()
+        path = base / expand_home(str(value))
         path = path.parent.resolve() / path.name if path.name != ".." else path.resolve()
         return str(path.relative_to(top) if path.is_relative_to(top) else path)
 
@@ -59,7 +60,7 @@ def from_workspace(options: dict[str, object], base: Path, workspace: Path) -> d
         if options.get(name) not in (None, "none") and base.resolve() != top:
             result[name] = f"cd {shlex.quote(stored(base))} && {options[name]}"  # runs start at the top
     data = str(options.get("data", ""))
-    if data and data not in ("climbmix", "tinystories", "starter") and (base / data).expanduser().exists():
+    if data and data not in ("climbmix", "tinystories", "starter") and (base / expand_home(data)).exists():
         data = stored(data)
         result["data"] = data if Path(data).is_absolute() else f"./{data}"
     for name in options.keys() & {"allow_read", "allow_write"}:
@@ -68,7 +69,7 @@ def from_workspace(options: dict[str, object], base: Path, workspace: Path) -> d
 
 
 def _names_inside(base: Path, name: str, workspace: Path) -> list[str]:
-    path, top = base.resolve() / Path(name).expanduser(), workspace.resolve()
+    path, top = base.resolve() / expand_home(name), workspace.resolve()
     spellings = Path(os.path.normpath(path)), path.resolve()
     return [str(each.relative_to(top)) for each in spellings if each.is_relative_to(top)]
 

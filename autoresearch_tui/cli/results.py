@@ -11,6 +11,7 @@ from ..campaign.folder import CampaignFolder
 from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment
 from ..errors import UsageError, UserError
+from ..files import expand_home
 from ..runner.cache import cache_folder
 from ..text import clean, listed
 from .locate import require_folder
@@ -42,7 +43,7 @@ def export(parsed: Namespace) -> None:
     if parsed.weights is not None:
         if parsed.patch:
             raise UsageError("--weights and --patch do not go together.")
-        target = Path(parsed.weights).expanduser()
+        target = expand_home(parsed.weights)
         _export_weights(CampaignReader(require_folder(parsed)), target, parsed.output)
         if not parsed.output:
             return

@@ -2,9 +2,9 @@
 
 from argparse import Namespace
 from importlib.resources import files
-from pathlib import Path
 
 from ..errors import UserError
+from ..files import expand_home
 
 
 def skill(parsed: Namespace) -> None:
@@ -12,7 +12,7 @@ def skill(parsed: Namespace) -> None:
     if not parsed.folder:
         print(text.decode(), end="")
         return
-    path = Path(parsed.folder).expanduser() / "autoresearch" / "SKILL.md"  # the folder has the skill's name
+    path = expand_home(parsed.folder) / "autoresearch" / "SKILL.md"  # the folder has the skill's name
     if path.exists() and path.read_bytes() != text:
         raise UserError(f"{path} exists, and differs from this version's. Delete it first.")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -10,6 +10,7 @@ from ..campaign.git import GitFailed
 from ..campaign.reader import CampaignReader
 from ..campaign.source import CampaignSource
 from ..errors import UserError
+from ..files import expand_home
 from .locate import chosen_tag, existing_folder, find_folder, find_workspace, own_project
 from .options import metric_and_goal, typed_options
 
@@ -38,7 +39,7 @@ def open_own(folder: CampaignFolder) -> "CampaignReader | Clone":
 
 def open_source(parsed: Namespace, where: str | None) -> CampaignSource:
     """One of our campaigns where the path, or the workspace, has one; else another tool's."""
-    path = Path(where).expanduser().absolute() if where else find_workspace()
+    path = expand_home(where).absolute() if where else find_workspace()
     if not path.exists():
         raise UserError(f"There is no such file or folder: {where}")
     direct = CampaignFolder(path.parent if path.name in ("journal.jsonl", "campaign.toml") else path)

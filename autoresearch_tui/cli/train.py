@@ -11,6 +11,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.settings import CONDITIONS, TEMPLATE_SCRIPT, Settings, changed
 from ..campaign.streams import Phase, Step
 from ..errors import UsageError, UserError
+from ..files import expand_home
 from ..runner import standalone
 from ..runner.builtin import installed
 from ..supervisor.start import check_script
@@ -67,7 +68,7 @@ def _output_folder(given: str | None, default_parent: Path) -> Path:
     """An empty one, since an agent's code chooses what goes into it."""
     if not given:
         return next(path for n in count(1) if not (path := default_parent / f"trained-{n}").exists())
-    if (path := Path(given).expanduser().absolute()).is_file() or any(path.glob("*")):
+    if (path := expand_home(given).absolute()).is_file() or any(path.glob("*")):
         raise UsageError(f"-o {given} is not an empty folder.")
     return path
 

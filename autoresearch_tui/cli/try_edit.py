@@ -3,7 +3,6 @@
 import sys
 import time
 from argparse import Namespace
-from pathlib import Path
 
 import msgspec
 
@@ -13,6 +12,7 @@ from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
 from ..campaign.user_edits import UserEdits, is_patch
 from ..errors import UsageError, UserError
+from ..files import expand_home
 from ..script import edits
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line
@@ -51,7 +51,7 @@ def try_edit(parsed: Namespace) -> None:
 def _edit(user: UserEdits, words: list[str]) -> Edit:
     if not words:
         return user.on_disk()
-    path = Path(words[0]).expanduser()
+    path = expand_home(words[0])
     if words == ["-"]:
         return user.of_patch("The patch", sys.stdin.buffer.read(10 * SCRIPT_LIMIT))
     if len(words) == 1 and len(words[0]) < 256 and path.exists() and not path.is_dir():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ..campaign.commands import SCRIPT_LIMIT
 from ..campaign.git import Git, GitFailed, as_text
+from ..campaign.source import LEFT_OUT
 from ..campaign.state import Experiment, State
 from ..text import plural
 from .decode import stamp
@@ -64,7 +65,7 @@ class Repository:
         code = [name for name in changed if not name.endswith(_RESULT_SUFFIXES)]
         diff = self.git.diff(old, new, *code[:MOST_FILES]) if code else ""
         if diff and (more := code[MOST_FILES:]):
-            diff += f"\\ Left out of this diff: {plural(len(more), 'more file')}\n"
+            diff += f"{LEFT_OUT}{plural(len(more), 'more file')}\n"
         return diff
 
     def _changes_code(self, commit: str) -> bool:

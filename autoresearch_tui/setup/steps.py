@@ -7,7 +7,7 @@ from ..campaign import editable
 from ..campaign.goal import goal_named
 from ..campaign.settings import PROGRAM, TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..errors import UserError
-from ..runner.sandbox.policy import expand_home
+from ..files import expand_home
 from ..text import plural
 from .answers import Answers
 from .commands import suggest_commands

@@ -1,12 +1,12 @@
 """Handlers, as in handlers.py, of the keys that take a whole campaign: switch, delete, train and export."""
 
-import os
 from collections.abc import Callable
 
 from ..campaign.folder import CampaignFolder, campaigns
 from ..campaign.settings import nearest
 from ..campaign.state import Experiment
 from ..errors import UserError
+from ..files import expand_home
 from ..text import one_line
 from .effects import MOST_CHOICES, Choice, Deferred, Effect, Question, Subcommand, TextPrompt, confirm
 from .render.labels import named
@@ -69,7 +69,7 @@ def export_weights(view: ViewModel) -> Effect:
     def export(name: str) -> Effect:
         if not name:
             return None
-        if (path := folder.workspace / os.path.expanduser(name)).exists():  # noqa: PTH111, as ~typo raises
+        if (path := folder.workspace / expand_home(name)).exists():
             raise UserError(f"{path} exists already.")
         return _on_campaign(view, "export", "--weights", str(path))
 

@@ -7,6 +7,7 @@ from autoresearch_tui.cli.output import experiment_json, status_text
 from autoresearch_tui.importers import checkout
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.write import write_report
+from autoresearch_tui.tui.panes.diff import parse
 from tests.support import Workspace
 
 
@@ -169,6 +170,7 @@ def test_a_diff_of_very_many_files_says_how_many_it_leaves_out(outside, monkeypa
     source = open_path(outside.path, None, None)
     diff = source.diff(source.state.best, None)
     assert "+A = 0.5" in diff and diff.endswith("\n\\ Left out of this diff: 1 more file\n")
+    assert parse(diff).blocks[-1].text == "Left out of this diff: 1 more file"
 
 
 def test_a_table_and_a_log_that_appear_in_a_subfolder_are_followed(outside):

@@ -19,6 +19,7 @@ from acp import PROTOCOL_VERSION, RequestError
 from acp.connection import Connection
 
 from ...campaign.settings import nearest
+from ...files import expand_home
 from ...redact import redact
 from ...text import one_line
 from ..base import Broken, Fault, NoProposal
@@ -120,7 +121,7 @@ class UpdateHandler:
         return {"outcome": chosen or {"outcome": "cancelled"}}
 
     def _is_allowed(self, call: Json) -> bool:
-        paths = [Path(os.path.realpath(self._folder / os.path.expanduser(path))) for path in _paths(call)]  # noqa: PTH111
+        paths = [Path(os.path.realpath(self._folder / expand_home(path))) for path in _paths(call)]
         kind = call.get("kind")
         if kind in (None, "other"):
             return self._is_ours(call)

@@ -9,7 +9,8 @@ from ...campaign import editable
 from ...campaign.commands import SCRIPT_LIMIT
 from ...campaign.settings import Settings, flag
 from ...errors import UsageError, UserError
-from ..sandbox.policy import expand_home, is_environment
+from ...files import expand_home
+from ..sandbox.policy import is_environment
 from . import seeding
 from .toolchain import words_of
 

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import UsageError
+from ...files import expand_home
 from ..interpreter import ENVIRONMENTS, Python, ask
-from ..sandbox.policy import expand_home, is_environment
+from ..sandbox.policy import is_environment
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
 

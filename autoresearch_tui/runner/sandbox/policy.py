@@ -13,6 +13,7 @@ from harness.protocol import cache_root
 
 from ...campaign.settings import Settings
 from ...errors import UserError
+from ...files import expand_home
 from ...redact import is_private
 
 Mode = Literal["read", "write", "hide"]
@@ -131,10 +132,6 @@ def _compiler_files() -> list[Path]:
     compiler = shutil.which(os.environ.get("CC", "gcc"))
     parts = ("bin", "lib", "lib64", "libexec", "include") if compiler else ()
     return [Path(str(compiler)).resolve().parent.parent / part for part in parts]
-
-
-def expand_home(name: str) -> Path:
-    return Path(os.path.expanduser(name))  # noqa: PTH111 (Path.expanduser raises on an unknown user)
 
 
 def granted(names: Iterable[str], workspace: Path) -> list[Path]:

@@ -5,6 +5,7 @@ from itertools import groupby, pairwise, takewhile
 from pathlib import PurePath
 from typing import NamedTuple
 
+from ...campaign.source import LEFT_OUT
 from ...campaign.state import Experiment
 from ...errors import UserError
 from ...script.edits import Files, changed_paths, hunks
@@ -69,6 +70,7 @@ def parse(text: str | None, files: Files | None = None) -> Diff:
         return Diff("", [], absent="Git does not have this experiment's code, so there is no diff.")
     by_path = _hunks_by_path(text)
     blocks, paths = _stressed(_blocks(by_path, files or {})), tuple(filter(None, by_path))
+    blocks += [Block(line[2:], "warn") for line in text.split("\n")[-2:] if line.startswith(LEFT_OUT)]
     fills = [block.fill for block in blocks]
     return Diff(text, blocks, fills.count("added"), fills.count("removed"), "The code is the same.", paths)
 

@@ -60,7 +60,7 @@ def find_source(data: str, downloads: Path, large: bool) -> Source:
 
 
 def local_source(data: str) -> Source:
-    path = Path(data).expanduser().resolve()
+    path = Path(os.path.expanduser(data)).resolve()  # noqa: PTH111 (Path.expanduser raises on ~typo)
     if not data or not (path.is_file() or path.is_dir()):
         raise HarnessError(f"{data!r} is not a file, a folder, hf:OWNER/NAME or one of {', '.join(NAMES)}.")
     files, notes = ([path], []) if path.is_file() else folder_files(path)
