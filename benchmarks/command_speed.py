@@ -23,13 +23,14 @@ from statistics import median
 import msgspec
 from msgspec.structs import replace
 
-from autoresearch_tui.campaign import commands, events, refs
+from autoresearch_tui.campaign import commands, events
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.folder import CampaignFolder, folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.repository import refs
 from autoresearch_tui.campaign.state import Experiment
+from autoresearch_tui.campaign.storage.folder import CampaignFolder, folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.supervisor.client import CampaignClient
-from autoresearch_tui.supervisor.writer import writing
+from autoresearch_tui.supervisor.storage.writer import writing
 from benchmarks import toy
 from harness.protocol import cache_root
 

@@ -20,9 +20,9 @@ from pathlib import Path
 import psutil
 
 from autoresearch_tui.campaign.commands import Inbox, Set
-from autoresearch_tui.campaign.folder import CampaignFolder, folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.state import State
+from autoresearch_tui.campaign.storage.folder import CampaignFolder, folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from benchmarks import toy
 
 STRETCH = 100

@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import CampaignFolder, folder_for
+from autoresearch_tui.campaign.storage.folder import CampaignFolder, folder_for
 
 KNOBS = 12
 

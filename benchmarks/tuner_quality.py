@@ -23,10 +23,10 @@ from autoresearch_tui.agents.tuner.parameter import Parameter
 from autoresearch_tui.agents.tuner.space import space
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.state import State
+from autoresearch_tui.campaign.storage.folder import folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.campaign.values import Code, Result, RunKind, Status
 from autoresearch_tui.script.constants import changed_constants, describe, read_constants, rewrite

@@ -17,14 +17,14 @@ from contextlib import closing, suppress
 from pathlib import Path
 from statistics import fmean, stdev
 
-from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.state import Experiment
+from autoresearch_tui.campaign.storage.folder import folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.files import temporary_folder
-from autoresearch_tui.gain_summary import describe_gain
 from autoresearch_tui.runner.base import Job, NullListener
 from autoresearch_tui.runner.local import LocalRunner
+from autoresearch_tui.summaries.gain_summary import describe_gain
 from harness.protocol import cache_root
 
 AUTORESEARCH = [sys.executable, "-P", "-m", "autoresearch_tui"]

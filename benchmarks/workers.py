@@ -11,8 +11,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import CampaignFolder
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.folder import CampaignFolder
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from benchmarks import toy
 
 

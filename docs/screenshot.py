@@ -13,9 +13,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import CampaignFolder, campaigns
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.campaign.storage.folder import CampaignFolder, campaigns
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.tui.app import Autoresearch

@@ -11,8 +11,8 @@ import sys
 import time
 from pathlib import Path
 
-from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.folder import folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 
 REPOSITORY = Path(__file__).parent.parent
 SHARED = REPOSITORY.parent / "shared"

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Protocol
 
 from ..campaign.events import Heard, NotebookWritten, Spent
-from ..campaign.reader import CampaignReader
 from ..campaign.settings import Settings
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.streams import Transcript
 from ..errors import UsageError
 from ..redact import redact

@@ -5,7 +5,7 @@ import time
 
 from harness.protocol import RECORDS_FD
 
-from ..campaign import editable
+from ..campaign.repository import editable
 from ..campaign.settings import Settings
 from ..errors import Cancelled
 from ..process.launch import Launch, Process

@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from functools import lru_cache, partial
 from heapq import nlargest
 
-from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, Run, State
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.values import Code
 from ..judge.noise import Repeats, noise
 from ..registry import DEFAULT_AGENT
 from ..script.constants import words
 from ..script.edits import has_change
-from ..summary import gain_of, tally, tally_text
+from ..summaries.summary import gain_of, tally, tally_text
 from ..text import better_or_worse, clean, figure, one_line
 from . import outcome, recipes
 from .recipes import Recipe

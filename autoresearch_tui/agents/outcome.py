@@ -10,7 +10,7 @@ from ..judge.compare import latest_comparison
 from ..judge.noise import Repeats
 from ..judge.runs import mean, result_of, runs_of, scored
 from ..registry import DEFAULT_AGENT
-from ..summary import gain_of
+from ..summaries.summary import gain_of
 from ..text import better_or_worse, clean, compact, figure, one_line, without_library_frames
 
 CLEAR = 2  # standard errors; a smaller change is given no cause

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..campaign import editable
 from ..campaign.events import Heard, NotebookWritten
-from ..campaign.git import as_text
-from ..campaign.reader import CampaignReader
+from ..campaign.repository import editable
+from ..campaign.repository.git import as_text
 from ..campaign.settings import ORDERS, PROGRAM
 from ..campaign.state import Message, State
+from ..campaign.storage.reader import CampaignReader
 from ..redact import redact
 from ..script.edits import Files, diff, script_of
 from ..script.locks import CLOSE, LOCK, OPEN, UNLOCK

@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment
+from ..campaign.storage.reader import CampaignReader
 from ..script.edits import Files, has_change, merge_files, script_of
 from ..script.merge import Conflict
 from ..text import plural, shorten

@@ -9,7 +9,7 @@ from typing import Annotated, Any, NamedTuple, Protocol
 import msgspec
 from msgspec import Meta, Struct
 
-from ..campaign import editable
+from ..campaign.repository import editable
 from ..campaign.state import Experiment
 from ..redact import redact
 from ..script.constants import words

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
-from ..campaign.reader import CampaignReader
+from ..campaign.repository import editable
 from ..campaign.settings import Settings
 from ..campaign.state import Experiment, State
+from ..campaign.storage.reader import CampaignReader
 from ..script.edits import Files, changed_paths, place_of_new_key
 from ..script.locks import locked_text
 from ..script.patching import module_names, new_patch, new_redefinition

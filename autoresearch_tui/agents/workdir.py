@@ -4,9 +4,9 @@ import hashlib
 import os
 from pathlib import Path
 
-from ..campaign import editable
 from ..campaign.commands import SCRIPT_LIMIT
-from ..campaign.git import strict_text
+from ..campaign.repository import editable
+from ..campaign.repository.git import strict_text
 from ..campaign.settings import HARNESS
 from ..files import remove
 from ..runner.builtin import installed

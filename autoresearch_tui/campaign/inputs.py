@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from ..files import replace_file
-from .checkout import Stamp, stamp_of
+from .repository.checkout import Stamp, stamp_of
 
 _UNLIKELY = re.compile(r"(^|/)\.|(\.(md|rst|ipynb|log|out)|~)$")
 _NUMBER = re.compile(r"\d+(\.\d+)?")

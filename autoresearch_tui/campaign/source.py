@@ -7,8 +7,8 @@ from typing import Protocol
 
 from ..script.edits import Files
 from .commands import Command, Reply
-from .folder import CampaignFolder
 from .state import Experiment, Run, State
+from .storage.folder import CampaignFolder
 from .streams import Activity, Entry, Step
 
 LEFT_OUT = "\\ Left out of this diff: "  # begins the last line of a diff that is not whole

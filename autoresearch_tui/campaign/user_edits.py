@@ -18,11 +18,11 @@ from ..script.constants import Constant, named, read_constants, rewrite
 from ..script.edits import Files
 from ..script.literals import is_number, literal
 from ..text import listed, one_line
-from . import editable
 from .commands import SCRIPT_LIMIT, Edit
-from .git import GitFailed, as_text, strict_text
-from .reader import CampaignReader
+from .repository import editable
+from .repository.git import GitFailed, as_text, strict_text
 from .settings import nearest
+from .storage.reader import CampaignReader
 
 MOST_COMPARED = 12  # versions, line by line, with the user's files
 ALIKE = 0.5  # the share of its characters that an altered line keeps, or of its lines that a copy does

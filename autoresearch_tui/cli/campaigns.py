@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import msgspec
 
-from .. import overview
 from ..errors import UsageError, UserError
+from ..summaries import overview
 from ..text import clean
 from .locate import find_workspace
 from .output import print_result

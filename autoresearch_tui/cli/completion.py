@@ -7,8 +7,8 @@ from typing import Any, cast
 import argcomplete
 from argcomplete.completers import FilesCompleter
 
-from ..campaign.folder import campaigns
 from ..campaign.settings import SETTABLE, described, flag
+from ..campaign.storage.folder import campaigns
 from ..files import expand_home
 from .locate import find_workspace
 

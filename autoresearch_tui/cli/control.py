@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from ..campaign import commands as c
 from ..campaign.preconditions import last_revert
-from ..campaign.reader import CampaignReader
 from ..campaign.settings import SETTABLE, Settings, changed, flag
 from ..campaign.state import Experiment, State
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..supervisor.client import CampaignClient
 from ..text import clean

@@ -12,9 +12,9 @@ from harness import protocol
 from harness.protocol import cache_root
 
 from ..agents.base import make_agent
-from ..campaign.git import Git
-from ..campaign.reader import CampaignReader
+from ..campaign.repository.git import Git
 from ..campaign.settings import Settings, reconfigured
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UserError
 from ..process.launch import Launch
 from ..runner.builtin.trainer import ask_harness, data_option, harness_command

@@ -9,11 +9,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..campaign.folder import CampaignFolder
-from ..campaign.git import Git, GitFailed
 from ..campaign.goal import with_goal
+from ..campaign.repository.git import Git, GitFailed
 from ..campaign.settings import PROGRAM, PROJECT_OPTIONS, Settings
 from ..campaign.source import Attachment, CampaignSource, Offer
+from ..campaign.storage.folder import CampaignFolder
 from ..errors import UsageError, UserError
 from .init import make_workspace
 from .locate import own_project

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ..campaign.git import Git
+from ..campaign.repository.git import Git
 from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
 from ..errors import UserError
 from ..files import expand_home

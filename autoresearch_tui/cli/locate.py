@@ -6,9 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import cast
 
-from ..campaign import editable
-from ..campaign.folder import CampaignFolder, campaigns, folder_for
-from ..campaign.reader import CampaignReader
+from ..campaign.repository import editable
 from ..campaign.settings import (
     TEMPLATE_SCRIPT,
     Settings,
@@ -16,6 +14,8 @@ from ..campaign.settings import (
     read_options,
 )
 from ..campaign.state import Experiment, State
+from ..campaign.storage.folder import CampaignFolder, campaigns, folder_for
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..text import clean
 

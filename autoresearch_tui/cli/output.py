@@ -12,7 +12,6 @@ from typing import Any
 
 import msgspec
 
-from .. import gain_summary, summary
 from ..campaign import metrics
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_line, usage_text
@@ -22,8 +21,9 @@ from ..campaign.values import Result, Usage
 from ..judge.headline import headline
 from ..judge.holdout import holdout
 from ..judge.noise import noise
-from ..study_summary import outcome, progress, shown_studies
-from ..summary import LONG
+from ..summaries import gain_summary, summary
+from ..summaries.study_summary import outcome, progress, shown_studies
+from ..summaries.summary import LONG
 from ..text import clean, duration, figure, one_line, score_figure, with_unit
 
 Json = dict[str, Any]

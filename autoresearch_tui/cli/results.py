@@ -6,10 +6,10 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from ..campaign.editable import is_one_file
-from ..campaign.folder import CampaignFolder
-from ..campaign.reader import CampaignReader
+from ..campaign.repository.editable import is_one_file
 from ..campaign.state import Experiment
+from ..campaign.storage.folder import CampaignFolder
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..files import expand_home
 from ..runner.cache import cache_folder

@@ -8,10 +8,10 @@ from functools import partial
 from pathlib import Path
 
 from ..campaign.commands import Set, Stop
-from ..campaign.folder import CampaignFolder
-from ..campaign.reader import CampaignReader
 from ..campaign.settings import CONDITIONS, SETTABLE, changed, flag
 from ..campaign.source import Attachment, Offer
+from ..campaign.storage.folder import CampaignFolder
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..registry import DEFAULT_AGENT
 from ..supervisor.client import CampaignClient
@@ -74,7 +74,7 @@ def _started(
     origin: str | None,
     inherited: tuple[str, ...] = (),
 ) -> CampaignReader:
-    from ..supervisor.writer import Busy
+    from ..supervisor.storage.writer import Busy
     from .start import Start
 
     with suppress(Busy):  # another screen started it at the same moment

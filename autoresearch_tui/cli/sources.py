@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..campaign.folder import CampaignFolder, campaigns
-from ..campaign.git import GitFailed
-from ..campaign.reader import CampaignReader
+from ..campaign.repository.git import GitFailed
 from ..campaign.source import CampaignSource
+from ..campaign.storage.folder import CampaignFolder, campaigns
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UserError
 from ..files import expand_home
 from .locate import chosen_tag, existing_folder, find_folder, find_workspace, own_project

@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..campaign.editable import is_editable
-from ..campaign.folder import folder_for
 from ..campaign.goal import with_goal
-from ..campaign.reader import CampaignReader
+from ..campaign.repository.editable import is_editable
 from ..campaign.settings import SETTINGS_FILE, Settings, changed
+from ..campaign.storage.folder import folder_for
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
 from ..supervisor import start
 from ..supervisor.client import detach
 from ..supervisor.notify import needs_from_user
-from ..supervisor.writer import CampaignWriter
+from ..supervisor.storage.writer import CampaignWriter
 from ..text import clean
 from .init import ready_workspace
 from .locate import chosen_tag, find_folder, own_project, stored_tag

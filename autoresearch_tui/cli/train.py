@@ -6,9 +6,9 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from ..campaign.folder import campaigns
-from ..campaign.reader import CampaignReader
 from ..campaign.settings import CONDITIONS, TEMPLATE_SCRIPT, Settings, changed
+from ..campaign.storage.folder import campaigns
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.streams import Phase, Step
 from ..errors import UsageError, UserError
 from ..files import expand_home
@@ -33,7 +33,7 @@ def train(parsed: Namespace) -> int:
 
 def _train_experiment(parsed: Namespace, campaign: CampaignReader) -> int:
     from ..report.weights import write_weights
-    from ..supervisor.retraining import WEIGHTS, retrain
+    from ..supervisor.running.retraining import WEIGHTS, retrain
 
     experiment = chosen_experiment(campaign.state, parsed.number)
     given = given_options(parsed, campaign.folder.workspace)

@@ -6,14 +6,14 @@ from argparse import Namespace
 
 import msgspec
 
-from .. import summary
 from ..campaign.commands import SCRIPT_LIMIT, Edit
-from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment, State
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.user_edits import UserEdits, is_patch
 from ..errors import UsageError, UserError
 from ..files import expand_home
 from ..script import edits
+from ..summaries import summary
 from ..supervisor.client import CampaignClient
 from ..text import clean, one_line
 from . import output

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import msgspec
 
-from ..campaign import editable
 from ..campaign.events import Stopped
-from ..campaign.folder import CampaignFolder
-from ..campaign.git import AUTHOR_EMAIL, GitFailed
-from ..campaign.refs import Note, branch_ref, experiment_refs, notes_ref
+from ..campaign.repository import editable
+from ..campaign.repository.git import AUTHOR_EMAIL, GitFailed
+from ..campaign.repository.refs import Note, branch_ref, experiment_refs, notes_ref
 from ..campaign.settings import TEMPLATE_SCRIPT, Settings
 from ..campaign.state import Experiment, Run, State
+from ..campaign.storage.folder import CampaignFolder
 from ..campaign.streams import Activity, Entry, Step
 from ..campaign.values import Code
 from ..script.edits import Files

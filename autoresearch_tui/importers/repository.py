@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from ..campaign.commands import SCRIPT_LIMIT
-from ..campaign.git import Git, GitFailed, as_text
+from ..campaign.repository.git import Git, GitFailed, as_text
 from ..campaign.source import LEFT_OUT
 from ..campaign.state import Experiment, State
 from ..text import plural

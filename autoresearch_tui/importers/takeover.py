@@ -7,13 +7,13 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..campaign.git import as_text
 from ..campaign.goal import unclear_goal
+from ..campaign.repository.git import as_text
 from ..campaign.settings import PROGRAM, Goal
 from ..campaign.state import Experiment, State
 from ..errors import UsageError
 from ..runner.interpreter import python_for
-from ..summary import change
+from ..summaries.summary import change
 from ..text import figure, listed, one_line, plural
 from .checkout import Checkout
 from .decode import decode, stamp

@@ -7,12 +7,12 @@ from email.header import Header
 from email.utils import formatdate
 from typing import NamedTuple, Protocol
 
-from .. import summary
-from ..campaign import editable
-from ..campaign.git import AUTHOR_EMAIL, Git, as_text, saved_like
+from ..campaign.repository import editable
+from ..campaign.repository.git import AUTHOR_EMAIL, Git, as_text, saved_like
 from ..campaign.state import Experiment, State
 from ..errors import UserError
 from ..script.edits import changed_paths, merged
+from ..summaries import summary
 from ..text import figure, one_line
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from heapq import nlargest
 from itertools import pairwise
 
-from .. import gain_summary, settings_summary, study_summary, summary
 from ..campaign.changes import read_changes
 from ..campaign.source import CampaignSource
 from ..campaign.spending import spend_text, usage_text
 from ..campaign.state import Experiment, State
 from ..judge import studies
 from ..judge.noise import noise
+from ..summaries import gain_summary, settings_summary, study_summary, summary
 from ..text import (
     better_or_worse,
     clean,

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import PurePosixPath
 
-from ..campaign.editable import is_editable
 from ..campaign.goal import parts, word_set
+from ..campaign.repository.editable import is_editable
 from ..campaign.settings import Settings
 from .project import Project
 

@@ -4,8 +4,8 @@ import threading
 import time
 from pathlib import Path
 
-from ..campaign import editable
-from ..campaign.git import Git
+from ..campaign.repository import editable
+from ..campaign.repository.git import Git
 from ..campaign.settings import Settings, changed
 from ..campaign.streams import Phase, Step
 from ..campaign.values import FIRST_SEED, Conditions, Result, RunSpec

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..campaign.commands import SCRIPT_LIMIT
-from ..campaign.git import Git, strict_text
+from ..campaign.repository.git import Git, strict_text
 from ..redact import is_private_path
 from ..runner.interpreter import python_for
 

@@ -7,10 +7,10 @@ from functools import partial
 from ..agents.offers import available_agents
 from ..agents.tuner.plan import plan
 from ..agents.tuner.space import space
-from ..campaign import editable
-from ..campaign.git import Git
+from ..campaign.repository import editable
+from ..campaign.repository.git import Git
+from ..campaign.repository.uncommitted import starting_commit
 from ..campaign.settings import PROGRAM, SETTINGS_FILE
-from ..campaign.uncommitted import starting_commit
 from ..errors import UserError
 from ..registry import DEFAULT_AGENT
 from ..text import listed

@@ -3,8 +3,8 @@
 import os
 from dataclasses import replace
 
-from ..campaign import editable
 from ..campaign.goal import goal_named
+from ..campaign.repository import editable
 from ..campaign.settings import PROGRAM, TEMPLATE_SCRIPT, Settings, changed, nearest
 from ..errors import UserError
 from ..files import expand_home

@@ -8,8 +8,8 @@ import time
 from contextlib import suppress
 
 from ..campaign.commands import Command, Inbox, Reply, Stop
-from ..campaign.folder import CampaignFolder
-from ..campaign.reader import CampaignReader
+from ..campaign.storage.folder import CampaignFolder
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UserError
 
 REPLY_TIMEOUT = 60.0  # seconds; an idle supervisor answers within a tenth of one
@@ -41,8 +41,8 @@ class CampaignClient:
         if self.folder.is_locked():
             time.sleep(0.01)
             return
-        from .handlers import serve
-        from .writer import Busy, writing
+        from .commands.handlers import serve
+        from .storage.writer import Busy, writing
 
         try:
             with suppress(Busy), writing(self.folder, timeout=0) as writer:
@@ -54,7 +54,7 @@ class CampaignClient:
     def work_unless_supervised(self) -> None:
         """Do what the user has asked for in this process, and leave the campaign stopped."""
         from .loop import supervise
-        from .writer import Busy, writing
+        from .storage.writer import Busy, writing
 
         if not (self._campaign and self._campaign.alive):
             with suppress(Busy), writing(self.folder) as writer:
@@ -62,7 +62,7 @@ class CampaignClient:
 
     def start(self, *, requests_only: bool = False) -> None:
         from .start import one_at_a_time, resumed
-        from .writer import Busy
+        from .storage.writer import Busy
 
         with suppress(Busy), one_at_a_time(self.folder.workspace):
             with resumed(self.folder, {}):  # so that a refusal is raised here, and not in the daemon

@@ -8,10 +8,10 @@ import traceback
 from pathlib import Path
 
 from ..campaign.events import Stopped
-from ..campaign.folder import CampaignFolder
-from ..campaign.reader import CampaignReader
+from ..campaign.storage.folder import CampaignFolder
+from ..campaign.storage.reader import CampaignReader
 from ..errors import UserError
-from .writer import Busy, writing
+from .storage.writer import Busy, writing
 
 RESTARTS = 5  # in a row, with no run finished between them
 DIED = 70

@@ -3,12 +3,13 @@
 from contextlib import ExitStack
 from pathlib import Path
 
-from .. import files, overview
-from ..campaign import refs
-from ..campaign.folder import campaigns, folder_for
-from ..campaign.git import Git
+from .. import files
+from ..campaign.repository import refs
+from ..campaign.repository.git import Git
 from ..campaign.settings import nearest
+from ..campaign.storage.folder import campaigns, folder_for
 from ..errors import UserError
+from ..summaries import overview
 from ..text import figure, listed, plural
 from . import scratch
 from .start import one_at_a_time

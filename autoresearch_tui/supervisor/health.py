@@ -11,9 +11,9 @@ from statistics import fmean, pstdev
 
 from msgspec.structs import replace
 
-from ..campaign import editable
 from ..campaign import events as e
 from ..campaign.metrics import broken_limit
+from ..campaign.repository import editable
 from ..campaign.state import Experiment, Run, State
 from ..campaign.values import FIRST_SEED, Result, RunSpec
 from ..judge.groups import RunGroups

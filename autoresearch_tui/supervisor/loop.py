@@ -9,23 +9,24 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from .. import overview
 from ..campaign import events as e
 from ..campaign.fold import fold
-from ..campaign.git import GitFailed
+from ..campaign.repository.git import GitFailed
 from ..errors import Cancelled, UserError, is_disk_full
 from ..redact import hide_keys_of
 from ..runner.base import Preparation, Runner
 from ..runner.choose import make_runner
-from . import handlers, prepare, scratch
-from .dry_runs import DryRuns
+from ..summaries import overview
+from . import prepare, scratch
+from .commands import handlers
 from .health import back_off
+from .ideas.dry_runs import DryRuns
+from .ideas.proposals import ProposalQueue
 from .notify import Console, Notifier, log_event
-from .proposals import ProposalQueue
-from .runs import Runs
+from .running.runs import Runs
 from .scheduler import Scheduler
+from .storage.writer import CampaignWriter, log
 from .tasks import BackgroundTasks, LiveStatus
-from .writer import CampaignWriter, log
 
 STDOUT, STDERR = 1, 2
 TICK = 0.1  # seconds between looks at the inbox and the clock

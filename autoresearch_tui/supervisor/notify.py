@@ -12,12 +12,12 @@ from ..campaign import events as e
 from ..campaign import metrics
 from ..campaign.state import State
 from ..errors import UserError
-from ..gain_summary import describe_gain, describe_gain_parts, describe_holdout
 from ..registry import DEFAULT_AGENT
-from ..study_summary import progress, variant_run_name
-from ..summary import describe_old_outputs, run_name
+from ..summaries.gain_summary import describe_gain, describe_gain_parts, describe_holdout
+from ..summaries.study_summary import progress, variant_run_name
+from ..summaries.summary import describe_old_outputs, run_name
 from ..text import duration, figure, one_line
-from .writer import log
+from .storage.writer import log
 
 NOTIFY_VARIABLE = "AUTORESEARCH_NOTIFY"  # Apprise URLs hold tokens, so they are never stored
 

@@ -8,16 +8,17 @@ from harness.protocol import FULL_TFLOPS
 
 from ..campaign import events as e
 from ..campaign.preconditions import require_consent
-from ..campaign.reader import CampaignReader
 from ..campaign.settings import HARNESS
 from ..campaign.state import State
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.values import Conditions
 from ..errors import UserError
 from ..runner.base import Preparation, ProgressCallback, Runner
 from ..runner.builtin import installed
 from ..script.constants import rewrite
 from ..script.edits import script_of, with_script
-from . import commits, scratch
+from . import scratch
+from .storage import commits
 
 
 def refusal_to_resume(state: State, difference: str) -> UserError:

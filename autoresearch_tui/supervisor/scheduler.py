@@ -5,8 +5,8 @@ from typing import assert_never
 
 from ..agents.validate import tampering
 from ..campaign import events as e
-from ..campaign.reader import CampaignReader
 from ..campaign.state import Experiment
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.values import RunSpec, Verdict
 from ..judge import headline
 from ..judge.keeps import spare_run
@@ -24,13 +24,15 @@ from ..lifecycle import (
     run_to_measure_best,
     stage,
 )
-from . import commits, endings, health, micro_batch
+from . import endings, health
+from .commands.studies import StudyDriver
 from .endings import ideas_wanted, is_out_of_time
-from .idea_supply import IdeaSupply
+from .ideas.idea_supply import IdeaSupply
+from .ideas.proposals import ProposalQueue
 from .merge_queue import has_its_turn, waiting_to_merge
-from .proposals import ProposalQueue
-from .runs import Runs
-from .studies import StudyDriver
+from .running import micro_batch
+from .running.runs import Runs
+from .storage import commits
 
 
 class Scheduler:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.protocol import cache_root
 
-from ..campaign.folder import CampaignFolder
+from ..campaign.storage.folder import CampaignFolder
 from ..files import temporary_folder
 
 

@@ -14,12 +14,11 @@ from harness.protocol import FULL_SIZE, UNSIZED
 from .. import files
 from ..agents.base import make_agent
 from ..agents.tuner.plan import remarks_at_start
-from ..campaign import editable, refs
 from ..campaign import events as e
-from ..campaign.folder import CampaignFolder, folder_for
-from ..campaign.git import Git
 from ..campaign.metrics import require_measurable
-from ..campaign.reader import CampaignReader
+from ..campaign.repository import editable, refs
+from ..campaign.repository.git import Git
+from ..campaign.repository.uncommitted import starting_commit
 from ..campaign.settings import (
     CONDITIONS,
     ENDINGS,
@@ -31,7 +30,8 @@ from ..campaign.settings import (
     reconfigured,
 )
 from ..campaign.state import State
-from ..campaign.uncommitted import starting_commit
+from ..campaign.storage.folder import CampaignFolder, folder_for
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.values import Tried
 from ..errors import UsageError, UserError
 from ..runner.builtin import installed
@@ -39,9 +39,9 @@ from ..runner.cache import cache_folder
 from ..runner.own_script import holdout
 from ..text import one_line
 from .notify import check_notifications
-from .own_runs import has_same_files
 from .prepare import refusal_to_resume
-from .writer import CampaignWriter, already_running, writing
+from .running.own_runs import has_same_files
+from .storage.writer import CampaignWriter, already_running, writing
 
 Options = Mapping[str, object]
 REMEMBERED = 400  # ideas of earlier campaigns, for the prompt

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ..campaign.folder import CampaignFolder
+from ..campaign.storage.folder import CampaignFolder
 from ..campaign.streams import Activity, Phase
 from ..files import replace_file
 

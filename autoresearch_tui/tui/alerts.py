@@ -5,10 +5,11 @@ import time
 import zlib
 from collections import Counter
 
-from .. import summary
-from ..campaign import editable, metrics
+from ..campaign import metrics
+from ..campaign.repository import editable
 from ..campaign.source import Attachment, CampaignSource
 from ..campaign.state import State
+from ..summaries import summary
 from ..text import figure, one_line, rough_duration
 from .preferences import recall, remember
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from ..campaign.folder import CampaignFolder, campaigns
 from ..campaign.settings import nearest
 from ..campaign.state import Experiment
+from ..campaign.storage.folder import CampaignFolder, campaigns
 from ..errors import UserError
 from ..files import expand_home
 from ..text import one_line

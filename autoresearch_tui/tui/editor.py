@@ -11,7 +11,7 @@ from pathlib import Path
 from textual.app import App
 
 from ..campaign.commands import Edit
-from ..campaign.git import as_text
+from ..campaign.repository.git import as_text
 from ..campaign.state import Experiment
 from ..errors import UserError
 from ..script.edits import Files, changed_paths

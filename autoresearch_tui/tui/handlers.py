@@ -18,8 +18,8 @@ from ..judge import studies
 from ..judge.headline import verification_runs_left
 from ..judge.runs import full_budget
 from ..script.edits import Files
-from ..study_summary import Ablation, names, time_for
-from ..summary import messages_in_force
+from ..summaries.study_summary import Ablation, names, time_for
+from ..summaries.summary import messages_in_force
 from ..text import figure, one_line
 from .effects import (
     MOST_CHOICES,

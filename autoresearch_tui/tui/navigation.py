@@ -3,7 +3,7 @@
 from textual.widget import Widget
 
 from ..errors import UserError
-from ..summary import baseline
+from ..summaries.summary import baseline
 from .effects import TextPrompt
 from .pages.base import Page, PageView
 from .pages.campaign import campaign_page

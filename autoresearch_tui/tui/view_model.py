@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
-from ..campaign.reader import CampaignReader
 from ..campaign.source import Attachment, Controls, Offer
 from ..campaign.state import Experiment, Run, State
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.streams import Activity, Step
 from ..errors import UserError
 from ..script.edits import Files

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from ..campaign import editable
-from ..campaign.reader import CampaignReader
+from ..campaign.repository import editable
+from ..campaign.storage.reader import CampaignReader
 from ..campaign.user_edits import NoEdit, UserEdits
 from ..errors import UserError
 from .view_model import InBackground, ViewModel

@@ -8,9 +8,9 @@ from pathlib import Path
 import msgspec
 
 from autoresearch_tui.agents.recipes import Recipe
-from autoresearch_tui.campaign.folder import CampaignFolder
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
+from autoresearch_tui.campaign.storage.folder import CampaignFolder
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 
 OFFERS = 3  # an idea that was thought of ahead is dropped if it conflicts with a new best, and comes again
 RAN_OUT = "The stream ran out."

@@ -9,9 +9,9 @@ from pathlib import Path
 import msgspec
 
 from autoresearch_tui.campaign import events
-from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
+from autoresearch_tui.campaign.storage.folder import folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.script.edits import script_of
 from benchmarks.race import agent
 from benchmarks.race.task import AUTORESEARCH, PYTHON, Night, Task

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import msgspec
 
-from autoresearch_tui.campaign.git import Git
+from autoresearch_tui.campaign.repository.git import Git
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT
 from autoresearch_tui.campaign.values import FIRST_SEED
 from benchmarks.race import agent

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from autoresearch_tui.agents.base import Task, make_agent
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.git import Git
-from autoresearch_tui.campaign.journal import Journal
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.repository.git import Git
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.storage.journal import Journal
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Entry, Transcript
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.files import Tail

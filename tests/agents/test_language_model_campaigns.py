@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from tests.agents.scripted_model import Refusal, ScriptedModel, Turn
 from tests.support import REPOSITORY
 

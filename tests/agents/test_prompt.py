@@ -10,7 +10,8 @@ from autoresearch_tui.campaign.fold import fold
 from autoresearch_tui.campaign.state import RECIPE_AUTHOR
 from autoresearch_tui.campaign.values import Code, Conditions, Result
 from autoresearch_tui.script.constants import rewrite
-from autoresearch_tui.supervisor import commits, reverts
+from autoresearch_tui.supervisor.commands import reverts
+from autoresearch_tui.supervisor.storage import commits
 from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT
 

@@ -9,14 +9,15 @@ import pytest
 
 from autoresearch_tui.agents.prompt import read_program
 from autoresearch_tui.agents.workdir import Workdir
-from autoresearch_tui.campaign.checkout import Checkout
-from autoresearch_tui.campaign.git import Git
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.repository.checkout import Checkout
+from autoresearch_tui.campaign.repository.git import Git
+from autoresearch_tui.campaign.repository.uncommitted import starting_commit
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.campaign.uncommitted import starting_commit
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner.builtin.forkserver import RunDirectory
-from autoresearch_tui.supervisor import commits, start, writer
+from autoresearch_tui.supervisor import start
+from autoresearch_tui.supervisor.storage import commits, writer
 from tests.agents.campaign import CampaignFixture
 from tests.support import SCRIPT, Workspace
 

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.journal import Journal
+from autoresearch_tui.campaign.storage.journal import Journal
 from autoresearch_tui.campaign.streams import TRANSCRIPT_LIMIT, Entry, Transcript
 from autoresearch_tui.campaign.values import Usage
 from autoresearch_tui.files import Tail

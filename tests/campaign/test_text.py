@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autoresearch_tui.axes import tick_format, tick_step, ticks
-from autoresearch_tui.campaign.derived import results_row
 from autoresearch_tui.campaign.state import Experiment
+from autoresearch_tui.campaign.storage.derived import results_row
 from autoresearch_tui.campaign.values import Code
 from autoresearch_tui.text import (
     clean,

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.cli.screen import _adjust
 from tests.support import PYTHON, SCRIPT, Workspace
@@ -55,7 +55,7 @@ def test_the_list_follows_the_journal_and_outlives_damage(copy, says):
 
 def test_the_list_reads_no_journal_of_a_campaign_that_has_stopped(original, monkeypatch, says):
     monkeypatch.chdir(original.path)
-    monkeypatch.delattr("autoresearch_tui.overview.CampaignReader")
+    monkeypatch.delattr("autoresearch_tui.summaries.overview.CampaignReader")
     assert [row["kept"] for row in json.loads(says("list", "--json"))] == [0, 1]
 
 

@@ -17,9 +17,9 @@ import torch
 
 from autoresearch_tui.agents import recipes
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.folder import folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
+from autoresearch_tui.campaign.storage.folder import folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli import doctor
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.errors import UserError
@@ -29,7 +29,7 @@ from autoresearch_tui.runner.local import LocalRunner
 from autoresearch_tui.script.constants import read_constants, rewrite
 from autoresearch_tui.supervisor import start
 from autoresearch_tui.supervisor.prepare import events_after, prepare
-from autoresearch_tui.supervisor.writer import writing
+from autoresearch_tui.supervisor.storage.writer import writing
 from harness import attention_probe, cli, protocol
 from harness import prepare as harness_prepare
 from harness.channel import HarnessError

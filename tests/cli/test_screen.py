@@ -4,8 +4,8 @@ import sys
 
 import pytest
 
-from autoresearch_tui.campaign.folder import campaigns
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.folder import campaigns
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.cli.screen import _switch_agent
 from autoresearch_tui.errors import UserError

@@ -6,8 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import changed
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.user_edits import NoEdit, UserEdits
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.errors import UserError

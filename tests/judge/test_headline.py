@@ -2,8 +2,8 @@ import pytest
 
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.values import Verdict
-from autoresearch_tui.gain_summary import describe_gain
 from autoresearch_tui.judge.headline import headline
+from autoresearch_tui.summaries.gain_summary import describe_gain
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import CRASH, Scripted, exact_night, night_with_noise, result
 

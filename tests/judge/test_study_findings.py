@@ -5,12 +5,12 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from autoresearch_tui import settings_summary, study_summary
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.values import Change
 from autoresearch_tui.judge import studies
 from autoresearch_tui.judge.noise import noise
-from autoresearch_tui.study_summary import Ablation
+from autoresearch_tui.summaries import settings_summary, study_summary
+from autoresearch_tui.summaries.study_summary import Ablation
 from tests.judge.scripted import CRASH, Scripted, night_with_noise, result
 
 

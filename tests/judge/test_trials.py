@@ -2,7 +2,7 @@ import pytest
 
 from autoresearch_tui.campaign.state import RECIPE_AUTHOR
 from autoresearch_tui.judge.runs import repeat
-from autoresearch_tui.summary import trials
+from autoresearch_tui.summaries.summary import trials
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import BUDGET, CRASH, Scripted, exact_night, night_with_noise, result
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from autoresearch_tui.campaign import events
 from autoresearch_tui.campaign.values import FIRST_SEED, Code, RunSpec
-from autoresearch_tui.gain_summary import describe_gain
 from autoresearch_tui.judge.noise import Noise, Repeats, noise
-from autoresearch_tui.summary import change
+from autoresearch_tui.summaries.gain_summary import describe_gain
+from autoresearch_tui.summaries.summary import change
 from benchmarks.simulated_night import Truth
 from tests.judge.scripted import BUDGET, CRASH, Scripted, exact_night, night_with_noise, result
 

@@ -4,9 +4,9 @@ import shlex
 
 import pytest
 
-from autoresearch_tui.campaign.editable import is_editable
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.repository.editable import is_editable
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner.own_script.holdout import check_settings
 from tests.support import PYTHON

@@ -7,8 +7,8 @@ import psutil
 import pytest
 from textual import events
 
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.first_run import FirstRun
 from autoresearch_tui.cli.init import ready_workspace
 from autoresearch_tui.cli.parser import parse

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from autoresearch_tui.agents.validate import Refused, refusal
 from autoresearch_tui.agents.workdir import Workdir
-from autoresearch_tui.campaign import editable
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.repository import editable
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.runner.own_script.toolchain import find_toolchain
 from autoresearch_tui.script.edits import merged
 from autoresearch_tui.script.locks import locked_text

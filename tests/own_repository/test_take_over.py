@@ -5,7 +5,7 @@ import json
 import pytest
 
 from autoresearch_tui.agents.prompt import read_program
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.locate import find_folder, stored_tag
 from autoresearch_tui.cli.options import given_options
 from autoresearch_tui.cli.parser import parse

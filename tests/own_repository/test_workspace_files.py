@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from autoresearch_tui.campaign.git import Git
+from autoresearch_tui.campaign.repository.git import Git
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy, records_reads, too_large
 from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles

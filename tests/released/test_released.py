@@ -18,10 +18,10 @@ from autoresearch_tui.agents.prompt import MessageFeed
 from autoresearch_tui.agents.transcript import TranscriptWriter
 from autoresearch_tui.agents.workdir import Workdir
 from autoresearch_tui.campaign.changes import read_changes
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Transcript
 from autoresearch_tui.runner.devices import DeviceSlot, describe
-from autoresearch_tui.settings_summary import tried_settings
+from autoresearch_tui.summaries.settings_summary import tried_settings
 from harness.protocol import processor_name
 from tests.released.store import HERE, PRINTED, SMALL, printed, write_text
 from tests.supervisor.agreement import assert_agreement

@@ -10,15 +10,15 @@ import pytest
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.reader import CampaignReader
-from autoresearch_tui.campaign.refs import note_for, notes_ref
+from autoresearch_tui.campaign.repository.refs import note_for, notes_ref
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.output import history_rows
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.importers.clone import FETCH
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.report.export import best_code, patch_series
 from autoresearch_tui.report.write import write_report
-from autoresearch_tui.supervisor import commits
+from autoresearch_tui.supervisor.storage import commits
 from tests.support import REPOSITORY, Workspace
 
 

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from autoresearch_tui import gain_summary
 from autoresearch_tui.cli.output import history_text, status_json, status_text
+from autoresearch_tui.summaries import gain_summary
 from autoresearch_tui.text import figure
 from tests.report.invented import invented
 from tests.report.test_write import written

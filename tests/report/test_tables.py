@@ -4,7 +4,7 @@ import sys
 
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Activity, Entry
 from autoresearch_tui.campaign.values import Code, Usage
 from autoresearch_tui.cli import output

@@ -3,7 +3,7 @@ from html.parser import HTMLParser
 import pytest
 from markdown_it import MarkdownIt
 
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.judge.headline import headline
 from autoresearch_tui.report.chart import chart_of

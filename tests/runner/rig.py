@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from autoresearch_tui.campaign.git import Git
+from autoresearch_tui.campaign.repository.git import Git
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.values import RunSpec
 from autoresearch_tui.runner.base import Job

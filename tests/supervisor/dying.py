@@ -7,8 +7,8 @@ from itertools import count
 from pathlib import Path
 
 from autoresearch_tui.campaign.commands import Inbox
-from autoresearch_tui.campaign.git import Git
-from autoresearch_tui.campaign.journal import Journal
+from autoresearch_tui.campaign.repository.git import Git
+from autoresearch_tui.campaign.storage.journal import Journal
 from autoresearch_tui.cli.main import main
 
 FATAL, WRITES = int(sys.argv[1]), count(1)

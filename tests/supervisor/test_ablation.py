@@ -6,7 +6,7 @@ import pytest
 
 from autoresearch_tui.agents import recipes
 from autoresearch_tui.script.constants import rewrite
-from autoresearch_tui.supervisor.ablation import without_edit
+from autoresearch_tui.supervisor.commands.ablation import without_edit
 from tests.support import REPOSITORY
 
 

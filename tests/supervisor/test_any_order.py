@@ -19,7 +19,7 @@ from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner.base import Preparation, RunLost
 from autoresearch_tui.supervisor import start
 from autoresearch_tui.supervisor.loop import Supervisor
-from autoresearch_tui.supervisor.writer import writing
+from autoresearch_tui.supervisor.storage.writer import writing
 from tests.supervisor.agreement import assert_agreement
 from tests.support import Workspace
 

@@ -3,7 +3,7 @@
 import pytest
 
 from autoresearch_tui.campaign import commands as c
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.supervisor.client import CampaignClient
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import wait_for

@@ -8,7 +8,7 @@ import pytest
 from autoresearch_tui.agents.base import Broken, CapReached, NoProposal
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.errors import UserError
-from autoresearch_tui.supervisor import fallback
+from autoresearch_tui.supervisor.ideas import fallback
 from autoresearch_tui.supervisor.notify import calls_user, check_notifications
 from tests.agents.campaign import CampaignFixture
 

@@ -18,7 +18,7 @@ import pytest
 
 from autoresearch_tui.campaign import commands as c
 from autoresearch_tui.campaign.commands import Inbox
-from autoresearch_tui.campaign.git import Git
+from autoresearch_tui.campaign.repository.git import Git
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
 from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, SCRIPT, Workspace, wait_for
 

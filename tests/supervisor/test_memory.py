@@ -6,11 +6,12 @@ import sys
 import pytest
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.journal import Journal
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
+from autoresearch_tui.campaign.storage.journal import Journal
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.supervisor import commits, micro_batch
+from autoresearch_tui.supervisor.running import micro_batch
+from autoresearch_tui.supervisor.storage import commits
 from tests.support import PYTHON, SCRIPT, Workspace, wait_for
 
 OUT_OF_MEMORY = "raise RuntimeError('CUDA out of memory.')"

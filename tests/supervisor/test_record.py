@@ -12,12 +12,12 @@ import sys
 import pytest
 
 from autoresearch_tui.campaign import commands as c
-from autoresearch_tui.campaign.folder import campaigns, folder_for
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.folder import campaigns, folder_for
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.main import main
 from autoresearch_tui.judge.headline import headline, verification_run
 from autoresearch_tui.supervisor.client import CampaignClient
-from autoresearch_tui.supervisor.writer import Busy, writing
+from autoresearch_tui.supervisor.storage.writer import Busy, writing
 from tests.supervisor.agreement import assert_agreement, statuses
 from tests.support import REPOSITORY, SCRIPT, Workspace, wait_for
 

@@ -12,17 +12,18 @@ from autoresearch_tui.agents.base import NoProposal, Proposal, make_agent
 from autoresearch_tui.campaign import commands as c
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.commands import Inbox
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings, changed
 from autoresearch_tui.campaign.state import RECIPE_AUTHOR
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.values import Conditions, Result, Usage
 from autoresearch_tui.cli.parser import parse
 from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner.base import Preparation
 from autoresearch_tui.script.edits import script_of
-from autoresearch_tui.supervisor import dry_runs, fallback, start
+from autoresearch_tui.supervisor import start
+from autoresearch_tui.supervisor.ideas import dry_runs, fallback
 from autoresearch_tui.supervisor.loop import Supervisor
-from autoresearch_tui.supervisor.writer import log, writing
+from autoresearch_tui.supervisor.storage.writer import log, writing
 from harness.protocol import DryRunRecord
 from tests.support import Workspace
 

@@ -4,8 +4,8 @@ import asyncio
 import time
 from contextlib import asynccontextmanager
 
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.tui.app import Autoresearch
 

@@ -12,9 +12,9 @@ import msgspec
 from autoresearch_tui import files
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.fold import fold
-from autoresearch_tui.campaign.folder import folder_for
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.state import State
+from autoresearch_tui.campaign.storage.folder import folder_for
 from autoresearch_tui.campaign.streams import Activity, Entry, Step
 from autoresearch_tui.campaign.values import Change, Code, Conditions, Purpose, Result, RunKind, Usage
 from autoresearch_tui.files import append_line, replace_file

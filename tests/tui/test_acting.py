@@ -6,7 +6,7 @@ import signal
 from textual.events import Paste
 
 from autoresearch_tui.agents import outcome
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.tui.alerts import parting_lines
 from tests.tui.driver import controlling, opened
 

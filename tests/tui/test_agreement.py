@@ -7,7 +7,7 @@ import pytest
 from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.commands import Retry
 from autoresearch_tui.campaign.preconditions import check
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.values import Code, Result
 from autoresearch_tui.cli.output import history_rows, status_text
 from autoresearch_tui.errors import UserError
@@ -56,7 +56,8 @@ async def test_the_status_of_an_experiment_is_its_stage(campaign):
 async def test_a_pending_stage_is_worked_out_once_for_each_change(campaign, monkeypatch):
     asked = []
     monkeypatch.setattr(
-        "autoresearch_tui.summary.stage", lambda state, each: asked.append(each.id) or stage(state, each)
+        "autoresearch_tui.summaries.summary.stage",
+        lambda state, each: asked.append(each.id) or stage(state, each),
     )
     number = campaign.play(1).open()
     async with opened(controlling(campaign.folder)) as screen:

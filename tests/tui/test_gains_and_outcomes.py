@@ -2,14 +2,14 @@
 
 import pytest
 
-from autoresearch_tui import gain_summary, summary
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.reader import CampaignReader
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Entry
 from autoresearch_tui.campaign.values import Result
 from autoresearch_tui.cli.output import status_json, status_text
 from autoresearch_tui.judge.headline import Headline
 from autoresearch_tui.report.page import page_of
+from autoresearch_tui.summaries import gain_summary, summary
 from autoresearch_tui.tui.bars.header import _certainty
 from autoresearch_tui.tui.panes.agent import TranscriptBlocks
 from autoresearch_tui.tui.panes.history_table import HistoryTable

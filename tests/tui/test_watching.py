@@ -10,9 +10,9 @@ import pytest
 from rich.cells import cell_len
 
 from autoresearch_tui.campaign import events as e
-from autoresearch_tui.campaign.reader import CampaignReader
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.source import Attachment
+from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.campaign.streams import Activity, Transcript
 from autoresearch_tui.importers.open import open_path
 from autoresearch_tui.tui.alerts import Alerts

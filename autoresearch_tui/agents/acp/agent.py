@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from ...campaign import editable
 from ...campaign.events import NotebookWritten
+from ...campaign.repository import editable
 from ...errors import UserError
 from ...redact import redact
 from ...text import clean, shorten

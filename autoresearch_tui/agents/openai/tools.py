@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ...campaign import editable
 from ...campaign.events import NotebookWritten
+from ...campaign.repository import editable
 from ...campaign.settings import HARNESS, PROGRAM
 from ...redact import redact
 from ...runner.builtin import installed

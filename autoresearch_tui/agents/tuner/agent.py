@@ -1,6 +1,6 @@
 """The agent that needs no key: it tunes the editable files' constants, and explains each choice."""
 
-from ...campaign import editable
+from ...campaign.repository import editable
 from ...campaign.settings import Settings
 from ...errors import Cancelled
 from ...text import figure, listed, one_line

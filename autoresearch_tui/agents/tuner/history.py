@@ -10,7 +10,7 @@ from ...campaign.state import MICRO_BATCH, Experiment, Run, State
 from ...errors import Cancelled
 from ...script.constants import differs_only_in_constants, rewritten
 from ...script.edits import Files, changed_paths
-from ...summary import gain_of
+from ...summaries.summary import gain_of
 from ..base import Task
 from .parameter import Key, Parameter
 

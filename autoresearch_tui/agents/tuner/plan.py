@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ...campaign import editable
+from ...campaign.repository import editable
 from ...campaign.settings import Settings
 from ...registry import DEFAULT_AGENT
 from ...script.edits import Files

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...campaign.commands import SCRIPT_LIMIT
-from ...campaign.git import as_text
+from ...campaign.repository.git import as_text
 from ...campaign.settings import Settings, nearest
 from ...registry import DEFAULT_AGENT
 from ...script.config_literals import format_of

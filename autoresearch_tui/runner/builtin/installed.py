@@ -10,7 +10,7 @@ from pathlib import Path
 
 import harness
 
-from ...campaign.git import as_text
+from ...campaign.repository.git import as_text
 from ...campaign.settings import HARNESS, TEMPLATE_SCRIPT
 from ...errors import UserError
 from ...script.source import fingerprint

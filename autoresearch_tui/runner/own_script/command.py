@@ -5,8 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from ...campaign import editable
 from ...campaign.commands import SCRIPT_LIMIT
+from ...campaign.repository import editable
 from ...campaign.settings import Settings, flag
 from ...errors import UsageError, UserError
 from ...files import expand_home

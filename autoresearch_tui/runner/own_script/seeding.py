@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from ...campaign.git import as_text, saved_like
+from ...campaign.repository.git import as_text, saved_like
 from ...campaign.values import Seeding
 from ...script.seeds import reseeded, sets_a_seed
 

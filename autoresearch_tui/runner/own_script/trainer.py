@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from ...campaign import editable
+from ...campaign.repository import editable
 from ...campaign.settings import Settings
 from ...campaign.values import FIRST_SEED, Result
 from ...process.launch import Launch

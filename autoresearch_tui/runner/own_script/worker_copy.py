@@ -9,8 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...campaign.checkout import Stamp, stamp_of
-from ...campaign.git import Git
+from ...campaign.repository.checkout import Stamp, stamp_of
+from ...campaign.repository.git import Git
 from ...files import remove
 from ..base import Job
 from .workspace_files import Listing

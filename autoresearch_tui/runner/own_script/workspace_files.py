@@ -7,8 +7,8 @@ from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
-from ...campaign.checkout import Stamp, stamp_of
-from ...campaign.editable import is_editable
+from ...campaign.repository.checkout import Stamp, stamp_of
+from ...campaign.repository.editable import is_editable
 from ...campaign.settings import Settings
 from ...redact import is_private
 from ..sandbox.policy import base_access, held_out, is_environment, reachable

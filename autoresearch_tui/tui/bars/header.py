@@ -5,11 +5,11 @@ from collections.abc import Hashable
 
 from textual import events
 
-from ... import gain_summary, summary
 from ...campaign.spending import spend_line, spend_text
 from ...campaign.state import State
 from ...campaign.streams import Activity
 from ...judge.trials import trial_length
+from ...summaries import gain_summary, summary
 from ...text import duration, figure, one_line, score_figure, with_unit
 from ..navigation import NARROW
 from ..panes.training import run_role

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Hashable, Iterator
 
-from ... import gain_summary, study_summary, summary
 from ...campaign.state import State
+from ...summaries import gain_summary, study_summary, summary
 from ...text import listed, one_line
 from ..render.labels import countdown, has_failed, verdict
 from ..render.lines import Line, cut, fit, joined, spread, with_role, wrapped

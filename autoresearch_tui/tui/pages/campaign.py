@@ -1,9 +1,9 @@
 """The page on the campaign as a whole."""
 
-from ... import gain_summary, summary
 from ...campaign.spending import spend_line, usage_text
 from ...campaign.state import State
 from ...judge.noise import noise
+from ...summaries import gain_summary, summary
 from ...text import figure, one_line, plural, score_figure, with_unit
 from ..render.blocks import Block
 from ..render.labels import named

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Hashable
 from functools import lru_cache
 
-from ... import overview
 from ...errors import UserError
-from ...overview import Overview
+from ...summaries import overview
+from ...summaries.overview import Overview
 from ...text import listed
 from ..effects import MOST_CHOICES
 from ..render.blocks import Block, drawn

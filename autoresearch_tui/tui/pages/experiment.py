@@ -2,12 +2,12 @@
 
 from itertools import product
 
-from ... import summary
 from ...campaign import metrics
 from ...campaign.spending import usage_text
 from ...campaign.state import Experiment, Run, State
 from ...campaign.values import Result
 from ...errors import UserError
+from ...summaries import summary
 from ...text import compact, date_and_time, duration, figure, one_line, score_figure
 from ..panes.diff import diff_of
 from ..render.blocks import Block, drawn

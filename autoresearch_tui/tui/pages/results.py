@@ -1,9 +1,9 @@
 """The page on the result: whether the gain is real, which changes made it, and whether it lasts."""
 
-from ... import gain_summary, study_summary
 from ...campaign.state import State
 from ...judge import studies
-from ...study_summary import KeepWorth
+from ...summaries import gain_summary, study_summary
+from ...summaries.study_summary import KeepWorth
 from ...text import listed
 from ..render.blocks import Block, drawn
 from ..render.lines import cut

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 from ...campaign.changes import read_changes, without_changes
 from ...campaign.values import Code
 from ...errors import UserError
-from ...settings_summary import Setting, TriedValue, basis, tried_settings, why_none
+from ...summaries.settings_summary import Setting, TriedValue, basis, tried_settings, why_none
 from ..render.blocks import Block, drawn
 from ..render.lines import Line, fit, width_of
 from ..view_model import ViewModel

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from ...campaign.state import Experiment, Message
 from ...campaign.streams import Activity, Entry
-from ...summary import messages_in_force
+from ...summaries.summary import messages_in_force
 from ...text import one_line
 from ..render.blocks import LINE_LIMIT, Block
 from ..render.lines import Line, spread

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ...campaign import metrics
 from ...campaign.spending import cost_text
 from ...campaign.state import Experiment, State
-from ...summary import FOLD_FROM, change, only_tried, other_author, status_word, trial_change
+from ...summaries.summary import FOLD_FROM, change, only_tried, other_author, status_word, trial_change
 from ...text import one_line, score_figure
 from ..render.labels import StatusLabel, signed
 from ..render.lines import Line, Span, cut, fit, plain, width_of

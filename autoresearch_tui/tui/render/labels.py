@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from ... import summary
 from ...campaign.state import Experiment, Run, State
 from ...campaign.streams import Activity
-from ...study_summary import variant_run_name
+from ...summaries import summary
+from ...summaries.study_summary import variant_run_name
 from ...text import duration, figure_within, one_line
 from .lines import Line, Span
 

@@ -1,0 +1,1 @@
+"""Runs on the workers, and what they leave."""

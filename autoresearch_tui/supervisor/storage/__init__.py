@@ -1,0 +1,1 @@
+"""Writing a campaign: its journal, its commits and all that is derived from them."""
