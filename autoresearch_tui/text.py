@@ -35,8 +35,10 @@ def figure(value: float | None, places: int = 4, *, signed: bool = False) -> str
     if value is None:
         return ""
     sign, size = "+" if signed else "", abs(value)
-    if not math.isfinite(value) or size >= 1e9 or 0 < size < 10**-places:
+    if not math.isfinite(value) or size >= 1e9 or 0 < size < 10 ** -(places + 1):
         return f"{value:{sign}.2g}"
+    if 0 < size < 10**-places:
+        places += 1
     return f"{value:{sign}.{places if size < 100 else max(0, places - 3)}f}"
 
 
@@ -47,8 +49,18 @@ def score_figure(value: float | None, places: int = 4) -> str:
 
 def figure_within(value: float, width: int) -> str:
     """A signed figure, with fewer digits where it would not fit."""
+    whole = figure(value, signed=True)
+    without_zero = whole[0] + whole[1:].removeprefix("0")
     briefer = (f"{value:+.{digits}g}" for digits in range(5, 0, -1))
-    return next((text for text in (figure(value, signed=True), *briefer) if len(text) <= width), "…")
+    return next((text for text in (whole, without_zero, *briefer) if len(text) <= width), "…")
+
+
+def with_error(value: float, error: float) -> str:
+    """`168.2 ± 12.1`: the error has no more decimals than the value, unless it would then vanish."""
+    text = figure(value)
+    places = len(text.partition(".")[2])
+    is_coarse = abs(value) >= 100 and 10**-places <= error < 1e9
+    return f"{text} ± {f'{error:.{places}f}' if is_coarse else figure(error)}"
 
 
 def with_unit(text: str, unit: str) -> str:

@@ -171,6 +171,11 @@ def history_text(state: State, columns: Sequence[str] = ()) -> str:
         else:
             rest = f"… the same crash {len(alike) - 1:,} more times, to #{alike[-1].id}"
             rows += _cells(state, alike[0], columns), [*[""] * (len(rows[0]) - 1), rest]
+    for column in (3, 4):  # scores of 100 and more have fewer decimals, so line up the points
+        decimals = [len(row[column].partition(".")[2]) for row in rows[1:]]
+        most = max(decimals)
+        for row, own in zip(rows[1:], decimals, strict=True):
+            row[column] += " " * (most - own) if own else ""
     widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)]
     fields = (f"{{:{'<' if column in (1, 2) else '>'}{width}}}" for column, width in enumerate(widths))
     layout = "  ".join([*fields, "{}"])

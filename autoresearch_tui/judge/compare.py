@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from ..campaign.state import Experiment, Run
 from ..campaign.values import Evidence
-from ..text import better_or_worse, figure, one_line
+from ..text import better_or_worse, figure, one_line, with_error
 from .noise import Noise, Repeats, student
 from .runs import for_verdicts, mean, result_of, runs_of, score_of, scored, undisturbed
 
@@ -32,8 +32,7 @@ class Comparison:
         unit = one_line(result_of(self.theirs[-1]).unit, 12)
         amount, _, word = better_or_worse(self.gain, unit).rpartition(" ")
         if self.error and not self._is_off_the_scale:
-            size = figure(abs(self.gain))
-            amount = amount.replace(size, f"{size} ± {figure(self.error)}", 1)
+            amount = amount.replace(figure(abs(self.gain)), with_error(abs(self.gain), self.error), 1)
         runs = f" over {len(self.ours)} runs" if len(self.ours) > 1 and self.error else ""
         return f"{amount} {word} than #{base.id}{runs}"
 

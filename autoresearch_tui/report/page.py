@@ -272,7 +272,7 @@ def _item(state: State, experiment: Experiment, details: str = "", code: str = "
         + (one_line(experiment.description, 600) or "(no description)"),
         score=score_figure(summary.score_of(experiment)),
         change=figure(summary.change(state, experiment), signed=True),
-        better=(summary.gain_of(state, experiment) or 0.0) > 0,
+        better=(summary.gain_of(state, experiment) or 0.0) > 0 and experiment.evidence != "within noise",
         reason=one_line(experiment.reason, 400),
         evidence=experiment.evidence or "",
         details=one_line(details, 400),

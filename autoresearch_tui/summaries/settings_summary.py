@@ -115,7 +115,7 @@ def basis(state: State) -> str:
     elif usual.sigma:
         doubt = f"A change under {figure(_threshold(usual))} may be noise, unless more runs confirmed it."
     else:
-        doubt = "Noise is not measured yet, so no change counts."
+        doubt = "Noise is not measured yet, so only a confirmed keep counts."
     if len(state.experiments) > RECENT:
         doubt += f" Of ideas that were not kept, only the last {RECENT:,} count."
     return (
@@ -175,6 +175,8 @@ class _Effects:
             return "unknown"
         if gain == 0:
             return "none"
+        if idea.evidence == "within noise":
+            return "within noise"
         threshold = self._trial_threshold(idea.runs[-1].budget) if only_tried(idea) else self.threshold
         if idea.evidence == "confirmed" or abs(gain) > threshold:
             return "better" if gain > 0 else "worse"

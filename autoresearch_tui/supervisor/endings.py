@@ -63,7 +63,7 @@ def reason(state: State) -> str:
         who = f"#{state.best_id} reached" if state.best_id else "the baseline already meets"
         return f"{who} the target of {number(settings.target)} (--target)"
     if settings.experiments == 0 and not out_of_time:
-        return "no agent's ideas are wanted (--experiments 0)"
+        return "--experiments 0 asks for no ideas"
     if settings.experiments is not None and state.ideas >= settings.experiments and not out_of_time:
         return f"finished {state.ideas} of {state.ideas} experiments"
     if patience_left(state) <= 0:

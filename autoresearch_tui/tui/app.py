@@ -30,6 +30,11 @@ class Autoresearch(App[None], inherit_bindings=False):
     #panes.one { grid-size: 1 1; }
     #footer { height: 1; }
     CommandPalette > Vertical { width: 80; max-width: 100%; }
+    CommandPalette #--input { border: round $primary; }
+    CommandPalette #--input.--list-visible { border-bottom: none; }
+    CommandPalette CommandInput { height: 1; border: none; padding: 0 2; }
+    CommandPalette CommandList { border: round $primary; border-top: none; }
+    CommandPalette > .command-palette--help-text { color: $foreground; text-style: not bold; }
     CommandPalette SearchIcon { display: none; }
     #field { display: none; padding: 0 3; }
     """

@@ -89,6 +89,10 @@ def textual_theme(theme: str) -> Theme:
         background=colours["background"],
         surface=colours["band"],
         panel=colours["band"],
+        variables={
+            "block-cursor-background": colours["cursor"],
+            "block-cursor-foreground": colours["foreground"],
+        },
     )
 
 

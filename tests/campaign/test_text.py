@@ -14,6 +14,7 @@ from autoresearch_tui.text import (
     figure,
     plural,
     rough_duration,
+    with_error,
 )
 
 NASTY = st.text(st.sampled_from("\x1b[]0;m\x07\x9b\r\n\t\u202e\\a界") | st.characters())
@@ -33,10 +34,22 @@ def test_words_survive_cleaning():
 
 @pytest.mark.parametrize(
     ("value", "text"),
-    [(0.99791, "0.9979"), (5817.0, "5817.0"), (3e-7, "3e-07"), (float("inf"), "inf"), (None, "")],
+    [
+        (0.99791, "0.9979"),
+        (5817.0, "5817.0"),
+        (7e-5, "0.00007"),
+        (3e-7, "3e-07"),
+        (float("inf"), "inf"),
+        (None, ""),
+    ],
 )
 def test_figures(value, text):
     assert figure(value) == text
+
+
+def test_an_error_has_the_decimals_of_its_figure():
+    assert with_error(168.24, 12.1279) == "168.2 ± 12.1"
+    assert with_error(168.24, 0.018) == "168.2 ± 0.0180"
 
 
 def test_counts_and_durations():

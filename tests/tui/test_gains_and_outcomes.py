@@ -59,7 +59,7 @@ def test_a_gain_is_green_only_if_its_interval_is_above_zero():
 
 @pytest.mark.parametrize(
     ("before", "after", "cells"),
-    [(30.0, 2.1875, "2.1875 -27.8125"), (3.25e-6, 2.05e-6, "2.05e-06 -1.2e-06"), (0.9, 0.90003, "+3e-05")],
+    [(30.0, 2.1875, "2.1875 -27.8125"), (3.25e-6, 2.05e-6, "2.05e-06 -1.2e-06"), (0.9, 0.90003, "+.00003")],
 )
 def test_a_change_of_any_size_is_readable(campaign, before, after, cells):
     campaign.keep(scored(campaign, before))

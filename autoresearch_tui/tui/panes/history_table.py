@@ -97,10 +97,11 @@ class HistoryTable:
             size = min(max(len(name), 7), METRIC_WIDTH)
             if not self._metrics or width - size > LEAST_WIDTH:
                 self._metrics[name], width = size, max(width - size - 1, 0)
+        longest_name = METRIC_WIDTH if width >= 76 else 9 if width >= 54 else 7
         sizes = {  # each column's width, and the least width of table that shows it
             "commit": (7, 60),
             "status": (11, 0) if width >= 39 else (1, 0),
-            "score": (max(score, min(len(state.settings.metric), 9 if width >= 54 else 7)), 0),
+            "score": (max(score, min(len(state.settings.metric), longest_name)), 0),
             "Δ": (min(score + 1, 9), 39 + score),
             "evidence": (12, math.inf if state.imported else 88),
             "time": (5, math.inf if state.imported else 110),

@@ -106,7 +106,8 @@ class TrainingPane(Pager):
         return [*head, *rows[-max(height - len(head), 1) :]]
 
     def _charts(self, shown: Experiment, run: Run, width: int, height: int) -> list[Line]:
-        this = Curve(f"#{shown.id}", self.view.steps(shown, run), "accent")
+        name = f"#{shown.id}" if run.variant is None else "this run"
+        this = Curve(name, self.view.steps(shown, run), "accent")
         reference = self._reference(shown, run)
         curves = [this, *self._other_curves(shown), *reference]
         axis = usable_axis(self.axis, curves)
@@ -125,10 +126,10 @@ class TrainingPane(Pager):
         latest = _latest(this.steps, gap(this.steps, reference[0].steps, axis) if reference else None)
         keys = [(-1 if curve.dotted else index, legend([curve])) for index, curve in enumerate(curves)]
         room = width - width_of(latest) - 1
-        key = those_that_fit(keys, room)
-        if reference and width < BRIEF_WIDTH:
-            key = legend([reference[0]._replace(name=reference[0].name.rpartition(" ")[2])])
-        return [spread(key, latest, width), *loss, *rates, *gauges]
+        top = spread(those_that_fit(keys, room), latest, width)
+        if reference and width < BRIEF_WIDTH:  # before the loss, the other run's name would seem to label it
+            top = spread(latest, legend([reference[0]._replace(name=reference[0].name.split()[-1])]), width)
+        return [top, *loss, *rates, *gauges]
 
     def _others(self, shown: Experiment) -> list[Experiment]:
         state = self.view.state
