@@ -70,7 +70,7 @@ def export_weights(view: ViewModel) -> Effect:
         if not name:
             return None
         if (path := folder.workspace / expand_home(name)).exists():
-            raise UserError(f"{path} exists already.")
+            raise UserError(f"{name} exists already.")
         return _on_campaign(view, "export", "--weights", str(path))
 
     suggestion = f"{folder.path.name}-{best.id}.safetensors"
