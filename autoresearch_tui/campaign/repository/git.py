@@ -69,22 +69,29 @@ class Git:
     ) -> bytes:
         settings = [part for setting in (*_CONFIG, *config) for part in ("-c", setting)]
         try:
-            done = subprocess.run(
+            child = subprocess.Popen(
                 ["git", "-C", self.workspace, *settings, *arguments],
-                input=data,
-                capture_output=True,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
                 env=os.environ | _ENVIRONMENT | ({"GIT_INDEX_FILE": str(index)} if index else {}),
                 start_new_session=True,
-                check=False,
             )
         except FileNotFoundError:
             raise UserError("git was not found. Install it and try again.") from None
-        errors = " ".join(done.stderr.decode(errors="replace").split())
+        with child:
+            try:
+                output, stderr = child.communicate(data)
+            except BaseException:
+                child.terminate()  # git then removes its locks; `subprocess.run` would kill it
+                child.wait()
+                raise
+        errors = " ".join(stderr.decode(errors="replace").split())
         if "No space left on device" in errors or "Disk quota exceeded" in errors:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(self.workspace))
-        if done.returncode:
+        if child.returncode:
             raise GitFailed(f"git {arguments[0]} failed: {errors}")
-        return done.stdout
+        return output
 
     def text(self, *arguments: str, data: bytes = b"", index: Path | None = None) -> str:
         return os.fsdecode(self.run(*arguments, data=data, index=index)).removesuffix("\n")
