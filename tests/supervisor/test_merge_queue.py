@@ -1,3 +1,5 @@
+import pytest
+
 from tests.supervisor.agreement import assert_agreement
 
 
@@ -24,3 +26,17 @@ def test_stale_winners_are_each_measured_once_more_largest_gain_first(workspace)
     merged = [state.experiments[ids[name]] for name in "CDB"]
     assert [len(idea.earlier) for idea in merged] == [1, 1, 1]
     assert_agreement(workspace)
+
+
+@pytest.mark.slow
+def test_a_stale_winner_does_not_bring_back_a_keep_that_the_user_reverted(workspace):
+    ideas = ("A = 1.0\nB = 1.0", "A = 0.5\nB = 0.5"), ("B = 0.5", "B = 0.25")
+    child = workspace.start(*workspace.options(*ideas), "--ask", "keep")
+    workspace.wait(lambda state: state.experiments[1].question)
+    workspace.cli("approve", 1)
+    workspace.wait(lambda state: state.experiments[2].question)
+    workspace.cli("revert", 1)
+    workspace.cli("set", "ask", "never")
+    assert child.wait() == 0
+    assert "A = 1.0\nB = 1.0" in workspace.git("show", "autoresearch/test:train.py")
+    assert "conflicts with #3" in workspace.state.experiments[2].reason

@@ -1,5 +1,7 @@
 """Turns edited files into a commit. Every commit has the best of its time as its only parent."""
 
+from itertools import takewhile
+
 from ...agents import recipes
 from ...campaign.changes import with_changes
 from ...campaign.events import Amended, Opened
@@ -84,11 +86,19 @@ def on_best(campaign: CampaignReader, experiment: Experiment) -> Files | None:
     state, own = campaign.state, campaign.files_at(experiment.code.commit)
     theirs, ours = state.require_best().score, experiment.full_score()
     is_better = theirs is not None and ours is not None and state.gain(theirs, ours) > 0
+    may_replace = is_better and experiment.status == "pending"
     return (
         with_recipe(state, experiment, best_files(campaign))
         or carried_over(campaign, experiment.code.parent, own, experiment.author)
-        or (own if is_better and experiment.status == "pending" else None)
+        or (own if may_replace and not _builds_on_a_reverted_keep(state, experiment) else None)
     )
+
+
+def _builds_on_a_reverted_keep(state: State, experiment: Experiment) -> bool:
+    """Its own files would then bring back what the user has taken out since."""
+    since = set(takewhile(lambda number: number != experiment.code.base, reversed(state.best_history)))
+    later = (state.experiments[number] for number in since)
+    return any({*each.targets} - since for each in later if each.kind == "revert" and each.status == "kept")
 
 
 def with_recipe(state: State, experiment: Experiment, files: Files) -> Files | None:
