@@ -136,8 +136,8 @@ def _print_at_budget(state: State, study: Study, *, as_json: bool) -> None:
     found, fate, text, held_out = study_summary.at_budget(state, study)
     if not found:
         raise UserError(text)
+    print(text, file=sys.stderr if as_json else sys.stdout)  # it also names crashes, which the JSON does not
     if not as_json:
-        print(text)
         return
     gain = {"gain": found.gain, "low": found.low, "high": found.high}
     scores = {"baseline": found.variant, "best": found.best, "best_id": study.best}

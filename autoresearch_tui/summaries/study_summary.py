@@ -116,7 +116,8 @@ def at_budget(state: State, study: Study) -> AtBudget:
     basis = f"90%: {_interval(found)}; " * bool(_interval(found)) + plural(2 * found.pairs, "run")
     text = f"{lead} {words}: #{best.id} is {size} the baseline ({basis})"
     if usual is not None and state.conditions:
-        text += f", against {better_or_worse(usual, unit(state))} at {state.conditions.budget:g} s"
+        change = better_or_worse(usual, unit(state)) if usual else "no gain"
+        text += f", against {change} at {state.conditions.budget:g} s"
     if found.disturbed:
         remarks.append("The runs were made under different loads.")
     if found.low is None and found.pairs > 1:

@@ -164,6 +164,39 @@ def test_a_gain_that_vanishes_at_a_longer_budget_leaves_the_campaign_as_it_was(n
     assert (judged(workspace), workspace.json("status")["headline"]) == before
 
 
+CRASHES_WITH_ODD_SEEDS = "gain / (not (NORM and seed > 1_000_000 and seed % 2))"
+
+
+def test_verify_says_that_it_left_out_a_seed_whose_run_failed(night):
+    done = night(NORM, score=CRASHES_WITH_ODD_SEEDS).cli("verify", "--runs", 2, "--json")
+    found = json.loads(done.stdout)
+    assert (found["gain"], found["best_runs"], found["crashes"]) == (0.5, 2, 1)
+    assert "The gain leaves out 1 seed whose runs failed" in done.stderr
+
+
+@pytest.mark.slow
+def test_crashes_at_another_budget_are_named_beside_the_json(night):
+    done = night(NORM, score=CRASHES_WITH_ODD_SEEDS).cli("verify", "--budget", 2, "--runs", 3, "--json")
+    assert json.loads(done.stdout)["best_runs"] == 2 and "#1 crashed with 1 seed" in done.stderr
+
+
+@pytest.mark.slow
+def test_a_best_with_no_gain_has_none_to_lose_at_another_budget(night):
+    workspace = night(NORM)
+    workspace.cli("revert", 1)
+    assert workspace.cli("verify", "--budget", 2).stdout.endswith("against no gain at 1 s.\n")
+
+
+@pytest.mark.slow
+def test_a_keep_that_was_restored_is_measured_with_what_builds_on_it(night):
+    workspace = night(("gain = max", "gain = 0.5 + max"))
+    workspace.cli("revert", 1), workspace.cli("undo")
+    script = workspace.git("show", "autoresearch/test:train.py").replace("0.5 + max", "0.75 + max")
+    workspace.write({"../edit/train.py": f"{script}\n"})
+    assert workspace.json("try", workspace.path.parent / "edit/train.py", "--wait")["status"] == "kept"
+    assert groups(workspace.json("ablate")[0]) == {"#1 and what builds on it": ([1, 4], 0.75)}
+
+
 @pytest.mark.slow
 def test_a_longer_budget_is_not_held_to_the_campaigns_time_limits(night):
     workspace = night(NORM, score="gain + (time.sleep(budget - 1) or 0)")

@@ -96,6 +96,8 @@ class AblationPlan:
         """The later changes made again on the code before this keep, and the keeps that do not fit there."""
         files, dependents = self._files(keep.code.parent), []
         for later in self._bests[self._bests.index(keep) + 1 :]:
+            if later.kind in ("revert", "undo") and keep.id in later.targets:
+                continue  # the keep stands, so these cancel out, and the undo would bring it back
             if made := _with_edit(files, *self._edit(later)):
                 files = made
             elif later in self._keeps:

@@ -40,6 +40,7 @@ class StudyDriver:
             plan = AblationPlan(self._writer.campaign, study)
             self._tasks.start(plan.variants, partial(self._planned, study))
         else:
+            log.warning("The best changed before the ablation of #%s began, so it is given up.", study.best)
             self._writer.record(e.StudyEnded())
         return True
 
