@@ -3,7 +3,7 @@
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from harness.protocol import cache_root
+from harness.protocol import cache_root, unwritable_cache
 
 from ..errors import UserError, is_disk_full
 from ..files import temporary_folder
@@ -18,10 +18,7 @@ def cache_folder(name: str = "") -> Path:
     except OSError as error:
         if is_disk_full(error):
             raise
-        raise UserError(
-            f"The cache folder {folder} cannot be written ({error.strerror}). "
-            "Make it writable, or set AUTORESEARCH_CACHE to a folder that is."
-        ) from None
+        raise UserError(unwritable_cache(folder, error)) from None
 
 
 def scratch_folder() -> AbstractContextManager[Path]:

@@ -24,6 +24,7 @@ class RunEnvironment:
     access: Access
     environment: Mapping[str, str]
     compile_cache: Path
+    remarks: Sequence[str] = ()
 
     def launch(
         self,
@@ -55,7 +56,7 @@ class RunEnvironment:
             sandbox=self.sandbox.name,
             files_protected=self.sandbox.files_protected,
             network_protected=self.sandbox.network_protected,
-            remarks=(*remarks, *idle_remarks(self.slots), *self._sandbox_remarks()),
+            remarks=(*remarks, *self.remarks, *idle_remarks(self.slots), *self._sandbox_remarks()),
         )
 
     def _sandbox_remarks(self) -> list[str]:
@@ -88,4 +89,6 @@ class PrepareRequest:
         environment = {**base_environment(self.settings), **variables}
         tried = slots[0] if self.trains else DeviceSlot("cpu", "")
         sandbox = find_sandbox(access, environment, tried, with_torch=not self.settings.own_script)
-        return RunEnvironment(self.identity, slots, sandbox, access, environment, compile_cache)
+        unset = [name for name in self.settings.allow_env if name not in environment]
+        remarks = [f"--allow-env names {name}, which is not set, so runs do not get it." for name in unset]
+        return RunEnvironment(self.identity, slots, sandbox, access, environment, compile_cache, remarks)

@@ -3,6 +3,7 @@
 import logging
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -81,6 +82,8 @@ def describe(state: State, event: e.Event) -> str | None:
             return ". ".join(filter(None, sentences))
         case e.Reassessed(confirms=True):
             return f"#{event.experiment} is confirmed: {event.reason}"
+        case e.Stopped(failed=True):  # the command's error has the lines below the first
+            return f"stopped: {event.reason}".splitlines()[0]
         case e.Paused() | e.Stopped():
             return f"{type(event).__name__.lower()}: {event.reason}"
     return None
@@ -178,7 +181,8 @@ def check_notifications() -> None:
             import apprise
         except ImportError:
             raise UserError(
-                f"{NOTIFY_VARIABLE} is set, but Apprise is missing. Install it: pip install apprise"
+                f"{NOTIFY_VARIABLE} is set, but Apprise is missing. "
+                f"Install it: {sys.executable} -m pip install apprise"
             ) from None
         if not apprise.Apprise().add(url):
             raise UserError(

@@ -59,8 +59,9 @@ def events_after(campaign: CampaignReader, preparation: Preparation) -> list[e.E
         _require_comparable(state, before, conditions)
         conditions = _on_the_same_clock(before, conditions)
         if changes := [name for name, new in conditions.software.items() if before.software.get(name) != new]:
+            changed_parts = " and ".join(changes) if before.software else "harness"  # 0.1.0 stored none
             remark = (
-                f"Runs may have another speed than before, with another {' and '.join(changes)}. "
+                f"Runs may have another speed than before, with another {changed_parts}. "
                 f"The best, #{state.best_id}, is measured again, and ideas are compared with new runs only."
             )
             conditions = msgspec.structs.replace(conditions, remarks=(remark, *conditions.remarks))

@@ -8,6 +8,7 @@ from harness.protocol import cache_root
 
 from ..campaign.storage.folder import CampaignFolder
 from ..files import temporary_folder
+from ..runner.cache import cache_folder
 
 
 def root(folder: CampaignFolder) -> Path:
@@ -23,8 +24,7 @@ def clear(folder: CampaignFolder) -> None:
 
 
 def mark(folder: CampaignFolder) -> None:
-    root(folder).mkdir(parents=True, exist_ok=True)
-    (root(folder) / "mark").touch()
+    (cache_folder(f"scratch/{folder.identity}") / "mark").touch()
 
 
 def was_deleted(folder: CampaignFolder) -> bool:

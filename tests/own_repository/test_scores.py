@@ -264,7 +264,8 @@ def test_a_campaign_asks_then_takes_the_answer_and_keeps_the_timeout(workspace):
     edit = "sed -i.old 's/PAUSE = 0/PAUSE = 500/' train.py; rm train.py.old"
     options = *workspace.options(), "--metric", "ms", "--experiments", 1, "--timeout", 2
     options += "--agent", "command", "--agent-command", edit
-    assert "--metric-aggregate median" in workspace.cli("run", *options, status=1).stderr
+    asked = workspace.cli("run", *options, status=1)
+    assert "--metric-aggregate median" in asked.stderr and "--metric-aggregate" not in asked.stdout
     workspace.cli("run", *options, "--metric-aggregate", "median")
     baseline, idea = workspace.json("history")
     assert baseline["score"] == 2 and "after 2 s, by --timeout" in idea["reason"]

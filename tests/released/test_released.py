@@ -110,7 +110,7 @@ def test_a_workspace_resumes_on_the_installed_harness_and_measures_its_best_firs
     best, known = workspace.state.best, len(workspace.state.best.runs)
     said = workspace.cli("run", "--experiments", 4, env=SMALL).stdout
     assert "old copy" in said
-    assert f"#{best.id}, is measured again" in said
+    assert f"with another harness. The best, #{best.id}, is measured again" in said
     state = workspace.state
     again, idea = state.experiments[best.id].runs[known], state.experiments[4]
     assert (again.kind, again.score is None, again.started < idea.opened) == ("rerun", False, True)

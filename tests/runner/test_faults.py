@@ -17,7 +17,7 @@ from autoresearch_tui.cli.main import main
 from autoresearch_tui.errors import Cancelled
 from autoresearch_tui.runner import limits
 from tests.runner.rig import Heard
-from tests.support import PYTHON, REPOSITORY, wait_for
+from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, wait_for
 
 QUICK = Result(seconds=0.1)
 # A daemon that leaves its session and drops its environment, with a word on its command line to find it by.
@@ -193,3 +193,22 @@ def test_a_cache_that_cannot_be_written_is_named_with_the_remedy(workspace, tmp_
         assert main([command, "--train-command", "true", "--file", "train.py"]) == 1
         said = capsys.readouterr().err
         assert "cannot be written" in said and "AUTORESEARCH_CACHE" in said
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("part", ["data", "scratch"])
+def test_one_read_only_folder_of_the_cache_is_named_with_the_remedy(tmp_path, part):
+    isolated = ["unshare", "--user", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.call([*isolated, "true"]):
+        pytest.skip("nothing can be mounted here")
+    (folder := tmp_path / "cache" / part).mkdir(parents=True)
+    assert main(["init", str(tmp_path / "work")]) == 0
+    read_only = [*isolated, "sh", "-c", 'mount -t tmpfs -o ro tmpfs "$0" && exec "$@"', folder]
+    done = subprocess.run(
+        [*read_only, *AUTORESEARCH, "-C", tmp_path / "work", "run", "--experiments", "0"],
+        env=os.environ | {"AUTORESEARCH_CACHE": str(folder.parent)},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 1
+    assert f"The cache folder {folder}" in done.stderr and "AUTORESEARCH_CACHE" in done.stderr

@@ -259,3 +259,9 @@ def test_on_a_mac_only_metals_folders_are_open_and_the_probe_trains(tmp_path):
     assert [bool(re.match(pattern, f"/private/var/folders/ab/cd/{name}")) for name in names] == [1, 1, 0]
     exec(detect.TORCH_OPERATION.format(kind="cpu"), found := {})
     assert found["matrix"].grad is not None
+
+
+def test_a_granted_variable_that_is_not_set_is_remarked_on(rig, monkeypatch):
+    monkeypatch.setenv("PRESENT", "1")
+    said = " ".join(rig.prepare(allow_env=("PRESENT", "ABSENT")).remarks)
+    assert "ABSENT, which is not set" in said and "PRESENT" not in said

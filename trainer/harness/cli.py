@@ -1,7 +1,9 @@
 """The commands of docs/harness.md. Each imports only what it needs: torch alone takes a second."""
 
 import argparse
+import errno
 import math
+import os
 import sys
 import traceback
 from pathlib import Path
@@ -9,7 +11,7 @@ from typing import Literal
 
 from harness.channel import Cheat, Diverged, HarnessError, conclude, send
 from harness.conditions import conditions
-from harness.protocol import CheatRecord, ErrorRecord
+from harness.protocol import CheatRecord, ErrorRecord, cache_root, unwritable_cache
 
 # Each command's purpose and options. A `!` marks an option that it requires.
 COMMANDS = {
@@ -136,10 +138,17 @@ def main(arguments: list[str]) -> int:
     except Exception as error:
         message = f"{type(error).__name__}: {error}".strip().splitlines()[0]
         if isinstance(error, OSError) and given.command in ("prepare", "facts", "run"):
-            return fail("problem", message)  # a full disk, or a cache that cannot be written
+            return fail("problem", cache_problem(error) or message)  # or a full disk
         traceback.print_exc()
         send(ErrorRecord("oom" if is_out_of_memory(error) else "exception", message))
         return 1
+
+
+def cache_problem(error: OSError) -> str | None:
+    path = Path(str(error.filename))
+    if error.errno in (errno.EACCES, errno.EROFS) and path.is_relative_to(cache_root()):
+        return unwritable_cache(next(filter(os.path.isdir, path.parents)), error)
+    return None
 
 
 def is_out_of_memory(error: Exception) -> bool:

@@ -34,6 +34,13 @@ def cache_root() -> Path:
     )
 
 
+def unwritable_cache(folder: Path, error: OSError) -> str:
+    return (
+        f"The cache folder {folder} cannot be written ({error.strerror}). "
+        "Make it writable, or set AUTORESEARCH_CACHE to a folder that is."
+    )
+
+
 def import_path(folder: Path | None = None) -> dict[str, str]:
     """The environment in which a new Python imports the harness from this folder; by default, this one."""
     here = Path(__file__).parents[1]

@@ -138,7 +138,7 @@ def granted(names: Iterable[str], workspace: Path) -> list[Path]:
     paths = [workspace / expand_home(name) for name in names]
     for path in paths:
         if not path.exists():
-            raise UserError(f"Runs were granted {path}, which does not exist.")
+            raise UserError(f"Runs were granted {path}, which does not exist. Make it, or correct the path.")
         if path.resolve() == Path("/"):
             raise UserError("Runs cannot be granted all of /; name the folders that they need.")
     return paths
