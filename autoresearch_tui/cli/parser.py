@@ -159,7 +159,7 @@ def _add_reading(grammar: _Grammar) -> None:
     report = grammar.command("report", "results.report", "write the report, as HTML and Markdown")
     report.add_argument("-o", "--output", metavar="DIR", help="where to write it")
     history.add_argument("--column", action="append", default=[], metavar="NAME", help="show this metric too")
-    show.add_argument("target", metavar="ID|best|PATH")
+    show.add_argument("subject", metavar="ID|best|PATH")
     show.add_argument("number", nargs="?", metavar="ID", help="with a PATH, which of its experiments")
     parts = show.add_mutually_exclusive_group()
     for part in ("diff", "log", "transcript"):

@@ -37,16 +37,16 @@ def history(parsed: Namespace) -> None:
 
 
 def show(parsed: Namespace) -> None:
-    if parsed.number is None and (is_number(parsed.target) or parsed.target == "best"):
-        return _show_experiment(parsed, open_source(parsed, None), parsed.target)
+    if parsed.number is None and (is_number(parsed.subject) or parsed.subject == "best"):
+        return _show_experiment(parsed, open_source(parsed, None), parsed.subject)
     from ..importers.logs import is_log
 
-    path = Path(parsed.target)
+    path = Path(parsed.subject)
     if parsed.number is None and path.is_file() and is_log(path):
         return _print_log(parsed, path) if parsed.log else _show_log_file(parsed, path)
-    source = open_source(parsed, parsed.target)
+    source = open_source(parsed, parsed.subject)
     if parsed.number is None and source.state.best is None:
-        raise UsageError(f"{parsed.target} has no best experiment. Name one: autoresearch show PATH ID")
+        raise UsageError(f"{parsed.subject} has no best experiment. Name one: autoresearch show PATH ID")
     return _show_experiment(parsed, source, parsed.number or str(source.state.best_id))
 
 

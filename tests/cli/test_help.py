@@ -42,6 +42,12 @@ def test_every_example_parses():
             assert parse(shlex.split(example)).command == name or not name
 
 
+def test_no_argument_is_taken_for_a_setting_of_the_same_name():
+    for parser in whole_grammar().commands.choices.values():
+        for action in parser._actions:
+            assert action.dest not in OPTIONS or flag(action.dest) in action.option_strings
+
+
 def test_the_folder_and_values_may_come_anywhere():
     assert parse(["status", "-C", "there"]).directory == parse(["-C", "there", "status"]).directory == "there"
     assert parse(["try", "A=1", "-m", "both", "B=2"]).idea == ["A=1", "B=2"]
