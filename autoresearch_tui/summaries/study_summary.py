@@ -144,16 +144,19 @@ def _fate(found: Difference, usual: float | None) -> tuple[Fate, str]:
     if found.disturbed or (found.low is None and found.pairs < 2):
         return "unclear", "it is too early to say whether the gain lasts"
     low, high = (found.gain if end is None else end for end in (found.low, found.high))
-    usual = max(0.0, usual or 0.0)
+    if usual is None or usual <= 0:  # there was no gain to lose
+        if low > 0:
+            return "lasts", "there is a gain"
+        return ("vanishes", "there is no gain") if high <= 0 else ("unclear", "no gain is shown")
     if high < 0:
         return "vanishes", "the gain vanishes, and turns into a loss"
     if low <= 0 and high <= LITTLE * usual:
         return "vanishes", "the gain vanishes"
+    share = f"{found.gain / usual:.0%} of its size"
     if low > 0 and found.gain >= MOST * usual:
-        return "lasts", "the gain lasts"
+        return "lasts", f"the gain lasts, at {share}" if high < usual else "the gain lasts"
     if high < usual:
-        share = f" to {found.gain / usual:.0%} of its size" if low > 0 else ", and may vanish"
-        return "shrinks", f"the gain shrinks{share}"
+        return "shrinks", f"the gain shrinks to {share}" if low > 0 else "the gain shrinks, and may vanish"
     if low > 0:
         return "lasts", "the gain lasts, though it may be smaller"
     return "unclear", "the runs vary too much to say whether the gain lasts"

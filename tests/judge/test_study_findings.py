@@ -11,7 +11,7 @@ from autoresearch_tui.judge import studies
 from autoresearch_tui.judge.noise import noise
 from autoresearch_tui.summaries import settings_summary, study_summary
 from autoresearch_tui.summaries.study_summary import Ablation
-from tests.judge.scripted import CRASH, Scripted, night_with_noise, result
+from tests.judge.scripted import CRASH, Scripted, exact_night, night_with_noise, result
 
 
 def with_keeps(*scores):
@@ -90,21 +90,39 @@ def test_nothing_is_dropped_on_the_word_of_an_earlier_best():
 
 
 @pytest.mark.parametrize(
-    ("gains", "fate"),
+    ("gains", "fate", "words"),
     [
-        ((0.49, 0.5, 0.51), "lasts"),
-        ((0.19, 0.2, 0.21), "shrinks"),
-        ((-0.01, 0.0, 0.02), "vanishes"),
-        ((-0.21, -0.2, -0.19), "vanishes"),
-        ((-0.3, 0.3, 0.9), "unclear"),
+        ((0.49, 0.5, 0.51), "lasts", "the gain lasts:"),
+        ((0.39, 0.4, 0.41), "lasts", "the gain lasts, at 80% of its size:"),
+        ((0.19, 0.2, 0.21), "shrinks", "the gain shrinks to 40% of its size:"),
+        ((-0.01, 0.0, 0.02), "vanishes", "the gain vanishes:"),
+        ((-0.21, -0.2, -0.19), "vanishes", "turns into a loss:"),
+        ((-0.3, 0.3, 0.9), "unclear", "vary too much"),
     ],
 )
-def test_the_fate_of_a_gain_at_another_budget(gains, fate):
+def test_the_fate_of_a_gain_at_another_budget(gains, fate, words):
     night = with_keeps(0.5)
     before = noise(night.state)
     done = study(night, {None: lambda: 0.2, 0: scores(*(0.2 + gain for gain in gains))}, budget=400.0)
-    assert study_summary.at_budget(night.state, done).fate == fate
+    found = study_summary.at_budget(night.state, done)
+    assert found.fate == fate
+    assert words in found.text
     assert noise(night.state) == before
+
+
+@pytest.mark.parametrize(
+    ("gains", "words"),
+    [
+        ((0.19, 0.2, 0.21), "there is a gain:"),
+        ((-0.01, 0.0, 0.02), "no gain is shown:"),
+        ((-0.21, -0.2, -0.19), "there is no gain:"),
+    ],
+)
+def test_a_best_that_gained_nothing_has_no_gain_to_lose(gains, words):
+    night = exact_night()
+    assert night.idea(truth=1.0, size=4000).status == "kept"  # for being shorter
+    done = study(night, {None: lambda: 0.2, 0: scores(*(0.2 + gain for gain in gains))}, budget=400.0)
+    assert words in study_summary.at_budget(night.state, done).text
 
 
 def test_a_setting_matters_only_beyond_noise_and_when_changed_alone():
