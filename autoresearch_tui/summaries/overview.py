@@ -107,7 +107,7 @@ def overview_of(campaign: CampaignReader) -> Overview:
         budget=here.budget if here else settings.budget,
         updated=state.updated or None,
         damage=one_line(campaign.journal.damage, 400),
-        scale=str((settings.metric, settings.goal, result and result.unit, data)),
+        scale=str((settings.metric, settings.goal, result.unit if result else "", data)),
         progress=(*scores, *((len(state.experiments) - 1, score) for _, score in scores[-1:])),
     )
 

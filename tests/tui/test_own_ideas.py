@@ -36,6 +36,15 @@ async def test_an_edit_on_disk_is_offered_shown_and_named(workspace):
     assert [(message.text, message.once) for message in workspace.state.messages] == [("dropout", True)]
 
 
+async def test_a_campaign_with_no_score_yet_shows_the_progress_of_the_others(workspace):
+    workspace.cli("run", *workspace.options(), "--tag", "old", "--experiments", 0)
+    workspace.cli("run", *workspace.options(), "--train-command", "false", status=1)
+    async with opened(_attached(CampaignReader(workspace.folder))) as screen:
+        await screen.press("L")
+        await screen.sees("━1 old")
+        await screen.sees_no("Left out")
+
+
 async def test_campaigns_are_compared_where_they_can_be_and_switched(workspace):
     workspace.cli("run", *workspace.options(("A = 1.0", "A = 0.5")))
     workspace.cli("run", *workspace.options(), "--tag", "upside", "--goal", "max", "--experiments", 0)

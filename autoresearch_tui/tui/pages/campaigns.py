@@ -52,7 +52,8 @@ def _overlay(ours: Overview, others: list[Overview], width: int, room: int) -> l
     marks = {one.tag: str(key) for key, one in enumerate(others[:MOST_CHOICES], 1)} | {ours.tag: "●"}
     alike = [one for one in (ours, *others) if one.scale == ours.scale and _points(one)]
     shown = dict(zip(ROLES, (one for one in alike if one.tag in marks), strict=False))
-    apart = [one.tag for one in others if one.scale != ours.scale and one.progress]
+    # The unit and the data of the one on screen are known only once it has a score.
+    apart = [one.tag for one in others if one.scale != ours.scale and one.progress and ours.progress]
     notes = {
         "Left out, with another metric or other data: {}.": apart,
         "Left out, as older: {}.": [one.tag for one in alike[len(shown) :]],
