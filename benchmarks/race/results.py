@@ -110,6 +110,6 @@ def chart(results: list[Result], baseline: float, minutes: float) -> str:
         line = " ".join(points(each.mean))
         parts.append(f'<polygon points="{" ".join(band)}" fill="{colour}" opacity="0.15"/>')
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2.5"/>')
-        parts.append(text(right, top + 30 + 20 * index, each.label, "end", colour))
+        parts.append(text(left + 10, bottom - 20 * (len(results) - index), each.label, "start", colour))
     size = 'width="720" height="372" viewBox="0 0 720 372" font-family="sans-serif" font-size="14"'
     return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {size}>', *parts, "</svg>\n"])
