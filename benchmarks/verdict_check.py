@@ -2,7 +2,7 @@
 
     python -m benchmarks.verdict_check FOLDER [--edits DIFFS] [--experiments 30] [--budget 20]
 
-The ideas are the tuner's or, with --edits, those of a folder's NN.diff files that apply to the best of their
+The ideas are the default agent's or, with --edits, a folder's NN.diff files that apply to the best of their
 time. A verdict is wrong where the new runs show the opposite by more than two standard errors. Run again
 with the same FOLDER, it carries on.
 """
