@@ -154,6 +154,9 @@ class Supervisor:
         self.live.remove("prepare")
         if self.state.stopped or isinstance(outcome, Cancelled):
             return
+        if scratch.was_deleted(self.writer.folder):
+            self._prepare()
+            return
         try:
             if isinstance(outcome, Exception):
                 raise outcome

@@ -225,6 +225,27 @@ def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path):
     assert '"RunDropped"' in workspace.folder.journal.read_text()
 
 
+@pytest.mark.parametrize("checkout", [1, 2, 3, 4])  # the first is for the preparation
+def test_a_cache_deleted_during_a_checkout_is_no_crash(workspace, tmp_path, checkout):
+    cache, calls, shim = tmp_path / "cache", tmp_path / "calls", tmp_path / "bin/git"
+    shim.parent.mkdir()
+    shim.write_text(
+        f"""#!/bin/sh
+{shutil.which("git")} "$@" || exit
+case " $* " in *" checkout-index "*)
+    echo >> {calls}
+    [ $(wc -l < {calls}) != {checkout} ] || rm -r {cache}
+esac
+"""
+    )
+    shim.chmod(0o755)
+    env = {"AUTORESEARCH_CACHE": str(cache), "PATH": f"{shim.parent}:{os.environ['PATH']}"}
+    workspace.cli("run", *workspace.options(A), env=env)
+    assert statuses(workspace.state) == ["kept", "kept"]
+    assert not any(run.result.cause for one in workspace.state.experiments for run in one.finished())
+    assert len(calls.read_text().splitlines()) > checkout
+
+
 def test_a_deleted_campaigns_tag_is_free_once_its_refs_are_gone(night):
     shutil.rmtree(night.folder.path)
     for line in refs(night).splitlines():

@@ -115,18 +115,26 @@ class Runs:
     def _measure(
         self, run: Run, job: Callable[[Path, Path], Job], recorder: Recorder, cancel: threading.Event
     ) -> Result:
-        if self.state.settings.own_script:
-            return self._own.measure(run, job(Path(), Path()), recorder, cancel)
-        with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(self.writer.folder) as folder:
-            return self._make(job(code, folder), recorder, cancel)
+        campaign = self.writer.folder
+        try:
+            if self.state.settings.own_script:
+                return self._own.measure(run, job(Path(), Path()), recorder, cancel)
+            with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(campaign) as folder:
+                return self._make(job(code, folder), recorder, cancel)
+        except OSError:
+            self._require_files(recorder)
+            raise
 
     def _make(self, job: Job, recorder: Recorder, cancel: threading.Event) -> Result:
         try:
             return self.runner.run(job, recorder, cancel)
         finally:
-            if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
-                raise RunLost("The run's files were deleted while it ran.")
+            self._require_files(recorder)
             recorder.finish()
+
+    def _require_files(self, recorder: Recorder) -> None:
+        if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
+            raise RunLost("The run's files were deleted while it ran.")
 
     def _outputs_found(self, paths: list[str]) -> None:
         self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(paths))))
