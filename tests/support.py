@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -64,6 +65,15 @@ def wait_for(condition, seconds=90):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.02)
     return found
+
+
+def with_git_shim(folder, script):
+    """The environment in which this shell script is run for git. It finds the real one in $REAL."""
+    shim = folder / "bin/git"
+    shim.parent.mkdir()
+    shim.write_text(f"#!/bin/sh\nREAL={shutil.which('git')}\n{script}")
+    shim.chmod(0o755)
+    return {"PATH": f"{shim.parent}:{os.environ['PATH']}"}
 
 
 class Workspace:

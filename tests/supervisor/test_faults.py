@@ -20,7 +20,7 @@ from autoresearch_tui.campaign import commands as c
 from autoresearch_tui.campaign.commands import Inbox
 from autoresearch_tui.campaign.repository.git import Git
 from tests.supervisor.agreement import assert_agreement, best_script, statuses
-from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, SCRIPT, Workspace, wait_for
+from tests.support import AUTORESEARCH, PYTHON, REPOSITORY, SCRIPT, Workspace, wait_for, with_git_shim
 
 A, B = ("A = 1.0", "A = 0.5"), ("B = 1.0", "B = 0.5")
 HANG = 'GATE = ""', 'GATE = "never"'
@@ -286,21 +286,16 @@ def test_the_user_is_called_and_a_stuck_notifier_delays_nothing(workspace):
 
 @pytest.mark.slow
 def test_git_failing_for_a_moment_costs_nothing(workspace, tmp_path):
-    shim = tmp_path / "bin/git"
-    shim.parent.mkdir()
-    shim.write_text(
-        f"""#!/bin/sh
+    script = f"""\
 for verb in commit-tree checkout-index update-ref; do
     case " $* " in *" $verb "*)
         echo >> {tmp_path}/$verb
         [ $(wc -l < {tmp_path}/$verb) = 3 ] && exit 128
     esac
 done
-exec {shutil.which("git")} "$@"
+exec $REAL "$@"
 """
-    )
-    shim.chmod(0o755)
-    path = {"PATH": f"{shim.parent}:{os.environ['PATH']}"}
+    path = with_git_shim(tmp_path, script)
     assert (
         workspace.cli("run", *workspace.options(), "--experiments", 3, env=path).stdout.count("failed") >= 2
     )

@@ -19,7 +19,7 @@ from autoresearch_tui.judge.headline import headline, verification_run
 from autoresearch_tui.supervisor.client import CampaignClient
 from autoresearch_tui.supervisor.storage.writer import Busy, writing
 from tests.supervisor.agreement import assert_agreement, statuses
-from tests.support import REPOSITORY, SCRIPT, Workspace, wait_for
+from tests.support import REPOSITORY, SCRIPT, Workspace, wait_for, with_git_shim
 
 A, B, C = ((f"{name} = 1.0", f"{name} = 0.5") for name in "ABC")
 HANG = 'GATE = ""', 'GATE = "never"'
@@ -227,19 +227,15 @@ def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path):
 
 @pytest.mark.parametrize("checkout", [1, 2, 3, 4])  # the first is for the preparation
 def test_a_cache_deleted_during_a_checkout_is_no_crash(workspace, tmp_path, checkout):
-    cache, calls, shim = tmp_path / "cache", tmp_path / "calls", tmp_path / "bin/git"
-    shim.parent.mkdir()
-    shim.write_text(
-        f"""#!/bin/sh
-{shutil.which("git")} "$@" || exit
+    cache, calls = tmp_path / "cache", tmp_path / "calls"
+    script = f"""\
+$REAL "$@" || exit
 case " $* " in *" checkout-index "*)
     echo >> {calls}
     [ $(wc -l < {calls}) != {checkout} ] || rm -r {cache}
 esac
 """
-    )
-    shim.chmod(0o755)
-    env = {"AUTORESEARCH_CACHE": str(cache), "PATH": f"{shim.parent}:{os.environ['PATH']}"}
+    env = with_git_shim(tmp_path, script) | {"AUTORESEARCH_CACHE": str(cache)}
     workspace.cli("run", *workspace.options(A), env=env)
     assert statuses(workspace.state) == ["kept", "kept"]
     assert not any(run.result.cause for one in workspace.state.experiments for run in one.finished())

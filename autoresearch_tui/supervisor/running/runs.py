@@ -115,11 +115,13 @@ class Runs:
     def _measure(
         self, run: Run, job: Callable[[Path, Path], Job], recorder: Recorder, cancel: threading.Event
     ) -> Result:
-        campaign = self.writer.folder
         try:
             if self.state.settings.own_script:
                 return self._own.measure(run, job(Path(), Path()), recorder, cancel)
-            with self.checkout(run.worker).at(run.commit) as code, scratch.fresh(campaign) as folder:
+            with (
+                self.checkout(run.worker).at(run.commit) as code,
+                scratch.fresh(self.writer.folder) as folder,
+            ):
                 return self._make(job(code, folder), recorder, cancel)
         except OSError:
             self._require_files(recorder)
