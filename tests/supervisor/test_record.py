@@ -219,7 +219,7 @@ def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path):
     (workspace.path / "train.py").write_text(script)
     child = workspace.start(*workspace.options(A), env={"AUTORESEARCH_CACHE": str(cache)})
     wait_for(workspace.folder.steps(1, 1).exists)
-    shutil.rmtree(cache)
+    shutil.rmtree(cache, ignore_errors=True)  # the supervisor removes some of the same files
     assert child.wait() == 0
     assert statuses(workspace.state) == ["kept", "kept"]
     assert '"RunDropped"' in workspace.folder.journal.read_text()
