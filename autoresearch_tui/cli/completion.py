@@ -15,10 +15,6 @@ from .locate import find_workspace
 _PATHS = ("PATH", "DIR", "FILE")
 
 
-def print_script(parsed: Namespace) -> None:
-    print(argcomplete.shellcode(["autoresearch"], use_defaults=False, shell=parsed.shell))
-
-
 def complete(parser: ArgumentParser) -> None:
     """Ends the process."""
     argcomplete.autocomplete(parser, always_complete_options=False, default_completer=cast(Any, _values))

@@ -27,7 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if parsed.command not in _LONG_RUNNING:
             gc.disable()  # folding a journal makes many objects and no garbage; the screen turns it on again
         module, function = parsed.handler.split(".")
-        status: int | None = getattr(import_module(f"{__package__}.{module}"), function)(parsed)
+        status: int | None = getattr(import_module(f"{__package__}.subcommands.{module}"), function)(parsed)
         sys.stdout.flush()
     except BrokenPipeError:  # `| head` has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -9,7 +9,7 @@ import pytest
 
 from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.main import main
-from autoresearch_tui.cli.screen import _adjust
+from autoresearch_tui.cli.subcommands.screen import _adjust
 from tests.support import PYTHON, SCRIPT, Workspace
 
 LOWER_A = "A = 1.0", "A = 0.5"

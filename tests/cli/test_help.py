@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -82,3 +83,10 @@ def test_a_shell_completes_commands_values_and_tags(workspace, tmp_path, shell):
     assert completed("run --ask k") == completed("set hours 2 ask k") == ["keep"]
     assert completed("-C work status --tag t") == completed("delete -C work t") == ["test"]
     assert completed("try work/tr") == ["train.py"]
+
+
+def test_every_subcommand_has_its_handler():
+    grammar = whole_grammar()
+    for parser in (grammar.root, *grammar.commands.choices.values()):
+        module, function = parser.get_default("handler").split(".")
+        assert callable(getattr(import_module(f"autoresearch_tui.cli.subcommands.{module}"), function))

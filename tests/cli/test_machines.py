@@ -20,8 +20,8 @@ from autoresearch_tui.campaign import events as e
 from autoresearch_tui.campaign.settings import TEMPLATE_SCRIPT, Settings
 from autoresearch_tui.campaign.storage.folder import folder_for
 from autoresearch_tui.campaign.storage.reader import CampaignReader
-from autoresearch_tui.cli import doctor
 from autoresearch_tui.cli.main import main
+from autoresearch_tui.cli.subcommands import doctor
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner import devices
 from autoresearch_tui.runner.builtin import trainer

@@ -7,7 +7,7 @@ import pytest
 from autoresearch_tui.campaign.storage.folder import campaigns
 from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.main import main
-from autoresearch_tui.cli.screen import _switch_agent
+from autoresearch_tui.cli.subcommands.screen import _switch_agent
 from autoresearch_tui.errors import UserError
 from tests.agents.scripted_model import Refusal, ScriptedModel, Turn
 from tests.support import SCRIPT

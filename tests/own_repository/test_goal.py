@@ -6,7 +6,7 @@ from autoresearch_tui.campaign.goal import goal_named, with_goal
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.cli.options import given_options
 from autoresearch_tui.cli.parser import parse
-from autoresearch_tui.cli.start import Start
+from autoresearch_tui.cli.subcommands.start import Start
 from autoresearch_tui.errors import UsageError
 from tests.support import PYTHON
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from autoresearch_tui.cli.first_run import FirstRun
 from autoresearch_tui.cli.parser import parse
-from autoresearch_tui.cli.screen import _begun
+from autoresearch_tui.cli.subcommands.first_run import FirstRun
+from autoresearch_tui.cli.subcommands.screen import _begun
 from tests.own_repository.test_setup import opened, started
 from tests.support import REPOSITORY, Workspace
 

@@ -9,10 +9,10 @@ from textual import events
 
 from autoresearch_tui.campaign.settings import Settings
 from autoresearch_tui.campaign.storage.reader import CampaignReader
-from autoresearch_tui.cli.first_run import FirstRun
-from autoresearch_tui.cli.init import ready_workspace
 from autoresearch_tui.cli.parser import parse
-from autoresearch_tui.cli.screen import _begun
+from autoresearch_tui.cli.subcommands.first_run import FirstRun
+from autoresearch_tui.cli.subcommands.init import ready_workspace
+from autoresearch_tui.cli.subcommands.screen import _begun
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.setup.preview import Preview
 from autoresearch_tui.tui.setup_screen import SetupApp

@@ -9,7 +9,7 @@ from autoresearch_tui.campaign.storage.reader import CampaignReader
 from autoresearch_tui.cli.locate import find_folder, stored_tag
 from autoresearch_tui.cli.options import given_options
 from autoresearch_tui.cli.parser import parse
-from autoresearch_tui.cli.start import Start
+from autoresearch_tui.cli.subcommands.start import Start
 from autoresearch_tui.errors import UsageError
 from tests.support import Workspace
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from autoresearch_tui.campaign.values import Result
-from autoresearch_tui.cli import doctor
+from autoresearch_tui.cli.subcommands import doctor
 from autoresearch_tui.runner import interference, limits, standalone
 from autoresearch_tui.runner.builtin import run as builtin_run
 from tests.runner.rig import Rig

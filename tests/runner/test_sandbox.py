@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.cli.doctor import checks
+from autoresearch_tui.cli.subcommands.doctor import checks
 from autoresearch_tui.errors import UserError
 from autoresearch_tui.runner.sandbox import backends, detect, landlock
 from autoresearch_tui.runner.sandbox.policy import Access

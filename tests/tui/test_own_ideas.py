@@ -3,7 +3,7 @@
 import pytest
 
 from autoresearch_tui.campaign.storage.reader import CampaignReader
-from autoresearch_tui.cli.screen import _attached
+from autoresearch_tui.cli.subcommands.screen import _attached
 from tests.support import SCRIPT
 from tests.tui.driver import controlling, opened
 

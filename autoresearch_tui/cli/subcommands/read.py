@@ -6,17 +6,17 @@ from pathlib import Path
 
 import msgspec
 
-from ..campaign import metrics
-from ..campaign.settings import Settings, changed, nearest
-from ..campaign.source import CampaignSource
-from ..campaign.state import Experiment
-from ..errors import UsageError, UserError
-from ..text import clean, one_line
-from . import output
-from .locate import chosen_experiment, is_number
-from .options import typed_options
-from .output import print_result
-from .sources import open_source
+from ...campaign import metrics
+from ...campaign.settings import Settings, changed, nearest
+from ...campaign.source import CampaignSource
+from ...campaign.state import Experiment
+from ...errors import UsageError, UserError
+from ...text import clean, one_line
+from .. import output
+from ..locate import chosen_experiment, is_number
+from ..options import typed_options
+from ..output import print_result
+from ..sources import open_source
 
 
 def status(parsed: Namespace) -> None:
@@ -39,7 +39,7 @@ def history(parsed: Namespace) -> None:
 def show(parsed: Namespace) -> None:
     if parsed.number is None and (is_number(parsed.subject) or parsed.subject == "best"):
         return _show_experiment(parsed, open_source(parsed, None), parsed.subject)
-    from ..importers.logs import is_log
+    from ...importers.logs import is_log
 
     path = Path(parsed.subject)
     if parsed.number is None and path.is_file() and is_log(path):
@@ -51,7 +51,7 @@ def show(parsed: Namespace) -> None:
 
 
 def _show_log_file(parsed: Namespace, path: Path) -> None:
-    from ..importers.logs import read_log
+    from ...importers.logs import read_log
 
     typed = typed_options(parsed)
     settings = changed(Settings(), typed)

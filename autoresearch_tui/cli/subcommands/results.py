@@ -6,22 +6,22 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
-from ..campaign.repository.editable import is_one_file
-from ..campaign.state import Experiment
-from ..campaign.storage.folder import CampaignFolder
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UsageError, UserError
-from ..files import expand_home
-from ..runner.cache import cache_folder
-from ..text import clean, listed
-from .locate import require_folder
-from .sources import open_own, open_source
+from ...campaign.repository.editable import is_one_file
+from ...campaign.state import Experiment
+from ...campaign.storage.folder import CampaignFolder
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UsageError, UserError
+from ...files import expand_home
+from ...runner.cache import cache_folder
+from ...text import clean, listed
+from ..locate import require_folder
+from ..sources import open_own, open_source
 
 SAMPLE_LIMIT = 10_000  # tokens
 
 
 def report(parsed: Namespace) -> None:
-    from ..report.write import write_report
+    from ...report.write import write_report
 
     source, text = open_source(parsed, parsed.path), None
     if isinstance(source, CampaignReader) and not parsed.path:
@@ -38,7 +38,7 @@ def report(parsed: Namespace) -> None:
 
 
 def export(parsed: Namespace) -> None:
-    from ..report.export import best_changes, best_code, patch_series
+    from ...report.export import best_changes, best_code, patch_series
 
     if parsed.weights is not None:
         if parsed.patch:
@@ -62,7 +62,7 @@ def export(parsed: Namespace) -> None:
 
 
 def _export_weights(campaign: CampaignReader, target: Path, script: str | None) -> None:
-    from ..report.weights import write_weights
+    from ...report.weights import write_weights
 
     best, weights = _best_weights(campaign)
     if target.is_dir() or not target.parent.is_dir():
@@ -112,7 +112,7 @@ def sample(parsed: Namespace) -> None:
 
 
 def _sample(campaign: CampaignReader, prompt: str, tokens: int) -> str:
-    from ..runner import standalone
+    from ...runner import standalone
 
     if (settings := campaign.state.settings).own_script:
         raise UserError("Sampling needs the included trainer: your own script's weights are not kept.")

@@ -9,24 +9,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..campaign.goal import with_goal
-from ..campaign.repository.editable import is_editable
-from ..campaign.settings import SETTINGS_FILE, Settings, changed
-from ..campaign.storage.folder import folder_for
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UsageError, UserError
-from ..runner.builtin import installed
-from ..supervisor import start
-from ..supervisor.client import detach
-from ..supervisor.notify import needs_from_user
-from ..supervisor.storage.writer import CampaignWriter
-from ..text import clean
+from ...campaign.goal import with_goal
+from ...campaign.repository.editable import is_editable
+from ...campaign.settings import SETTINGS_FILE, Settings, changed
+from ...campaign.storage.folder import folder_for
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UsageError, UserError
+from ...runner.builtin import installed
+from ...supervisor import start
+from ...supervisor.client import detach
+from ...supervisor.notify import needs_from_user
+from ...supervisor.storage.writer import CampaignWriter
+from ...text import clean
+from ..locate import chosen_tag, find_folder, own_project, stored_tag
+from ..options import from_workspace, given_options, metric_and_goal
 from .init import ready_workspace
-from .locate import chosen_tag, find_folder, own_project, stored_tag
-from .options import from_workspace, given_options, metric_and_goal
 
 if TYPE_CHECKING:
-    from ..importers.takeover import Takeover
+    from ...importers.takeover import Takeover
 
 FIRST_SECONDS = 5.0
 
@@ -71,7 +71,7 @@ class Start:
     inherited: tuple[str, ...] = ()  # ideas that another tool tried here
 
     def in_foreground(self) -> None:
-        from ..supervisor.loop import supervise
+        from ...supervisor.loop import supervise
 
         with ExitStack() as stack:
             with start.one_at_a_time(self.workspace):
@@ -128,7 +128,7 @@ def uses_trainer(workspace: Path) -> bool:
 
 def takeover_here(options: Mapping[str, object]) -> "Takeover | None":
     """Only this folder's: that of a folder above may be another project."""
-    from ..importers.takeover import find_takeover
+    from ...importers.takeover import find_takeover
 
     return find_takeover(Path.cwd(), *metric_and_goal(options))
 
@@ -142,8 +142,8 @@ def _refuse_another_project(workspace: Path, options: Mapping[str, object]) -> N
 
 
 def _which_files(found: "Takeover") -> UsageError:
-    from ..setup.files import suggest_files
-    from ..setup.project import Project
+    from ...setup.files import suggest_files
+    from ...setup.project import Project
 
     files = [file.path for file in suggest_files(Project(Path.cwd()), found.train_command) if file.suggested]
     example = "".join(f" --file {shlex.quote(path)}" for path in files[:5]) or " --file PATH"

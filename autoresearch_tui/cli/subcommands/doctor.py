@@ -11,14 +11,14 @@ from pathlib import Path
 from harness import protocol
 from harness.protocol import cache_root
 
-from ..agents.base import make_agent
-from ..campaign.repository.git import Git
-from ..campaign.settings import Settings, reconfigured
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UserError
-from ..process.launch import Launch
-from ..runner.builtin.trainer import ask_harness, data_option, harness_command
-from ..runner.devices import (
+from ...agents.base import make_agent
+from ...campaign.repository.git import Git
+from ...campaign.settings import Settings, reconfigured
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UserError
+from ...process.launch import Launch
+from ...runner.builtin.trainer import ask_harness, data_option, harness_command
+from ...runner.devices import (
     DeviceSlot,
     GpuLocks,
     builtin_slots,
@@ -27,13 +27,13 @@ from ..runner.devices import (
     idle_remarks,
     own_script_slots,
 )
-from ..runner.interpreter import our_python
-from ..runner.sandbox.detect import find_sandbox
-from ..runner.sandbox.policy import base_access, base_environment
-from ..supervisor.notify import check_notifications, notification_urls
-from ..text import one_line
-from .locate import chosen_tag, find_folder, find_workspace
-from .options import given_options
+from ...runner.interpreter import our_python
+from ...runner.sandbox.detect import find_sandbox
+from ...runner.sandbox.policy import base_access, base_environment
+from ...supervisor.notify import check_notifications, notification_urls
+from ...text import one_line
+from ..locate import chosen_tag, find_folder, find_workspace
+from ..options import given_options
 
 _SANDBOX_FIX = (
     "It needs macOS's sandbox-exec, which does not work inside another sandbox."

@@ -9,22 +9,22 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ..campaign.goal import with_goal
-from ..campaign.repository.git import Git, GitFailed
-from ..campaign.settings import PROGRAM, PROJECT_OPTIONS, Settings
-from ..campaign.source import Attachment, CampaignSource, Offer
-from ..campaign.storage.folder import CampaignFolder
-from ..errors import UsageError, UserError
+from ...campaign.goal import with_goal
+from ...campaign.repository.git import Git, GitFailed
+from ...campaign.settings import PROGRAM, PROJECT_OPTIONS, Settings
+from ...campaign.source import Attachment, CampaignSource, Offer
+from ...campaign.storage.folder import CampaignFolder
+from ...errors import UsageError, UserError
+from ..locate import own_project
+from ..options import given_options, metric_and_goal, typed_options
+from ..parser import parse
+from ..sources import failure_of
 from .init import make_workspace
-from .locate import own_project
-from .options import given_options, metric_and_goal, typed_options
-from .parser import parse
-from .sources import failure_of
 from .start import takeover_here, uses_trainer
 
 if TYPE_CHECKING:
-    from ..importers.takeover import Takeover
-    from ..setup.answers import Answers
+    from ...importers.takeover import Takeover
+    from ...setup.answers import Answers
 
 Options = Mapping[str, object]
 
@@ -57,7 +57,7 @@ class FirstRun:
     def _takeover(self) -> "Takeover | None":
         if {"train_command", "file"} <= self.options.keys() or uses_trainer(self.workspace):
             return None
-        from ..importers.layout import layout_of
+        from ...importers.layout import layout_of
 
         here = Path.cwd()
         try:
@@ -76,7 +76,7 @@ class FirstRun:
         found = self._takeover
         if not found or "train_command" in self.options or not (found.files or "file" in self.options):
             return None
-        from ..importers.open import open_path
+        from ...importers.open import open_path
 
         detail = f"{failure_of(self.failed)} {found.summary}" if self.failed else found.summary
         offer = Offer(
@@ -89,8 +89,8 @@ class FirstRun:
         found = self._takeover
         if self.failed or uses_trainer(self.workspace) or (found and found.files) or self._is_complete():
             return None
-        from ..setup.answers import Answers
-        from ..setup.project import Project
+        from ...setup.answers import Answers
+        from ...setup.project import Project
 
         return Answers(
             Project(Path.cwd()),

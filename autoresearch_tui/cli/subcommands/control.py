@@ -2,15 +2,15 @@
 
 from argparse import Namespace
 
-from ..campaign import commands as c
-from ..campaign.preconditions import last_revert
-from ..campaign.settings import SETTABLE, Settings, changed, flag
-from ..campaign.state import Experiment, State
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UsageError, UserError
-from ..supervisor.client import CampaignClient
-from ..text import clean
-from .locate import experiment_number, require_folder
+from ...campaign import commands as c
+from ...campaign.preconditions import last_revert
+from ...campaign.settings import SETTABLE, Settings, changed, flag
+from ...campaign.state import Experiment, State
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UsageError, UserError
+from ...supervisor.client import CampaignClient
+from ...text import clean
+from ..locate import experiment_number, require_folder
 
 NO_SUPERVISOR = "No supervisor is running; `autoresearch run --detach` starts one."
 

@@ -7,19 +7,19 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from ..campaign.commands import Set, Stop
-from ..campaign.settings import CONDITIONS, SETTABLE, changed, flag
-from ..campaign.source import Attachment, Offer
-from ..campaign.storage.folder import CampaignFolder
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UsageError, UserError
-from ..registry import DEFAULT_AGENT
-from ..supervisor.client import CampaignClient
+from ...campaign.commands import Set, Stop
+from ...campaign.settings import CONDITIONS, SETTABLE, changed, flag
+from ...campaign.source import Attachment, Offer
+from ...campaign.storage.folder import CampaignFolder
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UsageError, UserError
+from ...registry import DEFAULT_AGENT
+from ...supervisor.client import CampaignClient
+from ..locate import chosen_tag, existing_folder, find_folder
+from ..options import given_options, typed_options
+from ..sources import failed_to_start, open_source
 from .control import send
 from .init import ready_workspace
-from .locate import chosen_tag, existing_folder, find_folder
-from .options import given_options, typed_options
-from .sources import failed_to_start, open_source
 
 
 def watch(parsed: Namespace) -> None:
@@ -43,7 +43,7 @@ def open_or_start(parsed: Namespace) -> None:
         if offer := first.offer():
             return _show(offer)
         if answers := first.set_up():
-            from ..tui.setup_screen import open_setup
+            from ...tui.setup_screen import open_setup
 
             if attachment := open_setup(answers):
                 return _show(attachment)
@@ -62,7 +62,7 @@ def _require_terminal(alternative: str) -> None:
 
 
 def _show(attachment: Attachment) -> None:
-    from ..tui.app import open_screen
+    from ...tui.app import open_screen
 
     open_screen(attachment)
 
@@ -74,7 +74,7 @@ def _started(
     origin: str | None,
     inherited: tuple[str, ...] = (),
 ) -> CampaignReader:
-    from ..supervisor.storage.writer import Busy
+    from ...supervisor.storage.writer import Busy
     from .start import Start
 
     with suppress(Busy):  # another screen started it at the same moment
@@ -95,7 +95,7 @@ def _adjust(campaign: CampaignReader, typed: Mapping[str, object]) -> None:
     }
     if not different:
         return
-    from ..supervisor.start import require_same_conditions
+    from ...supervisor.start import require_same_conditions
 
     require_same_conditions(campaign.state, changed(campaign.state.settings, different))
     if fixed := [flag(name) for name in different if name not in (*SETTABLE, *CONDITIONS)]:
@@ -129,7 +129,7 @@ def _watched(campaign: CampaignReader) -> Attachment:
 
 def _agent_offers(campaign: CampaignReader) -> tuple[Offer, ...]:
     """They depend on the device and the data, so there are none until those are known."""
-    from ..agents.offers import available_agents
+    from ...agents.offers import available_agents
 
     state = campaign.state
     found = (
@@ -145,7 +145,7 @@ def _agent_offers(campaign: CampaignReader) -> tuple[Offer, ...]:
 
 def _switch_agent(folder: CampaignFolder, options: Mapping[str, str]) -> Attachment:
     """Switch the agent; where the offer has other conditions too, in a new campaign from the best code."""
-    from ..agents.base import make_agent
+    from ...agents.base import make_agent
 
     campaign = CampaignReader(folder)
     make_agent(changed(campaign.state.settings, options)).check()

@@ -5,11 +5,11 @@ from argparse import Namespace
 
 import msgspec
 
-from ..errors import UsageError, UserError
-from ..summaries import overview
-from ..text import clean
-from .locate import find_workspace
-from .output import print_result
+from ...errors import UsageError, UserError
+from ...summaries import overview
+from ...text import clean
+from ..locate import find_workspace
+from ..output import print_result
 
 
 def list_campaigns(parsed: Namespace) -> None:
@@ -30,7 +30,7 @@ def list_campaigns(parsed: Namespace) -> None:
 
 
 def delete(parsed: Namespace) -> None:
-    from ..supervisor.deletion import Deletion
+    from ...supervisor.deletion import Deletion
 
     deletion = Deletion(find_workspace(), parsed.name)
     losses = clean(deletion.losses())

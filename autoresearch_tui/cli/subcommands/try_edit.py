@@ -6,20 +6,20 @@ from argparse import Namespace
 
 import msgspec
 
-from ..campaign.commands import SCRIPT_LIMIT, Edit
-from ..campaign.state import Experiment, State
-from ..campaign.storage.reader import CampaignReader
-from ..campaign.user_edits import UserEdits, is_patch
-from ..errors import UsageError, UserError
-from ..files import expand_home
-from ..script import edits
-from ..summaries import summary
-from ..supervisor.client import CampaignClient
-from ..text import clean, one_line
-from . import output
+from ...campaign.commands import SCRIPT_LIMIT, Edit
+from ...campaign.state import Experiment, State
+from ...campaign.storage.reader import CampaignReader
+from ...campaign.user_edits import UserEdits, is_patch
+from ...errors import UsageError, UserError
+from ...files import expand_home
+from ...script import edits
+from ...summaries import summary
+from ...supervisor.client import CampaignClient
+from ...text import clean, one_line
+from .. import output
+from ..locate import require_folder
+from ..output import print_result
 from .control import NO_SUPERVISOR, send
-from .locate import require_folder
-from .output import print_result
 
 DIFF_LINES = 40  # shown of the edit
 

@@ -6,24 +6,24 @@ import time
 from argparse import Namespace
 from dataclasses import asdict
 
-from ..campaign.commands import Ablate, Command, Drop, Verify
-from ..campaign.state import State, Study
-from ..campaign.storage.reader import CampaignReader
-from ..errors import UsageError, UserError
-from ..judge import studies
-from ..judge.findings import Findings
-from ..judge.headline import headline, last_crash, pairs_made, verification_runs_left
-from ..judge.holdout import holdout
-from ..judge.runs import full_budget
-from ..lifecycle import best_is_broken
-from ..summaries import study_summary
-from ..summaries.gain_summary import describe_gain, describe_holdout
-from ..summaries.study_summary import Ablation, KeepWorth
-from ..summaries.summary import run_result, running_state
-from ..supervisor.client import CampaignClient
-from ..text import clean, one_line, plural
-from .locate import require_folder
-from .output import print_result
+from ...campaign.commands import Ablate, Command, Drop, Verify
+from ...campaign.state import State, Study
+from ...campaign.storage.reader import CampaignReader
+from ...errors import UsageError, UserError
+from ...judge import studies
+from ...judge.findings import Findings
+from ...judge.headline import headline, last_crash, pairs_made, verification_runs_left
+from ...judge.holdout import holdout
+from ...judge.runs import full_budget
+from ...lifecycle import best_is_broken
+from ...summaries import study_summary
+from ...summaries.gain_summary import describe_gain, describe_holdout
+from ...summaries.study_summary import Ablation, KeepWorth
+from ...summaries.summary import run_result, running_state
+from ...supervisor.client import CampaignClient
+from ...text import clean, one_line, plural
+from ..locate import require_folder
+from ..output import print_result
 
 
 def verify(parsed: Namespace) -> None:

@@ -6,19 +6,19 @@ from argparse import Namespace
 from itertools import count
 from pathlib import Path
 
-from ..campaign.settings import CONDITIONS, TEMPLATE_SCRIPT, Settings, changed
-from ..campaign.storage.folder import campaigns
-from ..campaign.storage.reader import CampaignReader
-from ..campaign.streams import Phase, Step
-from ..errors import UsageError, UserError
-from ..files import expand_home
-from ..runner import standalone
-from ..runner.builtin import installed
-from ..supervisor.start import check_script
-from ..text import clean, figure, listed, one_line
+from ...campaign.settings import CONDITIONS, TEMPLATE_SCRIPT, Settings, changed
+from ...campaign.storage.folder import campaigns
+from ...campaign.storage.reader import CampaignReader
+from ...campaign.streams import Phase, Step
+from ...errors import UsageError, UserError
+from ...files import expand_home
+from ...runner import standalone
+from ...runner.builtin import installed
+from ...supervisor.start import check_script
+from ...text import clean, figure, listed, one_line
+from ..locate import chosen_experiment, require_folder
+from ..options import given_options, typed_options
 from .init import ready_workspace
-from .locate import chosen_experiment, require_folder
-from .options import given_options, typed_options
 
 LINE_LIMIT = 100_000  # bytes shown of a line that a run prints
 
@@ -32,8 +32,8 @@ def train(parsed: Namespace) -> int:
 
 
 def _train_experiment(parsed: Namespace, campaign: CampaignReader) -> int:
-    from ..report.weights import write_weights
-    from ..supervisor.running.retraining import WEIGHTS, retrain
+    from ...report.weights import write_weights
+    from ...supervisor.running.retraining import WEIGHTS, retrain
 
     experiment = chosen_experiment(campaign.state, parsed.number)
     given = given_options(parsed, campaign.folder.workspace)

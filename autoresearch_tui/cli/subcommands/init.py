@@ -3,12 +3,12 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ..campaign.repository.git import Git
-from ..campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
-from ..errors import UserError
-from ..files import expand_home
-from .locate import find_workspace
-from .options import given_options
+from ...campaign.repository.git import Git
+from ...campaign.settings import PROGRAM, SETTINGS_FILE, TEMPLATE_SCRIPT
+from ...errors import UserError
+from ...files import expand_home
+from ..locate import find_workspace
+from ..options import given_options
 
 
 def init(parsed: Namespace) -> None:
@@ -42,7 +42,7 @@ def make_workspace(folder: Path) -> None:
 
 def _source() -> Path:
     """A wheel carries the template inside the package; a checkout has it beside the package."""
-    package = Path(__file__).parent.parent
+    package = Path(__file__).parents[2]
     return package / "template" if (package / "template").is_dir() else package.parent
 
 

@@ -3,8 +3,8 @@
 from argparse import Namespace
 from importlib.resources import files
 
-from ..errors import UserError
-from ..files import expand_home
+from ...errors import UserError
+from ...files import expand_home
 
 
 def skill(parsed: Namespace) -> None:

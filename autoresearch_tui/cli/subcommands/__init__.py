@@ -1,0 +1,1 @@
+"""What each subcommand does. `main` imports only the module that the parser names."""
