@@ -212,14 +212,16 @@ def test_a_journal_cut_under_a_supervisor_is_restored(workspace):
 
 
 @pytest.mark.slow
-def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path):
+@pytest.mark.parametrize("deleted", [".", "scratch/*/worker-0"])  # the second: `rm -r` is still under way
+def test_a_cache_deleted_during_a_run_is_no_crash(workspace, tmp_path, deleted):
     cache = tmp_path / "cache"
     wait = "while A < 1 and os.path.exists(__file__) and time.time() - began < 2:\n    time.sleep(0.01)\n"
     script = SCRIPT.replace('print("---")', f"began = time.time()\n{wait}open(__file__)")
     (workspace.path / "train.py").write_text(script)
     child = workspace.start(*workspace.options(A), env={"AUTORESEARCH_CACHE": str(cache)})
     wait_for(workspace.folder.steps(1, 1).exists)
-    shutil.rmtree(cache, ignore_errors=True)  # the supervisor removes some of the same files
+    [folder] = cache.parent.glob(f"cache/{deleted}")
+    shutil.rmtree(folder, ignore_errors=True)  # the supervisor removes some of the same files
     assert child.wait() == 0
     assert statuses(workspace.state) == ["kept", "kept"]
     assert '"RunDropped"' in workspace.folder.journal.read_text()

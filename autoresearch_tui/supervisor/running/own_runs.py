@@ -69,7 +69,7 @@ class OwnRuns:
     def __init__(
         self,
         campaign: CampaignReader,
-        make: Callable[[Job, Recorder, threading.Event], Result],
+        make: Callable[[str, Job, Recorder, threading.Event], Result],
         report_old_outputs: Callable[[list[str]], None],
     ) -> None:
         self.state, self.folder, self.git = campaign.state, campaign.folder, campaign.git
@@ -164,7 +164,7 @@ class OwnRuns:
         linked = self._linked(listing)
         with copy.at(commit, editable, listing, linked) as usage, scratch.fresh(self.folder) as folder:
             job = with_paths(replace(job, code=place, folder=folder), listing)
-            result = self._make(job, recorder, cancel)
+            result = self._make(commit, job, recorder, cancel)
         edited = {path for path, text in editable.items() if text != first.get(path)}
         if not self._knows_reads:
             usage.read = {

@@ -26,6 +26,7 @@ from .recorder import Recorder
 
 MOST_INPUT_CHANGES = 5  # in a row, with no idea decided, after which the campaign pauses
 MOST_LOSSES = 3  # of its worker, after which a run counts as a crash
+FILES_DELETED = "The run's files were deleted while it ran."
 
 _Work = Callable[[threading.Event], Result]
 
@@ -122,21 +123,26 @@ class Runs:
                 self.checkout(run.worker).at(run.commit) as code,
                 scratch.fresh(self.writer.folder) as folder,
             ):
-                return self._make(job(code, folder), recorder, cancel)
+                return self._make(run.commit, job(code, folder), recorder, cancel)
         except OSError:
             self._require_files(recorder)
             raise
 
-    def _make(self, job: Job, recorder: Recorder, cancel: threading.Event) -> Result:
+    def _make(self, commit: str, job: Job, recorder: Recorder, cancel: threading.Event) -> Result:
         try:
-            return self.runner.run(job, recorder, cancel)
+            result = self.runner.run(job, recorder, cancel)
         finally:
             self._require_files(recorder)
             recorder.finish()
+        # A deletion of the cache that is still under way may not have reached the mark.
+        editable = self.writer.campaign.files_at(commit) if result.cause else {}
+        if not all((job.code / path).exists() for path in editable):
+            raise RunLost(FILES_DELETED)
+        return result
 
     def _require_files(self, recorder: Recorder) -> None:
         if scratch.was_deleted(self.writer.folder) or not recorder.log.parent.exists():
-            raise RunLost("The run's files were deleted while it ran.")
+            raise RunLost(FILES_DELETED)
 
     def _outputs_found(self, paths: list[str]) -> None:
         self.tasks.post(partial(self.writer.record, e.OutputsFound(paths=listed(paths))))
