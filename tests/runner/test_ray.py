@@ -44,6 +44,7 @@ def test_under_a_limit_every_place_is_tried_before_one_that_failed(tmp_path, mon
     monkeypatch.setattr(runner.RemoteWorker, "dismiss", lambda _: None)
     monkeypatch.setattr(cluster, "_actor", tried.append)
     wait_for(lambda: cluster._start_workers(places, 1) or len(tried) >= 3)
+    cluster.close()  # no thread may outlive the patches
     assert tried[:3] == places
 
 
