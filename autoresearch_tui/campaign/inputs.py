@@ -21,6 +21,15 @@ def is_unlikely_input(path: str) -> bool:
     return bool(_UNLIKELY.search(path))
 
 
+def found_in(listed: Collection[str], paths: Iterable[str]) -> set[str]:
+    """The files that a run finds by listing these folders.
+
+    Python lists the folders that it imports from, so a module counts only once it is read.
+    """
+    data = (path for path in paths if not is_unlikely_input(path) and not path.endswith(".py"))
+    return {path for path in data if any(str(folder) in listed for folder in Path(path).parents)}
+
+
 def numberless(path: str) -> str:
     """`out/step-100.pt` is the same output as `out/step-5.pt`."""
     return _NUMBER.sub("#", path)
@@ -43,7 +52,7 @@ class Inputs(msgspec.Struct):
     def save(self, path: Path) -> None:
         replace_file(path, msgspec.json.encode(self))
 
-    def changes(self, workspace: Path, files: Mapping[str, Stamp], just_read: Iterable[str] = ()) -> set[str]:
+    def changes(self, workspace: Path, files: Mapping[str, Stamp]) -> set[str]:
         """The files that runs read and that differ, and those that came or went where runs would find it."""
         changed = set()
         for path in [path for path, (stamp, _) in self.read.items() if files.get(path) != stamp]:
@@ -52,13 +61,7 @@ class Inputs(msgspec.Struct):
                 self.read[path] = files[path], content  # only touched, as by a checkout
             else:
                 changed.add(path)
-        found = {path for path in self.present.symmetric_difference(files) if self._is_listed(path)}
-        return changed | found | (files.keys() & just_read) - self.present
-
-    def _is_listed(self, path: str) -> bool:
-        """Python lists the folders that it imports from, so a module counts only once it is read."""
-        is_data = not is_unlikely_input(path) and not path.endswith(".py")
-        return is_data and any(str(folder) in self.listed for folder in Path(path).parents)
+        return changed | found_in(self.listed, self.present.symmetric_difference(files))
 
     def remember(
         self, workspace: Path, files: Mapping[str, Stamp], read: Iterable[str], large: Collection[str]

@@ -7,9 +7,9 @@ import pytest
 
 from autoresearch_tui.campaign.repository.git import Git
 from autoresearch_tui.campaign.settings import Settings
-from autoresearch_tui.runner.own_script.worker_copy import WorkerCopy, records_reads, too_large
+from autoresearch_tui.runner.own_script.worker_copy import COPIED, WorkerCopy, records_reads, too_large
 from autoresearch_tui.runner.own_script.workspace_files import WorkspaceFiles
-from tests.support import PYTHON, SCRIPT, Workspace
+from tests.support import PYTHON, SCRIPT, Workspace, wait_for
 
 SUM = """\
 import glob, os
@@ -176,10 +176,70 @@ def test_data_that_keeps_changing_pauses_the_campaign(repository):
     def change_again(state):
         if state.software not in seen:
             seen.add(state.software)
-            workspace.write({"data/a.txt": str(state.software)})
+            workspace.write({"../new": str(state.software)})
+            (workspace.path.parent / "new").replace(workspace.path / "data/a.txt")
         return state.pause
 
     assert "data/a.txt, which keeps changing" in workspace.wait(change_again).pause.reason
+
+
+# Loaded by the supervisor. Its first copy of data/a.txt meets the file while it is saved again, unchanged.
+SAVES_DURING_COPY = """\
+import os, pathlib, shutil
+
+def copy(original, place, copy=shutil.copy):
+    if not str(original).endswith("data/a.txt"):
+        return copy(original, place)
+    shutil.copy, file, part = copy, pathlib.Path(original), os.environ["SAVED_SO_FAR"]
+    whole = file.read_text()
+    file.unlink() if part == "no file" else file.write_text(part)
+    try:
+        return copy(original, place)
+    finally:
+        file.write_text(whole)
+
+shutil.copy = copy
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("part", ["", "1", "no file"])
+def test_a_file_that_is_copied_half_saved_gives_no_score_and_no_crash(repository, tmp_path, resumed, part):
+    workspace = repository({"train.py": SUM})
+    workspace.write({"data/a.txt": "19", "../hook/sitecustomize.py": SAVES_DURING_COPY})
+    if resumed:
+        workspace.cli("run", *workspace.options(WORSE), "--experiments", 0)
+    env = {"PYTHONPATH": str(tmp_path / "hook"), "SAVED_SO_FAR": part}
+    said = workspace.cli("run", *workspace.options(WORSE), env=env).stdout
+    assert [set(runs) for runs in scores(workspace)] == [{20}, {21}]
+    assert "data/a.txt changed" in said
+
+
+READS_TWICE = """\
+import time
+A = 1.0
+first = open("large").read(1)
+print("began", flush=True)
+while (second := open("large").read(1)) == "0":
+    time.sleep(0.01)
+assert first == second
+print("val_bpb:", A + float(first))
+"""
+
+
+@pytest.mark.slow
+def test_a_large_file_that_changes_under_the_baseline_is_not_its_crash(repository, access_times):
+    workspace = repository({"train.py": READS_TWICE})
+    workspace.write({"large": "0"})
+    os.truncate(workspace.path / "large", COPIED + 1)
+    child = workspace.start(*workspace.options(WORSE))
+    log = workspace.folder.log(0, 1)
+    wait_for(lambda: log.exists() and "began" in log.read_text())
+    with (workspace.path / "large").open("r+") as file:
+        file.write("7")
+    assert child.wait() == 0
+    assert [set(runs) for runs in scores(workspace)] == [{8}, {9}]
 
 
 @pytest.mark.slow

@@ -66,3 +66,10 @@ class Checkout:
 
 def stamp_of(found: os.stat_result) -> Stamp:
     return found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino
+
+
+def has_stamp(path: str, stamp: Stamp) -> bool:
+    try:
+        return stamp_of(os.stat(path)) == stamp  # noqa: PTH116
+    except OSError:
+        return False

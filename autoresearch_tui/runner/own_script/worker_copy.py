@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...campaign.repository.checkout import Stamp, stamp_of
+from ...campaign.repository.checkout import Stamp, has_stamp, stamp_of
 from ...campaign.repository.git import Git
 from ...files import remove
 from ..base import Job
@@ -27,6 +27,8 @@ class Usage:
     listed: set[str] = field(default_factory=set)  # folders
     read_editable: set[str] = field(default_factory=set)  # by the last run
     written: set[str] = field(default_factory=set)  # files, and new folders without their contents
+    changed: set[str] = field(default_factory=set)  # no longer as listed when copied for the last run
+    missing: set[str] = field(default_factory=set)  # listed, but gone by then
 
 
 def too_large(listing: Listing, tracked: Collection[str], limit: int) -> set[str]:
@@ -99,7 +101,7 @@ class WorkerCopy:
         try:
             files = {path: stamp for path, stamp in listing.files.items() if path not in editable}
             links = {path: f"{workspace}/{path}" for path in linked if path in files}
-            self._fill({**files, **links, **listing.links}, listing.folders)
+            self._fill({**files, **links, **listing.links}, listing.folders, usage)
             if editable:  # written afresh, they are newer than anything that a build tool made from them
                 self.git.write_files(commit, [*editable], self.folder, lfs=False)
             for path in editable:
@@ -116,7 +118,7 @@ class WorkerCopy:
             for path in lost:
                 del self._sources[path]
 
-    def _fill(self, wanted: dict[str, Stamp | str], folders: set[str]) -> None:
+    def _fill(self, wanted: dict[str, Stamp | str], folders: set[str], usage: Usage) -> None:
         if not self.folder.is_dir():
             self._sources, self._stamps, self._folders = {}, {}, set()
             self.folder.mkdir(parents=True)
@@ -131,8 +133,13 @@ class WorkerCopy:
             os.utime(self.folder / path, ns=(_NEVER, time.time_ns()))
             self._folders.add(path)
         for path in wanted.keys() - self._sources:
-            with suppress(FileNotFoundError):  # deleted since it was listed
-                self._place(path, wanted[path])
+            try:
+                self._place(path, source := wanted[path])
+            except FileNotFoundError:
+                usage.missing.add(path)
+                continue
+            if not isinstance(source, str) and not has_stamp(f"{self.git.workspace}/{path}", source):
+                usage.changed.add(path)
 
     def _place(self, path: str, source: Stamp | str) -> None:
         original, place = f"{self.git.workspace}/{path}", f"{self.folder}/{path}"

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from ...campaign.inputs import Inputs, is_unlikely_input, numberless
+from ...campaign.inputs import Inputs, found_in, is_unlikely_input, numberless
+from ...campaign.repository.checkout import has_stamp
 from ...campaign.state import Run
 from ...campaign.storage.reader import CampaignReader
 from ...campaign.values import Result
@@ -88,9 +89,8 @@ class OwnRuns:
         if not (job.baseline or job.check) and self.state.best_id in (None, run.experiment):
             return self._measure_reference(attempt, listing, recorder)
         made = attempt(listing, recorder)
-        read = made.usage.read
-        if (read & made.linked) or (read & listing.files.keys()) - self._inputs.present:
-            self.unchanged_files(cancel, read)  # a link shows a change at once, even in mid-run
+        if new := (made.usage.read & listing.files.keys()) - self._inputs.present:
+            self.unchanged_files(cancel, known_changes=new)
         self._remember(listing, made)
         return made.result
 
@@ -129,7 +129,7 @@ class OwnRuns:
             self._report_old_outputs(self.old_outputs)
         return made.result
 
-    def unchanged_files(self, cancel: threading.Event, just_read: Collection[str] = ()) -> Listing:
+    def unchanged_files(self, cancel: threading.Event, known_changes: Collection[str] = ()) -> Listing:
         """Raises InputsChanged, once the user seems to have finished changing them."""
         before = None
         for _ in range(MOST_WAITS):
@@ -137,7 +137,7 @@ class OwnRuns:
             with self._lock:
                 if not self._has_listed:
                     self._inputs.present, self._has_listed = set(listing.files), True
-                changed = self._inputs.changes(self.workspace, listing.files, just_read)
+                changed = self._inputs.changes(self.workspace, listing.files).union(known_changes)
             if not changed:
                 return listing
             stamps = {path: listing.files.get(path) for path in changed}
@@ -173,7 +173,17 @@ class OwnRuns:
             usage.listed = {".", *listing.folders}
         elif edited and edited <= usage.read_editable:
             result = msgspec.structs.replace(result, read_edit=True)
+        if changed := self._changed_under(usage, listing, linked):
+            self.unchanged_files(cancel, known_changes=changed)
         return _Attempt(result, usage, linked)
+
+    def _changed_under(self, usage: Usage, listing: Listing, linked: set[str]) -> set[str]:
+        """The files that a run used, and did not get as they were listed: it may have met one half saved."""
+        links = usage.read & linked  # a link shows a change at once, even in mid-run
+        changed = {path for path in links if not has_stamp(f"{self.workspace}/{path}", listing.files[path])}
+        with self._lock:
+            missed = (usage.missing & self._inputs.read.keys()) | found_in(usage.listed, usage.missing)
+        return changed | missed | (usage.read & usage.changed)
 
     def _remember(self, listing: Listing, made: _Attempt, *, save: bool = False) -> None:
         with self._lock:
