@@ -152,6 +152,9 @@ def timed(folder: CampaignFolder, weights: CampaignFolder, repeats: int, clock: 
         line = f"autoresearch -C {folder.workspace} status --tag "
         asked = {"COMP_LINE": line, "COMP_POINT": str(len(line)), "_ARGCOMPLETE_STDOUT_FILENAME": os.devnull}
         measure("completing a tag", "status", where=folder, _ARGCOMPLETE="1", **asked)
+    for repeat in range(repeats):
+        measure("train best", "train", "best", "-o", f"{folder.workspace}-model-{repeat}")
+        measure("ablate, with two more seeds", "ablate", "--runs", 2)
     for _ in range(repeats):
         measure("verify, with its six runs", "verify")
     for repeat in range(repeats):
